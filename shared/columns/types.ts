@@ -1,0 +1,45 @@
+/** The types that a lake column can have. Plain data, since plans and manifests store them. */
+export type ColumnType =
+  | { readonly kind: 'boolean' | 'tinyint' | 'smallint' | 'int' | 'bigint' }
+  | { readonly kind: 'float' | 'double' | 'date' | 'string' | 'binary' }
+  | { readonly kind: 'decimal'; readonly precision: number; readonly scale: number }
+  /** `utc` is true for an instant and false for a wall clock. */
+  | { readonly kind: 'timestamp'; readonly utc: boolean }
+  | { readonly kind: 'array'; readonly element: ColumnType };
+
+/** Every field may hold NULL: even a NOT NULL date can be zero, which arrives as NULL. */
+export interface Field {
+  readonly name: string;
+  readonly type: ColumnType;
+}
+
+export const MAX_DECIMAL_PRECISION = 38;
+
+/** The type as Hive, Glue and Athena spell it. */
+export function typeName(type: ColumnType): string {
+  switch (type.kind) {
+    case 'decimal':
+      return `decimal(${type.precision},${type.scale})`;
+    case 'array':
+      return `array<${typeName(type.element)}>`;
+    default:
+      return type.kind;
+  }
+}
+
+/** How many 32-bit words a value takes in a `Vector`. */
+export function widthOf(type: ColumnType): 1 | 2 | 4 {
+  switch (type.kind) {
+    case 'boolean':
+    case 'tinyint':
+    case 'smallint':
+    case 'int':
+    case 'float':
+    case 'date':
+      return 1;
+    case 'decimal':
+      return type.precision <= 9 ? 1 : type.precision <= 18 ? 2 : 4;
+    default:
+      return 2;
+  }
+}

@@ -1,0 +1,37 @@
+export interface Endpoint {
+  readonly host: string;
+  readonly port: number;
+}
+
+export interface Login {
+  readonly user: string;
+  readonly password: string;
+  /** An IAM token, which MySQL takes in clear over TLS. */
+  readonly isToken?: boolean;
+}
+
+export interface TlsSettings {
+  /** `auto` is verified TLS for any host but loopback. */
+  readonly mode: 'auto' | 'verify' | 'off';
+  /** PEM certificates to trust beside the public and RDS authorities. */
+  readonly ca?: string;
+}
+
+/** A database and its replicas. It can give a password, so it is never stored, logged or reported. */
+export interface Connection {
+  /** The server that takes writes, if one is named. It is also among `replicas` when there is no other. */
+  readonly primary?: Endpoint;
+  /** The servers to read: at least one. */
+  readonly replicas: readonly Endpoint[];
+  /** The database to use when the reader names none. */
+  readonly database?: string;
+  readonly tls: TlsSettings;
+  /** How many readers each replica may have at once. */
+  readonly maxReaders: number;
+  /** Whether `maxReaders` also holds across all the runs of the warehouse together. */
+  readonly isLimitShared: boolean;
+  /** `fresh` goes past any cache, for a second try after a refused login: the secret may have rotated. */
+  login(endpoint: Endpoint, options?: { fresh?: boolean }): Promise<Login>;
+}
+
+export const DEFAULT_MAX_READERS = 4;

@@ -1,0 +1,20 @@
+import type { Catalog } from './catalog/catalog.js';
+import type { Connection } from './connectors/connection.js';
+import type { Source, SourceOptions } from './connectors/source.js';
+import type { RunEvent } from './run/report.js';
+import type { Store } from './store/store.js';
+
+/** Everything that the engine's steps touch outside their own process. */
+export interface Services {
+  readonly store: Store;
+  readonly catalog?: Catalog;
+  /** Rejects with the way to define a connection that is unknown. */
+  connection(name: string): Promise<Connection>;
+  openSource(options: SourceOptions): Promise<Source>;
+  /** The key of the `hash` mask. Asked for only by jobs that use it. */
+  maskKey(): Promise<Uint8Array>;
+  /** Milliseconds since 1970. */
+  now(): number;
+  /** Events hold no row values. One may come twice, when its step is repeated. */
+  notify(event: RunEvent): Promise<void>;
+}

@@ -1,0 +1,69 @@
+/** A file that was written whole but that no query can see yet. Plain data: any process can finish it. */
+export interface StagedFile {
+  /** Where the file appears once it is completed. */
+  readonly key: string;
+  readonly uploadId: string;
+  readonly sizeBytes: number;
+}
+
+export interface Upload {
+  /**
+   * Appends bytes, which the caller must not change afterwards. Sending goes on in the background: the
+   * promise waits only while too much is queued, and rejects if an earlier write failed.
+   */
+  write(chunks: readonly Uint8Array[]): Promise<void>;
+  /** Resolves once every byte is durable. */
+  finish(): Promise<StagedFile>;
+  abort(): Promise<void>;
+}
+
+export interface StoredObject {
+  readonly key: string;
+  readonly sizeBytes: number;
+}
+
+/** A change to the files that queries see in one folder. */
+export interface FolderChange {
+  /** A key prefix that ends in `/`. */
+  readonly folder: string;
+  /** Files to be in the folder afterwards. Each is staged, or in place already, or was moved aside. */
+  readonly add: readonly StagedFile[];
+  /** Keys under the folder to move aside. One that is gone already is passed over. */
+  readonly remove: readonly string[];
+  /** Where a key of this folder is kept while it is aside. */
+  readonly asideKeyOf: (key: string) => string;
+}
+
+/**
+ * Where the lake and all of sailfan's state live: a directory or an S3 prefix. Keys are relative and
+ * separated by `/`. Every call may be repeated, by any process, after a lost reply or a crash. A fault
+ * that outlasts the store's own retries but may still pass is a `TransientError`.
+ */
+export interface Store {
+  /** The key as a catalog or a person would name it: `s3://bucket/prefix/key`, or an absolute path. */
+  locationOf(key: string): string;
+
+  /** The object, or the bytes from `range.start` up to `range.end`; undefined if there is none. */
+  get(key: string, range?: { start: number; end: number }): Promise<Buffer | undefined>;
+  /** Readers see the old object or the new one, whole. With `durable: false` a power cut may lose it. */
+  put(key: string, body: Uint8Array, options?: { durable?: boolean }): Promise<void>;
+  /** False if the key is taken, which may be by this very call's first try: read it back to know. */
+  putIfAbsent(key: string, body: Uint8Array): Promise<boolean>;
+  /** The objects at any depth under `folder` (which ends in `/`), by key; the first `limit` if given. */
+  list(folder: string, limit?: number): Promise<StoredObject[]>;
+  /** The names of the folders directly in `folder`. */
+  listFolders(folder: string): Promise<string[]>;
+  /** An absent key counts as deleted. */
+  delete(keys: readonly string[]): Promise<void>;
+
+  stage(key: string): Promise<Upload>;
+  /** Uploads under a key prefix that were neither completed nor aborted, finished or not. */
+  listStaged(prefix: string): Promise<Pick<StagedFile, 'key' | 'uploadId'>[]>;
+  /** Discards an upload. One that was completed or aborted is left alone. */
+  abort(file: Pick<StagedFile, 'key' | 'uploadId'>): Promise<void>;
+  /**
+   * Completes, restores and moves aside files, and never destroys one. A directory changes in one swap,
+   * so that it never shows a part of the change; on S3 new files come before old ones go.
+   */
+  changeFolder(change: FolderChange): Promise<void>;
+}
