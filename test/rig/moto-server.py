@@ -1,0 +1,54 @@
+"""Serves moto on a loopback port, mended where it differs from AWS in ways that stop a client.
+
+Usage: moto-server.py PORT
+"""
+
+import copy
+import logging
+import sys
+
+from moto.glue import responses as glue
+from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
+from werkzeug.serving import make_server
+
+
+def mend_glue_partitions():
+    """Trino sends an empty filter to mean none, and expects UnprocessedKeys in every answer."""
+    get_partitions = glue.GlueBackend.get_partitions
+    batch_get_partition = glue.GlueResponse.batch_get_partition
+
+    def allow_empty_filter(self, database_name, table_name, expression):
+        return get_partitions(self, database_name, table_name, expression or None)
+
+    def add_unprocessed_keys(self):
+        answer = dict(batch_get_partition(self).result)
+        answer.setdefault("UnprocessedKeys", [])
+        return glue.ActionResult(answer)
+
+    glue.GlueBackend.get_partitions = allow_empty_filter
+    glue.GlueResponse.batch_get_partition = add_unprocessed_keys
+
+
+class ShallowCopy:
+    deepcopy = staticmethod(copy.copy)
+
+
+def mend_repeated_executions():
+    """The interpreter deep-copies a state machine, which fails once an execution has given it a lock."""
+    from moto.stepfunctions.parser import models
+
+    models.copy = ShallowCopy
+
+
+def create_app(service):
+    # The interpreter is slow to import, and most tests never call it.
+    if service == "stepfunctions":
+        mend_repeated_executions()
+    return create_backend_app(service)
+
+
+if __name__ == "__main__":
+    mend_glue_partitions()
+    logging.getLogger("werkzeug").setLevel(logging.WARNING)
+    app = DomainDispatcherApplication(create_app)
+    make_server("127.0.0.1", int(sys.argv[1]), app, threaded=True).serve_forever()
