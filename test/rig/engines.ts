@@ -1,4 +1,4 @@
-import { chownSync, existsSync, mkdirSync, readdirSync, realpathSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import { userInfo } from 'node:os';
 import { dirname, join } from 'node:path';
 import type { Certificates } from './certificates.js';
@@ -31,7 +31,7 @@ export interface Installation {
   readonly owner?: { uid: number; gid: number };
   readonly shutdownSignal: NodeJS.Signals;
   readonly killSignal: NodeJS.Signals;
-  /** Fills an empty folder with a new server's data, holding the superuser. */
+  /** Creates a new server's data folder, holding the superuser. */
   initialize(dataFolder: string): Promise<unknown>;
   args(launch: Launch): string[];
 }
@@ -46,9 +46,11 @@ GRANT ALL ON *.* TO '${USER}'@'%' WITH GRANT OPTION;
 `;
 
 async function installMariadb(): Promise<Installation> {
-  const program = await aptProgram('mariadbd', 'mariadb-server');
-  const installDb = await aptProgram('mariadb-install-db', 'mariadb-server');
-  const base = ['--no-defaults', `--user=${userInfo().username}`, '--innodb-log-file-size=32M'];
+  // Unlike mariadb-server, the core packages set up no system service.
+  const program = await aptProgram('mariadbd', 'mariadb-server-core');
+  const installDb = await aptProgram('mariadb-install-db', 'mariadb-server-core');
+  await aptProgram('my_print_defaults', 'mariadb-client-core');
+  const base = ['--no-defaults', '--innodb-log-file-size=32M'];
 
   return {
     program,
@@ -66,11 +68,12 @@ async function installMariadb(): Promise<Installation> {
           `--extra-file=${scratchFile(`FLUSH PRIVILEGES;\n${CREATE_SUPERUSER}`)}`,
         ]),
       );
-      await run('cp', ['-R', `${template}/.`, dataFolder]);
+      await copyFolder(template, dataFolder);
     },
     args: (launch) => [
       ...base,
       ...mysqlFamilyArgs(launch),
+      `--user=${userInfo().username}`,
       '--debug-no-sync',
       '--character-set-server=utf8mb4',
     ],
@@ -105,8 +108,9 @@ async function installMysql8(): Promise<Installation> {
         const initFile = scratchFile(CREATE_SUPERUSER);
         return run(program, [...base, '--initialize', `--datadir=${folder}`, `--init-file=${initFile}`]);
       });
-      // Without auto.cnf, each copy makes up its own server UUID, as replication needs.
-      await run('sh', ['-c', 'cp -R "$1/." "$2" && rm "$2/auto.cnf"', 'copy', template, dataFolder]);
+      await copyFolder(template, dataFolder);
+      // Without it, each copy makes up its own server UUID, as replication needs.
+      rmSync(join(dataFolder, 'auto.cnf'));
     },
     args: (launch) => [
       ...base,
@@ -114,7 +118,7 @@ async function installMysql8(): Promise<Installation> {
       '--mysqlx=OFF',
       '--skip-log-bin',
       '--sync-binlog=0',
-      // With no such thread, a commit costs much less CPU on a small machine.
+      // They spin, which a machine with few cores cannot afford.
       '--innodb-log-writer-threads=OFF',
     ],
   };
@@ -162,13 +166,11 @@ async function installPostgres(): Promise<Installation> {
     killSignal: 'SIGQUIT',
     async initialize(dataFolder) {
       const passwordFile = scratchFile(PASSWORD);
-      mkdirSync(dataFolder, { recursive: true });
-      if (owner)
-        for (const path of [dataFolder, dirname(passwordFile)]) chownSync(path, owner.uid, owner.gid);
+      await handOver(dirname(passwordFile), owner);
       const args = ['--auth=scram-sha-256', '--encoding=UTF8', '--locale=C.UTF-8', '--no-sync'];
       await run(initdb, [...args, `--username=${USER}`, `--pwfile=${passwordFile}`, dataFolder], {
         ...owner,
-        cwd: dataFolder,
+        cwd: dirname(dataFolder),
       });
     },
     args: ({ dataFolder, port, certificates }) => [
@@ -195,6 +197,16 @@ function findInitdb(): string | undefined {
     'initdb',
     newestFirst.map((version) => join(DEBIAN_POSTGRES, version, 'bin')),
   );
+}
+
+/** Copies a folder to a path that does not exist yet. */
+export async function copyFolder(from: string, to: string): Promise<void> {
+  await run('cp', ['-R', '--reflink=auto', from, to]);
+}
+
+/** Gives a folder to the user that a server runs as, if that is not this one. */
+export async function handOver(folder: string, owner: Installation['owner']): Promise<void> {
+  if (owner) await run('chown', ['-R', `${owner.uid}:${owner.gid}`, folder]);
 }
 
 function scratchFile(text: string): string {

@@ -23,7 +23,7 @@ describe.each(['mariadb', 'mysql8', 'postgres'] as const)('the shared %s server'
   });
 });
 
-describe.each(['mariadb', 'postgres'] as const)('a private %s server', (engine) => {
+describe.each(['mariadb', 'mysql8', 'postgres'] as const)('a private %s server', (engine) => {
   it('offers verifiable TLS, and keeps its rows through a crash', async () => {
     const server = await startServer(engine, { tls: true });
     const database = await server.createDatabase();

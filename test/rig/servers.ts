@@ -1,9 +1,8 @@
-import { existsSync, mkdirSync, readdirSync, rmSync } from 'node:fs';
+import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { createCertificates } from './certificates.js';
 import { type Daemon, LOOPBACK, onFreePort, startDaemon } from './daemon.js';
-import { installEngine } from './engines.js';
-import { run } from './install.js';
+import { copyFolder, handOver, installEngine } from './engines.js';
 import { scratchFolder } from './scratch.js';
 import { type Address, type Engine, openSession, PASSWORD, USER } from './sessions.js';
 import { createDatabaseOn, openDatabase, type TestDatabase } from './test-database.js';
@@ -13,13 +12,11 @@ export interface ServerOptions {
   readonly args?: readonly string[];
   /** Offer TLS, with a certificate for `localhost` and 127.0.0.1 from a new authority. */
   readonly tls?: boolean;
-  /** Keep the data here, to start from again later. It is initialized if it is empty or missing. */
-  readonly dataFolder?: string;
+  /** Start with a copy of the data that `saveTo` left in this folder. */
+  readonly savedData?: string;
 }
 
 export interface TestServer extends Address {
-  /** The authority's certificate, when started with `tls`. */
-  readonly caFile?: string;
   /** A new empty database, with a random name unless one is given. */
   createDatabase(name?: string): Promise<TestDatabase>;
   /** A handle on a database that exists. */
@@ -28,6 +25,8 @@ export interface TestServer extends Address {
   restart(): Promise<void>;
   /** Ends it as a crash would. `restart` brings it back. */
   kill(): Promise<void>;
+  /** Shuts down, and copies its data to a new folder. */
+  saveTo(folder: string): Promise<void>;
   /** Ends it for good, with its databases' sessions. */
   stop(): Promise<void>;
 }
@@ -39,13 +38,10 @@ export async function startServer(engine: Engine, options: ServerOptions = {}): 
 
   const runFolder = scratchFolder();
   const certificates = options.tls ? await createCertificates(runFolder) : undefined;
-  if (owner) await run('chown', ['-R', `${owner.uid}:${owner.gid}`, runFolder]);
-
-  const dataFolder = options.dataFolder ?? join(runFolder, 'data');
-  if (!existsSync(dataFolder) || readdirSync(dataFolder).length === 0) {
-    mkdirSync(dataFolder, { recursive: true });
-    await installation.initialize(dataFolder);
-  }
+  const dataFolder = join(runFolder, 'data');
+  if (options.savedData) await copyFolder(options.savedData, dataFolder);
+  await handOver(runFolder, owner);
+  if (!options.savedData) await installation.initialize(dataFolder);
 
   const addressAt = (port: number): Address => ({
     engine,
@@ -53,6 +49,7 @@ export async function startServer(engine: Engine, options: ServerOptions = {}): 
     port,
     user: USER,
     password: PASSWORD,
+    caFile: certificates?.caFile,
   });
   let daemon: Daemon;
   async function launch(port: number): Promise<Address> {
@@ -75,7 +72,6 @@ export async function startServer(engine: Engine, options: ServerOptions = {}): 
 
   return {
     ...address,
-    caFile: certificates?.caFile,
     createDatabase: async (name) => track(await createDatabaseOn(address, name)),
     openDatabase: (name) => track(openDatabase(address, name)),
     async restart() {
@@ -84,9 +80,13 @@ export async function startServer(engine: Engine, options: ServerOptions = {}): 
       await launch(address.port);
     },
     kill: () => daemon.stop(),
+    async saveTo(folder) {
+      await daemon.stop(shutdownSignal);
+      await copyFolder(dataFolder, folder);
+    },
     async stop() {
       await closeSessions();
-      await daemon.stop(options.dataFolder ? shutdownSignal : killSignal);
+      await daemon.stop();
       rmSync(runFolder, { recursive: true, force: true, maxRetries: 5 });
     },
   };

@@ -1,4 +1,4 @@
-/* eslint-disable @typescript-eslint/no-explicit-any -- a row's shape is whatever the query makes it */
+import { readFileSync } from 'node:fs';
 import type { Socket } from 'node:net';
 
 export type Engine = 'mariadb' | 'mysql8' | 'postgres';
@@ -13,6 +13,8 @@ export interface Address {
   readonly port: number;
   readonly user: string;
   readonly password: string;
+  /** The certificate of the server's authority, if it was started with `tls`. Sessions then use TLS. */
+  readonly caFile?: string;
 }
 
 export interface Session {
@@ -36,22 +38,18 @@ async function openMysql(
 ): Promise<Session> {
   const { createConnection } = await import('mysql2/promise');
   const { host, port, user, password } = address;
-  const connect = (overTls: boolean) =>
-    createConnection({
-      ...{ host, port, user, password, database },
-      ssl: overTls ? { rejectUnauthorized: false } : undefined,
-      charset: 'utf8mb4',
-      connectTimeout: 60_000,
-      multipleStatements: true,
-      supportBigNumbers: true,
-      bigNumberStrings: true,
-      dateStrings: true,
-      jsonStrings: true,
-    });
-  // MySQL 8 wants a first login to be encrypted, and a test's server may demand it of every login.
-  const connection = await connect(false).catch((error: NodeJS.ErrnoException) => {
-    if (error.code === 'ECONNREFUSED') throw error;
-    return connect(true).catch(() => Promise.reject(error));
+  const connection = await createConnection({
+    ...{ host, port, user, password, database },
+    ssl: tlsOptions(address),
+    // Without TLS, MySQL 8 needs this for a user's first login.
+    allowPublicKeyRetrieval: true,
+    charset: 'utf8mb4',
+    connectTimeout: 60_000,
+    multipleStatements: true,
+    supportBigNumbers: true,
+    bigNumberStrings: true,
+    dateStrings: true,
+    jsonStrings: true,
   });
   connection.on('error', onLost).on('end', onLost);
   const socket = (connection as unknown as { connection: { stream: Socket } }).connection.stream;
@@ -67,7 +65,6 @@ async function openMysql(
       // A polite end would queue behind a statement that is waiting for a lock.
       connection.destroy();
       socket.destroy();
-      await Promise.resolve();
     },
   };
 }
@@ -79,7 +76,15 @@ async function openPostgres(address: Address, database = 'postgres', onLost: () 
   const getTypeParser = (oid: number) => (exactInJavaScript.has(oid) ? types.getTypeParser(oid) : String);
   const { host, port, user, password } = address;
 
-  const client = new Client({ host, port, user, password, database, ssl: false, types: { getTypeParser } });
+  const client = new Client({
+    host,
+    port,
+    user,
+    password,
+    database,
+    ssl: tlsOptions(address) ?? false,
+    types: { getTypeParser },
+  });
   client.on('error', onLost).on('end', onLost);
   await client.connect();
 
@@ -90,4 +95,8 @@ async function openPostgres(address: Address, database = 'postgres', onLost: () 
     },
     close: () => client.end(),
   };
+}
+
+function tlsOptions({ caFile }: Address): { ca: string } | undefined {
+  return caFile ? { ca: readFileSync(caFile, 'utf8') } : undefined;
 }

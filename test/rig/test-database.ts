@@ -24,7 +24,7 @@ export async function createDatabaseOn(
 
 /** A handle on a database that exists. */
 export function openDatabase(server: Address, database: string): TestDatabase {
-  const { engine, host, port, user, password } = server;
+  const { engine, host, port, user, password, caFile } = server;
   const sessions: Session[] = [];
   let kept: Promise<Session> | undefined;
 
@@ -44,7 +44,7 @@ export function openDatabase(server: Address, database: string): TestDatabase {
   }
 
   return {
-    ...{ engine, host, port, user, password, database },
+    ...{ engine, host, port, user, password, caFile, database },
     url: `${engine === 'postgres' ? 'postgres' : 'mysql'}://${user}:${password}@${host}:${port}/${database}`,
     query: async (sql, params) => (await (kept ??= keepSession())).query(sql, params),
     connect: () => connect(),
