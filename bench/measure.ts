@@ -1,0 +1,73 @@
+import { readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { aptProgram, run } from '../test/rig/install.js';
+import { scratchFolder } from '../test/rig/scratch.js';
+import { type Checksum, lakeChecksum } from './checksum.js';
+
+export interface Usage {
+  readonly wallSeconds: number;
+  /** User and system time, of all threads. The database server's is not in it. */
+  readonly cpuSeconds: number;
+  readonly peakBytes: number;
+}
+
+export interface Result extends Usage {
+  readonly name: string;
+  readonly rows: number;
+  readonly fileBytes?: number;
+}
+
+/** Measures a Node script as a whole process, from start-up to exit, and gives what it printed. */
+export async function measureNode(
+  args: readonly string[],
+  env: NodeJS.ProcessEnv,
+): Promise<Usage & { readonly output: string }> {
+  const time = await aptProgram('time');
+  const usageFile = join(scratchFolder(), 'usage');
+  const startedMs = performance.now();
+  const output = await run(time, ['-o', usageFile, '-f', '%U %S %M', process.execPath, ...args], { env });
+  const wallSeconds = (performance.now() - startedMs) / 1000;
+
+  const [user, system, peakKib] = readFileSync(usageFile, 'utf8').split(' ').map(Number);
+  return { wallSeconds, cpuSeconds: user! + system!, peakBytes: peakKib! * 1024, output };
+}
+
+/** Runs `pass` several times, each with an empty folder to write to, and keeps the best. */
+export async function bestOf<T extends Usage>(
+  passes: number,
+  pass: (folder: string) => Promise<T>,
+): Promise<T> {
+  const usages: T[] = [];
+  while (usages.length < passes) {
+    const folder = scratchFolder();
+    usages.push(await pass(folder));
+    rmSync(folder, { recursive: true });
+  }
+  return best(usages);
+}
+
+/** Noise only ever adds time, so times are the lowest seen. Memory must hold every time, so it is the highest. */
+export function best<T extends Usage>(usages: readonly T[]): T {
+  return {
+    ...usages.at(-1)!,
+    wallSeconds: Math.min(...usages.map((usage) => usage.wallSeconds)),
+    cpuSeconds: Math.min(...usages.map((usage) => usage.cpuSeconds)),
+    peakBytes: Math.max(...usages.map((usage) => usage.peakBytes)),
+  };
+}
+
+/** Throws unless the Parquet files under a folder hold exactly the source's rows. */
+export async function checkOutput(name: string, folder: string, expected: Checksum): Promise<void> {
+  const found = await lakeChecksum(folder);
+  if (found.rows === expected.rows && found.hash === expected.hash) return;
+  throw new Error(
+    `${name} wrote ${found.rows} rows with checksum ${found.hash}, ` +
+      `but the source has ${expected.rows} with checksum ${expected.hash}.`,
+  );
+}
+
+export function parquetBytes(folder: string): number {
+  return readdirSync(folder, { recursive: true, encoding: 'utf8' })
+    .filter((path) => path.endsWith('.parquet'))
+    .reduce((total, path) => total + statSync(join(folder, path)).size, 0);
+}

@@ -1,0 +1,155 @@
+import type { Result } from './measure.js';
+import { measureDrain, measureParquetjs, measureSpark } from './peers.js';
+import { measureSailfan, PLAIN, type Variant } from './sailfan.js';
+import { type Dataset, SMALL_TABLE_PREFIX, type Source, withSource } from './source.js';
+
+export const PEERS = { drain: measureDrain, parquetjs: measureParquetjs, spark: measureSpark };
+export type Peer = keyof typeof PEERS;
+
+export interface Settings {
+  readonly rows: number;
+  readonly passes: number;
+  readonly peers: readonly Peer[];
+}
+
+/** A measured figure, and the bound that it must keep. */
+export interface Target {
+  readonly name: string;
+  readonly value: number;
+  readonly unit: 'x' | ' MB' | ' s';
+  readonly bound: 'at least' | 'at most';
+  readonly limit: number;
+}
+
+export interface Outcome {
+  readonly results: readonly Result[];
+  readonly targets: readonly Target[];
+}
+
+export interface Scenario {
+  readonly title: string;
+  /** The data and the job that the scenario is about. */
+  readonly dataset: (rows: number) => Dataset;
+  readonly variant: Variant;
+  readonly run: (source: Source, settings: Settings) => Promise<Outcome>;
+}
+
+const SHIP_DAYS = 2500;
+const SMALL_TABLES = 200;
+const MAX_SMALL_TABLE_ROWS = 1000;
+const SECONDS_PER_TABLE = 0.01;
+
+const MANY_TABLES: Variant = { name: `sailfan, ${SMALL_TABLES} tables`, tables: [`${SMALL_TABLE_PREFIX}*`] };
+const PARTITIONED: Variant = { name: 'sailfan, partitioned', partitionBy: ['shipdate'] };
+
+const lineitem = (rows: number): Dataset => ({ engine: 'mariadb', rows, shipDays: SHIP_DAYS });
+
+export const SCENARIOS = {
+  mysql: {
+    title: 'MariaDB to Parquet',
+    dataset: lineitem,
+    variant: PLAIN,
+    async run(source, settings) {
+      const { results, ours, spark } = await measureBesidePeers(source, settings);
+      const againstSpark = spark
+        ? [
+            cpuTarget(ours, spark),
+            atLeast(2, 'speed by the clock, against Spark', spark.wallSeconds / ours.wallSeconds),
+            atMost(1.05, 'file size, against Spark', ours.fileBytes! / spark.fileBytes!),
+          ]
+        : [];
+      return { results, targets: [...againstSpark, memoryTarget(ours)] };
+    },
+  },
+
+  memory: {
+    title: 'Memory at ten times the rows',
+    dataset: (rows) => lineitem(10 * rows),
+    variant: PLAIN,
+    async run(source, { rows, passes }) {
+      const large = await measureSailfan(source, PLAIN, passes);
+      const small = await withSource(lineitem(rows), (tenth) => measureSailfan(tenth, PLAIN, passes));
+      // "The same" leaves room for when the garbage collector happens to run.
+      const growth = atMost(
+        1.1,
+        'peak memory, against a tenth of the rows',
+        large.peakBytes / small.peakBytes,
+      );
+      return { results: [small, large], targets: [memoryTarget(large), growth] };
+    },
+  },
+
+  postgres: {
+    title: 'PostgreSQL to Parquet',
+    dataset: (rows) => ({ ...lineitem(rows), engine: 'postgres' }),
+    variant: PLAIN,
+    async run(source, settings) {
+      const peers = settings.peers.filter((peer) => peer !== 'parquetjs');
+      const { results, ours, spark } = await measureBesidePeers(source, { ...settings, peers });
+      return { results, targets: [...(spark ? [cpuTarget(ours, spark)] : []), memoryTarget(ours)] };
+    },
+  },
+
+  tables: {
+    title: `${SMALL_TABLES} small tables, against the same rows in one`,
+    dataset(rows) {
+      const rowsEach = Math.min(MAX_SMALL_TABLE_ROWS, Math.ceil(rows / SMALL_TABLES));
+      return { ...lineitem(rowsEach * SMALL_TABLES), smallTables: SMALL_TABLES };
+    },
+    variant: MANY_TABLES,
+    async run(source, { passes }) {
+      const one = await measureSailfan(source, PLAIN, passes);
+      const many = await measureSailfan(source, MANY_TABLES, passes);
+      const allowedSeconds = 3 * one.wallSeconds + SMALL_TABLES * SECONDS_PER_TABLE;
+      const time = atMost(
+        allowedSeconds,
+        'time, within 3x one table plus 10 ms a table',
+        many.wallSeconds,
+        ' s',
+      );
+      return { results: [one, many], targets: [time] };
+    },
+  },
+
+  partitions: {
+    title: 'partition_by over 365 days in no order, against a plain copy',
+    dataset: (rows) => ({ ...lineitem(rows), shipDays: 365 }),
+    variant: PARTITIONED,
+    async run(source, { passes }) {
+      const plain = await measureSailfan(source, PLAIN, passes);
+      const partitioned = await measureSailfan(source, PARTITIONED, passes);
+      const speed = atLeast(
+        0.5,
+        'speed by the clock, against plain',
+        plain.wallSeconds / partitioned.wallSeconds,
+      );
+      return { results: [plain, partitioned], targets: [speed, memoryTarget(partitioned)] };
+    },
+  },
+} satisfies Record<string, Scenario>;
+
+async function measureBesidePeers(
+  source: Source,
+  { passes, peers }: Settings,
+): Promise<{ results: Result[]; ours: Result; spark?: Result }> {
+  const ours = await measureSailfan(source, PLAIN, passes);
+  const theirs = new Map<Peer, Result>();
+  for (const peer of peers) theirs.set(peer, await PEERS[peer](source, passes));
+  return { results: [ours, ...theirs.values()], ours, spark: theirs.get('spark') };
+}
+
+function cpuTarget(ours: Result, spark: Result): Target {
+  return atLeast(3, 'rows per CPU-second, against Spark', spark.cpuSeconds / ours.cpuSeconds);
+}
+
+function memoryTarget({ peakBytes }: Result): Target {
+  return atMost(384, 'peak memory', peakBytes / 1e6, ' MB');
+}
+
+function atLeast(limit: number, name: string, value: number): Target {
+  return { name, value, unit: 'x', bound: 'at least', limit };
+}
+
+function atMost(limit: number, name: string, value: number, unit: Target['unit'] = 'x'): Target {
+  return { name, value, unit, bound: 'at most', limit };
+}
