@@ -18,3 +18,6 @@ export interface Services {
   /** Events hold no row values. One may come twice, when its step is repeated. */
   notify(event: RunEvent): Promise<void>;
 }
+
+/** Enough to change a lake with no source at hand. */
+export type LakeServices = Pick<Services, 'store' | 'catalog' | 'now'>;

@@ -1,0 +1,64 @@
+import { sumOf } from '../collections.js';
+import { CommitRefusedError } from '../errors.js';
+import type { Target } from '../plan/plan.js';
+import { tableLabel } from '../run/keys.js';
+import { counted } from '../wording.js';
+import type { LakeTable } from './lake-table.js';
+import type { DataFile, Entries, Watermark } from './manifest.js';
+import { describePartition } from './placement.js';
+
+// The reasons to refuse a commit. Each is a way in which it would lose or double rows.
+
+export function isSameStream(a: Watermark, b: Watermark): boolean {
+  return a.job === b.job && a.source === b.source && a.filter === b.filter;
+}
+
+export function checkWatermarks(table: LakeTable, target: Target): void {
+  const stored = table.manifest?.state.watermarks ?? [];
+  for (const { from, to } of target.watermarks) {
+    const now = stored.find((watermark) => isSameStream(watermark, from ?? to));
+    if (now?.mark === from?.mark) continue;
+    throw new CommitRefusedError(
+      `The watermark of ${to.source} in ${tableLabel(target.name)} moved while this run was reading, because ` +
+        'another run committed or was rolled back. The next run goes on from the new watermark.',
+    );
+  }
+}
+
+export function checkReadOrder(what: string, theirReadAtMs: number | undefined, readAtMs: number): void {
+  if (theirReadAtMs === undefined || theirReadAtMs <= readAtMs) return;
+  throw new CommitRefusedError(
+    `A run that began later, at ${new Date(theirReadAtMs).toISOString()}, has already written ${what}. ` +
+      'Its rows are newer, so they stay. Run the job again if you need another copy.',
+  );
+}
+
+export function checkReplaceable(target: Target, partition: string, entry: Entries['partition']): void {
+  const what = describePartition(target.name, partition);
+  if (target.writer.mode === 'no_overwrite') {
+    throw new CommitRefusedError(
+      `"write_mode" is "no_overwrite", and ${what} exists. Use "overwrite" to replace it, or "append".`,
+    );
+  }
+  const theirs = entry.replacedBy?.timeLabel;
+  const ours = target.timeLabel;
+  if (ours === undefined || theirs === undefined || ours === theirs || target.writer.overwriteOtherWindows)
+    return;
+  throw new CommitRefusedError(
+    `Overwriting ${what} would replace the rows of one window (${theirs}) with those of another (${ours}). ` +
+      'Give each window its own partition, as in "dt=${date},hour=${hour}", use "write_mode": "append", or ' +
+      'set "overwrite_other_windows": true on the writer.',
+  );
+}
+
+export function checkShrink(target: Target, before: readonly DataFile[], after: readonly DataFile[]): void {
+  const { maxShrink } = target.writer;
+  const rowsOf = (files: readonly DataFile[]) => sumOf(files, (file) => file.rowCount);
+  const [had, has] = [rowsOf(before), rowsOf(after)];
+  if (maxShrink === undefined || had === 0 || (had - has) / had <= maxShrink) return;
+  throw new CommitRefusedError(
+    `This run would take ${describePartition(target.name, target.partition)} from ${counted(had, 'row')} to ` +
+      `${counted(has, 'row')}, and "max_shrink" allows it to lose ${maxShrink} of them. Check the source; if ` +
+      'the rows are rightly gone, run once with a higher "max_shrink".',
+  );
+}

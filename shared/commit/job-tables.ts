@@ -1,0 +1,35 @@
+import pMap from 'p-map';
+import type { TableName } from '../catalog/catalog.js';
+import { unique } from '../collections.js';
+import type { Job } from '../job/job.js';
+import { warehouseKeys } from '../run/keys.js';
+import { STORE_CONCURRENCY } from '../run/records.js';
+import type { Store } from '../store/store.js';
+import { LakeTable } from './lake-table.js';
+
+export async function tablesIn(store: Store, database: string): Promise<TableName[]> {
+  const tables = await store.listFolders(`${warehouseKeys.tables}${database}/`);
+  return tables.map((table) => ({ database, table }));
+}
+
+/** The lake tables that a job writes. The source is not asked: it may be down, or have lost a table. */
+export async function tablesOfJob(job: Job, store: Store): Promise<LakeTable[]> {
+  const named = new Set(job.writers.map(({ database, table }) => `${database}/${table}`.toLowerCase()));
+  const isOpenEnded =
+    job.writers.some((writer) => writer.table === undefined) ||
+    job.readers.some((reader) => reader.overrides.some((override) => override.writer.table !== undefined));
+
+  const databases = unique(job.writers.map((writer) => writer.database.toLowerCase()));
+  const names = (await Promise.all(databases.map((database) => tablesIn(store, database)))).flat();
+  const found = await pMap(
+    names,
+    async (name) => {
+      const isNamed = named.has(`${name.database}/${name.table}`);
+      if (!isNamed && !isOpenEnded) return [];
+      const table = await LakeTable.open(store, name);
+      return table.manifest && (isNamed || (await table.get('latest', job.name))) ? [table] : [];
+    },
+    { concurrency: STORE_CONCURRENCY },
+  );
+  return found.flat();
+}

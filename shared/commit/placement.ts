@@ -1,0 +1,80 @@
+import type { Catalog, TableName } from '../catalog/catalog.js';
+import { CommitRefusedError } from '../errors.js';
+import type { Target } from '../plan/plan.js';
+import { tableKeys, tableLabel } from '../run/keys.js';
+import type { Services } from '../services.js';
+import type { Store } from '../store/store.js';
+import { partitionPath, partitionValues } from '../transform/partition-path.js';
+import { LakeTable } from './lake-table.js';
+
+export function joinPartitions(...paths: string[]): string {
+  return paths.filter((path) => path !== '').join('/');
+}
+
+export function plainFolder(name: TableName, partition: string): string {
+  return tableKeys.plain(name) + (partition === '' ? '' : `${partition}/`);
+}
+
+/** Where a run puts a partition that it makes or replaces. Rival appends must agree, so theirs is plain. */
+export function newFolder(target: Target, runId: string, partition: string): string {
+  return target.layout === 'plain' || target.writer.mode === 'append'
+    ? plainFolder(target.name, partition)
+    : `${tableKeys.versions(target.name)}${joinPartitions(runId, partition)}/`;
+}
+
+export function locationOfFolder(store: Store, folder: string): string {
+  return store.locationOf(folder).replace(/\/$/, '');
+}
+
+/** The folder that a catalog's location names, if it is inside the warehouse. */
+export function folderOfLocation(store: Store, location: string): string | undefined {
+  const root = `${locationOfFolder(store, '')}/`;
+  return location.startsWith(root) ? `${location.slice(root.length)}/` : undefined;
+}
+
+export function describePartition(name: TableName, partition: string): string {
+  return partition === '' ? tableLabel(name) : `partition ${partition} of ${tableLabel(name)}`;
+}
+
+/** Where a catalog has those of the partitions that it knows. */
+export async function catalogLocations(
+  catalog: Catalog,
+  target: Target,
+  partitions: readonly string[],
+): Promise<Map<string, string>> {
+  const known = partitions.length > 0 ? await catalog.getTable(target.name) : undefined;
+  if (!known) return new Map();
+  if (target.partitionKeys.length === 0) return new Map([['', known.location]]);
+  const found = await catalog.getPartitions(target.name, partitions.map(partitionValues));
+  const pathOf = (values: readonly string[]) =>
+    partitionPath(values.map((value, level) => ({ name: target.partitionKeys[level]!.name, value })));
+  return new Map(found.map(({ values, location }) => [pathOf(values), location]));
+}
+
+/**
+ * Says which folder a run's files go to in each partition. An upload's key is fixed when it begins, so
+ * lanes must know this before the commit, which checks that it still holds.
+ */
+export function placeFiles(
+  target: Target,
+  runId: string,
+  { store, catalog }: Pick<Services, 'store' | 'catalog'>,
+): (partition: string) => Promise<string> {
+  const { name } = target;
+  let table: Promise<LakeTable> | undefined;
+
+  return async (partition) => {
+    if (target.writer.mode !== 'append' || !catalog) return newFolder(target, runId, partition);
+
+    table ??= LakeTable.open(store, name);
+    const known = (await (await table).get('partition', partition))?.folder;
+    if (known !== undefined) return known;
+    const location = (await catalogLocations(catalog, target, [partition])).get(partition);
+    const folder = location === undefined ? plainFolder(name, partition) : folderOfLocation(store, location);
+    if (folder !== undefined) return folder;
+    throw new CommitRefusedError(
+      `Cannot append to ${describePartition(name, partition)}: the catalog has it at ${location}, outside ` +
+        'the warehouse. Overwrite it once, which moves it into the warehouse, or write to another table.',
+    );
+  };
+}

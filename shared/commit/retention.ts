@@ -1,0 +1,54 @@
+import type { Target } from '../plan/plan.js';
+import { partitionValues } from '../transform/partition-path.js';
+import { DAY_MS } from './advance.js';
+import type { LakeTable } from './lake-table.js';
+
+const PERIOD = /^(\d{4})-(\d\d)(?:-(\d\d))?(?:-\d\d)?$/;
+
+/** The end of the day, or of the month, that a partition value such as `2027-01-03` names. */
+function endOfPeriodMs(value: string): number | undefined {
+  const match = PERIOD.exec(value);
+  if (!match) return undefined;
+  const [year, month] = [Number(match[1]), Number(match[2]) - 1];
+  return match[3] === undefined ? Date.UTC(year, month + 1) : Date.UTC(year, month, Number(match[3]) + 1);
+}
+
+/**
+ * Says whether `retain_days` has run out for a partition. Its age is that of the first date in its path
+ * or, if it has none, of its last write.
+ */
+export function isPastRetention(
+  target: Target,
+  partition: string,
+  writtenAtMs: number,
+  nowMs: number,
+): boolean {
+  const { retainDays } = target.writer;
+  if (retainDays === undefined || partition === '') return false;
+  const dated = partitionValues(partition)
+    .map(endOfPeriodMs)
+    .find((end) => end !== undefined);
+  return (dated ?? writtenAtMs) <= nowMs - retainDays * DAY_MS;
+}
+
+/** The old partitions of this job. Those under another fixed value, such as `region=us`, are another's. */
+export async function partitionsPastRetention(
+  table: LakeTable,
+  target: Target,
+  nowMs: number,
+): Promise<string[]> {
+  if (target.writer.retainDays === undefined) return [];
+  const fixed = target.writer.partition.map((level) => level.value);
+  const dateLevel = fixed.findIndex((value) => PERIOD.test(value));
+  const owned =
+    dateLevel >= 0
+      ? fixed.slice(0, dateLevel)
+      : target.writer.partitionBy.length > 0
+        ? fixed
+        : fixed.slice(0, -1);
+  const prefix = target.partition.split('/').slice(0, owned.length).join('/');
+  const partitions = await table.partitionsUnder(prefix);
+  return partitions
+    .filter(([path, entry]) => entry.readAtMs > 0 && isPastRetention(target, path, entry.readAtMs, nowMs))
+    .map(([path]) => path);
+}

@@ -1,0 +1,129 @@
+import type { TableName } from '../catalog/catalog.js';
+import { sumOf, unique } from '../collections.js';
+import { CommitRefusedError } from '../errors.js';
+import type { Job } from '../job/job.js';
+import { ASIDE_SUFFIX, tableKeys, tableLabel } from '../run/keys.js';
+import type { LakeServices } from '../services.js';
+import type { StoredObject } from '../store/store.js';
+import { advance, type Proposal } from './advance.js';
+import { tablesOfJob } from './job-tables.js';
+import { LakeTable } from './lake-table.js';
+import { partitionOfSlice, type Change, type Manifest } from './manifest.js';
+import { checkCatalogIsUsed, publish, publishPending } from './publish.js';
+
+/** One commit that can be undone. */
+export interface Rollback {
+  readonly table: TableName;
+  readonly version: number;
+  readonly runId: string;
+  readonly committedAt: string;
+  readonly partitions: readonly string[];
+  readonly rowsRemoved: number;
+  readonly rowsRestored: number;
+}
+
+/** The commits of the job's latest run that has any left standing. It throws if there is none to undo. */
+export async function findRollbacks(job: Job, { store }: LakeServices): Promise<Rollback[]> {
+  const found: { table: LakeTable; manifest: Manifest; runId: string; job: string }[] = [];
+  for (const table of await tablesOfJob(job, store)) {
+    const { lastWrite } = table.manifest!.state;
+    const manifest = lastWrite > 0 ? await table.manifestAt(lastWrite) : undefined;
+    if (manifest?.action.type === 'write') found.push({ table, manifest, ...manifest.action });
+  }
+  const own = found.filter((each) => each.job === job.name);
+  if (own.length === 0) {
+    const other = found[0];
+    throw new CommitRefusedError(
+      other
+        ? `The last commit of ${tableLabel(other.table.name)} was made by job "${other.job}". Commits are undone ` +
+            'newest first, so roll that job back first.'
+        : `Job "${job.name}" has no commit to undo in ${store.locationOf('')}.`,
+    );
+  }
+
+  const { runId } = own.reduce((a, b) => (b.manifest.committedAtMs > a.manifest.committedAtMs ? b : a));
+  return own
+    .filter((each) => each.runId === runId)
+    .map(({ table, manifest }) => {
+      checkNotExpired(table, manifest.version);
+      const slices = manifest.changes.filter((change) => change.kind === 'slice');
+      const rowsOf = (side: 'before' | 'after') =>
+        sumOf(slices, (slice) => sumOf(slice[side]?.files ?? [], (file) => file.rowCount));
+      return {
+        table: table.name,
+        version: manifest.version,
+        runId,
+        committedAt: new Date(manifest.committedAtMs).toISOString(),
+        partitions: unique(slices.map((slice) => partitionOfSlice(slice.name))),
+        rowsRemoved: rowsOf('after'),
+        rowsRestored: rowsOf('before'),
+      };
+    });
+}
+
+/** Undoes one commit by making another: its files, schema and watermarks all go back. It can be repeated. */
+export async function rollBack(
+  { table: name, version }: Pick<Rollback, 'table' | 'version'>,
+  services: LakeServices,
+): Promise<void> {
+  const { store, catalog } = services;
+  const start = await LakeTable.open(store, name);
+  checkCatalogIsUsed(start, catalog);
+  await publishPending(start, catalog);
+  const isUndone = async (table: LakeTable) =>
+    (await table.manifestsAfter(version)).some(
+      ({ action }) => action.type === 'rollback' && action.undoes === version,
+    );
+
+  // Nothing expires with a rollback, least of all what it brings back.
+  const never = -Infinity;
+  const table = await advance(
+    start,
+    services.now(),
+    async (newest) => ((await isUndone(newest)) ? undefined : proposeRollback(newest, version)),
+    never,
+  );
+  await publish(table, catalog, Math.min(start.publishedVersion, version));
+}
+
+async function proposeRollback(table: LakeTable, version: number): Promise<Proposal> {
+  const { state, usesCatalog, keepReplacedDays } = table.manifest!;
+  if (state.lastWrite !== version) {
+    throw new CommitRefusedError(
+      `${tableLabel(table.name)} has had another commit since. Run the rollback again to see what it would undo now.`,
+    );
+  }
+  checkNotExpired(table, version);
+  const undone = await table.manifestAt(version);
+  // A table keeps its columns when its first commit is undone, since the catalog needs some.
+  const former =
+    version > 1
+      ? (await table.manifestAt(version - 1)).state
+      : { ...state, watermarks: [], unmarkedSources: [], lastWrite: 0 };
+  return {
+    action: { type: 'rollback', undoes: version, restores: await evictedFiles(table, version) },
+    state: former,
+    changes: undone.changes.map(
+      (change) => ({ ...change, before: change.after, after: change.before }) as Change,
+    ),
+    usesCatalog,
+    keepReplacedDays,
+  };
+}
+
+async function evictedFiles(table: LakeTable, version: number): Promise<StoredObject[]> {
+  const folder = tableKeys.foreignFolder(version);
+  const aside = await table.store.list(folder + tableKeys.plain(table.name));
+  return aside.map(({ key, sizeBytes }) => ({
+    key: key.slice(folder.length, -ASIDE_SUFFIX.length),
+    sizeBytes,
+  }));
+}
+
+function checkNotExpired(table: LakeTable, version: number): void {
+  if (version > table.manifest!.expiredThrough) return;
+  throw new CommitRefusedError(
+    `The last commit of ${tableLabel(table.name)} can no longer be undone: the files that it replaced have expired ` +
+      '("keep_replaced_days") or were purged.',
+  );
+}

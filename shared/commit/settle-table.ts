@@ -1,0 +1,127 @@
+import { CommitRefusedError, DirtyRowsError, failureOf, TransientError, type Failure } from '../errors.js';
+import type { RunPlan } from '../plan/plan.js';
+import type { RunRef } from '../run/ids.js';
+import { runKeys } from '../run/keys.js';
+import { claimRecord, readRecord } from '../run/records.js';
+import { readFailure, signalNames, type Signals } from '../run/round.js';
+import type { Services } from '../services.js';
+import { advance } from './advance.js';
+import { auditError, dirtyError, type Tally } from './audit.js';
+import { LakeTable } from './lake-table.js';
+import type { Manifest } from './manifest.js';
+import { locationOfFolder, newFolder } from './placement.js';
+import { proposeWrite } from './propose-write.js';
+import { publish } from './publish.js';
+
+/** Whether a round commits a table. Finalize and a stop both claim it, and the second obeys the first. */
+type Decision = { readonly verdict: 'commit' } | ({ readonly verdict: 'abort' } & Failed);
+
+interface Failed {
+  readonly failure: Failure;
+  /** False if a resume could still commit the table, so that its staged files are kept. */
+  readonly isFinal: boolean;
+}
+
+export type Outcome =
+  | {
+      readonly status: 'committed';
+      /** Absent if the run changed nothing. */
+      readonly version?: number;
+      readonly location: string;
+      readonly notes: readonly string[];
+    }
+  | ({ readonly status: 'failed' } & Failed);
+
+export interface Settling {
+  readonly ref: RunRef;
+  readonly plan: RunPlan;
+  readonly signals: Signals;
+  /** Set when the run is being stopped or cleaned up after a failure. */
+  readonly stop?: Failed;
+  /** With `fresh`, from receipts that are read now. */
+  tallyOf(table: number, options?: { fresh: boolean }): Promise<Tally>;
+  readonly services: Services;
+}
+
+/** Commits one table or gives it up. Any number of callers may do this at once, and all get one outcome. */
+export async function settleTable(table: number, settling: Settling): Promise<Outcome> {
+  const { ref, services } = settling;
+  const { store } = services;
+  const outcomeKey = runKeys.outcome(ref.runId, table);
+  const known = await readRecord<Outcome>(store, outcomeKey);
+  if (known) return known;
+
+  const decision = await claimRecord(store, runKeys.decision(ref, table), await decide(table, settling));
+  const outcome: Outcome =
+    decision.verdict === 'commit'
+      ? await commit(table, settling)
+      : { status: 'failed', failure: decision.failure, isFinal: decision.isFinal };
+  return outcome.status === 'failed' && !outcome.isFinal ? outcome : claimRecord(store, outcomeKey, outcome);
+}
+
+async function decide(table: number, settling: Settling): Promise<Decision> {
+  const { ref, plan, signals, stop, services } = settling;
+  const target = plan.tables[table]!;
+  // An earlier round may have committed and then failed to publish. That can only be finished.
+  if (ref.round > 0 && (await ownCommit(await LakeTable.open(services.store, target.name), table, plan))) {
+    return { verdict: 'commit' };
+  }
+
+  const tally = await settling.tallyOf(table);
+  const wrong = dirtyError(target, tally, ref.runId) ?? (tally.isComplete ? auditError(tally) : undefined);
+  if (wrong) return { verdict: 'abort', failure: failureOf(wrong), isFinal: true };
+  if (tally.isComplete) return stop ? { verdict: 'abort', ...stop } : { verdict: 'commit' };
+
+  const lanes = tally.splits.filter((split) => !split.isDone).map((split) => split.lane);
+  const signal = [signalNames.tableFailed(table), ...lanes.map(signalNames.laneFailed)].find((name) =>
+    signals.has(name),
+  );
+  const failure =
+    signal === undefined
+      ? (stop?.failure ?? {
+          name: 'SailfanError',
+          message: `Lane ${lanes[0]} ended before it had read all of its splits.`,
+        })
+      : await readFailure(services.store, ref, signal);
+  return {
+    verdict: 'abort',
+    failure,
+    isFinal: stop?.isFinal === true || failure.name === DirtyRowsError.name,
+  };
+}
+
+async function ownCommit(lake: LakeTable, table: number, plan: RunPlan): Promise<Manifest | undefined> {
+  const manifests = await lake.manifestsAfter(plan.tables[table]!.baseVersion);
+  return manifests.find(({ action }) => action.type === 'write' && action.runId === plan.runId);
+}
+
+async function commit(table: number, settling: Settling): Promise<Outcome> {
+  const { plan, services } = settling;
+  const { store, catalog } = services;
+  const target = plan.tables[table]!;
+  // Whoever decided saw every receipt, and this caller may have looked before the last was written.
+  let tally = await settling.tallyOf(table);
+  if (!tally.isComplete) tally = await settling.tallyOf(table, { fresh: true });
+
+  let own: Manifest | undefined;
+  try {
+    const write = { plan, target, files: tally.files };
+    const lake = await advance(await LakeTable.open(store, target.name), services.now(), async (newest) =>
+      (await ownCommit(newest, table, plan)) ? undefined : proposeWrite(newest, write, catalog),
+    );
+    own = await ownCommit(lake, table, plan);
+    // From the plan's version, since an earlier attempt may have died while it undid a rival's publishing.
+    await publish(lake, catalog, Math.min(target.baseVersion, lake.publishedVersion));
+    const folder = (await lake.get('partition', target.partition))?.folder;
+    const location = locationOfFolder(store, folder ?? newFolder(target, plan.runId, target.partition));
+    const notes = own?.action.type === 'write' ? own.action.notes : [];
+    return { status: 'committed', version: own?.version, location, notes };
+  } catch (error) {
+    if (error instanceof TransientError) throw error;
+    const { name, message } = failureOf(error);
+    const unpublished =
+      ' The commit is recorded, but queries may not see it until a resume or the next run publishes it.';
+    const failure = { name, message: own ? message + unpublished : message };
+    return { status: 'failed', failure, isFinal: !own && error instanceof CommitRefusedError };
+  }
+}

@@ -1,0 +1,247 @@
+import { sumOf } from '../collections.js';
+import { failureOf, SailfanError, TransientError, type Failure } from '../errors.js';
+import type { LanePlan, LaneTask } from '../plan/plan.js';
+import { randomId, startOfRun, type RunRef } from '../run/ids.js';
+import { runKeys } from '../run/keys.js';
+import { claimRecord, requireRecord } from '../run/records.js';
+import { raiseSignal, readRound, signalNames, Signals } from '../run/round.js';
+import type { Services } from '../services.js';
+import { copyTask, type StepContext } from './copy-task.js';
+import { Heartbeat } from './heartbeat.js';
+import { LaneSource } from './lane-source.js';
+import { readLastReceipt, type Piece, type Position, type Receipt } from './receipt.js';
+import { findSnapshots } from './snapshots.js';
+import { again, DONE, type StepResult } from './step-result.js';
+import { Throttle } from './throttle.js';
+
+export interface LaneRef extends RunRef {
+  readonly lane: number;
+}
+
+export interface StepOptions {
+  /** When the process will be killed. A read that cannot stop at the deadline may go on until near it. */
+  readonly hardDeadline?: number;
+  /** Ends the step at once, keeping nothing of it. The step then says `done`. */
+  readonly signal?: AbortSignal;
+  /** The rows that the lane has read in all of its steps. */
+  readonly onProgress?: (rowsRead: number) => void;
+}
+
+/** About two minutes in all, which outlasts a restart or an Aurora failover. */
+const BACK_OFF_SECONDS = [1, 1, 2, 4, 8, 15, 30, 30, 30];
+
+/** Time to close files and write the receipt before the process is killed. */
+const CLOSING_MS = 20_000;
+
+/** Closing a small table's file is mostly waiting, so the next table is read meanwhile. */
+const OVERLAP_ROWS = 50_000;
+const MOST_OVERLAPPING = 8;
+
+/**
+ * Takes a lane as far as it can go by the deadline, and writes the receipt for that. Any number of
+ * attempts may run at once, or die at any line: the lane's state is its last receipt and nothing else.
+ */
+export async function runLaneStep(
+  { failures, ...lane }: LaneRef & { readonly failures: number },
+  deadline: number,
+  services: Services,
+  options: StepOptions = {},
+): Promise<StepResult> {
+  const { store } = services;
+  const startedAtMs = services.now();
+  const [plan, round, last, signals] = await Promise.all([
+    requireRecord<LanePlan>(store, runKeys.lane(lane.runId, lane.lane)),
+    readRound(store, lane),
+    readLastReceipt(store, lane.runId, lane.lane),
+    Signals.read(store, lane),
+  ]);
+  if (signals.isStopped || (last && last.round > lane.round)) return DONE;
+
+  const positions = Object.fromEntries(
+    Object.entries(last?.positions ?? {}).filter(
+      ([feed, at]) => at.round >= (round.rereadSince[Number(feed)] ?? 0),
+    ),
+  ) as Record<number, Position>;
+  const heartbeat = new Heartbeat(lane, signals, services);
+  const countRows = (rowCount: number) => {
+    heartbeat.rowsRead += rowCount;
+    options.onProgress?.(heartbeat.rowsRead);
+  };
+  countRows(sumOf(Object.values(positions), (position) => position.rowsRead));
+  if (last && last.pausedUntilMs > startedAtMs + 500) {
+    await heartbeat.report(false);
+    return again(Math.min(60, Math.round((last.pausedUntilMs - startedAtMs) / 1000)), failures);
+  }
+
+  const attempt = randomId();
+  const closed = new Set(round.settledTables);
+  const isOpen = (table: number) =>
+    !closed.has(table) && !heartbeat.signals.has(signalNames.tableFailed(table));
+  const isLeft = (task: LaneTask) =>
+    (positions[task.feed]?.split ?? 0) < task.splits.length && task.tables.some(({ index }) => isOpen(index));
+
+  const { hardDeadline = Infinity } = options;
+  const lastMomentMs = hardDeadline - Math.min(CLOSING_MS, (hardDeadline - startedAtMs) / 4);
+  const cutOff = cutOffAt(lastMomentMs - startedAtMs, [heartbeat.stopSignal, options.signal]);
+  const isStopped = () => heartbeat.stopSignal.aborted || options.signal?.aborted;
+  const sources = new LaneSource(plan.readers, attempt, failures, services);
+  const throttle = new Throttle(plan.speed);
+  const step: StepContext = {
+    ids: { ...lane, attempt },
+    services,
+    sources,
+    heartbeat,
+    throttle,
+    signal: cutOff.signal,
+    isOpen,
+    snapshotOf: findSnapshots(lane, services),
+    countRows,
+    isDue(outputs) {
+      // Every step adds a file to every partition, so a step with `partition_by` takes all the time there is.
+      const isPartitioned = outputs.some(({ target }) => target.writer.partitionBy.length > 0);
+      const endMs = services.now() + 2 * sumOf(outputs, (output) => output.finishEstimateMs);
+      return (
+        endMs >= (isPartitioned ? lastMomentMs - CLOSING_MS : deadline) ||
+        outputs.some((output) => output.isFull)
+      );
+    },
+  };
+
+  const rowsBefore = heartbeat.rowsRead;
+  const finishing: Promise<Piece[]>[] = [];
+  let result: StepResult | undefined;
+  let retried: Failure | undefined;
+  heartbeat.start(() => sources.keepAlive());
+  try {
+    for (const task of plan.tasks) {
+      if (!isLeft(task)) continue;
+      const start = positions[task.feed] ?? { split: 0, round: lane.round, rowsRead: 0, dirty: {} };
+      const { progress, fault, mustWait } = await copyTask(task, start, step);
+      if (isStopped()) return DONE;
+
+      if (progress) {
+        positions[task.feed] = progress.position;
+        const pieces = progress.finish();
+        pieces.catch(() => {});
+        finishing.push(pieces);
+        const isSmall = progress.position.rowsRead - start.rowsRead < OVERLAP_ROWS;
+        await (isSmall ? finishing.at(-MOST_OVERLAPPING) : pieces);
+      }
+      if (fault) {
+        await sources.close();
+        const tries = finishing.length > 0 ? 0 : failures;
+        const waitSeconds = fault.error instanceof TransientError ? BACK_OFF_SECONDS[tries] : undefined;
+        if (waitSeconds !== undefined) {
+          retried = failureOf(fault.error);
+          result = again(waitSeconds, tries + 1);
+          break;
+        }
+        await failTables(task, fault.error, tries, lane, services);
+        for (const { index } of task.tables) closed.add(index);
+        if (cutOff.signal.aborted) break;
+      } else if (mustWait) {
+        await heartbeat.report(true);
+        result = again(queueSeconds(lane.runId, services.now()), failures);
+        break;
+      }
+      if (isLeft(task) || services.now() >= deadline) break;
+    }
+    await sources.close();
+    const pieces = (await Promise.all(finishing)).flat();
+
+    if (pieces.length > 0) {
+      const receipt: Receipt = {
+        attempt,
+        lane: lane.lane,
+        step: (last?.step ?? -1) + 1,
+        round: lane.round,
+        startedAt: new Date(startedAtMs).toISOString(),
+        durationMs: services.now() - startedAtMs,
+        rowsRead: heartbeat.rowsRead - rowsBefore,
+        retries: failures,
+        pieces,
+        positions,
+        pausedUntilMs: throttle.pausedUntilMs,
+      };
+      const winner = await claimRecord(store, runKeys.receipt(lane.runId, lane.lane, receipt.step), receipt);
+      // The winner may have stopped somewhere else, so the loser knows nothing of what is left.
+      if (winner.attempt !== attempt) return again(0);
+      const { startedAt, durationMs, rowsRead } = receipt;
+      await services.notify({
+        type: 'stepEnded',
+        runId: lane.runId,
+        lane: lane.lane,
+        step: { startedAt, durationMs, rowsRead },
+      });
+    }
+  } finally {
+    cutOff.cancel();
+    await Promise.allSettled([heartbeat.stop(), sources.close(), ...finishing]);
+  }
+
+  if (retried) {
+    const { runId } = lane;
+    await services.notify({
+      type: 'stepRetried',
+      runId,
+      lane: lane.lane,
+      failure: retried,
+      waitSeconds: result!.waitSeconds,
+    });
+  }
+  if (result) return result;
+  if (plan.tasks.some(isLeft) || throttle.pausedUntilMs > services.now() + 500) return again(0);
+  if (plan.holdsSnapshots) await raiseSignal(store, lane, signalNames.laneEnded(lane.lane), {});
+  return DONE;
+}
+
+/** For a caller whose own retries of a step are spent. Finalize then fails the lane's unfinished tables. */
+export async function recordLaneFailure(lane: LaneRef, failure: Failure, services: Services): Promise<void> {
+  await raiseSignal(services.store, lane, signalNames.laneFailed(lane.lane), { failure });
+  await raiseSignal(services.store, lane, signalNames.laneEnded(lane.lane), {});
+}
+
+async function failTables(
+  task: LaneTask,
+  error: unknown,
+  retries: number,
+  lane: LaneRef,
+  services: Services,
+) {
+  const { name, message } = failureOf(error);
+  const failure = {
+    name,
+    message: error instanceof TransientError ? `${message} (Tried ${retries + 1} times.)` : message,
+  };
+  for (const { index } of task.tables) {
+    await raiseSignal(services.store, lane, signalNames.tableFailed(index), { failure });
+  }
+}
+
+/** Longer as the wait goes on, to spare the execution's history, and uneven, so that waiting lanes part. */
+function queueSeconds(runId: string, nowMs: number): number {
+  const ageSeconds = (nowMs - startOfRun(runId).getTime()) / 1000;
+  return Math.min(60, Math.max(1, ageSeconds / 20)) * (0.5 + Math.random());
+}
+
+function cutOffAt(
+  leftMs: number,
+  others: (AbortSignal | undefined)[],
+): { signal: AbortSignal; cancel(): void } {
+  const controller = new AbortController();
+  const tooLong = new TransientError(
+    'A read did not reach a place from which it could go on before its Lambda ran out of time. If the table has ' +
+      'no key, give it one or name an indexed column in "split_pk"; if a filter or a speed limit slows it, ease that.',
+  );
+  const timer = leftMs < Infinity ? setTimeout(() => controller.abort(tooLong), leftMs) : undefined;
+  const stop = () => controller.abort(new SailfanError('The run was stopped.'));
+  for (const other of others) other?.addEventListener('abort', stop);
+  if (others.some((other) => other?.aborted)) stop();
+  return {
+    signal: controller.signal,
+    cancel() {
+      clearTimeout(timer);
+      for (const other of others) other?.removeEventListener('abort', stop);
+    },
+  };
+}

@@ -1,0 +1,166 @@
+import { groupBy, sumOf, unique } from '../collections.js';
+import { addRows, type Tally } from '../commit/audit.js';
+import type { Outcome } from '../commit/settle-table.js';
+import { DirtyRowsError, type Failure } from '../errors.js';
+import type { Receipt } from '../lane/receipt.js';
+import type { RefusedTable, RunPlan, Target } from '../plan/plan.js';
+import type { Store } from '../store/store.js';
+import { someOf } from '../wording.js';
+import { modelCostUsd } from './cost.js';
+import { startOfRun } from './ids.js';
+import { tableKeys, tableLabel } from './keys.js';
+import type { Report, RunSummary, TableReport } from './report.js';
+
+/** A server's message can be long, and a summary must fit an event and an execution's cause. */
+const MOST_ERROR_CHARACTERS = 4000;
+
+export function runningSummary(plan: RunPlan): RunSummary {
+  return {
+    ...emptySummary(plan.runId),
+    job: { name: plan.job.name, version: plan.job.version },
+    trigger: plan.trigger,
+    at: plan.job.time.at,
+    startedAt: new Date(plan.startedAtMs).toISOString(),
+    parallelism: plan.parallelism,
+  };
+}
+
+function emptySummary(runId: string): RunSummary {
+  const startedAt = startOfRun(runId).toISOString();
+  return {
+    status: 'running',
+    runId,
+    job: { name: '', version: '' },
+    trigger: 'manual',
+    at: startedAt,
+    startedAt,
+    rows: addRows([]),
+    parallelism: { reader: 0, writer: 0 },
+    tableCounts: { committed: 0, failed: 0 },
+    sizeBytes: 0,
+    modelledCostUsd: 0,
+    isResumable: false,
+  };
+}
+
+/** The report of a run that failed before it had a plan. */
+export function unplannedReport(
+  runId: string,
+  failure: Failure,
+  known: Partial<Pick<RunSummary, 'job' | 'trigger'>>,
+  nowMs: number,
+): Report {
+  const empty = emptySummary(runId);
+  return {
+    ...empty,
+    status: 'failed',
+    job: known.job ? { name: known.job.name, version: known.job.version } : empty.job,
+    trigger: known.trigger ?? empty.trigger,
+    endedAt: new Date(nowMs).toISOString(),
+    error: failure.message.slice(0, MOST_ERROR_CHARACTERS),
+    errorName: failure.name,
+    tables: [],
+    lanes: [],
+    unusedKeys: [],
+  };
+}
+
+export interface Settled {
+  readonly plan: RunPlan;
+  readonly receipts: readonly Receipt[];
+  readonly tallies: readonly Tally[];
+  readonly outcomes: readonly Outcome[];
+}
+
+export function buildReport(
+  { plan, receipts, tallies, outcomes }: Settled,
+  store: Store,
+  nowMs: number,
+): Report {
+  const tables = [
+    ...plan.tables.map((target, index) =>
+      tableReport(target, tallies[index]!, outcomes[index]!, plan.runId, store),
+    ),
+    ...plan.refused.map(refusedReport),
+  ];
+  const failed = tables.filter((table) => table.status === 'failed');
+  const receiptsByLane = groupBy(receipts, (receipt) => receipt.lane);
+  const staged = tallies.flatMap((tally) => tally.files);
+  return {
+    ...runningSummary(plan),
+    status: failed.length > 0 ? 'failed' : 'succeeded',
+    endedAt: new Date(nowMs).toISOString(),
+    rows: addRows(tables.map((table) => table.rows)),
+    tableCounts: { committed: tables.length - failed.length, failed: failed.length },
+    sizeBytes: sumOf(tables, (table) => table.sizeBytes),
+    modelledCostUsd: modelCostUsd({
+      laneSeconds: sumOf(receipts, (receipt) => receipt.durationMs) / 1000,
+      laneCount: plan.lanes.length,
+      stepCount: receipts.length,
+      tableCount: plan.tables.length,
+      fileCount: staged.length,
+      sizeBytes: sumOf(staged, (file) => file.sizeBytes),
+    }),
+    isResumable: outcomes.some((outcome) => outcome.status === 'failed' && !outcome.isFinal),
+    ...errorOf(failed, tables.length),
+    tables,
+    lanes: plan.lanes.map((_, lane) => {
+      const steps = receiptsByLane.get(lane) ?? [];
+      return {
+        lane,
+        steps: steps.map(({ startedAt, durationMs, rowsRead }) => ({ startedAt, durationMs, rowsRead })),
+        retries: sumOf(steps, (step) => step.retries),
+      };
+    }),
+    unusedKeys: plan.job.unusedKeys,
+  };
+}
+
+/** A run counts as failed by dirty rows only if nothing else went wrong. */
+function errorOf(failed: readonly TableReport[], tableCount: number): Pick<Report, 'error' | 'errorName'> {
+  const first = failed.find((table) => table.errorName !== DirtyRowsError.name) ?? failed[0];
+  if (!first) return {};
+  const names = someOf(failed.map((table) => table.name));
+  const lead = tableCount > 1 ? `${failed.length} of ${tableCount} tables failed (${names}). ` : '';
+  return {
+    error: `${lead}${first.name}: ${first.error}`.slice(0, MOST_ERROR_CHARACTERS),
+    errorName: first.errorName,
+  };
+}
+
+function tableReport(
+  target: Target,
+  tally: Tally,
+  outcome: Outcome,
+  runId: string,
+  store: Store,
+): TableReport {
+  const files = outcome.status === 'committed' && outcome.version !== undefined ? tally.files : [];
+  return {
+    name: tableLabel(target.name),
+    source: target.source,
+    status: outcome.status,
+    rows: tally.rows,
+    zeroDates: tally.zeroDates,
+    partition: target.partition,
+    partitionCount: unique(files.map((file) => file.partition)).length,
+    fileCount: files.length,
+    sizeBytes: sumOf(files, (file) => file.sizeBytes),
+    dirty: tally.dirty,
+    quarantine:
+      tally.rows.dirty > 0 ? store.locationOf(tableKeys.runQuarantine(target.name, runId)) : undefined,
+    ...(outcome.status === 'committed'
+      ? { location: outcome.location, version: outcome.version, notes: outcome.notes }
+      : { error: outcome.failure.message, errorName: outcome.failure.name, notes: [] }),
+    splits: tally.splits,
+  };
+}
+
+function refusedReport({ name, source, failure }: RefusedTable): TableReport {
+  return {
+    ...{ name, source, status: 'failed', rows: addRows([]), zeroDates: 0, partition: '', partitionCount: 0 },
+    ...{ fileCount: 0, sizeBytes: 0, dirty: [], notes: [], splits: [] },
+    error: failure.message,
+    errorName: failure.name,
+  };
+}

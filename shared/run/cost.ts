@@ -1,0 +1,61 @@
+/** What the deployment gives its functions. 1,769 MB is one whole vCPU, and a lane uses no more. */
+export const LAMBDA_MEMORY_MB = 1769;
+
+/** AWS's list prices in us-east-1, January 2027, in US dollars. Every cost that sailfan gives is a model. */
+export const PRICES = {
+  lambdaArmPerGbSecond: 0.0000133334,
+  lambdaPerCall: 0.2 / 1e6,
+  stepFunctionsPerTransition: 0.025 / 1000,
+  s3PerWriteOrList: 0.005 / 1000,
+} as const;
+
+/** What the estimate assumes of a lane. The network figure is Lambda's reported 625 Mbit/s, less a third. */
+const ASSUMED = { rowsPerSecond: 500_000, bytesPerSecond: 50e6, stepSeconds: 240, parquetShare: 0.4 };
+
+const PART_BYTES = 8 * 1024 * 1024;
+
+export interface Usage {
+  readonly laneSeconds: number;
+  readonly laneCount: number;
+  readonly stepCount: number;
+  readonly tableCount: number;
+  readonly fileCount: number;
+  readonly sizeBytes: number;
+}
+
+/** The price of one run on AWS: compute, state transitions and requests. Storage and network are left out. */
+export function modelCostUsd(usage: Usage): number {
+  const { laneSeconds, laneCount, stepCount, tableCount, fileCount, sizeBytes } = usage;
+  const planAndFinalizeSeconds = 2 + tableCount * 0.05;
+  const transitions = 8 + 2 * laneCount + 3 * stepCount;
+  const heartbeats = (2 * laneSeconds) / 5;
+  const requests =
+    12 + laneCount + 6 * stepCount + 6 * tableCount + 3 * fileCount + sizeBytes / PART_BYTES + heartbeats;
+  const total =
+    (laneSeconds + planAndFinalizeSeconds) * (LAMBDA_MEMORY_MB / 1024) * PRICES.lambdaArmPerGbSecond +
+    (stepCount + 2) * PRICES.lambdaPerCall +
+    transitions * PRICES.stepFunctionsPerTransition +
+    requests * PRICES.s3PerWriteOrList;
+  return Number(total.toPrecision(3));
+}
+
+export interface Estimate {
+  readonly rows: number;
+  readonly bytes: number;
+  readonly seconds: number;
+  /** A model from list prices and assumed speeds, not a quote. */
+  readonly modelledCostUsd: number;
+}
+
+export function estimateRun(rows: number, bytes: number, laneCount: number, tableCount: number): Estimate {
+  const laneSeconds = Math.max(rows / ASSUMED.rowsPerSecond, bytes / ASSUMED.bytesPerSecond);
+  const stepCount = laneCount * Math.max(1, Math.ceil(laneSeconds / laneCount / ASSUMED.stepSeconds));
+  const sizeBytes = bytes * ASSUMED.parquetShare;
+  const fileCount = Math.max(tableCount, stepCount);
+  return {
+    rows,
+    bytes,
+    seconds: Math.ceil(laneSeconds / laneCount),
+    modelledCostUsd: modelCostUsd({ laneSeconds, laneCount, stepCount, tableCount, fileCount, sizeBytes }),
+  };
+}

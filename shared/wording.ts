@@ -1,0 +1,21 @@
+/** 1234567 as `1,234,567`. `toLocaleString` would cost a short run 15 ms to load its data. */
+export function formatCount(value: number): string {
+  return String(Math.round(value)).replace(/\B(?=(\d{3})+$)/g, ',');
+}
+
+/** As in `1 row` and `2,000 rows`. */
+export function counted(value: number, noun: string): string {
+  return `${formatCount(value)} ${noun}${value === 1 ? '' : 's'}`;
+}
+
+export function formatBytes(sizeBytes: number): string {
+  const power = Math.min(4, Math.floor(Math.log10(Math.max(1, sizeBytes)) / 3));
+  const scaled = sizeBytes / 1000 ** power;
+  return `${power > 0 && scaled < 10 ? scaled.toFixed(1) : Math.round(scaled)} ${['B', 'kB', 'MB', 'GB', 'TB'][power]}`;
+}
+
+/** The first few of a list that may be long. */
+export function someOf(items: readonly string[], most = 5): string {
+  const rest = items.length - most;
+  return items.slice(0, most).join(', ') + (rest > 0 ? ` and ${formatCount(rest)} more` : '');
+}
