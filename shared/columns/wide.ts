@@ -1,0 +1,127 @@
+// Arithmetic in place on integers of `width` 32-bit words from `words[at]`, least significant first.
+import { MAX_DECIMAL_PRECISION } from './types.js';
+
+const WORD = 2 ** 32;
+
+/** The most decimal digits that one `multiplyAdd` or `divide` can move. */
+export const DIGITS_PER_STEP = 9;
+export const SMALL_POWERS_OF_TEN = Int32Array.of(1, 10, 100, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9);
+
+/**
+ * Unsigned `value * factor + addend`, both from 0 to 10^9. Returns what overflowed the last word.
+ * The words are also right for a negative value whose result fits.
+ */
+export function multiplyAdd(
+  words: Int32Array,
+  at: number,
+  width: number,
+  factor: number,
+  addend: number,
+): number {
+  let carry = addend;
+  for (let index = at; index < at + width; index++) {
+    const word = words[index]!;
+    const low = (Math.imul(word, factor) + carry) | 0;
+    // The double errs by far less than half of 2^32, so with the exact low word it gives the exact carry.
+    carry = (((word >>> 0) * factor + carry - (low >>> 0)) / WORD + 0.5) | 0;
+    words[index] = low;
+  }
+  return carry;
+}
+
+/** Unsigned division by 1 to 10^9. Returns the remainder. */
+export function divide(words: Int32Array, at: number, width: number, divisor: number): number {
+  let remainder = 0;
+  for (let index = at + width - 1; index >= at; index--) {
+    const word = words[index]!;
+    if (word === 0 && remainder === 0) continue;
+    // The rounded quotient may be one off, which the exact remainder shows.
+    let quotient = ((remainder * WORD + (word >>> 0)) / divisor) | 0;
+    remainder = (word - Math.imul(quotient, divisor)) | 0;
+    if (remainder < 0) {
+      quotient--;
+      remainder += divisor;
+    } else if (remainder >= divisor) {
+      quotient++;
+      remainder -= divisor;
+    }
+    words[index] = quotient;
+  }
+  return remainder;
+}
+
+export function negate(words: Int32Array, at: number, width: number): void {
+  let carry = 1;
+  for (let index = at; index < at + width; index++) {
+    const word = words[index]!;
+    words[index] = ~word + carry;
+    if (word !== 0) carry = 0;
+  }
+}
+
+export function isNegative(words: Int32Array, at: number, width: number): boolean {
+  return words[at + width - 1]! < 0;
+}
+
+export function isZero(words: Int32Array, at: number, width: number): boolean {
+  for (let index = at; index < at + width; index++) if (words[index] !== 0) return false;
+  return true;
+}
+
+/** Signed comparison: -1, 0 or 1 as the left is below, equal to or above the right. */
+export function compare(
+  left: Int32Array,
+  leftAt: number,
+  right: Int32Array,
+  rightAt: number,
+  width: number,
+): number {
+  let index = width - 1;
+  const leftTop = left[leftAt + index]!;
+  const rightTop = right[rightAt + index]!;
+  if (leftTop !== rightTop) return leftTop < rightTop ? -1 : 1;
+  while (--index >= 0) {
+    const leftWord = left[leftAt + index]! >>> 0;
+    const rightWord = right[rightAt + index]! >>> 0;
+    if (leftWord !== rightWord) return leftWord < rightWord ? -1 : 1;
+  }
+  return 0;
+}
+
+/** Copies a signed value to another width. A narrower one must be able to hold it. */
+export function resize(
+  from: Int32Array,
+  fromAt: number,
+  fromWidth: number,
+  to: Int32Array,
+  toAt: number,
+  toWidth: number,
+): void {
+  const sign = from[fromAt + fromWidth - 1]! >> 31;
+  for (let index = 0; index < toWidth; index++)
+    to[toAt + index] = index < fromWidth ? from[fromAt + index]! : sign;
+}
+
+/** For each precision, 10 to that power and then its negative, in four words each. */
+const DECIMAL_BOUNDS = new Int32Array((MAX_DECIMAL_PRECISION + 1) * 8);
+for (let precision = 0, power = Int32Array.of(1, 0, 0, 0); precision <= MAX_DECIMAL_PRECISION; precision++) {
+  DECIMAL_BOUNDS.set(power, precision * 8);
+  DECIMAL_BOUNDS.set(power, precision * 8 + 4);
+  negate(DECIMAL_BOUNDS, precision * 8 + 4, 4);
+  multiplyAdd(power, 0, 4, 10, 0);
+}
+
+/** Whether a signed value has at most `precision` digits. */
+export function fitsPrecision(words: Int32Array, at: number, width: number, precision: number): boolean {
+  if (width < 4 && precision > width * 9) return true;
+  return isNegative(words, at, width)
+    ? compare(words, at, DECIMAL_BOUNDS, precision * 8 + 4, width) > 0
+    : compare(words, at, DECIMAL_BOUNDS, precision * 8, width) < 0;
+}
+
+/** Stores a value that fits. It is for constants: a BigInt for each cell is too slow. */
+export function writeBigInt(words: Int32Array, at: number, width: number, value: bigint): void {
+  for (let index = 0; index < width; index++) {
+    words[at + index] = Number(BigInt.asIntN(32, value >> BigInt(32 * index)));
+  }
+}
