@@ -20,6 +20,7 @@ interface Failed {
   readonly failure: Failure;
   /** False if a resume could still commit the table, so that its staged files are kept. */
   readonly isFinal: boolean;
+  readonly isUnpublished?: boolean;
 }
 
 export type Outcome =
@@ -122,6 +123,7 @@ async function commit(table: number, settling: Settling): Promise<Outcome> {
     const unpublished =
       ' The commit is recorded, but queries may not see it until a resume or the next run publishes it.';
     const failure = { name, message: own ? message + unpublished : message };
-    return { status: 'failed', failure, isFinal: !own && error instanceof CommitRefusedError };
+    if (own) return { status: 'failed', failure, isFinal: false, isUnpublished: true };
+    return { status: 'failed', failure, isFinal: error instanceof CommitRefusedError };
   }
 }

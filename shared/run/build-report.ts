@@ -151,7 +151,12 @@ function tableReport(
       tally.rows.dirty > 0 ? store.locationOf(tableKeys.runQuarantine(target.name, runId)) : undefined,
     ...(outcome.status === 'committed'
       ? { location: outcome.location, version: outcome.version, notes: outcome.notes }
-      : { error: outcome.failure.message, errorName: outcome.failure.name, notes: [] }),
+      : {
+          error: outcome.failure.message,
+          errorName: outcome.failure.name,
+          isUnpublished: outcome.isUnpublished,
+          notes: [],
+        }),
     splits: tally.splits,
   };
 }

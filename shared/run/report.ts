@@ -46,6 +46,8 @@ export interface TableSummary {
   readonly notes: readonly string[];
   readonly error?: string;
   readonly errorName?: string;
+  /** It failed after its commit was recorded, so queries may see some of the change. */
+  readonly isUnpublished?: boolean;
 }
 
 export interface TableReport extends TableSummary {
@@ -95,6 +97,8 @@ export interface Report extends RunSummary {
   readonly tables: readonly TableReport[];
   readonly lanes: readonly LaneReport[];
   readonly unusedKeys: readonly string[];
+  /** The Store failed while tables were being committed, so it is not known which of them were. */
+  readonly isUnsettled?: boolean;
 }
 
 export type RunEvent =

@@ -62,6 +62,7 @@ export async function startRun(request: RunRequest, services: Services): Promise
       trigger,
       startedAtMs,
       jobFile,
+      usesCatalog: services.catalog !== undefined,
     });
   }
 
