@@ -1,0 +1,143 @@
+import { gunzipSync, gzipSync } from 'node:zlib';
+import type { TableName } from '../catalog/catalog.js';
+import type { Purge } from '../commit/purge.js';
+import type { Rollback } from '../commit/rollback.js';
+import type { Check } from '../doctor/check.js';
+import { CommitRefusedError, InvalidJobError, SailfanError, TransientError } from '../errors.js';
+import type { PlanExplanation } from '../plan/explain.js';
+import type { RunStatus } from '../run/history.js';
+import type { RunSummary, Trigger } from '../run/report.js';
+import { formatBytes } from '../wording.js';
+import { ENVIRONMENT_NAME_PATTERN, operationsFunctionName } from './names.js';
+
+// `--env NAME` finds a deployment through one function with a fixed name, in the account and Region of the
+// caller's AWS settings. `describe` gives the state machine, which the Step Functions client starts and stops.
+
+export interface JobInput {
+  /** A deployed job's name, or the `job` object of a job file. */
+  readonly job: string | object;
+  /** The logical time, in ISO 8601. The execution's start if absent. */
+  readonly at?: string;
+  readonly vars?: Readonly<Record<string, string>>;
+  readonly force?: boolean;
+}
+
+/**
+ * An execution that succeeds gives its `RunSummary`, or `DuplicateFiring`. One that fails has the summary's
+ * `errorName` as its error, and a cause for people; `status` has its report, unless its input was refused.
+ */
+export type ExecutionInput =
+  (JobInput & { readonly trigger?: Exclude<Trigger, 'manual'> }) | { readonly resume: string };
+
+export interface DuplicateFiring {
+  readonly status: 'duplicate';
+  readonly duplicateOf: string;
+}
+
+/** As DescribeExecution gives it. It is all that is needed to find the execution's run. */
+export interface Execution {
+  readonly arn: string;
+  /** ISO 8601. */
+  readonly startedAt: string;
+  /** Parsed from JSON. */
+  readonly input?: unknown;
+}
+
+export interface DeployedJob {
+  readonly name: string;
+  readonly version: string;
+  /** The job file, for `parseJobFile`. */
+  readonly standalone: string;
+  readonly isScheduled: boolean;
+}
+
+export interface Description {
+  readonly environment: string;
+  readonly stateMachineArn: string;
+  readonly warehouse: string;
+  readonly jobs: readonly DeployedJob[];
+}
+
+interface Operations {
+  describe: { request: object; reply: Description };
+  plan: { request: JobInput; reply: PlanExplanation };
+  /** With no job, it checks every connection and deployed job. */
+  doctor: { request: Partial<JobInput>; reply: Check[] };
+  runs: { request: { job?: string; limit: number }; reply: RunSummary[] };
+  /** By execution, the reply is null while the run is being planned, and if the execution began no run. */
+  status: { request: { runId: string } | { execution: Execution }; reply: RunStatus | null };
+  findRollbacks: { request: JobInput; reply: Rollback[] };
+  rollBack: { request: Pick<Rollback, 'table' | 'version'>; reply: null };
+  findPurges: { request: JobInput; reply: Purge[] };
+  purge: { request: { table: TableName }; reply: null };
+}
+
+export type Operation = keyof Operations;
+export type RequestOf<Name extends Operation> = Operations[Name]['request'];
+export type ReplyOf<Name extends Operation> = Operations[Name]['reply'];
+
+export interface OperationEvent<Name extends Operation = Operation> {
+  readonly operation: Name;
+  readonly request: RequestOf<Name>;
+}
+
+export interface PackedReply {
+  readonly gzipBase64: string;
+}
+
+/** Lambda's 6 MB, with room for the envelope. */
+const MOST_REPLY_BYTES = 6_000_000;
+
+/** The plan or report of thousands of tables passes Lambda's limit as it is, but repeats itself enough to fit. */
+export function packReply(reply: unknown): PackedReply {
+  const gzipBase64 = gzipSync(JSON.stringify(reply)).toString('base64');
+  if (gzipBase64.length > MOST_REPLY_BYTES) {
+    throw new SailfanError(
+      `The answer is ${formatBytes(gzipBase64.length)} when compressed, and Lambda can return 6 MB. ` +
+        'Ask for less, or run the command with --warehouse.',
+    );
+  }
+  return { gzipBase64 };
+}
+
+/** Runs one operation inside a deployment's VPC. Its errors come back in their own classes. */
+export async function operate<Name extends Operation>(
+  environment: string,
+  operation: Name,
+  request: RequestOf<Name>,
+): Promise<ReplyOf<Name>> {
+  if (!ENVIRONMENT_NAME_PATTERN.test(environment)) {
+    throw new InvalidJobError(`${JSON.stringify(environment)} is not an environment's name, such as "prod".`);
+  }
+  const { InvokeCommand, LambdaClient } = await import('@aws-sdk/client-lambda');
+  const client = new LambdaClient({});
+  const name = operationsFunctionName(environment);
+  const event: OperationEvent<Name> = { operation, request };
+  const answer = await client
+    .send(new InvokeCommand({ FunctionName: name, Payload: JSON.stringify(event) }))
+    .catch(async (cause: Error) => {
+      if (cause.name === 'ResourceNotFoundException') {
+        throw new InvalidJobError(
+          `There is no deployment "${environment}" in this account in ${await client.config.region()}. Check ` +
+            `AWS_PROFILE and AWS_REGION, or deploy it with \`npx cdk deploy -c env=${environment}\`.`,
+          { cause },
+        );
+      }
+      throw new SailfanError(
+        `Could not call the function ${name}: ${cause.message} Check AWS_PROFILE and AWS_REGION, and that ` +
+          'you may call lambda:InvokeFunction on it.',
+        { cause },
+      );
+    })
+    .finally(() => client.destroy());
+
+  const payload: unknown = JSON.parse(answer.Payload!.transformToString());
+  if (answer.FunctionError) throw errorOf(payload as { errorType?: string; errorMessage: string });
+  const json = gunzipSync(Buffer.from((payload as PackedReply).gzipBase64, 'base64')).toString();
+  return JSON.parse(json) as ReplyOf<Name>;
+}
+
+function errorOf({ errorType, errorMessage }: { errorType?: string; errorMessage: string }): SailfanError {
+  const known = [InvalidJobError, CommitRefusedError, TransientError].map((Class) => new Class(errorMessage));
+  return known.find((error) => error.name === errorType) ?? new SailfanError(errorMessage);
+}
