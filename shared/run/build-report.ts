@@ -7,7 +7,7 @@ import type { RefusedTable, RunPlan, Target } from '../plan/plan.js';
 import type { Store } from '../store/store.js';
 import { someOf } from '../wording.js';
 import { modelCostUsd } from './cost.js';
-import { startOfRun } from './ids.js';
+import { startOfRun, workIdOf } from './ids.js';
 import { tableKeys, tableLabel } from './keys.js';
 import type { Report, RunSummary, TableReport } from './report.js';
 
@@ -20,6 +20,7 @@ export function runningSummary(plan: RunPlan): RunSummary {
     job: { name: plan.job.name, version: plan.job.version },
     trigger: plan.trigger,
     at: plan.job.time.at,
+    workId: workIdOf(plan.job),
     startedAt: new Date(plan.startedAtMs).toISOString(),
     parallelism: plan.parallelism,
   };

@@ -1,4 +1,5 @@
 import { createHash, randomBytes } from 'node:crypto';
+import type { Job } from '../job/job.js';
 
 /** A run has rounds: the first is 0, and each resume begins another. */
 export interface RunRef {
@@ -24,4 +25,9 @@ export function randomId(): string {
 
 export function digestOf(value: unknown): string {
   return createHash('sha256').update(JSON.stringify(value)).digest('hex').slice(0, 24);
+}
+
+/** Equal for two runs of one job version that have the same window and the same variables. */
+export function workIdOf({ version, time, readers, writers }: Job): string {
+  return digestOf([version, time.windowStart, time.windowEnd, readers, writers]);
 }

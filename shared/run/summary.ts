@@ -3,9 +3,9 @@ import type { RunSummary } from './report.js';
 /** Leaves out all that grows with the run's tables and lanes. */
 export function summaryOf(run: RunSummary): RunSummary {
   const { status, runId, job, trigger, at, startedAt, endedAt, rows, parallelism, tableCounts } = run;
-  const { sizeBytes, modelledCostUsd, isResumable, error, errorName } = run;
+  const { workId, sizeBytes, modelledCostUsd, isResumable, error, errorName } = run;
   return {
     ...{ status, runId, job, trigger, at, startedAt, endedAt, rows, parallelism, tableCounts },
-    ...{ sizeBytes, modelledCostUsd, isResumable, error, errorName },
+    ...{ workId, sizeBytes, modelledCostUsd, isResumable, error, errorName },
   };
 }
