@@ -1,0 +1,26 @@
+import { closest } from 'fastest-levenshtein';
+import { InvalidJobError } from '../../errors.js';
+
+/** A sentence that offers the nearest of `names`, with a space before it. Empty if there are none. */
+export function nearestHint(wanted: string, names: readonly string[]): string {
+  if (names.length === 0) return '';
+  const lowered = names.map((name) => name.toLowerCase());
+  return ` The nearest is "${names[lowered.indexOf(closest(wanted.toLowerCase(), lowered))]}".`;
+}
+
+/** The column of that very name, else the one that differs only in letter case. */
+export function findColumn<T extends { readonly name: string }>(
+  columns: readonly T[],
+  name: string,
+  table: string,
+): T {
+  const lowered = name.toLowerCase();
+  const found =
+    columns.find((column) => column.name === name) ??
+    columns.find((column) => column.name.toLowerCase() === lowered);
+  if (found) return found;
+  const names = columns.map((column) => column.name);
+  throw new InvalidJobError(
+    `${table} has no column "${name}" that the login can see.${nearestHint(name, names)}`,
+  );
+}
