@@ -125,3 +125,9 @@ export function writeBigInt(words: Int32Array, at: number, width: number, value:
     words[at + index] = Number(BigInt.asIntN(32, value >> BigInt(32 * index)));
   }
 }
+
+export function readBigInt(words: Int32Array, at: number, width: number): bigint {
+  let value = BigInt(words[at + width - 1]!);
+  for (let index = width - 2; index >= 0; index--) value = (value << 32n) | BigInt(words[at + index]! >>> 0);
+  return value;
+}

@@ -2,7 +2,7 @@ import type { Batch, DirtyCell } from '../../shared/columns/batch.js';
 import { readFloat, writeFloat } from '../../shared/columns/floats.js';
 import type { ColumnType, Field } from '../../shared/columns/types.js';
 import { Vector } from '../../shared/columns/vector.js';
-import { writeBigInt } from '../../shared/columns/wide.js';
+import { readBigInt, writeBigInt } from '../../shared/columns/wide.js';
 
 /**
  * A cell as JavaScript holds it. `bigint`, `decimal` (unscaled) and `timestamp` (microseconds) are BigInts,
@@ -42,12 +42,6 @@ export function vectorOf(type: ColumnType, values: readonly Value[]): Vector {
   vector.bytes = Buffer.concat(chunks);
   if (type.kind === 'array') vector.elements = vectorOf(type.element, elements);
   return vector;
-}
-
-export function readBigInt(words: Int32Array, at: number, width: number): bigint {
-  let value = BigInt(words[at + width - 1]!);
-  for (let index = width - 2; index >= 0; index--) value = (value << 32n) | BigInt(words[at + index]! >>> 0);
-  return value;
 }
 
 export function valueAt(vector: Vector, row: number): Value {
