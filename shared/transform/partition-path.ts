@@ -1,8 +1,13 @@
 /** The folder value that stands for NULL. */
 export const NULL_PARTITION = '__HIVE_DEFAULT_PARTITION__';
+/** The longest name that common file systems take. */
+export const MAX_FOLDER_BYTES = 255;
+/** It leaves room in a folder's name for any value but a long string. */
+export const MAX_KEY_BYTES = 128;
 
-// eslint-disable-next-line no-control-regex -- Hive's list includes the control characters.
-const ESCAPED = /[\x00-\x1f\x7f"#%'*/:=?\\{[\]^]/g;
+// Hive's list, and the first letter of the word NULL, which some readers would take for no value.
+// eslint-disable-next-line no-control-regex
+const ESCAPED = /[\x00-\x1f\x7f"#%'*/:=?\\{[\]^]|^n(?=ull$)/gi;
 
 function escape(text: string): string {
   return text.replace(
@@ -20,4 +25,9 @@ export function partitionPath(levels: readonly { name: string; value: string | n
 export function partitionValues(path: string): string[] {
   if (path === '') return [];
   return path.split('/').map((level) => decodeURIComponent(level.slice(level.indexOf('=') + 1)));
+}
+
+/** Whether readers find this key in a path: they do not unescape keys, and skip folders that start with _ or a dot. */
+export function isPlainKey(name: string): boolean {
+  return /^[^_.]/.test(name) && escape(name) === name && Buffer.byteLength(name) <= MAX_KEY_BYTES;
 }

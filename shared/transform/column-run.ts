@@ -1,0 +1,139 @@
+import { writeFloat } from '../columns/floats.js';
+import { cellText } from '../columns/text.js';
+import { Vector } from '../columns/vector.js';
+import { writeBigInt } from '../columns/wide.js';
+import { NO, type Operand } from './condition/evaluate.js';
+import { conversion, lengthCheck } from './convert.js';
+import { maskedType, masking } from './mask.js';
+import { partitionTextCheck } from './partitioner.js';
+import type { Flow, PipelineSpec } from './spec.js';
+import { chain, share, type Step } from './step.js';
+
+export interface PipelineOptions {
+  /** Needed if the spec says so. */
+  readonly maskKey?: Uint8Array;
+  /** The value of the origin column. */
+  readonly origin: string;
+}
+
+/** Why a cell is dirty. */
+export interface Fault {
+  readonly stage: 'source' | 'cast' | 'output';
+  readonly reason: string;
+  /** The text of a value that the source could not put in its vector. */
+  readonly value?: string | null;
+}
+
+/** Takes one column of each batch through its flow, and remembers the batch's stages for quarantine. */
+export class ColumnRun {
+  /** Each dirty row's first fault. Any later one comes of the rubbish that the first left. */
+  readonly faults = new Map<number, Fault>();
+  private readonly castStep: Step | undefined;
+  private readonly maskStep: Step | undefined;
+  private readonly outputStep: Step | undefined;
+  private readonly constant: string | number | boolean | undefined;
+  private readonly unfiltered: Vector;
+  private unfilteredPresent = new Uint8Array(0);
+  private rowCount = 0;
+  private source: Vector;
+  private cast: Vector | undefined;
+  private masked: Vector | undefined;
+
+  constructor(
+    readonly flow: Flow,
+    index: number,
+    { levels, datePrecision }: PipelineSpec,
+    { maskKey, origin }: PipelineOptions,
+  ) {
+    const { type, added, cast = type, mask, output } = flow;
+    this.source = new Vector(type);
+    this.constant = added === 'origin' ? origin : added?.constant;
+    this.castStep = conversion(type, cast, datePrecision);
+    this.unfiltered = new Vector(type);
+    if (!output) return;
+    const textKeys = levels.filter((level) => level.flow === index && output.type.kind === 'string');
+    this.maskStep = mask && masking(cast, mask, maskKey);
+    this.outputStep = chain(
+      conversion(maskedType(cast, mask), output.type, datePrecision),
+      output.maxLength === undefined ? undefined : lengthCheck(output.maxLength),
+      ...textKeys.map(({ name }) => partitionTextCheck(name)),
+    );
+  }
+
+  /** Whether a fault here spoils what is written. */
+  get isNeeded(): boolean {
+    return this.flow.output !== undefined && this.flow.mask !== 'null';
+  }
+
+  /** `source` is undefined for an added column. */
+  begin(source: Vector | undefined, rowCount: number): void {
+    if (source) this.source = source;
+    else if (this.source.present.length < rowCount) repeat(this.constant!, rowCount, this.source);
+    this.rowCount = rowCount;
+    this.cast = this.masked = undefined;
+    if (this.faults.size > 0) this.faults.clear();
+  }
+
+  addFault(row: number, fault: Fault): void {
+    if (!this.faults.has(row)) this.faults.set(row, fault);
+  }
+
+  operand(isCast: boolean): Operand {
+    const vector = isCast ? (this.cast ??= this.run('cast', this.castStep, this.source)) : this.source;
+    const dirtyRows: number[] = [];
+    for (const [row, { stage }] of this.faults) if (isCast || stage === 'source') dirtyRows.push(row);
+    return { vector, dirtyRows };
+  }
+
+  /** The column as it is written. Cells of rows whose verdict is `NO` mean nothing. */
+  output(verdicts: Uint8Array | undefined): Vector {
+    if (!this.castStep && !this.maskStep && !this.outputStep) return this.source;
+    const cast =
+      this.cast ?? this.run('cast', this.castStep, verdicts ? this.withoutFiltered(verdicts) : this.source);
+    this.masked = this.run('output', this.maskStep, cast);
+    return this.run('output', this.outputStep, this.masked);
+  }
+
+  /** The source's value as quarantine may see it: masked if the column is, and null if it cannot be. */
+  shownText(row: number): string | null {
+    const { mask, output } = this.flow;
+    if (!output) return null;
+    const fault = this.faults.size > 0 ? this.faults.get(row) : undefined;
+    if (mask) return fault && fault.stage !== 'output' ? null : cellText(this.masked!, row);
+    return fault?.stage === 'source' ? fault.value! : cellText(this.source, row);
+  }
+
+  private run(stage: Fault['stage'], step: Step | undefined, input: Vector): Vector {
+    return step ? step(input, this.rowCount, (row, reason) => this.addFault(row, { stage, reason })) : input;
+  }
+
+  /** With NULL in the filtered rows, which steps then spend no time on. */
+  private withoutFiltered(verdicts: Uint8Array): Vector {
+    const { source, rowCount } = this;
+    if (this.unfilteredPresent.length < rowCount)
+      this.unfilteredPresent = new Uint8Array(source.present.length);
+    const view = share(source, this.unfiltered);
+    const present = (view.present = this.unfilteredPresent);
+    let presentCount = 0;
+    for (let row = 0; row < rowCount; row++)
+      presentCount += present[row] = verdicts[row] === NO ? 0 : source.present[row]!;
+    view.nullCount = rowCount - presentCount;
+    return view;
+  }
+}
+
+/** Fills a vector, to its whole capacity, with one value. */
+function repeat(value: string | number | boolean, rowCount: number, vector: Vector): void {
+  vector.reserve(rowCount);
+  const { words, width } = vector;
+  if (typeof value === 'string') {
+    vector.bytes = Buffer.from(value);
+    words[1] = vector.bytes.length;
+  } else if (vector.type.kind === 'double') {
+    writeFloat(vector, 0, Number(value));
+  } else {
+    writeBigInt(words, 0, width, BigInt(value));
+  }
+  for (let filled = width; filled < words.length; filled *= 2) words.copyWithin(filled, 0, filled);
+  vector.present.fill(1);
+}

@@ -1,0 +1,134 @@
+import type { Batch } from '../columns/batch.js';
+import { takeRows } from '../columns/take.js';
+import { Vector } from '../columns/vector.js';
+import { ColumnRun, type PipelineOptions } from './column-run.js';
+import { columnsOf } from './condition/condition.js';
+import { compileCondition, DOUBT, NO, YES, type Evaluate } from './condition/evaluate.js';
+import { Partitioner, type PartitionedRows } from './partitioner.js';
+import { testedField, type PipelineSpec, type TestedColumn } from './spec.js';
+
+export type { PartitionedRows };
+
+/** In the source's names and values, after masking. Columns that are left out are in neither record. */
+export interface DirtyRow {
+  readonly key: Record<string, string | null>;
+  readonly column: string;
+  readonly reason: string;
+  readonly value: string | null;
+  readonly row: Record<string, string | null>;
+}
+
+/** Each row of the batch is in exactly one of `clean`, `filteredCount` and `dirtyRows`. */
+export interface PipelineResult {
+  /** It shares memory with the input, and is valid until that changes or the next batch is applied. */
+  readonly clean: Batch;
+  readonly partitions?: PartitionedRows;
+  readonly filteredCount: number;
+  readonly dirtyRows: DirtyRow[];
+}
+
+export interface Pipeline {
+  /** Leaves the batch as it is, since other pipelines read it too. */
+  apply(batch: Batch): PipelineResult;
+}
+
+export function createPipeline(spec: PipelineSpec, options: PipelineOptions): Pipeline {
+  return new ColumnPipeline(spec, options);
+}
+
+class ColumnPipeline implements Pipeline {
+  private readonly runs: ColumnRun[];
+  /** The files' columns, then the partition levels'. */
+  private readonly outputFlows: number[];
+  private readonly taken: Vector[];
+  private readonly evaluate: Evaluate<TestedColumn> | undefined;
+  private readonly testedRuns: ColumnRun[];
+  private readonly partitioner: Partitioner | undefined;
+  private readonly keyOf: (row: number) => DirtyRow['key'];
+  private readonly recordOf: (row: number) => DirtyRow['row'];
+  private verdicts = new Uint8Array(0);
+  private cleanRows = new Int32Array(0);
+
+  constructor(
+    private readonly spec: PipelineSpec,
+    options: PipelineOptions,
+  ) {
+    const { flows, levels, condition } = spec;
+    const runs = (this.runs = flows.map((flow, index) => new ColumnRun(flow, index, spec, options)));
+    this.outputFlows = [...spec.fileFlows, ...levels.map(({ flow }) => flow)];
+    this.taken = this.outputFlows.map((flow) => new Vector(flows[flow]!.output!.type));
+    this.evaluate = condition && compileCondition(condition, (column) => testedField(flows, column));
+    this.testedRuns = condition ? columnsOf(condition).map(({ flow }) => runs[flow]!) : [];
+    this.partitioner = levels.length > 0 ? new Partitioner(levels) : undefined;
+    this.keyOf = recorder(spec.keyFlows.map((flow) => runs[flow]!));
+    this.recordOf = recorder(runs.filter(({ flow }) => flow.output && !flow.added));
+  }
+
+  apply(batch: Batch): PipelineResult {
+    const { runs, evaluate } = this;
+    const { rowCount } = batch;
+    if (this.verdicts.length < rowCount) {
+      this.verdicts = new Uint8Array(2 * rowCount);
+      this.cleanRows = new Int32Array(2 * rowCount);
+    }
+    runs.forEach((run, index) => run.begin(run.flow.added ? undefined : batch.columns[index], rowCount));
+    for (const { row, column, reason, value } of batch.dirty)
+      runs[column]!.addFault(row, { stage: 'source', reason, value });
+
+    evaluate?.(({ flow, isCast }) => runs[flow]!.operand(isCast), rowCount, this.verdicts);
+    const outputs = runs.map((run) => run.flow.output && run.output(evaluate && this.verdicts));
+    let vectors = this.outputFlows.map((flow) => outputs[flow]!);
+
+    const spoilt = runs.filter((run) => run.faults.size > 0 && run.isNeeded);
+    const dirtyRows: DirtyRow[] = [];
+    const cleanCount = evaluate || spoilt.length > 0 ? this.sortRows(rowCount, spoilt, dirtyRows) : rowCount;
+    if (cleanCount < rowCount) {
+      vectors.forEach((vector, index) => takeRows(vector, this.cleanRows, cleanCount, this.taken[index]!));
+      vectors = this.taken;
+    }
+    const fileCount = this.spec.fileFlows.length;
+    return {
+      clean: { rowCount: cleanCount, columns: vectors.slice(0, fileCount), dirty: [] },
+      partitions: this.partitioner?.assign(vectors.slice(fileCount), cleanCount),
+      filteredCount: rowCount - cleanCount - dirtyRows.length,
+      dirtyRows,
+    };
+  }
+
+  /** Fills `cleanRows` and `dirtyRows`, and returns how many rows are clean. */
+  private sortRows(rowCount: number, spoilt: readonly ColumnRun[], dirtyRows: DirtyRow[]): number {
+    const { verdicts, cleanRows } = this;
+    if (!this.evaluate) verdicts.fill(YES, 0, rowCount);
+    for (const { faults } of spoilt) {
+      for (const row of faults.keys()) if (verdicts[row] !== NO) verdicts[row] = DOUBT;
+    }
+    const suspects = [...spoilt, ...this.testedRuns];
+    let cleanCount = 0;
+    for (let row = 0; row < rowCount; row++) {
+      if (verdicts[row] === YES) cleanRows[cleanCount++] = row;
+      else if (verdicts[row] === DOUBT) dirtyRows.push(this.dirtyRow(row, suspects));
+    }
+    return cleanCount;
+  }
+
+  private dirtyRow(row: number, suspects: readonly ColumnRun[]): DirtyRow {
+    const culprit = suspects.find(({ faults }) => faults.has(row))!;
+    return {
+      key: this.keyOf(row),
+      column: culprit.flow.name,
+      reason: culprit.faults.get(row)!.reason,
+      value: culprit.shownText(row),
+      row: this.recordOf(row),
+    };
+  }
+}
+
+function recorder(runs: readonly ColumnRun[]): (row: number) => Record<string, string | null> {
+  // Copies of one object are quick to make, and a column named `__proto__` is a plain key in them.
+  const blank: Record<string, string | null> = Object.fromEntries(runs.map(({ flow }) => [flow.name, null]));
+  return (row) => {
+    const record = { ...blank };
+    for (const run of runs) record[run.flow.name] = run.shownText(row);
+    return record;
+  };
+}

@@ -1,0 +1,172 @@
+import { typeName, type ColumnType } from '../columns/types.js';
+import type { SourceTable } from '../connectors/source.js';
+import { InvalidJobError } from '../errors.js';
+import type { ColumnRules, WriterColumn } from '../job/job.js';
+import { counted, someOf } from '../wording.js';
+import { convertedType, STRING } from './convert.js';
+import { exactRangeOf } from './exact-number.js';
+import { DIGEST_CHARACTERS, maskedType } from './mask.js';
+import { isSameName, NameIndex } from './names.js';
+import type { Flow, FlowOutput } from './spec.js';
+
+/** A column once the reader's rules have been applied. */
+export interface Ruled {
+  readonly index: number;
+  readonly flow: Flow;
+  /** After any renaming. */
+  readonly name: string;
+  readonly isExcluded: boolean;
+}
+
+/** A column that the writer takes. */
+export interface Written extends Ruled {
+  readonly output: FlowOutput;
+}
+
+export function applyRules(
+  source: SourceTable,
+  rules: ColumnRules,
+  originColumn: string | undefined,
+): Ruled[] {
+  const constants = new Map(rules.constants.map((constant) => [constant.name.toLowerCase(), constant]));
+  const flows: Flow[] = [
+    ...source.fields.map(({ name, type }) => ({ name, type })),
+    ...[...constants.values()].map(({ name, value }) => ({
+      name,
+      type: typeOf(value),
+      added: { constant: value },
+    })),
+    ...(originColumn === undefined ? [] : [{ name: originColumn, type: STRING, added: 'origin' as const }]),
+  ];
+  const names = new NameIndex(flows, ({ name }) => name);
+  const byFlow = <Rule extends { column: string }>(list: readonly Rule[], key: string) =>
+    new Map(list.map((rule) => [names.find(rule.column, `"${key}" for ${source.label}`), rule]));
+  const casts = byFlow(rules.cast, 'cast');
+  const renames = byFlow(rules.rename, 'rename');
+
+  return flows.map((plain, index) => {
+    // What hides a column takes every spelling of its name, so that none can slip past.
+    const isNamed = (name: string) => !plain.added && isSameName(name, plain.name);
+    const mask = rules.mask.findLast(({ column }) => isNamed(column))?.mask;
+    const wanted = casts.get(plain)?.type;
+    const cast = wanted && convert(source, plain.name, plain.type, wanted);
+    const { kind } = cast ?? plain.type;
+    if (typeof mask === 'object' && (kind === 'binary' || kind === 'array')) {
+      throw new InvalidJobError(
+        `"keep_last" counts characters, but "${plain.name}" of ${source.label} is ${kind}. ` +
+          'Cast it to string, or mask it with "hash" or "null".',
+      );
+    }
+    return {
+      index,
+      flow: { ...plain, ...(cast && { cast }), ...(mask && { mask }) },
+      name: renames.get(plain)?.to ?? plain.name,
+      isExcluded: rules.exclude.some(isNamed),
+    };
+  });
+}
+
+function typeOf(value: string | number | boolean): ColumnType {
+  if (typeof value === 'number') return { kind: Number.isSafeInteger(value) ? 'bigint' : 'double' };
+  return typeof value === 'string' ? STRING : { kind: 'boolean' };
+}
+
+/** The columns that the writer takes, in its order. */
+export function pairColumns(
+  source: SourceTable,
+  ruled: readonly Ruled[],
+  listed: readonly WriterColumn[] | undefined,
+  pairsByPosition: boolean,
+): Written[] {
+  const offered = ruled.filter(({ isExcluded }) => !isExcluded);
+  if (!listed) return offered.map((column) => write(source, column, { name: column.name }));
+  const paired = (pairsByPosition ? pairByPosition : pairByName)(source, offered, listed);
+  return paired.map((column, place) => write(source, column, listed[place]!));
+}
+
+function pairByName(
+  source: SourceTable,
+  offered: readonly Ruled[],
+  listed: readonly WriterColumn[],
+): Ruled[] {
+  const names = new NameIndex(offered, ({ name }) => name);
+  return listed.map(({ name }) => {
+    const column = names.find(name, `The writer's "columns"`);
+    if (column) return column;
+    throw new InvalidJobError(
+      `The writer lists the column "${name}", which it does not get from ${source.label}. It gets ` +
+        `${someOf(
+          offered.map((each) => each.name),
+          20,
+        )}. Correct the name, or "rename" a column to it.`,
+    );
+  });
+}
+
+/** Added columns have no place in the reader's list, so they alone pair by name. */
+function pairByPosition(
+  source: SourceTable,
+  offered: readonly Ruled[],
+  listed: readonly WriterColumn[],
+): Ruled[] {
+  const read = offered.filter(({ flow }) => !flow.added);
+  const added = listed.map(({ name }) =>
+    offered.find((each) => each.flow.added && isSameName(each.name, name)),
+  );
+  const placed = listed.filter((_, place) => !added[place]);
+  if (placed.length !== read.length) {
+    throw new InvalidJobError(
+      `The reader gives ${counted(read.length, 'column')} of ${source.label} and the writer lists ` +
+        `${placed.length} for them. The two lists pair by position, so make them the same length.`,
+    );
+  }
+  const sortedNames = (columns: readonly { name: string }[]) =>
+    JSON.stringify(columns.map(({ name }) => name.toLowerCase()).sort());
+  const moved = read.findIndex(({ name }, place) => !isSameName(name, placed[place]!.name));
+  if (moved >= 0 && sortedNames(read) === sortedNames(placed)) {
+    throw new InvalidJobError(
+      `The reader and the writer list the same columns in a different order. They pair by position, so ` +
+        `"${read[moved]!.name}" of ${source.label} would be written as "${placed[moved]!.name}". Put them in one order.`,
+    );
+  }
+  let next = 0;
+  return added.map((column) => column ?? read[next++]!);
+}
+
+function write(source: SourceTable, column: Ruled, { name, type: wanted, maxLength }: WriterColumn): Written {
+  const { flow } = column;
+  const given = maskedType(flow.cast ?? flow.type, flow.mask);
+  const type = wanted ? convert(source, flow.name, given, wanted) : given;
+  if (flow.mask && flow.mask !== 'null') {
+    const length = typeof flow.mask === 'object' ? flow.mask.keepLast : DIGEST_CHARACTERS[flow.mask];
+    if ((type.kind !== 'string' && type.kind !== 'binary') || (maxLength ?? length) < length) {
+      throw new InvalidJobError(
+        `The mask on "${flow.name}" of ${source.label} gives text of ${counted(length, 'character')} or more, which ` +
+          `the writer's column "${name}" cannot hold. Make its type string.`,
+      );
+    }
+  }
+  const isLimited = maxLength !== undefined && type.kind === 'string';
+  return { ...column, output: { name, type, ...(isLimited && { maxLength }) } };
+}
+
+function convert(
+  source: SourceTable,
+  name: string,
+  from: ColumnType,
+  wanted: ColumnType | 'decimal',
+): ColumnType {
+  const subject = `"${name}" of ${source.label} is ${typeName(from)}`;
+  if (wanted === 'decimal') {
+    const range = exactRangeOf(from);
+    if (range) return { kind: 'decimal', precision: String(range.max).length, scale: range.scale };
+    throw new InvalidJobError(
+      `${subject}, which has no digits for "decimal" to keep. Give them, as in decimal(18,2).`,
+    );
+  }
+  const type = convertedType(from, wanted);
+  if (type) return type;
+  throw new InvalidJobError(
+    `${subject}, which cannot become ${typeName(wanted)}. Keep it as ${typeName(from)}, or make it a string.`,
+  );
+}

@@ -1,0 +1,140 @@
+import { typeName } from '../columns/types.js';
+import type { SourceTable } from '../connectors/source.js';
+import { InvalidJobError } from '../errors.js';
+import type { ColumnRules, Mask, Writer } from '../job/job.js';
+import { someOf } from '../wording.js';
+import { isSameName, NameIndex } from './names.js';
+import { applyRules, pairColumns, type Written } from './plan-columns.js';
+import { planCondition } from './plan-conditions.js';
+import { planLevels, type PlannedLevel } from './plan-partitions.js';
+import type { PipelineSpec } from './spec.js';
+
+export type { PipelineSpec };
+
+export interface PipelineRequest {
+  readonly source: SourceTable;
+  /** One that names no column of this table is passed over, but `where` must fit. */
+  readonly rules: ColumnRules;
+  readonly writer: Writer;
+  /** Whether the reader lists its columns, so that the writer's pair with them in order. */
+  readonly pairsByPosition: boolean;
+  readonly originColumn?: string;
+}
+
+export function planPipeline({
+  source,
+  rules,
+  writer,
+  pairsByPosition,
+  originColumn,
+}: PipelineRequest): PipelineSpec {
+  const ruled = applyRules(source, rules, originColumn);
+  const written = pairColumns(source, ruled, writer.columns, pairsByPosition);
+  checkNamesDiffer(source, written.map(nameInLake));
+  const levels = planLevels(source, written, writer.partitionBy);
+  const byValue = new Map(
+    levels.filter(({ level }) => !level.unit).map(({ column, key }) => [column, key.name]),
+  );
+  const inFiles = written.filter((column) => !byValue.has(column));
+  checkNamesDiffer(source, [
+    ...inFiles.map(nameInLake),
+    ...writer.partition.map(({ name }) => ({ name, label: `the key "${name}" of "partition"` })),
+    ...levels.map(({ key: { name } }) => ({ name, label: `the key "${name}" of "partition_by"` })),
+  ]);
+  if (inFiles.length === 0) {
+    throw new InvalidJobError(
+      `No column of ${source.label} is left for its files: each is left out or is a partition key. ` +
+        'Keep one more column, or leave the table out.',
+    );
+  }
+
+  const writtenAt = new Map(written.map((column) => [column.index, column]));
+  const flows = ruled.map(({ flow, index }) =>
+    writtenAt.has(index) ? { ...flow, output: writtenAt.get(index)!.output } : flow,
+  );
+  const keyFlows = source.primaryKey.map((key) => source.fields.findIndex(({ name }) => name === key));
+  const keys = keyFlows.map((flow) => writtenAt.get(flow));
+  const condition = planCondition(source, ruled, written, { reader: rules.where, writer: writer.where });
+  return {
+    fields: inFiles.map(({ output: { name, type } }) => ({ name, type })),
+    partitionKeys: levels.map(({ key }) => key),
+    needsMaskKey: written.some(({ flow }) => flow.mask === 'hash'),
+    hiddenColumns: flows
+      .filter(({ added, mask, output }) => !added && (mask || !output))
+      .map(({ name }) => name),
+    keyColumns: keys.every(tellsRowsApart) ? keys.map((key) => byValue.get(key) ?? key.output.name) : [],
+    columns: [
+      ...inFiles.map((column) => describe(source, column)),
+      ...levels.map((level) => describe(source, level.column, level)),
+    ],
+    flows,
+    fileFlows: inFiles.map(({ index }) => index),
+    keyFlows: keyFlows.filter((flow) => writtenAt.has(flow)),
+    levels: levels.map(({ level }) => level),
+    ...(condition && { condition }),
+    datePrecision: writer.datePrecision,
+  };
+}
+
+/** Refuses a rule that matches in none of the tables, so that a renamed column cannot slip past its mask. */
+export function checkRulesMatch(rules: ColumnRules, sources: readonly SourceTable[]): void {
+  const names = new Set(sources.flatMap(({ fields }) => fields.map(({ name }) => name.toLowerCase())));
+  const isConstant = (column: string) => rules.constants.some(({ name }) => isSameName(name, column));
+  const columnsByKey = {
+    exclude_columns: rules.exclude,
+    mask: rules.mask.map(({ column }) => column),
+    cast: rules.cast.map(({ column }) => column).filter((column) => !isConstant(column)),
+    rename: rules.rename.map(({ column }) => column),
+  };
+  const strays = Object.entries(columnsByKey).flatMap(([key, columns]) =>
+    columns.filter((column) => !names.has(column.toLowerCase())).map((column) => `"${column}" in "${key}"`),
+  );
+  if (strays.length === 0) return;
+  throw new InvalidJobError(
+    `No column read from ${someOf(
+      sources.map(({ label }) => label),
+      3,
+    )} matches ${someOf(strays, 20)}. ` +
+      'Rules name columns as the source does. If one was renamed there, use its new name; if it is gone, remove the rule.',
+  );
+}
+
+function tellsRowsApart(column: Written | undefined): column is Written {
+  return column !== undefined && column.flow.mask !== 'null' && typeof column.flow.mask !== 'object';
+}
+
+function nameInLake({ flow, output: { name } }: Written) {
+  const from = flow.name === name ? '' : ` (from "${flow.name}")`;
+  return { name, label: `the ${flow.added ? 'added ' : ''}column "${name}"${from}` };
+}
+
+function checkNamesDiffer(source: SourceTable, names: readonly { name: string; label: string }[]): void {
+  const [first, second] = new NameIndex(names, ({ name }) => name).collision ?? [];
+  if (!first || !second) return;
+  throw new InvalidJobError(
+    `For ${source.label}, ${first.label} and ${second.label} would have one name in the lake, which ignores ` +
+      'letter case. Give one of them another name: for a column of the source, use "rename".',
+  );
+}
+
+function describe(source: SourceTable, { index, flow, output }: Written, planned?: PlannedLevel) {
+  const { name, type } = planned?.key ?? output;
+  const field = source.fields[index];
+  const notes = [
+    flow.added && (flow.added === 'origin' ? "each row's shard and table" : 'a constant'),
+    flow.cast && `cast to ${typeName(flow.cast)}`,
+    flow.mask && `masked: ${maskName(flow.mask)}`,
+    output.maxLength !== undefined && `at most ${output.maxLength} characters`,
+    planned && `partition key${planned.level.unit ? `, by ${planned.level.unit}` : ''}`,
+  ].filter(Boolean);
+  return {
+    ...(field && { source: field.name, sourceType: field.sourceType }),
+    name,
+    type: typeName(type),
+    ...(notes.length > 0 && { note: notes.join('; ') }),
+  };
+}
+
+function maskName(mask: Mask): string {
+  return typeof mask === 'object' ? `keeps the last ${mask.keepLast}` : mask;
+}

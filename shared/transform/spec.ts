@@ -1,0 +1,62 @@
+import type { ColumnType, Field } from '../columns/types.js';
+import type { Mask, PartitionBy, Writer } from '../job/job.js';
+import type { Condition } from './condition/condition.js';
+
+/** What happens to one column, in this order: cast, mask, then the writer's type and length. */
+export interface Flow extends Field {
+  /** Set for a column that the job adds. */
+  readonly added?: 'origin' | { readonly constant: string | number | boolean };
+  readonly cast?: ColumnType;
+  readonly mask?: Mask;
+  /** Absent for a column that is left out. */
+  readonly output?: FlowOutput;
+}
+
+export interface FlowOutput extends Field {
+  readonly maxLength?: number;
+}
+
+/** A column as a condition sees it, which is never masked. */
+export interface TestedColumn {
+  readonly flow: number;
+  readonly isCast: boolean;
+}
+
+export interface PartitionLevel extends Pick<PartitionBy, 'name' | 'unit'> {
+  readonly flow: number;
+}
+
+/** How one source table's rows become one writer's. Plain data: the plan stores it for the lanes. */
+export interface PipelineSpec {
+  /** The files' columns. */
+  readonly fields: readonly Field[];
+  /** Those of the writer's `partitionBy`. */
+  readonly partitionKeys: readonly Field[];
+  readonly needsMaskKey: boolean;
+  /** The source's columns that are masked or left out. */
+  readonly hiddenColumns: readonly string[];
+  /** The primary key's names in `fields` or `partitionKeys`. Empty unless they still tell all rows apart. */
+  readonly keyColumns: readonly string[];
+  /** For people. */
+  readonly columns: readonly {
+    readonly source?: string;
+    readonly sourceType?: string;
+    readonly name: string;
+    readonly type: string;
+    readonly note?: string;
+  }[];
+
+  /** One for each of a batch's columns, then the added ones. The numbers below are places in this list. */
+  readonly flows: readonly Flow[];
+  /** One for each of `fields`. */
+  readonly fileFlows: readonly number[];
+  readonly keyFlows: readonly number[];
+  readonly levels: readonly PartitionLevel[];
+  readonly condition?: Condition<TestedColumn>;
+  readonly datePrecision: Writer['datePrecision'];
+}
+
+export function testedField(flows: readonly Flow[], { flow, isCast }: TestedColumn): Field {
+  const { name, type, cast } = flows[flow]!;
+  return { name, type: isCast ? cast! : type };
+}
