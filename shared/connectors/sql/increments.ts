@@ -1,0 +1,54 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { InvalidJobError, SailfanError } from '../../errors.js';
+import { counted, someOf } from '../../wording.js';
+
+// `server` is always `host:port`.
+
+/** Asks until the answer is yes, quickly at first. False if that has not happened by `deadlineMs`. */
+export async function pollUntil(isDone: () => Promise<boolean>, deadlineMs: number): Promise<boolean> {
+  for (let polls = 0; !(await isDone()); polls++) {
+    if (Date.now() >= deadlineMs) return false;
+    await sleep(Math.min(500, 10 * 1.5 ** polls));
+  }
+  return true;
+}
+
+/** Each of `sessions` tells a database administrator which one it is, and holds none of its SQL. */
+export function openTransactionsError(
+  server: string,
+  waitSeconds: number,
+  sessions: readonly string[],
+): SailfanError {
+  return new SailfanError(
+    `${counted(sessions.length, 'transaction')} on ${server} stayed open for ${counted(waitSeconds, 'second')} after ` +
+      `the watermark was taken, and could still commit rows below it: ${someOf(sessions)}. Nothing was read. ` +
+      'End them and run again, or raise "wait_seconds" in "incremental".',
+  );
+}
+
+export function replicaBehindError(server: string, primary: string, waitSeconds: number): SailfanError {
+  return new SailfanError(
+    `${server} did not catch up with ${primary} in ${counted(waitSeconds, 'second')}, so it may lack rows below ` +
+      'the watermark. Nothing was read. Check its replication, or raise "wait_seconds" in "incremental".',
+  );
+}
+
+export function noPrimaryError(server: string): InvalidJobError {
+  return new InvalidJobError(
+    `${server} is a replica, which cannot see the transactions that are open on its primary. Name the primary in ` +
+      'the connection, or give "incremental" a "margin": the seconds, or ids, by which to trail the newest row.',
+  );
+}
+
+export function nullMarkError(table: string, column: string): SailfanError {
+  return new SailfanError(
+    `${column} of ${table} is NULL in some rows, which no watermark would ever reach. Give those rows a value, ` +
+      'leave them out with a "filter", or use another column for "incremental".',
+  );
+}
+
+export function markTypeError(table: string, column: string, sourceType: string): InvalidJobError {
+  return new InvalidJobError(
+    `${column} of ${table} is ${sourceType}. "incremental" needs a whole number, a date or a time that only grows.`,
+  );
+}
