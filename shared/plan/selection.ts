@@ -134,7 +134,7 @@ function outputOf(
 }
 
 /** A source's name may hold anything, and the lake's must be one folder that query engines do not skip. */
-function lakeNameOf(sourceName: string): string {
+export function lakeNameOf(sourceName: string): string {
   return sourceName.replace(/[^\p{L}\p{M}\p{N}_-]/gu, '_');
 }
 

@@ -12,7 +12,7 @@ export function serverName({ host, port }: Endpoint): string {
 
 /** The planner's one open connection, so that planning stays within every limit on readers. */
 export class Servers {
-  private current?: { source: Source; reader: Reader; connection: Connection; replica: number };
+  private current?: { source: Source; reader: Reader; name: string; replica: number };
   private readonly answering = new Map<string, number>();
 
   constructor(private readonly services: PlanServices) {}
@@ -27,7 +27,7 @@ export class Servers {
     for (let tries = 1; ; tries++) {
       const replica = this.answering.get(name) ?? 0;
       try {
-        return await question(await this.open(reader, connection, replica), replica);
+        return await question(await this.open(reader, name, connection, replica), replica);
       } catch (error) {
         if (!(error instanceof TransientError) || tries >= connection.replicas.length) throw error;
         await this.close();
@@ -41,9 +41,9 @@ export class Servers {
     this.current = undefined;
   }
 
-  private async open(reader: Reader, connection: Connection, replica: number): Promise<Source> {
+  private async open(reader: Reader, name: string, connection: Connection, replica: number): Promise<Source> {
     const { current } = this;
-    if (current?.reader === reader && current.connection === connection && current.replica === replica) {
+    if (current?.reader === reader && current.name === name && current.replica === replica) {
       return current.source;
     }
     await this.close();
@@ -52,7 +52,7 @@ export class Servers {
       connection,
       endpoint: connection.replicas[replica]!,
     });
-    this.current = { source, reader, connection, replica };
+    this.current = { source, reader, name, replica };
     return source;
   }
 }

@@ -1,0 +1,55 @@
+import { writeFile } from 'node:fs/promises';
+import { Command } from 'commander';
+import { InvalidJobError } from '../../shared/errors.js';
+import { counted } from '../../shared/wording.js';
+import * as common from '../options.js';
+import { tell } from '../terminal.js';
+import { commandLine } from '../views/layout.js';
+
+interface InitOptions {
+  readonly connection: string;
+  readonly database?: string;
+  readonly table?: readonly string[];
+  readonly output?: string;
+  readonly json?: boolean;
+}
+
+export const initCommand = new Command('init')
+  .summary('write a job for a connection')
+  .description(
+    'Looks at a database and writes a job that copies its tables to a partition for each day. The job names its ' +
+      'connection, so it holds no password.',
+  )
+  .requiredOption(
+    '--connection <name>',
+    'a name defined by SAILFAN_CONNECTION_<NAME>, or a mysql:// or postgres:// URL',
+  )
+  .option('--database <name>', "the database (default: the connection's)")
+  .option('--table <name...>', 'the tables to copy (default: all)')
+  .option('-o, --output <file>', 'a new file to write (default: standard output)')
+  .addHelpText(
+    'after',
+    common.examples(
+      'init --connection shop -o shop.json',
+      'init --connection shop --table orders > orders.json',
+    ),
+  )
+  .action(async (options: InitOptions) => {
+    const { draftJob } = await import('../../shared/preview/draft-job.js');
+    const { sourceServices } = await import('../runner/services.js');
+    const { file, tableCount, variable } = await draftJob(options, process.env, sourceServices(new Map()));
+    const text = JSON.stringify(file, null, 2);
+    const { output } = options;
+    if (output !== undefined) {
+      await writeFile(output, `${text}\n`, { flag: 'wx' }).catch((error: NodeJS.ErrnoException) => {
+        throw error.code === 'EEXIST'
+          ? new InvalidJobError(`${output} exists. Remove it, or name another file.`)
+          : error;
+      });
+    }
+    common.show(options, file, () => (output === undefined ? [text] : []));
+    tell(
+      `The job copies ${counted(tableCount, 'table')}. With the connection's URL in ${variable}, run it:`,
+      `  ${commandLine(['run', output ?? 'JOB', '--warehouse', './lake'])}`,
+    );
+  });

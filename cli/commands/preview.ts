@@ -1,0 +1,38 @@
+import { Command, Option } from 'commander';
+import * as common from '../options.js';
+import { previewAsJson, previewLines } from '../views/preview.js';
+
+interface PreviewOptions extends common.JobOptions {
+  readonly where?: string;
+  readonly table?: string;
+  readonly limit: number;
+  readonly format: 'table' | 'kv' | 'json';
+}
+
+export const previewCommand = new Command('preview')
+  .summary('show the first rows as they would be written')
+  .description("Shows the first rows of each of the job's tables, converted and masked. It writes nothing.")
+  .argument('<job>', 'a job file')
+  .option('--where <condition>', "a condition in the source's SQL, on the source's columns")
+  .option('--table <name>', 'only this lake table')
+  .option('--limit <count>', 'how many rows of each table', common.countUpTo(10_000), 10)
+  .addOption(
+    new Option('--format <format>', 'how to show rows').choices(['table', 'kv', 'json']).default('table'),
+  )
+  .addOption(common.atOption)
+  .addOption(common.varOption)
+  .addHelpText(
+    'after',
+    common.examples('preview orders.json', 'preview orders.json --where "id = 42" --format kv'),
+  )
+  .action(async (given: string, options: PreviewOptions) => {
+    const backend = await common.openLocalBackend(options);
+    const [{ previewJob }, { sourceServices }] = await Promise.all([
+      import('../../shared/preview/preview.js'),
+      import('../runner/services.js'),
+    ]);
+    const { job, connections } = await backend.bind(await common.openJob(backend, given, options));
+    const tables = await previewJob(job, options, sourceServices(connections));
+    const json = options.json || options.format === 'json';
+    common.show({ json }, tables.map(previewAsJson), () => previewLines(tables, options.format === 'kv'));
+  });

@@ -1,0 +1,26 @@
+import { Command } from 'commander';
+import { EXIT } from '../exit-status.js';
+import * as common from '../options.js';
+import { verificationLines } from '../views/verification.js';
+
+export const verifyCommand = new Command('verify')
+  .summary('compare the source with the lake')
+  .description(
+    'Reads the source as a run would, and the files that queries find, and compares counts and checksums by key ' +
+      'range. It names the ranges and sample keys that differ, and exits 1 if any do. It writes nothing.',
+  )
+  .argument('<job>', 'a job file')
+  .addOption(common.warehouseOption)
+  .addOption(common.catalogOption)
+  .addOption(common.atOption)
+  .addOption(common.varOption)
+  .addHelpText('after', common.examples('verify orders.json --warehouse ./lake --at 2027-01-03'))
+  .action(async (job: string, options: common.JobOptions) => {
+    const backend = await common.openLocalBackend(options);
+    const { verifyJob } = await import('../../shared/verify/verify.js');
+    const verification = await verifyJob(
+      ...(await backend.lakeOf(await common.openJob(backend, job, options))),
+    );
+    common.show(options, verification, () => verificationLines(verification));
+    if (verification.status !== 'equal') process.exitCode = EXIT.failed;
+  });

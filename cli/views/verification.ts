@@ -1,0 +1,33 @@
+import type { TableVerification, Verification } from '../../shared/verify/verify.js';
+import { counted, formatCount } from '../../shared/wording.js';
+import { keyText } from './dirty.js';
+import { columns, indented } from './layout.js';
+
+export function verificationLines({ tables, refused }: Verification): string[] {
+  return [
+    ...tables.flatMap(tableLines),
+    ...refused.map(({ name, error }) => `${name} was not compared: ${error}`),
+  ];
+}
+
+function tableLines(table: TableVerification): string[] {
+  const { name, partition, sourceRows, lakeRows, dirtyRows, differences, rangeCount } = table;
+  const what = partition === '' ? name : `${name} ${partition}`;
+  const dirty = dirtyRows > 0 ? ` The source also has ${counted(dirtyRows, 'dirty row')}.` : '';
+  if (differences.length === 0) return [`${what} equals the source: ${counted(lakeRows, 'row')}.${dirty}`];
+
+  const counts = (inSource: number, inLake: number) =>
+    `${counted(inSource, 'row')} in the source, ${formatCount(inLake)} in the lake`;
+  return [
+    `${what} differs in ${differences.length} of ${counted(rangeCount, 'key range')}: ${counts(sourceRows, lakeRows)}.${dirty}`,
+    ...indented([
+      ...differences.flatMap((range) => [
+        `${range.range}: ${counts(range.sourceRows, range.lakeRows)}`,
+        ...indented(columns(range.samples.map(({ key, problem }) => [keyText(key), problem]))),
+      ]),
+      ...(lakeRows === 0 && partition !== ''
+        ? ['If the run was for another day, give its time with --at.']
+        : []),
+    ]),
+  ];
+}
