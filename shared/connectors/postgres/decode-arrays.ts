@@ -1,0 +1,91 @@
+import { cellText } from '../../columns/text.js';
+import type { Vector } from '../../columns/vector.js';
+import { ANY_SIZE, Cells, corruptData, markNull, type Decoder } from './cells.js';
+
+// An array is three 32-bit fields (count of dimensions, flags, element type), then a length and a lower
+// bound for each dimension, and then its elements as cells.
+const HEADER_BYTES = 12;
+const DIMENSION_BYTES = 8;
+const MAX_DIMENSIONS = 6;
+
+type ElementFaults = Map<number, { readonly reason: string; readonly value: string }>;
+
+export function arrayDecoder(decodeElements: Decoder): Decoder {
+  const elements = new Cells();
+
+  return (cells, vector, onDirty) => {
+    cells.advance(vector, ANY_SIZE);
+    const reasons = findElements(cells, vector, elements);
+    const faults: ElementFaults = new Map();
+    decodeElements(elements, vector.elements!, (element, reason, value) =>
+      faults.set(element, { reason, value }),
+    );
+
+    const { words } = vector;
+    let owner = 0;
+    for (const [element, { reason }] of faults) {
+      while (words[2 * owner + 1]! <= element) owner++;
+      reasons.set(owner, `an array with ${reason}`);
+    }
+    for (const [row, reason] of reasons) {
+      markNull(vector, row);
+      onDirty(row, reason, arrayLiteral(cells, vector, row, faults));
+    }
+  };
+}
+
+/** Gives each row its range of `elements`. Returns the rows whose shape a list would lose, and why. */
+function findElements(cells: Cells, vector: Vector, elements: Cells): Map<number, string> {
+  const { count, view, starts, ends } = cells;
+  const { present, words } = vector;
+  const misshapen = new Map<number, string>();
+  elements.reset(cells.bytes);
+  for (let row = 0; row < count; row++) {
+    words[2 * row] = elements.count;
+    if (present[row] !== 0) {
+      const end = ends[row]!;
+      let at = starts[row]! + HEADER_BYTES;
+      const dimensions = at > end ? Infinity : view.getUint32(at - HEADER_BYTES);
+      if (dimensions > MAX_DIMENSIONS || at + dimensions * DIMENSION_BYTES > end) throw corruptData();
+      if (dimensions > 1) misshapen.set(row, 'an array of several dimensions');
+      else if (dimensions === 1 && view.getInt32(at + 4) !== 1) {
+        misshapen.set(row, 'an array whose first index is not 1');
+      }
+
+      let left = dimensions === 0 ? 0 : 1;
+      for (let dimension = 0; dimension < dimensions; dimension++, at += DIMENSION_BYTES) {
+        left *= view.getUint32(at);
+      }
+      if (left === 0 && dimensions > 0) throw corruptData();
+      for (; left > 0 && at + 4 <= end; left--) {
+        const next = at + 4 + Math.max(0, view.getInt32(at));
+        elements.add(at, next);
+        at = next;
+      }
+      if (left > 0 || at !== end) throw corruptData();
+    }
+    words[2 * row + 1] = elements.count;
+  }
+  return misshapen;
+}
+
+/** As PostgreSQL writes it, such as `{{1,2},{3,4}}` or `[0:1]={5,6}`. */
+function arrayLiteral({ view, starts }: Cells, vector: Vector, row: number, faults: ElementFaults): string {
+  const start = starts[row]!;
+  const dimensions = Array.from({ length: view.getUint32(start) }, (_, dimension) => {
+    const at = start + HEADER_BYTES + dimension * DIMENSION_BYTES;
+    return { length: view.getUint32(at), first: view.getInt32(at + 4) };
+  });
+  const elements = vector.elements!;
+  let next = vector.words[2 * row]!;
+  const render = (depth: number): string => {
+    const dimension = dimensions[depth];
+    if (dimension) return `{${Array.from({ length: dimension.length }, () => render(depth + 1)).join(',')}}`;
+    const text = faults.get(next)?.value ?? cellText(elements, next);
+    next++;
+    if (text === null) return 'NULL';
+    return elements.type.kind === 'string' ? `"${text.replace(/["\\]/g, '\\$&')}"` : text;
+  };
+  const bounds = dimensions.map(({ length, first }) => `[${first}:${first + length - 1}]`).join('');
+  return (dimensions.some(({ first }) => first !== 1) ? `${bounds}=` : '') + render(0);
+}

@@ -1,0 +1,162 @@
+import { groupBy, sumOf } from '../../collections.js';
+import { InvalidJobError } from '../../errors.js';
+import type { Reader, SqlText } from '../../job/job.js';
+import { findColumn } from '../sql/names.js';
+import { bracketed } from '../sql/sql-text.js';
+import { readColumns, readRelations, readTypes, type Column, type Relation } from './catalog.js';
+import { chooseKey, fromSql, isStored, type Subject, type Surroundings } from './choose-key.js';
+import { withPlannerEstimates } from './estimates.js';
+import { labelOf, resolveNames, type WantedName } from './names.js';
+import { authorSql, quoteName, quoteTable } from './quoting.js';
+import type { Session } from './session.js';
+import type { PostgresTable } from './spec.js';
+import { LOCKED_RELATIONS } from './storage.js';
+import { baseOf, mappingOf } from './types.js';
+
+const PAGE_BYTES = 8192;
+/** A row's header, and the pointer to it. */
+const ROW_OVERHEAD_BYTES = 28;
+
+export async function describeTables(
+  session: Session,
+  reader: Reader,
+  names: readonly WantedName[],
+): Promise<PostgresTable[]> {
+  const found = await resolveNames(session, names, reader.schema);
+  const ids = found.map(({ id }) => id);
+  const membersOf = await readRelations(session, ids);
+  const subjects = found.map((name) => {
+    const members = membersOf.get(name.id) ?? [];
+    const relation = members.find(({ id }) => id === name.id);
+    if (!relation) throw new InvalidJobError(`${labelOf(name)} was dropped while the run was planned.`);
+    return { label: labelOf(name), from: fromSql(relation), alias: name.table, relation, members };
+  });
+  const lenders = subjects.flatMap(({ relation, members }) =>
+    reader.splitKey && !isStored(relation) ? members : [],
+  );
+  const columnsOf = await readColumns(session, [...ids, ...lenders.map(({ id }) => id)]);
+  return describeSubjects(
+    session,
+    reader,
+    subjects.map((subject) => ({ ...subject, columns: columnsOf.get(subject.relation.id) ?? [] })),
+    columnsOf,
+  );
+}
+
+export async function describeQuery(session: Session, reader: Reader, sql: SqlText): Promise<PostgresTable> {
+  const alias = 'query';
+  const from = `${bracketed(authorSql(sql))} AS ${quoteName(alias)}`;
+  const [probe, locked] = await session.runTogether(
+    [`SELECT * FROM ${from} LIMIT 0`, `SELECT c.oid FROM ${LOCKED_RELATIONS}`],
+    "run the reader's query",
+  );
+  const typeNames = probe!.fields.map(
+    (field) => `format_type(${field.dataTypeID}, ${field.dataTypeModifier})`,
+  );
+  const [typed] = await session.records<{ names: string[] }>(
+    `SELECT ARRAY[${typeNames.join()}]::text[] AS names`,
+  );
+  const columns = probe!.fields.map(({ name, dataTypeID, dataTypeModifier }, place): Column => ({
+    ...{ name, type: { id: dataTypeID, modifier: dataTypeModifier }, typeName: typed!.names[place]! },
+    ...{ isNullable: true, isReadable: true, isIndexed: false, isDeterministic: false, widthBytes: 0 },
+  }));
+
+  const ids = locked!.rows.map(([id]) => id as number);
+  const beneath = [...(await readRelations(session, ids)).values()].flat();
+  const members = [...new Map(beneath.map((member) => [member.id, member])).values()];
+  const columnsOf = await readColumns(session, reader.splitKey ? ids : []);
+  const subject = { label: 'the query', from, alias, members, columns };
+  return (await describeSubjects(session, reader, [subject], columnsOf))[0]!;
+}
+
+async function describeSubjects(
+  session: Session,
+  reader: Reader,
+  subjects: readonly Subject[],
+  columnsOf: Surroundings['columnsOf'],
+): Promise<PostgresTable[]> {
+  const typeIds = subjects.flatMap(({ columns }) => columns.map(({ type }) => type.id));
+  const catalog = await readTypes(session, typeIds);
+  const { version, link } = await session.open();
+  const tables = subjects.map((subject) =>
+    tableOf(subject, { reader, version, catalog, columnsOf }, link.user),
+  );
+
+  // The catalog says all there is to say of a table that the login may read whole.
+  const doubtful = tables.filter((_, index) => {
+    const { relation } = subjects[index]!;
+    return reader.filter || !isStored(relation) || !relation.isReadable || relation.hasRowSecurity;
+  });
+  const planned = await withPlannerEstimates(session, doubtful);
+  const replacements = new Map(doubtful.map((table, index) => [table, planned[index]!]));
+  return tables.map((table) => replacements.get(table) ?? table);
+}
+
+function tableOf(subject: Subject, around: Surroundings, user: string): PostgresTable {
+  const { label, from, alias, relation, members } = subject;
+  const { reader, catalog } = around;
+  const columns = reader.columns?.map((name) => findColumn(subject.columns, name, label)) ?? subject.columns;
+  checkNames(columns, label);
+  const mapped = columns.map((column) => ({ column, ...mappingOf(column.type, catalog) }));
+  const { key, note: keyNote } = chooseKey(subject, around);
+  const primaryKey = relation?.primaryKey ?? [];
+  const stored = isStored(relation) ? members : [];
+  const rowBytes = ROW_OVERHEAD_BYTES + sumOf(subject.columns, ({ widthBytes }) => widthBytes);
+
+  return {
+    label,
+    fields: mapped.map(({ column, type }) => ({ name: column.name, type, sourceType: column.typeName })),
+    primaryKey: primaryKey.every((name) => columns.some((column) => column.name === name)) ? primaryKey : [],
+    splitKey: key && key.kind !== 'pages' ? key.columns.map(({ name }) => name) : [],
+    isSplittable: key !== null && (key.isOrdered || key.sample !== null),
+    estimatedRows: Math.round(
+      sumOf(stored, (each) => each.pageCount * (each.rowsPerPage ?? PAGE_BYTES / rowBytes)),
+    ),
+    estimatedBytes: sumOf(stored, ({ sizeBytes }) => sizeBytes),
+    notes: [
+      keyNote,
+      ...mapped.flatMap(({ column, note }) =>
+        note ? [`${column.name} is cast to text by the server, since ${column.typeName} ${note}.`] : [],
+      ),
+      ...(relation?.hasChildren
+        ? ['Only its own rows are read. Each table that inherits from it is a table of its own.']
+        : []),
+      ...(relation?.hasRowSecurity
+        ? ['Row security applies: only the rows that the login sees are read.']
+        : []),
+    ],
+    spec: {
+      from,
+      alias,
+      conditions: reader.filter ? [bracketed(authorSql(reader.filter))] : [],
+      columns: mapped.map(({ column, cast }) => ({
+        name: column.name,
+        base: baseOf(column.type, catalog),
+        cast: cast ?? null,
+      })),
+      key,
+      relationId: relation?.id ?? null,
+      storage: Object.fromEntries(members.map(({ id, signature }) => [id, signature])),
+      grants: (relation ? [relation] : members).flatMap((each) => grantsOn(each, user)),
+    },
+  };
+}
+
+function checkNames(columns: readonly Column[], label: string): void {
+  if (columns.length === 0) throw new InvalidJobError(`${label} has no columns. Leave it out of the job.`);
+  const twins = [...groupBy(columns, ({ name }) => name.toLowerCase()).values()].find(
+    (same) => same.length > 1,
+  );
+  if (!twins) return;
+  throw new InvalidJobError(
+    `${label} has the columns ${twins.map(({ name }) => quoteName(name)).join(' and ')}, which the lake cannot ` +
+      'tell apart, since it ignores letter case. List one of them in "columns", or rename one in a view or query.',
+  );
+}
+
+function grantsOn(relation: Relation, user: string): string[] {
+  return [
+    `GRANT USAGE ON SCHEMA ${quoteName(relation.schema)} TO ${quoteName(user)}`,
+    `GRANT SELECT ON ${quoteTable(relation)} TO ${quoteName(user)}`,
+  ];
+}

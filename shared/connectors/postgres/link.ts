@@ -1,0 +1,173 @@
+import type { Socket } from 'node:net';
+import { TLSSocket } from 'node:tls';
+import pg from 'pg';
+import { SailfanError } from '../../errors.js';
+import type { Endpoint, Login } from '../connection.js';
+import {
+  certificateError,
+  CONNECT_TIMEOUT_MS,
+  networkError,
+  noTlsError,
+  silenceError,
+  unreachableError,
+} from '../sql/errors.js';
+import { LoginRefusedError } from '../sql/login.js';
+import { explainError } from './errors.js';
+
+export const APPLICATION_NAME = 'sailfan';
+
+export interface LinkOptions {
+  readonly endpoint: Endpoint;
+  readonly database: string;
+  readonly timeoutSeconds: number;
+}
+
+/** What `pg` has and its types leave out. */
+interface Backend {
+  readonly processID: number;
+  readonly secretKey: number;
+}
+interface Canceller extends pg.Connection {
+  connect(port: number, host: string): void;
+  cancel(processId: number, secretKey: number): void;
+}
+
+/** One connection to a server. All that depends on the insides of `pg` is here. */
+export class Link {
+  /** As `host:port`. */
+  readonly server: string;
+  /** What the server reports of its settings, such as `server_encoding`. */
+  readonly parameters = new Map<string, string>();
+  isClosed = false;
+  private isBusy = false;
+  private readonly client: pg.Client;
+
+  constructor(
+    private readonly options: LinkOptions,
+    private readonly login: Login,
+    authorities: string[] | undefined,
+  ) {
+    const { host, port } = options.endpoint;
+    this.server = `${host}:${port}`;
+    this.client = new pg.Client({
+      ...{ host, port, database: options.database, user: login.user },
+      // With an empty string, `pg` would look for a password in the environment.
+      password: () => login.password,
+      ssl: authorities ? { ca: authorities, rejectUnauthorized: true } : false,
+      application_name: APPLICATION_NAME,
+      // A session that holds a snapshot is idle for longer than a NAT gateway allows.
+      keepAlive: true,
+      keepAliveInitialDelayMillis: 60_000,
+    });
+    this.client.on('error', () => this.close());
+    this.client.connection.on(
+      'parameterStatus',
+      (status: { parameterName: string; parameterValue: string }) =>
+        this.parameters.set(status.parameterName, status.parameterValue),
+    );
+  }
+
+  get user(): string {
+    return this.login.user;
+  }
+
+  get socket(): Socket {
+    return this.client.connection.stream as Socket;
+  }
+
+  async connect(): Promise<void> {
+    const { server, options } = this;
+    const timeoutMs = Math.min(CONNECT_TIMEOUT_MS, options.timeoutSeconds * 1000);
+    const late =
+      timeoutMs < CONNECT_TIMEOUT_MS
+        ? silenceError(server, options.timeoutSeconds)
+        : unreachableError(server);
+    const timer = setTimeout(() => this.socket.destroy(late), timeoutMs);
+    try {
+      await this.client.connect();
+    } catch (error) {
+      const explained = this.explainConnectError(error as NodeJS.ErrnoException);
+      this.close();
+      throw explained;
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  /** Sends the statements in one round trip, and gives a result for each. */
+  async query(statements: readonly string[], action: string): Promise<pg.QueryArrayResult[]> {
+    const { socket, server, options } = this;
+    const onSilence = () => socket.destroy(silenceError(server, options.timeoutSeconds));
+    socket.setTimeout(options.timeoutSeconds * 1000, onSilence);
+    try {
+      return await this.send(statements, action);
+    } finally {
+      socket.setTimeout(0, onSilence);
+    }
+  }
+
+  /**
+   * Sends the statements and gives the bytes of their answer to `onBytes`, in place of the driver, which
+   * would make an object of every row. The caller passes on the messages that are not rows, and gives the
+   * socket back with the last of them.
+   */
+  divert(
+    statements: readonly string[],
+    action: string,
+    onBytes: (chunk: Buffer) => void,
+  ): { answer: Promise<unknown>; passOn(bytes: Buffer): void; giveBack(): void } {
+    const { socket } = this;
+    const [parse] = socket.listeners('data') as [(bytes: Buffer) => void];
+    socket.off('data', parse).on('data', onBytes);
+    return {
+      answer: this.send(statements, action),
+      // The driver keeps a reference to what it is given.
+      passOn: (bytes) => parse(Buffer.from(bytes)),
+      giveBack: () => void socket.off('data', onBytes).on('data', parse),
+    };
+  }
+
+  close(): void {
+    if (this.isClosed) return;
+    this.isClosed = true;
+    if (this.isBusy) this.cancel();
+    else if (this.parameters.size > 0) void this.client.end();
+    this.socket.destroy();
+  }
+
+  private async send(statements: readonly string[], action: string): Promise<pg.QueryArrayResult[]> {
+    this.isBusy = true;
+    try {
+      // The line break ends any comment that an author's SQL finishes with.
+      return [await this.client.query({ text: statements.join('\n;'), rowMode: 'array' })].flat();
+    } catch (error) {
+      throw explainError(error, this.server, action);
+    } finally {
+      this.isBusy = false;
+    }
+  }
+
+  /** A backend that is sorting, or waiting for a lock, does not notice that its client has gone. */
+  private cancel(): void {
+    const { processID, secretKey } = this.client as unknown as Backend;
+    const canceller = new pg.Connection() as Canceller;
+    const socket = canceller.stream as Socket;
+    canceller.on('error', () => {}).on('connect', () => canceller.cancel(processID, secretKey));
+    canceller.connect(this.options.endpoint.port, this.options.endpoint.host);
+    socket.unref().setTimeout(CONNECT_TIMEOUT_MS, () => socket.destroy());
+  }
+
+  private explainConnectError(error: NodeJS.ErrnoException): SailfanError {
+    const { server, socket } = this;
+    const { code = '', message } = error;
+    const isBarredByHost = error instanceof pg.DatabaseError && error.routine === 'ClientAuthentication';
+    if ((code.startsWith('28') && !isBarredByHost) || message.startsWith('SASL:')) {
+      return new LoginRefusedError(server, this.login);
+    }
+    if (message === 'The server does not support SSL connections') return noTlsError(server);
+    if (socket instanceof TLSSocket && (socket.authorizationError || code.startsWith('ERR_SSL'))) {
+      return certificateError(server, message);
+    }
+    return networkError(error, server) ?? explainError(error, server, 'open a session');
+  }
+}

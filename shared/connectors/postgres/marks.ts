@@ -1,0 +1,149 @@
+import { InvalidJobError } from '../../errors.js';
+import { markTypeError, nullMarkError } from '../sql/increments.js';
+import { findColumn } from '../sql/names.js';
+import { whereAll } from '../sql/sql-text.js';
+import { readColumns, readTypes, type Column } from './catalog.js';
+import { quoteText } from './quoting.js';
+import type { Session } from './session.js';
+import { columnSql, type PostgresTable } from './spec.js';
+import { baseOf, OID, type TypeRef } from './types.js';
+
+export interface MarkRequest {
+  readonly table: PostgresTable;
+  readonly column: string;
+  readonly after: string | undefined;
+}
+
+/** A request, with what the catalog says of its column. */
+export interface MarkColumn extends MarkRequest {
+  readonly sql: string;
+  readonly base: TypeRef;
+  readonly baseName: string;
+  readonly isNullable: boolean;
+}
+
+const ID_TYPES = new Set<number>([OID.int2, OID.int4, OID.int8, OID.numeric]);
+const TIME_TYPES = new Set<number>([OID.date, OID.timestamp, OID.timestamptz]);
+
+/** The column need not be among those that are copied. */
+export async function findMarkColumns(
+  session: Session,
+  requests: readonly MarkRequest[],
+): Promise<MarkColumn[]> {
+  const relationIds = requests.flatMap(({ table }) => table.spec.relationId ?? []);
+  const columnsOf = await readColumns(session, relationIds);
+  const columns = requests.map(({ table: { spec, fields, label }, column }) => {
+    const candidates: readonly Pick<Column, 'name' | 'type' | 'typeName' | 'isNullable'>[] =
+      spec.relationId === null
+        ? spec.columns.map(({ name, base }, field) => ({
+            name,
+            type: base,
+            typeName: fields[field]!.sourceType,
+            isNullable: true,
+          }))
+        : (columnsOf.get(spec.relationId) ?? []);
+    return findColumn(candidates, column, label);
+  });
+  const catalog = await readTypes(
+    session,
+    columns.map(({ type }) => type.id),
+  );
+
+  const found = requests.map((request, index): MarkColumn => {
+    const { name, type, typeName, isNullable } = columns[index]!;
+    const base = baseOf(type, catalog);
+    if (!ID_TYPES.has(base.id) && !TIME_TYPES.has(base.id))
+      throw markTypeError(request.table.label, name, typeName);
+    const sql = columnSql(request.table.spec, name);
+    return { ...request, column: name, sql, base, baseName: catalog.types[base.id]!.name, isNullable };
+  });
+  await checkSequences(session, found);
+  return found;
+}
+
+/** With a cache, each session hands out its own stretch of ids, however far the others have gone since. */
+async function checkSequences(session: Session, columns: readonly MarkColumn[]): Promise<void> {
+  const unordered = await session.records<{ id: number; column: string; sequence: string }>(`
+    SELECT a.attrelid::int8 AS id, a.attname AS column, s.seqrelid::regclass::text AS sequence
+    FROM pg_sequence s, LATERAL (
+      SELECT refobjid, refobjsubid FROM pg_depend
+      WHERE classid = 'pg_class'::regclass AND objid = s.seqrelid AND deptype = 'i'
+      UNION ALL
+      SELECT f.adrelid, f.adnum FROM pg_depend d JOIN pg_attrdef f ON f.oid = d.objid
+      WHERE d.classid = 'pg_attrdef'::regclass AND d.refclassid = 'pg_class'::regclass AND d.refobjid = s.seqrelid
+    ) AS filled (id, place) JOIN pg_attribute a ON a.attrelid = filled.id AND a.attnum = filled.place
+    WHERE s.seqcache > 1 OR s.seqincrement < 0`);
+  for (const { table, column } of columns) {
+    const found = unordered.find((each) => each.id in table.spec.storage && each.column === column);
+    if (!found) continue;
+    throw new InvalidJobError(
+      `${column} of ${table.label} comes from ${found.sequence}, which can give a new row a lower id than an old ` +
+        'one. Set that sequence to CACHE 1 and make it count up, or use another column for "incremental".',
+    );
+  }
+}
+
+/** The highest value of each column that is above its `after`, or undefined where there is none. */
+export async function takeMarks(
+  session: Session,
+  columns: readonly MarkColumn[],
+  margin: number,
+): Promise<(string | undefined)[]> {
+  const { timeZone } = await session.open();
+  const results = await session.run(
+    columns.map((column) => markSql(column, timeZone, margin)),
+    `take the watermark of ${columns.length === 1 ? columns[0]!.table.label : 'the tables'}`,
+  );
+  return columns.map(({ table, column }, index) => {
+    const [mark, hasNull] = results[index]!.rows[0] as [string | null, boolean];
+    if (hasNull) throw nullMarkError(table.label, column);
+    return mark ?? undefined;
+  });
+}
+
+/** The conditions for the rows above `after` and up to `mark`. */
+export function boundsOf(column: MarkColumn, mark: string | undefined): string[] {
+  if (mark === undefined) return ['false'];
+  const { sql, after } = column;
+  return [
+    ...(after === undefined ? [] : [`${sql} > ${valueSql(column, after)}`]),
+    `${sql} <= ${valueSql(column, mark)}`,
+  ];
+}
+
+function valueSql({ baseName }: MarkColumn, value: string): string {
+  return `${quoteText(value)}::${baseName}`;
+}
+
+function markSql(column: MarkColumn, timeZone: string, margin: number): string {
+  const { table, sql, base, baseName, after, isNullable } = column;
+  const rows = (...more: (string | undefined)[]) =>
+    `FROM ${table.spec.from}${whereAll([...table.spec.conditions, ...more])}`;
+  const isTime = TIME_TYPES.has(base.id);
+  const above = (value: string) =>
+    after === undefined ? undefined : `${value} > ${valueSql(column, after)}`;
+
+  const trail = isTime ? `interval '${margin} seconds'` : `${margin}::numeric`;
+  const highest = `SELECT (max(${sql}) - ${trail})::${baseName} AS mark
+    ${rows(above(sql), isTime ? `${sql} < ${currentTickSql(base, timeZone)}` : undefined)}`;
+  const unreachable = [
+    ...(isNullable ? [`${sql} IS NULL`] : []),
+    // It sorts above every number.
+    ...(base.id === OID.numeric ? [`${sql} = 'NaN'`] : []),
+  ];
+  const hasNull =
+    unreachable.length > 0 ? `EXISTS (SELECT ${rows(`(${unreachable.join(' OR ')})`)})` : 'false';
+  return `SELECT (SELECT mark::text FROM (${highest}) AS highest${whereAll([above('mark')])}), ${hasNull}`;
+}
+
+/** The lowest value that a row written from now on can be given. */
+function currentTickSql({ id, modifier }: TypeRef, timeZone: string): string {
+  // A column with fewer digits rounds to the nearest tick, which is never below the tick that has begun.
+  const tickMicroseconds = id === OID.date || modifier < 0 ? 1 : 10 ** (6 - modifier);
+  const tick = `(now() - extract(microseconds FROM now())::int % ${tickMicroseconds} * interval '1 microsecond')`;
+  if (id === OID.timestamptz) return tick;
+  // In the hour before the clocks go back, the wall clock shows times that it will show again.
+  const zone = quoteText(timeZone);
+  const wallClock = `least(${tick} AT TIME ZONE ${zone}, (${tick} + interval '1 hour') AT TIME ZONE ${zone} - interval '1 hour')`;
+  return id === OID.date ? `${wallClock}::date` : wallClock;
+}

@@ -1,0 +1,152 @@
+import type { QueryArrayResult } from 'pg';
+import { InvalidJobError, SailfanError, TransientError } from '../../errors.js';
+import type { Endpoint } from '../connection.js';
+import type { SourceOptions } from '../source.js';
+import { logIn } from '../sql/login.js';
+import { Link } from './link.js';
+import { authorSql } from './quoting.js';
+
+const OLDEST_VERSION = 12;
+
+/**
+ * They are set in each transaction, so that they outrank `init_sql`, and so that a pooler hands none of
+ * them to another client. `lc_monetary` is left alone: it says where the point is in a `money` value.
+ */
+const SETTINGS = [
+  'statement_timeout = 0',
+  'lock_timeout = 0',
+  'idle_in_transaction_session_timeout = 0',
+  "TimeZone = 'UTC'",
+  "DateStyle = 'ISO'",
+  "IntervalStyle = 'postgres'",
+  'extra_float_digits = 3',
+  "bytea_output = 'hex'",
+  "client_min_messages = 'error'",
+  // Compiling takes longer than a scan saves by it.
+  'jit = off',
+];
+
+/** Within a transaction, the second lets go of the locks that were taken since the first. */
+export const MARK_LOCKS = 'SAVEPOINT unlocked';
+export const RELEASE_LOCKS = 'ROLLBACK TO unlocked';
+
+/** A connection, and what its server said as it opened. */
+export interface OpenSession {
+  readonly link: Link;
+  /** The major version. */
+  readonly version: number;
+  /** The zone in which `now()` fills a column that has none. */
+  readonly timeZone: string;
+  /** Whether the database stores text in no particular encoding. */
+  readonly isTextUnchecked: boolean;
+  /** The snapshot of the transaction that has been left open, if one has. */
+  snapshot?: string;
+}
+
+/** Read-only transactions on one server. It connects at first use, and again after a connection ends. */
+export class Session {
+  private current?: OpenSession;
+  private link?: Link;
+  private closeCount = 0;
+
+  constructor(
+    private readonly options: SourceOptions,
+    private readonly endpoint: Endpoint = options.endpoint,
+  ) {}
+
+  get database(): string {
+    const database = this.options.reader.database ?? this.options.connection.database;
+    if (database === undefined) {
+      throw new InvalidJobError('No PostgreSQL database is named. Give the reader a "db_name".');
+    }
+    return database;
+  }
+
+  async open(): Promise<OpenSession> {
+    if (this.current && !this.current.link.isClosed) return this.current;
+    const { reader, connection } = this.options;
+    const { endpoint, database, closeCount } = this;
+    const link = await logIn(connection, endpoint, async (login, authorities) => {
+      if (this.closeCount !== closeCount) throw new TransientError('The source was closed as it connected.');
+      const opening = new Link(
+        { endpoint, database, timeoutSeconds: reader.timeoutSeconds },
+        login,
+        authorities,
+      );
+      this.link = opening;
+      await opening.connect();
+      return opening;
+    });
+
+    try {
+      const version = parseInt(link.parameters.get('server_version') ?? '');
+      if (!(version >= OLDEST_VERSION)) {
+        throw new SailfanError(
+          `${link.server} runs PostgreSQL ${version}. sailfan reads ${OLDEST_VERSION} and later.`,
+        );
+      }
+      if (reader.initSql) {
+        await link.query(['BEGIN READ ONLY', authorSql(reader.initSql), 'COMMIT'], 'run "init_sql"');
+      }
+      const timeZone = link.parameters.get('TimeZone') ?? 'UTC';
+      const isTextUnchecked = link.parameters.get('server_encoding') === 'SQL_ASCII';
+      return (this.current = { link, version, timeZone, isTextUnchecked });
+    } catch (error) {
+      link.close();
+      throw error;
+    }
+  }
+
+  /** The statements that start a transaction, after ending any that was left open. */
+  begin(open: OpenSession, isolation: 'READ COMMITTED' | 'REPEATABLE READ'): string[] {
+    const settings = [
+      ...SETTINGS,
+      ...(open.version >= 17 ? ['transaction_timeout = 0'] : []),
+      // When it is off, a query that a policy would filter fails.
+      `row_security = ${this.options.reader.allowRowSecurity ? 'on' : 'off'}`,
+      // Asked for UTF-8, a SQL_ASCII database fails the whole read at the first text that is not.
+      `client_encoding = '${open.isTextUnchecked ? 'SQL_ASCII' : 'UTF8'}'`,
+    ];
+    const ending = open.snapshot === undefined ? [] : ['ROLLBACK'];
+    open.snapshot = undefined;
+    return [
+      ...ending,
+      `BEGIN ISOLATION LEVEL ${isolation} READ ONLY`,
+      ...settings.map((setting) => `SET LOCAL ${setting}`),
+    ];
+  }
+
+  /** Runs statements in one transaction and one round trip. */
+  async runTogether(statements: readonly string[], action: string): Promise<QueryArrayResult[]> {
+    const open = await this.open();
+    const opening = this.begin(open, 'READ COMMITTED');
+    try {
+      return (await open.link.query([...opening, ...statements, 'ROLLBACK'], action)).slice(
+        opening.length,
+        -1,
+      );
+    } catch (error) {
+      await open.link.query(['ROLLBACK'], action).catch(() => open.link.close());
+      throw error;
+    }
+  }
+
+  /** The same for any number of queries: each lets go of its locks before the next. */
+  async run(queries: readonly string[], action: string): Promise<QueryArrayResult[]> {
+    if (queries.length === 0) return [];
+    const statements = queries.flatMap((query) => [query, RELEASE_LOCKS]);
+    const results = await this.runTogether([MARK_LOCKS, ...statements], action);
+    return queries.map((_, index) => results[1 + 2 * index]!);
+  }
+
+  /** A query's rows as JSON objects. */
+  async records<T>(query: string, action = 'read its catalog'): Promise<T[]> {
+    const [result] = await this.runTogether([`SELECT to_json(record) FROM (${query}) AS record`], action);
+    return result!.rows.map(([record]) => record as T);
+  }
+
+  close(): void {
+    this.closeCount++;
+    this.link?.close();
+  }
+}

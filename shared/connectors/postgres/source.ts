@@ -1,0 +1,44 @@
+import type { Source, SourceOptions } from '../source.js';
+import type { KeyRange } from '../sql/key-range.js';
+import { describeQuery, describeTables } from './describe.js';
+import { takeIncrements } from './increments.js';
+import { listTables } from './names.js';
+import { copySql, SplitReader } from './read.js';
+import { Session } from './session.js';
+import { exportSnapshot, type Snapshot } from './snapshot.js';
+import { selectionsOf, type TableSpec } from './spec.js';
+import { splitTable } from './split.js';
+import { wireColumnsOf } from './wire-columns.js';
+
+export function createPostgresSource(options: SourceOptions): Source<TableSpec, KeyRange> {
+  const { reader } = options;
+  const session = new Session(options);
+  const splitReader = new SplitReader(session, reader);
+  // Any other use of a holder's connection would end the transaction that keeps its snapshot alive.
+  const holders: Session[] = [];
+
+  return {
+    listTables: () => listTables(session, reader),
+    describe: (names) => describeTables(session, reader, names),
+    describeQuery() {
+      if (reader.select.by !== 'sql') throw new TypeError('The reader has no query.');
+      return describeQuery(session, reader, reader.select.sql);
+    },
+    split: (table, wanted) => splitTable(session, table, wanted),
+    read: (table, range, readOptions) => splitReader.read(table, range, readOptions),
+    increments: (requests) => takeIncrements(session, options, requests),
+    holdSnapshot(from) {
+      const holder = new Session(options);
+      holders.push(holder);
+      return exportSnapshot(holder, from as Snapshot | undefined);
+    },
+    explain(table, range) {
+      const wire = wireColumnsOf(table);
+      const queries = selectionsOf(table.spec, range).map((selection) => copySql(wire, selection));
+      return { sql: queries.join(';\n'), grants: [...new Set(table.spec.grants)] };
+    },
+    async close() {
+      for (const each of [session, ...holders]) each.close();
+    },
+  };
+}
