@@ -1,0 +1,176 @@
+import { readdirSync } from 'node:fs';
+import { chmod, link, lstat, readdir, rename } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { unique } from '../../collections.js';
+import { SailfanError, TransientError } from '../../errors.js';
+import { checkChange, checkStagedSize, fileIsNowhere, mapInFull } from '../rules.js';
+import type { FolderChange, StagedFile } from '../store.js';
+import {
+  createAt,
+  filesUnder,
+  hasCode,
+  ifPresent,
+  NOT_EMPTY,
+  renameInTurn,
+  syncFolder,
+  unless,
+} from './files.js';
+import type { Layout } from './layout.js';
+import { inodeOf, Swap, type SwapPlan } from './swap.js';
+import { discardStaged } from './upload.js';
+
+const MAX_TRIES = 50;
+/** A rival may be moving a file just as it is looked for. */
+const SEARCHES_FOR_A_FILE = 3;
+/** What an operation meets when a rival has changed the folder. */
+const RIVAL_CODES = ['ENOENT', ...NOT_EMPTY];
+
+/** A file of the new folder, and the path to link it from. */
+interface Member {
+  readonly name: string;
+  readonly source: string;
+}
+
+/**
+ * `Store.changeFolder` with no lock: it looks at the folder, prepares the change out of sight, and starts
+ * over if the folder has changed meanwhile. A restored file keeps its link aside, since a rival may be
+ * relying on that link as it takes the file out again.
+ */
+export async function changeFolder(layout: Layout, wanted: FolderChange): Promise<void> {
+  const change = checkChange(wanted);
+  let searches = 0;
+  for (let tries = 0; tries < MAX_TRIES; tries++) {
+    const outcome = await new Attempt(layout, change).run();
+    if (outcome === true) return discardStaged(layout, change.add);
+    if (outcome !== false && ++searches === SEARCHES_FOR_A_FILE) throw outcome;
+  }
+  throw new TransientError(
+    `${layout.pathOf(change.folder)} keeps changing. Stop the other program that writes there, and try again.`,
+  );
+}
+
+class Attempt {
+  private readonly live: string;
+  private readonly locator = { locationOf: (key: string) => this.layout.pathOf(key) };
+  private entries: string[] = [];
+
+  constructor(
+    private readonly layout: Layout,
+    private readonly change: FolderChange,
+  ) {
+    this.live = layout.pathOf(change.folder);
+  }
+
+  /** True when done, false if the folder needs another look, or the error for a file that was not found. */
+  async run(): Promise<boolean | SailfanError> {
+    const { folder, add, remove } = this.change;
+    const nameOf = (key: string) => key.slice(folder.length);
+    this.entries = (await ifPresent(readdir(this.live))) ?? [];
+    // This comes second, since the folder may have been absent only for a swap.
+    if (await Swap.finishAround(this.layout, folder)) return false;
+
+    const staying = new Set(this.entries.length > 0 ? await filesUnder(this.live) : []);
+    const leaving = remove.filter((key) => staying.delete(nameOf(key)));
+    const absent = add.filter((file) => !staying.has(nameOf(file.key)));
+    const sources = await mapInFull(absent, (file) => this.findSource(file));
+    const lost = absent.find((_, index) => sources[index] === undefined);
+    if (lost) return this.isUnchanged() && fileIsNowhere(this.locator, lost);
+    const arriving = absent.map((file, index) => ({ name: nameOf(file.key), source: sources[index]! }));
+
+    if (leaving.length === 0) {
+      if (arriving.length === 0) return this.isUnchanged();
+      if (this.entries.length === 0) return this.create(arriving);
+      if (arriving.length === 1 && !arriving[0]!.name.includes('/')) return this.addOne(arriving[0]!);
+    }
+    return this.replace(
+      [...[...staying].map((name) => ({ name, source: join(this.live, name) })), ...arriving],
+      remove.map((key) => [nameOf(key), this.change.asideKeyOf(key)]),
+    );
+  }
+
+  private isUnchanged(): boolean {
+    try {
+      return readdirSync(this.live).join('/') === this.entries.join('/');
+    } catch (error) {
+      if (hasCode(error, 'ENOENT')) return this.entries.length === 0;
+      throw error;
+    }
+  }
+
+  private async findSource(file: StagedFile): Promise<string | undefined> {
+    const staged = this.layout.stagedPathOf(file);
+    const stats = await ifPresent(lstat(staged));
+    if (stats) {
+      checkStagedSize(this.locator, file, stats.size);
+      return staged;
+    }
+    const aside = this.layout.pathOf(this.change.asideKeyOf(file.key));
+    return (await ifPresent(lstat(aside))) && aside;
+  }
+
+  private async addOne({ name, source }: Member): Promise<boolean> {
+    const linked = link(source, join(this.live, name)).then(() => syncFolder(this.live));
+    return (
+      (await unless(
+        RIVAL_CODES,
+        linked.then(() => true),
+      )) ?? false
+    );
+  }
+
+  private async create(members: readonly Member[]): Promise<boolean> {
+    const swap = Swap.of(this.layout, this.change.folder);
+    try {
+      if (!(await this.fill(swap, members))) return false;
+      const moved = createAt(this.live, { source: swap.next, durable: true }, () =>
+        rename(swap.next, this.live),
+      );
+      return (await unless(NOT_EMPTY, moved)) ?? false;
+    } finally {
+      await swap.discard();
+    }
+  }
+
+  private async replace(members: readonly Member[], aside: SwapPlan['aside']): Promise<boolean> {
+    const stats = await ifPresent(lstat(this.live));
+    if (!stats) return false;
+    if (stats.isSymbolicLink()) {
+      throw new SailfanError(
+        `${this.live} is a symbolic link, which cannot be swapped safely. Put the folder itself there.`,
+      );
+    }
+    const swap = Swap.of(this.layout, this.change.folder);
+    try {
+      if (!(await this.fill(swap, members))) return false;
+      const moves: [string, string][] = [[this.live, swap.retired]];
+      if (members.length > 0) {
+        await chmod(swap.next, stats.mode);
+        moves.push([swap.next, this.live]);
+      }
+      const linked = await mapInFull(members, async ({ name }): Promise<[string, string]> => [
+        name,
+        (await inodeOf(join(swap.next, name)))!,
+      ]);
+      await swap.writePlan({ folder: this.change.folder, linked, aside });
+
+      await unless(
+        RIVAL_CODES,
+        renameInTurn(() => this.isUnchanged(), moves),
+      );
+    } finally {
+      if (!(await swap.finish())) await swap.discard();
+    }
+    // Anyone may have finished the swap, or it may not have begun: the next look at the folder tells.
+    return false;
+  }
+
+  /** False if a source has moved. */
+  private async fill(swap: Swap, members: readonly Member[]): Promise<boolean> {
+    const linked = await mapInFull(members, ({ name, source }) => {
+      const target = join(swap.next, name);
+      return createAt(target, { source }, () => link(source, target));
+    });
+    await mapInFull(unique(members.map(({ name }) => dirname(join(swap.next, name)))), syncFolder);
+    return linked.every(Boolean);
+  }
+}

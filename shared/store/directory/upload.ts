@@ -1,0 +1,85 @@
+import { open, unlink, type FileHandle } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { sumOf, unique } from '../../collections.js';
+import { mapInFull } from '../rules.js';
+import type { StagedFile, Upload } from '../store.js';
+import { WriteQueue } from '../write-queue.js';
+import { explained } from './explain.js';
+import { createAt, ifPresent, pruneUpwards } from './files.js';
+import { newId, type Layout } from './layout.js';
+
+const QUEUE_LIMIT_BYTES = 16 * 2 ** 20;
+
+type UploadName = Pick<StagedFile, 'key' | 'uploadId'>;
+
+export async function discardStaged(layout: Layout, uploads: readonly UploadName[]): Promise<void> {
+  const paths = uploads.map((upload) => layout.stagedPathOf(upload));
+  await mapInFull(paths, (path) => ifPresent(unlink(path)));
+  for (const folder of unique(paths.map(dirname))) await pruneUpwards(folder, layout.staged);
+}
+
+export class DirectoryUpload implements Upload {
+  private readonly queue = new WriteQueue(QUEUE_LIMIT_BYTES);
+  private lastWrite = Promise.resolve();
+  private sizeBytes = 0;
+
+  private constructor(
+    private readonly layout: Layout,
+    private readonly name: UploadName,
+    private readonly handle: FileHandle,
+  ) {}
+
+  static async begin(layout: Layout, key: string): Promise<DirectoryUpload> {
+    const name = { key, uploadId: newId() };
+    const path = layout.stagedPathOf(name);
+    let handle: FileHandle | undefined;
+    try {
+      await createAt(path, { durable: true }, async () => (handle = await open(path, 'wx')));
+    } catch (error) {
+      await handle?.close();
+      throw error;
+    }
+    return new DirectoryUpload(layout, name, handle!);
+  }
+
+  write(chunks: readonly Uint8Array[]): Promise<void> {
+    const queued = [...chunks];
+    const sizeBytes = sumOf(queued, (chunk) => chunk.length);
+    this.sizeBytes += sizeBytes;
+    if (sizeBytes > 0) {
+      this.lastWrite = this.lastWrite.then(() => this.append(queued, sizeBytes));
+      this.queue.add(sizeBytes, this.lastWrite);
+    }
+    return this.explained(() => this.queue.waitForRoom());
+  }
+
+  finish(): Promise<StagedFile> {
+    return this.explained(async () => {
+      try {
+        await this.queue.flush();
+        await this.handle.datasync();
+      } finally {
+        await this.handle.close();
+      }
+      return { ...this.name, sizeBytes: this.sizeBytes };
+    });
+  }
+
+  abort(): Promise<void> {
+    return this.explained(async () => {
+      await this.queue.waitForAll();
+      await this.handle.close();
+      await discardStaged(this.layout, [this.name]);
+    });
+  }
+
+  private async append(chunks: Uint8Array[], sizeBytes: number): Promise<void> {
+    const { bytesWritten } = await this.handle.writev(chunks);
+    // A disk that fills up cuts a write short, and gives its reason only to the next.
+    if (bytesWritten < sizeBytes) await this.handle.writeFile(Buffer.concat(chunks).subarray(bytesWritten));
+  }
+
+  private explained<T>(work: () => Promise<T>): Promise<T> {
+    return explained(this.layout.root, this.name.key, work);
+  }
+}

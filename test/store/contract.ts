@@ -1,0 +1,212 @@
+import { randomBytes } from 'node:crypto';
+import { beforeEach, expect, it } from 'vitest';
+import type { FolderChange, StagedFile, Store } from '../../shared/store/store.js';
+
+export const FOLDER = 'lake/orders/dt=1/';
+export const asideKeyOf = (key: string) => `.sailfan/aside/${key}.aside`;
+export const bytes = (text: string) => Buffer.from(text);
+
+/** Stages a file in FOLDER that holds its own name. */
+export async function stage(store: Store, name: string, folder = FOLDER): Promise<StagedFile> {
+  const upload = await store.stage(folder + name);
+  await upload.write([bytes(name)]);
+  return upload.finish();
+}
+
+export function changeOf(add: StagedFile[], removedNames: string[] = [], folder = FOLDER): FolderChange {
+  return { folder, add, remove: removedNames.map((name) => folder + name), asideKeyOf };
+}
+
+export async function namesIn(store: Store, folder = FOLDER): Promise<string[]> {
+  return (await store.list(folder)).map(({ key }) => key.slice(folder.length));
+}
+
+export async function textAt(store: Store, key: string): Promise<string | undefined> {
+  return (await store.get(key))?.toString();
+}
+
+/** What every Store promises. `createStore` gives an empty one. */
+export function storeContract(createStore: () => Store | Promise<Store>): void {
+  let store: Store;
+  beforeEach(async () => {
+    store = await createStore();
+  });
+  const putAll = (...keys: string[]) => Promise.all(keys.map((key) => store.put(key, bytes(key))));
+
+  it('is empty at first', async () => {
+    expect(await store.get('a/b')).toBeUndefined();
+    expect(await store.get('a/b', { start: 0, end: 0 })).toBeUndefined();
+    expect([await store.list(''), await store.listFolders('a/'), await store.listStaged('')]).toEqual([
+      [],
+      [],
+      [],
+    ]);
+  });
+
+  it('replaces an object, durably or not', async () => {
+    await store.put('a/b', bytes('first'));
+    await store.put('a/b', bytes('second'), { durable: false });
+    await store.put('a/empty', bytes(''));
+    expect([await textAt(store, 'a/b'), await textAt(store, 'a/empty')]).toEqual(['second', '']);
+  });
+
+  it('reads ranges, and cuts them at the end of the object', async () => {
+    await store.put('digits', bytes('0123456789'));
+    const read = async (start: number, end: number) =>
+      (await store.get('digits', { start, end }))?.toString();
+    expect([await read(2, 5), await read(8, 20), await read(4, 4), await read(10, 12)]).toEqual([
+      '234',
+      '89',
+      '',
+      '',
+    ]);
+  });
+
+  it('gives a key to one of many rivals', async () => {
+    const won = await Promise.all(
+      ['0', '1', '2', '3'].map((body) => store.putIfAbsent('a/claim', bytes(body))),
+    );
+    expect(won.filter(Boolean)).toHaveLength(1);
+    expect(await textAt(store, 'a/claim')).toBe(String(won.indexOf(true)));
+  });
+
+  it('lists by key at any depth, up to a limit', async () => {
+    await putAll('a/z', 'a/b/c', 'a/b-c', 'a/b0', 'ab/x');
+    expect(await namesIn(store, 'a/')).toEqual(['b-c', 'b/c', 'b0', 'z']);
+    expect(await store.list('a/', 2)).toEqual([
+      { key: 'a/b-c', sizeBytes: 5 },
+      { key: 'a/b/c', sizeBytes: 5 },
+    ]);
+    expect(await store.listFolders('a/')).toEqual(['b']);
+  });
+
+  it('deletes keys, absent ones too, and their folders with them', async () => {
+    await putAll('a/b/c/d', 'a/e/f');
+    await store.delete(['a/b/c/d', 'a/never/was']);
+    await store.delete([]);
+    expect(await namesIn(store, '')).toEqual(['a/e/f']);
+    expect(await store.listFolders('a/')).toEqual(['e']);
+  });
+
+  it.each(['../x', 'a/../../x', '/x', 'a/./x', 'a\0'])('refuses the key %j', async (key) => {
+    const calls = [
+      store.get(key),
+      store.put(key, bytes('')),
+      store.stage(key),
+      store.delete([key]),
+      store.list(`${key}/`),
+    ];
+    await Promise.all(calls.map((call) => expect(call).rejects.toThrow('not a path inside the warehouse')));
+  });
+
+  it('names a key below its own location', () => {
+    expect(store.locationOf('a/b')).toBe(`${store.locationOf('').replace(/\/$/, '')}/a/b`);
+  });
+
+  it('hides a staged file until its folder is changed', async () => {
+    const file = await stage(store, 'a.parquet');
+    expect(await store.list('')).toEqual([]);
+    expect(await store.listStaged('lake/ord')).toEqual([{ key: file.key, uploadId: file.uploadId }]);
+    expect(await store.listStaged('other/')).toEqual([]);
+
+    await store.changeFolder(changeOf([JSON.parse(JSON.stringify(file))]));
+    expect(await store.list('')).toEqual([{ key: file.key, sizeBytes: 9 }]);
+    expect(await store.listStaged('')).toEqual([]);
+  });
+
+  it.each([0, 17 * 2 ** 20])('keeps an upload of %i bytes in order', async (sizeBytes) => {
+    const body = randomBytes(sizeBytes);
+    const upload = await store.stage(`${FOLDER}big`);
+    for (let at = 0; at < sizeBytes; at += 700_001) {
+      await upload.write([body.subarray(at, at + 11), bytes(''), body.subarray(at + 11, at + 700_001)]);
+    }
+    await store.changeFolder(changeOf([await upload.finish()]));
+    expect((await store.get(`${FOLDER}big`))?.equals(body)).toBe(true);
+  });
+
+  it('aborts uploads any number of times, but leaves a completed one alone', async () => {
+    const unfinished = await store.stage(`${FOLDER}unfinished`);
+    await unfinished.write([bytes('x')]);
+    const [finished, completed] = [await stage(store, 'finished'), await stage(store, 'completed')];
+    await store.changeFolder(changeOf([completed]));
+    expect(await store.listStaged('')).toHaveLength(2);
+
+    await unfinished.abort();
+    for (const file of [finished, finished, completed]) await store.abort(file);
+    expect([await store.listStaged(''), await namesIn(store)]).toEqual([[], ['completed']]);
+  });
+
+  it('replaces files, keeps all others, and changes nothing when repeated', async () => {
+    await store.changeFolder(changeOf([await stage(store, 'old')]));
+    await putAll(`${FOLDER}_SUCCESS`, `${FOLDER}sub/kept`, `${FOLDER}sub/evicted`);
+    const change = changeOf(
+      [await stage(store, 'a'), await stage(store, 'b')],
+      ['old', 'sub/evicted', 'gone'],
+    );
+
+    for (let pass = 0; pass < 2; pass++) {
+      await store.changeFolder(change);
+      expect(await namesIn(store)).toEqual(['_SUCCESS', 'a', 'b', 'sub/kept']);
+      expect(await namesIn(store, `.sailfan/aside/${FOLDER}`)).toEqual(['old.aside', 'sub/evicted.aside']);
+    }
+  });
+
+  it('takes files out and back again, whatever their names', async () => {
+    const folder = 'lake/t/k=a%2Fb c+é&?#😀/';
+    const [first, second] = [await stage(store, 'first', folder), await stage(store, 'second', folder)];
+    await store.put(`${folder}sub/foreign`, bytes('theirs'));
+    const foreign = { key: `${folder}sub/foreign`, uploadId: '', sizeBytes: 6 };
+    await store.changeFolder(changeOf([first], [], folder));
+
+    for (let pass = 0; pass < 2; pass++) {
+      await store.changeFolder(changeOf([second], ['first', 'sub/foreign'], folder));
+      expect(await namesIn(store, folder)).toEqual(['second']);
+      await store.changeFolder(changeOf([first, foreign], ['second'], folder));
+      expect(await namesIn(store, folder)).toEqual(['first', 'sub/foreign']);
+    }
+    expect([await textAt(store, first.key), await textAt(store, foreign.key)]).toEqual(['first', 'theirs']);
+  });
+
+  it('drops a folder that is left with no files', async () => {
+    await store.changeFolder(changeOf([await stage(store, 'a')]));
+    await store.changeFolder(changeOf([], ['a']));
+    expect(await store.listFolders('lake/')).toEqual([]);
+    expect(await textAt(store, asideKeyOf(`${FOLDER}a`))).toBe('a');
+  });
+
+  it('keeps a file that is both added and removed', async () => {
+    const file = await stage(store, 'a');
+    for (let pass = 0; pass < 2; pass++) await store.changeFolder(changeOf([file, file], ['a']));
+    expect(await namesIn(store)).toEqual(['a']);
+  });
+
+  it('changes nothing if a file is nowhere, short, or of another folder', async () => {
+    await store.changeFolder(changeOf([await stage(store, 'old')]));
+    const [good, lost] = [await stage(store, 'good'), await stage(store, 'lost')];
+    await store.abort(lost);
+    const short = { ...(await stage(store, 'short')), sizeBytes: 6 };
+    const cases = [
+      [lost, /lost is not staged, in place or set aside/],
+      [short, /short has 5 bytes, but 6 were written/],
+      [await stage(store, 'stray', 'lake/other/'), /does not hold it/],
+    ] as const;
+
+    for (const [bad, message] of cases) {
+      const failure = store.changeFolder(changeOf([good, bad], ['old']));
+      await expect(failure).rejects.toMatchObject({
+        name: 'SailfanError',
+        message: expect.stringMatching(message),
+      });
+      expect(await namesIn(store)).toEqual(['old']);
+    }
+  });
+
+  it('takes changes of one folder at once, the same change twice among them', async () => {
+    await store.changeFolder(changeOf([await stage(store, 'old')]));
+    const first = changeOf([await stage(store, 'a'), await stage(store, 'b')], ['old']);
+    const second = changeOf([await stage(store, 'c'), await stage(store, 'd')]);
+    await Promise.all([first, second, first].map((change) => store.changeFolder(change)));
+    expect(await namesIn(store)).toEqual(['a', 'b', 'c', 'd']);
+    expect(await textAt(store, asideKeyOf(`${FOLDER}old`))).toBe('old');
+  });
+}
