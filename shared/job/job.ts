@@ -116,7 +116,7 @@ export interface ColumnRules {
 
 export interface TableOverride {
   readonly pattern: string;
-  readonly reader: Partial<Pick<Reader, 'filter' | 'splitKey' | 'columns'>> & {
+  readonly reader: Partial<Pick<Reader, 'filter' | 'splitKey' | 'columns' | 'timeLabel'>> & {
     /** null turns the reader's own setting off. */
     readonly incremental?: Incremental | null;
   };

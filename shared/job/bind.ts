@@ -1,0 +1,88 @@
+import type { Connection } from '../connectors/connection.js';
+import { InvalidJobError } from '../errors.js';
+import { buildJob } from './build/job.js';
+import type { JobFile } from './job-file.js';
+import type { Job } from './job.js';
+import { quotedList } from './nearest.js';
+import type { JobParts } from './parts.js';
+import { type Window, windowAt } from './schedule.js';
+import { Findings, type Site } from './site.js';
+import { type Environment, isTimeVariable, Variables } from './variables.js';
+import { DAY_MS, floorTo, HOUR_MS, instantReaching, wallAt } from './zone.js';
+
+export interface BindOptions {
+  /** The run's logical time. */
+  readonly at: Date;
+  readonly vars?: Readonly<Record<string, string>>;
+  /** Without it, `${env:NAME}` is an error. */
+  readonly env?: Environment;
+}
+
+export interface BoundJob {
+  readonly job: Job;
+  /** The connections that are written out in the file, by the names that the job's shards use. */
+  readonly connections: Map<string, Connection>;
+}
+
+/** Fills in a job file's variables for one run. */
+export function bindJob(file: JobFile, { at, vars = {}, env }: BindOptions): BoundJob {
+  if (!(at.getUTCFullYear() >= 1900 && at.getUTCFullYear() < 3000)) {
+    throw new InvalidJobError(
+      "The run's time must be from the years 1900 to 2999, as in 2026-03-01T02:00:00Z.",
+    );
+  }
+  const { name, version, schedule, timeZone: zone, unusedKeys } = file;
+  const window = schedule
+    ? windowAt(schedule, at)
+    : calendarWindow(at, file.usesHour ? HOUR_MS : DAY_MS, zone);
+  const variables = new Variables({ labelled: schedule ? window.start : at, window, zone }, { vars, env });
+
+  const findings = new Findings();
+  const { settings, connections } = buildJob(reportingTo(findings, file.parts), variables);
+  for (const given of Object.keys(vars).filter((given) => !file.variableNames.includes(given))) {
+    findings.addGeneral(
+      isTimeVariable(given)
+        ? `\${${given}} comes from the run's time and cannot be given. Use --at, or an execution's "at".`
+        : `The variable "${given}" is given, but the job uses ${quotedList(file.variableNames) || 'none'}.`,
+    );
+  }
+  findings.throwFaults();
+
+  const time = {
+    at: at.toISOString(),
+    windowStart: window.start.toISOString(),
+    windowEnd: window.end.toISOString(),
+    schedule: schedule?.expression,
+    zone,
+  };
+  // As the plan stores it, so that no key is present but undefined.
+  const job = JSON.parse(
+    JSON.stringify({ name, version, time, ...settings, unusedKeys } satisfies Job),
+  ) as Job;
+  return { job, connections };
+}
+
+/** The day or hour that the zone's clocks show at `at`. */
+function calendarWindow(at: Date, unitMs: number, zone: string): Window {
+  const startWallMs = floorTo(unitMs, wallAt(at.getTime(), zone));
+  return {
+    start: new Date(instantReaching(startWallMs, zone)),
+    end: new Date(instantReaching(startWallMs + unitMs, zone)),
+  };
+}
+
+/** A file is bound many times, and each time has faults of its own. */
+function reportingTo(findings: Findings, parts: JobParts): JobParts {
+  const moved = <T extends { site: Site }>(part: T): T => ({
+    ...part,
+    site: part.site.reportingTo(findings),
+  });
+  return {
+    ...parts,
+    common: moved(parts.common),
+    readers: parts.readers.map(moved),
+    writers: parts.writers.map(moved),
+    transforms: parts.transforms.map(moved),
+    templates: new Map([...parts.templates].map(([name, template]) => [name, moved(template)])),
+  };
+}

@@ -1,0 +1,13 @@
+import type { Connection } from '../../connectors/connection.js';
+import type { JobParts } from '../parts.js';
+import type { Variables } from '../variables.js';
+
+/** What the builders of one job share. */
+export interface BuildContext {
+  readonly parts: JobParts;
+  readonly variables: Variables;
+  /** Gains the connections that are written out in the file. */
+  readonly connections: Map<string, Connection>;
+  /** How many more table names the job may list. */
+  tableRoom: number;
+}

@@ -1,0 +1,59 @@
+import type { Connection } from '../../connectors/connection.js';
+import type { Job } from '../job.js';
+import { MAX_LISTED_TABLES } from '../names.js';
+import type { JobParts, ReaderPart } from '../parts.js';
+import type { Variables } from '../variables.js';
+import type { BuildContext } from './context.js';
+import { buildDirty } from './dirty.js';
+import { checkPairing } from './pairing.js';
+import { buildReader } from './reader.js';
+import { buildWriter } from './writer.js';
+
+const DEFAULT_MAX_PARALLELISM = 512;
+
+export interface BuiltJob {
+  readonly settings: Pick<Job, 'parallelism' | 'dirty' | 'speed' | 'readers' | 'writers'>;
+  readonly connections: Map<string, Connection>;
+}
+
+/**
+ * Applies defaults and variables, and reports faults to the parts' sites. Checking a file and binding it
+ * both come through here, the first with stand-ins for variables, so each rule exists once.
+ */
+export function buildJob(parts: JobParts, variables: Variables): BuiltJob {
+  const context: BuildContext = { parts, variables, connections: new Map(), tableRoom: MAX_LISTED_TABLES };
+  // Where only some tables are incremental, the planner makes those append.
+  const defaultMode = parts.readers.every(isWhollyIncremental) ? 'append' : 'overwrite';
+  const writers = parts.writers.map((part) => buildWriter(part, defaultMode, context));
+  const writerTimeUses = writers.every(({ timeUses }) => timeUses.length > 0)
+    ? writers.flatMap(({ timeUses }) => timeUses)
+    : [];
+  const readers = parts.readers.map((part) => [buildReader(part, writerTimeUses, context), part] as const);
+  for (const [index, { writer }] of writers.entries()) checkPairing(readers, writer, parts.writers[index]!);
+
+  const { keys, site } = parts.common;
+  const { min_parallelism: min = 1, max_parallelism: max = DEFAULT_MAX_PARALLELISM } = keys;
+  if (min > max) site.at('min_parallelism').fault(`This is above "max_parallelism", which is ${max}.`);
+  const limit = (perSecond = 0) => (perSecond > 0 ? perSecond : undefined);
+
+  return {
+    settings: {
+      parallelism: { min, max, ratio: keys.parallelism_ratio ?? 1, chain: keys.parallelism_chain ?? false },
+      dirty: buildDirty(parts.common),
+      speed: {
+        readerRows: limit(keys.reader_transport_channel_speed_record),
+        readerBytes: limit(keys.reader_transport_channel_speed_byte),
+        writerRows: limit(keys.writer_transport_channel_speed_record),
+        writerBytes: limit(keys.writer_transport_channel_speed_byte),
+      },
+      readers: readers.map(([reader]) => reader),
+      writers: writers.map(({ writer }) => writer),
+    },
+    connections: context.connections,
+  };
+}
+
+function isWhollyIncremental({ keys }: ReaderPart): boolean {
+  const overrides = Object.values(keys.overrides ?? {});
+  return Boolean(keys.incremental) && overrides.every((override) => override.incremental !== null);
+}

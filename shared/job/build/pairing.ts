@@ -1,0 +1,82 @@
+import { counted } from '../../wording.js';
+import type { Reader, Writer } from '../job.js';
+import type { Checked } from '../schema/check.js';
+import type { WriterKeys } from '../schema/writer.js';
+import type { ReaderPart } from '../parts.js';
+import type { Site } from '../site.js';
+
+const INCREMENTAL_APPENDS =
+  'An incremental reader copies only new rows, which must not replace the earlier ones. Use "write_mode": "append".';
+
+/** Checks what a writer and the readers must agree on. */
+export function checkPairing(
+  readers: readonly (readonly [Reader, ReaderPart])[],
+  writer: Writer,
+  { keys, site, isWhole }: Checked<WriterKeys>,
+): void {
+  for (const [reader, part] of readers) {
+    for (const columns of [reader.columns, ...reader.overrides.map((override) => override.reader.columns)]) {
+      if (columns && writer.columns) checkColumns(columns, writer.columns, site.at('columns'));
+    }
+    checkModes(reader, part, keys.write_mode, site);
+
+    const { select, overrides } = reader;
+    const needsName = select.by === 'sql' || (select.by === 'names' && select.tables.length > 1);
+    if (
+      needsName &&
+      isWhole &&
+      keys.table_name === undefined &&
+      !overrides.some(({ writer }) => writer.table)
+    ) {
+      site.fault('Needs "table_name", since the reader has a query, or several tables that it reads as one.');
+    }
+  }
+
+  const incrementalCount = readers.filter(([reader]) => reader.incremental).length;
+  if (
+    writer.table &&
+    !keys.write_mode &&
+    isWhole &&
+    incrementalCount > 0 &&
+    incrementalCount < readers.length
+  ) {
+    site.fault('Only some of the readers are incremental, so neither mode suits this table. Divide the job.');
+  }
+}
+
+function checkColumns(read: readonly string[], written: NonNullable<Writer['columns']>, site: Site): void {
+  if (read.length !== written.length) {
+    return site.fault(
+      `The reader lists ${counted(read.length, 'column')} and the writer ${written.length}. ` +
+        'They pair by position, so list as many in each.',
+    );
+  }
+  const readNames = new Set(read.map((name) => name.toLowerCase()));
+  const moved = written.findIndex(({ name }, index) => name.toLowerCase() !== read[index]!.toLowerCase());
+  if (moved >= 0 && written.every(({ name }) => readNames.has(name.toLowerCase()))) {
+    site
+      .at(moved)
+      .fault(
+        `Columns pair by position, so ${written[moved]!.name} would get the values of ${read[moved]}. ` +
+          "List them in the reader's order.",
+      );
+  }
+}
+
+function checkModes(
+  reader: Reader,
+  part: ReaderPart,
+  statedMode: Writer['mode'] | undefined,
+  writer: Site,
+): void {
+  const replaces = (mode?: Writer['mode']) => mode !== undefined && mode !== 'append';
+  if (reader.incremental && replaces(statedMode)) writer.at('write_mode').fault(INCREMENTAL_APPENDS);
+
+  for (const [pattern, { incremental = reader.incremental, write_mode: mode }] of Object.entries(
+    part.keys.overrides ?? {},
+  )) {
+    if (incremental && replaces(mode ?? (reader.incremental ? undefined : statedMode))) {
+      part.site.at('overrides', pattern).fault(INCREMENTAL_APPENDS);
+    }
+  }
+}

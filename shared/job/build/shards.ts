@@ -1,0 +1,119 @@
+import { unique } from '../../collections.js';
+import { passwordConnection } from '../../connectors/local-connections.js';
+import type { Reader, Shard } from '../job.js';
+import { listed, repeatedName, tableNames } from '../names.js';
+import type { ReaderPart } from '../parts.js';
+import type { Site } from '../site.js';
+import type { BuildContext } from './context.js';
+import { readWrittenShard } from './servers.js';
+
+type Shards = Pick<Reader, 'shards' | 'database' | 'schema'>;
+
+const CONNECTION_NAME = /^[A-Za-z\d][\w-]{0,63}$/;
+const KEYS_OF_WRITTEN_CONNECTIONS = [
+  'connections',
+  'user_name',
+  'password',
+  'connection_parameters',
+  'tls',
+  'max_connections',
+] as const;
+
+export function buildShards(reader: ReaderPart, context: BuildContext): Shards {
+  const names = listed(reader.keys.connection ?? []);
+  return names.length > 0 ? namedShards(names, reader, context) : writtenShards(reader, context);
+}
+
+export function listTables(
+  value: string | string[] | undefined,
+  site: Site,
+  context: BuildContext,
+): string[] | undefined {
+  const tables = site.convert(value, (written) => tableNames(written, context.variables, context.tableRoom));
+  context.tableRoom -= tables?.length ?? 0;
+  return tables?.length ? tables : undefined;
+}
+
+function namedShards(
+  names: readonly string[],
+  { keys, site }: ReaderPart,
+  { variables }: BuildContext,
+): Shards {
+  for (const key of KEYS_OF_WRITTEN_CONNECTIONS.filter((key) => keys[key] !== undefined)) {
+    site.at(key).fault('A named "connection" has its own hosts, login, TLS and limit. Set this there.');
+  }
+  const repeated = repeatedName(names.map((name) => name.replaceAll('-', '_')));
+  if (!names.every((name) => CONNECTION_NAME.test(name))) {
+    site
+      .at('connection')
+      .fault(
+        'Must be a name of letters, digits, _ and -, such as "shop". Its URL goes in SAILFAN_CONNECTION_SHOP.',
+      );
+  } else if (repeated !== undefined) {
+    site.at('connection').fault(`${repeated} is listed twice, which would double its rows.`);
+  }
+  return {
+    shards: names.map((name) => ({ connection: name, label: name })),
+    database: site.at('db_name').convert(keys.db_name, (name) => variables.fill(name)),
+  };
+}
+
+function writtenShards(reader: ReaderPart, context: BuildContext): Shards {
+  const { keys, site } = reader;
+  const entries = site.at('connections').each(keys.connections);
+  if (entries.length === 0 && reader.isWhole) site.fault('Needs "connection", or an entry in "connections".');
+
+  const usesOwnTables = !keys.table_name?.length && !keys.tables && !keys.customized_sql?.trim();
+  const labels = new Set<string>();
+  /** For each database on each server, the tables read there. '' stands for the reader's. */
+  const claims = new Map<string, Set<string>>();
+  const built = entries.map(([entry, at], index) => {
+    const label = String(entry.shard_num ?? index);
+    if (labels.has(label)) {
+      at.fault(
+        `Shard ${label} is listed twice. Put its replicas in one "slaves", or give each shard its own "shard_num".`,
+      );
+    }
+    labels.add(label);
+    if (!usesOwnTables && entry.table_names !== undefined) at.at('table_names').markUnused();
+    const tables = usesOwnTables ? listTables(entry.table_names, at.at('table_names'), context) : undefined;
+    const shard: Shard = {
+      connection: `reader${context.parts.readers.indexOf(reader)}.shard${label}`,
+      label,
+      tables,
+    };
+
+    const written = readWrittenShard(entry, at, reader, context);
+    if (!written) return { shard };
+    const { primary, replicas, database } = written.settings;
+    const places = [...replicas, ...(primary ? [primary] : [])].map(({ host, port }) =>
+      JSON.stringify([host, port, database]),
+    );
+    for (const place of unique(places)) {
+      const claimed = claims.get(place) ?? new Set();
+      if ((tables ?? ['']).some((table) => claimed.size === claimed.add(table).size)) {
+        at.fault('An earlier shard has the same server, database and table, which would double its rows.');
+      }
+      claims.set(place, claimed);
+    }
+    if (!context.variables.areStandIns) {
+      at.attempt(() => context.connections.set(shard.connection, passwordConnection(written.settings)));
+    }
+    return { shard, written };
+  });
+
+  const known = built.flatMap(({ written }) => written ?? []);
+  const databases = unique(known.map(({ settings }) => settings.database));
+  const schemas = unique(known.map(({ schema }) => schema));
+  if (schemas.length > 1 && !keys.table_schema) {
+    site
+      .at('connections')
+      .fault('The shards differ in "currentSchema". Give each schema a reader of its own.');
+  }
+  // Where shards differ, the reader names no database and each connection gives its own.
+  return {
+    shards: built.map(({ shard }) => shard),
+    database: databases.length === 1 ? databases[0] : undefined,
+    schema: schemas[0],
+  };
+}

@@ -1,0 +1,55 @@
+import { type ColumnType, MAX_DECIMAL_PRECISION } from '../columns/types.js';
+import { InvalidJobError } from '../errors.js';
+import type { WriterColumn } from './job.js';
+
+const SPELLINGS: readonly (readonly [RegExp, ColumnType])[] = [
+  [/^bool(ean)?$/, { kind: 'boolean' }],
+  [/^(tinyint|byte)$/, { kind: 'tinyint' }],
+  [/^(smallint|short)$/, { kind: 'smallint' }],
+  [/^int(eger)?$/, { kind: 'int' }],
+  [/^(bigint|long)$/, { kind: 'bigint' }],
+  [/^float$/, { kind: 'float' }],
+  [/^double(precision)?$/, { kind: 'double' }],
+  [/^(string|text|varchar|char)$/, { kind: 'string' }],
+  [/^(binary|bytes)$/, { kind: 'binary' }],
+  [/^date$/, { kind: 'date' }],
+  [/^(timestamp|datetime)$/, { kind: 'timestamp', utc: false }],
+];
+
+/** A Hive type as a writer's column has it. Sizes that mean nothing to Hive, as in `int(11)`, are dropped. */
+export function parseWriterType(written: string): Pick<WriterColumn, 'type' | 'maxLength'> {
+  const text = written.toLowerCase().replace(/\s/g, '');
+  const [, element] = /^(?:array|list)<([^<>]*)>$/.exec(text) ?? [];
+  if (element !== undefined) return { type: { kind: 'array', element: parseExactType(element) } };
+
+  const [, name = '', size, scale = '0'] = /^([a-z]+)(?:\((\d+)(?:,(\d+))?\))?$/.exec(text) ?? [];
+  if (name === 'decimal' || name === 'numeric') {
+    return { type: size === undefined ? 'decimal' : decimalOf(Number(size), Number(scale)) };
+  }
+  const type = SPELLINGS.find(([spelling]) => spelling.test(name))?.[1];
+  if (!type) {
+    throw new InvalidJobError(
+      `The type "${written}" is not supported. There are boolean, tinyint, smallint, int, bigint, float, ` +
+        'double, decimal(p,s), string, varchar(n), char(n), binary, date, timestamp and array<type>.',
+    );
+  }
+  return name.endsWith('char') && size !== undefined ? { type, maxLength: Number(size) } : { type };
+}
+
+/** A type that needs nothing from the source to be complete. */
+export function parseExactType(written: string): ColumnType {
+  const { type, maxLength } = parseWriterType(written);
+  if (type === 'decimal') throw new InvalidJobError('Give the decimal its digits, as in decimal(18,2).');
+  if (maxLength !== undefined) throw new InvalidJobError(`Use "string" here in place of "${written}".`);
+  return type!;
+}
+
+function decimalOf(precision: number, scale: number): ColumnType {
+  if (precision < 1 || precision > MAX_DECIMAL_PRECISION || scale > precision) {
+    throw new InvalidJobError(
+      `A decimal has 1 to ${MAX_DECIMAL_PRECISION} digits, and no more than that after the point. ` +
+        'For longer numbers, use "string".',
+    );
+  }
+  return { kind: 'decimal', precision, scale };
+}

@@ -1,0 +1,124 @@
+import type { Endpoint, TlsSettings } from '../connectors/connection.js';
+import { InvalidJobError } from '../errors.js';
+import type { SourceKind } from './job.js';
+
+// No message here repeats any part of a URL: where one is malformed, any part may be the password.
+
+export interface DatabaseUrl {
+  readonly kind: SourceKind;
+  readonly endpoints: readonly Endpoint[];
+  readonly database?: string;
+  readonly user?: string;
+  readonly password?: string;
+  readonly parameters: Parameters;
+}
+
+/** By name in lower case. */
+export type Parameters = ReadonlyMap<string, readonly string[]>;
+
+const DEFAULT_PORTS: Readonly<Record<SourceKind, number>> = { mysql: 3306, postgres: 5432 };
+
+const SCHEME = /^(?:jdbc:)?(?:aws-wrapper:)?(mysql|mariadb|postgresql|postgres)(?::[a-z-]+(?=:\/\/))?:/i;
+const AFTER_SCHEME =
+  /^(?:\/\/(?:(?<login>[^/?]*)@)?(?<hosts>[^/?@]*))?\/?(?<path>[^/?@]*)\/?(?:\?(?<query>.*))?$/s;
+
+function malformed(): InvalidJobError {
+  return new InvalidJobError(
+    'This is not a URL such as mysql://host:3306/db or jdbc:postgresql://host:5432/db. ' +
+      'In a login, write / as %2F, ? as %3F and % as %25.',
+  );
+}
+
+function decoded(text: string): string {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    throw malformed();
+  }
+}
+
+/** Reads the URLs of the MySQL, MariaDB and PostgreSQL drivers, which `URL` cannot. */
+export function parseDatabaseUrl(url: string): DatabaseUrl {
+  const [scheme = '', name] = SCHEME.exec(url.trim()) ?? [];
+  const parts = AFTER_SCHEME.exec(url.trim().slice(scheme.length))?.groups;
+  if (!name || !parts) throw malformed();
+
+  const kind = /^postgres/i.test(name) ? 'postgres' : 'mysql';
+  const { login, hosts, path, query = '' } = parts;
+  if (hosts === undefined && kind === 'mysql') throw malformed();
+  const [user, ...password] = login?.split(':').map(decoded) ?? [];
+  return {
+    kind,
+    endpoints: parseEndpoints(hosts || 'localhost', kind),
+    database: decoded(path!) || undefined,
+    user,
+    password: password.length > 0 ? password.join(':') : undefined,
+    parameters: parseParameters(query),
+  };
+}
+
+export function parseParameters(query: string): Parameters {
+  const parameters = new Map<string, string[]>();
+  for (const pair of query.replace(/^\?/, '').split('&').filter(Boolean)) {
+    const [name, ...value] = pair.split('=');
+    if (!/^[\w.-]+$/.test(name!)) throw malformed();
+    const key = name!.toLowerCase();
+    if (!parameters.has(key)) parameters.set(key, []);
+    parameters.get(key)!.push(decoded(value.join('=')));
+  }
+  return parameters;
+}
+
+/** A list of `host:port`, `[::1]:port`, `(host=h,port=p)` or `address=(host=h)(port=p)`. */
+export function parseEndpoints(hosts: string, kind: SourceKind): Endpoint[] {
+  const items = hosts.match(/(?:\([^()]*\)|[^,])+/g);
+  if (!items) throw malformed();
+  return items.map((item) => {
+    if (!item.includes('(')) {
+      const [, host, port] = /^(\[.*\]|[^:]*)(?::(\d*))?$/.exec(item.trim()) ?? [];
+      if (host === undefined) throw malformed();
+      return endpointOf(host, port, kind);
+    }
+    const pairs = item.replace(/^\s*address=/i, '').split(/[(),]/);
+    const settings = parseParameters(pairs.map((pair) => pair.replaceAll(' ', '')).join('&'));
+    const isKnown = (name: string) => ['host', 'port', 'protocol', 'type'].includes(name);
+    if (![...settings.keys()].every(isKnown) || !/^tcp$/i.test(settings.get('protocol')?.[0] ?? 'tcp')) {
+      throw new InvalidJobError(
+        'An address takes only a host and a TCP port. Put other settings after the "?".',
+      );
+    }
+    return endpointOf(settings.get('host')?.[0] ?? '', settings.get('port')?.[0], kind);
+  });
+}
+
+export function endpointOf(host: string, port: string | undefined, kind: SourceKind): Endpoint {
+  const bare = host.trim().replace(/^\[(.*)\]$/, '$1');
+  if (!/^([\p{L}\p{N}_.-]+|[\da-f]*:[\da-f]*:[\da-f:.]*)$/iu.test(bare)) {
+    throw new InvalidJobError('The host must be a name or an IP address.');
+  }
+  const number = port ? Number(/^\d+$/.exec(port.trim())) : DEFAULT_PORTS[kind];
+  if (number < 1 || number > 65_535) throw new InvalidJobError('The port must be a number from 1 to 65535.');
+  return { host: bare.toLowerCase(), port: number };
+}
+
+// Drivers have modes that encrypt without checking the server. Here those are verified too.
+const TLS_MODES: readonly (readonly [RegExp, TlsSettings['mode']])[] = [
+  [/^(off|false|0|disabled?)$/i, 'off'],
+  [/^(auto|allow|prefer|preferred)$/i, 'auto'],
+  [/^(|true|1|trust|required?|verify([-_](ca|full|identity))?)$/i, 'verify'],
+];
+/** The first one present decides. */
+const TLS_MODE_PARAMETERS = ['tls', 'sslmode', 'ssl-mode', 'ssl', 'usessl'];
+const CA_FILE_PARAMETERS = ['ca_file', 'sslrootcert', 'ssl-ca', 'serversslcert'];
+export const TLS_PARAMETERS = [...TLS_MODE_PARAMETERS, ...CA_FILE_PARAMETERS];
+
+export function tlsParametersOf(parameters: Parameters): { mode?: TlsSettings['mode']; caFile?: string } {
+  const [written] = TLS_MODE_PARAMETERS.flatMap((name) => parameters.get(name) ?? []);
+  const [caFile] = CA_FILE_PARAMETERS.flatMap((name) => parameters.get(name) ?? []);
+  if (written === undefined) {
+    return { mode: parameters.get('requiressl')?.includes('true') ? 'verify' : undefined, caFile };
+  }
+  const mode = TLS_MODES.find(([pattern]) => pattern.test(written))?.[1];
+  if (!mode) throw new InvalidJobError('The TLS mode in the URL must be auto, verify or off.');
+  return { mode, caFile };
+}

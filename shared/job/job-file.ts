@@ -1,0 +1,114 @@
+import { readdirSync } from 'node:fs';
+import { dirname, join, parse } from 'node:path';
+import { unique } from '../collections.js';
+import { InvalidJobError } from '../errors.js';
+import { buildJob } from './build/job.js';
+import { isObject, parseDocument } from './document.js';
+import { readTextFile } from './files.js';
+import { listed } from './names.js';
+import { checkParts, type JobParts, standaloneOf } from './parts.js';
+import { parseSchedule, type Schedule } from './schedule.js';
+import { Findings } from './site.js';
+import { hasVariable, Variables } from './variables.js';
+import { fingerprint } from './version.js';
+import { checkZone } from './zone.js';
+
+/** A checked job file, with its variables still to be filled in. It may hold a password: never log it. */
+export interface JobFile {
+  readonly name: string;
+  /** A hash of the content, with shared templates and without passwords. */
+  readonly version: string;
+  readonly schedule?: Schedule;
+  readonly timeZone: string;
+  /** Keys that BitSail files carry and that have no effect here, as dotted paths. */
+  readonly unusedKeys: readonly string[];
+  /** The named connections that it reads. */
+  readonly connectionNames: readonly string[];
+  /** Whether a reader has BitSail's `connections` in place of a named connection. */
+  readonly hasWrittenConnections: boolean;
+  /** Whether a password is written out in it. `${env:NAME}` is not one. */
+  readonly hasPassword: boolean;
+  /** The variables that each run must be given. */
+  readonly variableNames: readonly string[];
+  /** Whether every reader chooses its rows by a time variable, as a backfill needs. */
+  readonly usesTime: boolean;
+  readonly usesHour: boolean;
+  readonly needsMaskKey: boolean;
+  /** JSON that gives the same job and version with no file name and no other file. */
+  readonly standalone: string;
+  /** For `bindJob`. */
+  readonly parts: JobParts;
+}
+
+export interface ParseOptions {
+  /** For messages, and the name of a job that has none. */
+  readonly fileName?: string;
+  /** What the file's paths are relative to. Without it, `template_files` is refused. */
+  readonly folder?: string;
+}
+
+export function readJobFile(path: string): JobFile {
+  return parseJobFile(readTextFile(path), { fileName: path, folder: dirname(path) });
+}
+
+/** The paths of a folder's job files, without the files of templates that lie beside them. */
+export function listJobFiles(folder: string): string[] {
+  return readdirSync(folder)
+    .filter((name) => /^[^.].*\.jsonc?$/i.test(name))
+    .sort()
+    .map((name) => join(folder, name))
+    .filter((path) => {
+      const { value } = parseDocument(readTextFile(path), path, new Findings());
+      return !(isObject(value) && 'templates' in value && !('job' in value));
+    });
+}
+
+/** Checks all that can be checked with no variables and no server. The error has a line for each fault. */
+export function parseJobFile(text: string, { fileName, folder }: ParseOptions = {}): JobFile {
+  const findings = new Findings();
+  const document = parseDocument(text, fileName ?? 'job', findings);
+  const parts = checkParts(document, findings, folder);
+
+  const { keys, site } = parts.common;
+  const name = keys.job_name?.trim() || (fileName === undefined ? 'job' : parse(fileName).name);
+  site.at('job_name').attempt(() => checkJobName(name));
+  const timeZone = site.at('time_zone').convert(keys.time_zone, checkZone) ?? 'UTC';
+  const schedule = site.at('schedule').convert(keys.schedule, (written) => parseSchedule(written, timeZone));
+
+  const anyTime = new Date(0);
+  const variables = new Variables({
+    labelled: anyTime,
+    window: { start: anyTime, end: anyTime },
+    zone: 'UTC',
+  });
+  const { readers } = buildJob(parts, variables).settings;
+  findings.throwFaults();
+
+  const content = standaloneOf(document, parts, name);
+  return {
+    name,
+    ...fingerprint(content),
+    schedule,
+    timeZone,
+    unusedKeys: [...findings.unusedKeys],
+    connectionNames: unique(parts.readers.flatMap((reader) => listed(reader.keys.connection ?? []))),
+    hasWrittenConnections: parts.readers.some((reader) => reader.keys.connections !== undefined),
+    variableNames: [...variables.usedNames],
+    usesTime: readers.every((reader) => reader.timeLabel !== undefined),
+    usesHour: variables.usesHour,
+    needsMaskKey: readers
+      .flatMap((reader) => [reader, ...reader.overrides])
+      .some(({ rules }) => rules.mask.some(({ mask }) => mask === 'hash')),
+    standalone: JSON.stringify(content, null, 2),
+    parts,
+  };
+}
+
+function checkJobName(name: string): void {
+  if (/^\.|[/\\\p{Cc}]/u.test(name) || hasVariable(name) || Buffer.byteLength(name) > 200) {
+    throw new InvalidJobError(
+      "A job's name is the same in every run, and is used in paths. Give it one of at most 200 bytes, " +
+        'with no variable, slash or leading dot.',
+    );
+  }
+}

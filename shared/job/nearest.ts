@@ -1,0 +1,21 @@
+import { distance } from 'fastest-levenshtein';
+
+const LONGEST_COMPARED = 100;
+
+/** The candidate that is spelled most like `word`. */
+export function nearest(word: string, candidates: readonly string[]): string | undefined {
+  const written = word.slice(0, LONGEST_COMPARED).toLowerCase();
+  const scoreOf = (candidate: string) => {
+    const known = candidate.toLowerCase();
+    // "table" is nearer to "table_name" than its count of edits says.
+    const weight = known.includes(written) || written.includes(known) ? 0.5 : 1;
+    return (weight * distance(written, known)) / Math.max(written.length, known.length);
+  };
+  return candidates
+    .map((candidate) => ({ candidate, score: scoreOf(candidate) }))
+    .sort((a, b) => a.score - b.score)[0]?.candidate;
+}
+
+export function quotedList(words: readonly string[]): string {
+  return words.map((word) => `"${word}"`).join(', ');
+}

@@ -1,0 +1,120 @@
+import { resolve } from 'node:path';
+import { isObject, type JsonObject, parseDocument } from './document.js';
+import { readTextFile } from './files.js';
+import type { SourceKind } from './job.js';
+import { quotedList } from './nearest.js';
+import { type Checked, checkSection } from './schema/check.js';
+import { READER_CLASSES, WRITER_CLASSES } from './schema/classes.js';
+import { type RuleKeys, TEMPLATE } from './schema/columns.js';
+import { COMMON, type CommonKeys, TRANSFORM, type TransformKeys } from './schema/common.js';
+import { JOB_FILE, TEMPLATE_FILE } from './schema/file.js';
+import type { ReaderKeys } from './schema/reader.js';
+import type { WriterKeys } from './schema/writer.js';
+import type { Findings, Site } from './site.js';
+
+export type ReaderPart = Checked<ReaderKeys> & { readonly kind: SourceKind };
+
+/** The parts of a job file, each with its keys checked alone and its variables still in place. */
+export interface JobParts {
+  readonly common: Checked<CommonKeys>;
+  readonly readers: readonly ReaderPart[];
+  readonly writers: readonly Checked<WriterKeys>[];
+  readonly transforms: readonly Checked<TransformKeys>[];
+  readonly templates: ReadonlyMap<string, Checked<RuleKeys>>;
+  /** What the file's paths are relative to. */
+  readonly folder?: string;
+}
+
+/** Leaves out the parts that are too faulty to check further. */
+export function checkParts(file: Site, findings: Findings, folder: string | undefined): JobParts {
+  const job = file.at('job');
+  if (!isObject(job.value)) {
+    file.fault('A job file has the form {"job": {"reader": {...}, "writer": {...}}}.');
+    findings.throwFaults();
+  }
+  checkSection(JOB_FILE, file);
+
+  const common = job.at('common');
+  const transform = job.at('transform');
+  return {
+    common: (common.value === undefined ? undefined : checkSection(COMMON, common)) ?? emptyPart(common),
+    readers: connectorSites(job, 'reader').flatMap((site) => {
+      const found = findClass(READER_CLASSES, 'reader', site);
+      const checked = found && checkSection(found.section, site);
+      return checked ? { ...checked, kind: found.kind } : [];
+    }),
+    writers: connectorSites(job, 'writer').flatMap((site) => {
+      const found = findClass(WRITER_CLASSES, 'writer', site);
+      return (found && checkSection(found.section, site)) ?? [];
+    }),
+    transforms: transform.each(transform.value).flatMap(([, site]) => checkSection(TRANSFORM, site) ?? []),
+    templates: gatherTemplates(job, findings, folder),
+    folder,
+  };
+}
+
+function emptyPart(site: Site): Checked<Record<string, never>> {
+  return { keys: {}, site, isWhole: false };
+}
+
+function connectorSites(job: Site, role: 'reader' | 'writer'): Site[] {
+  const spellings = [job.at(role), job.at(`${role}s`)].filter((site) => site.value !== undefined);
+  spellings[1]?.fault(`The job also has "${role}". Put all the ${role}s in one list.`);
+  const sites = spellings.flatMap((site) => site.each(site.value).map(([, item]) => item));
+  if (sites.length === 0) job.fault(`Needs a "${role}".`);
+  return sites;
+}
+
+function findClass<T extends { kind: string; aliases: readonly string[] }>(
+  classes: readonly T[],
+  role: string,
+  site: Site,
+): T | undefined {
+  if (!isObject(site.value)) return site.fault('Must be an object, in braces.');
+  const available = `The ${role} classes are ${quotedList(classes.map(({ kind }) => kind))}, or BitSail's names for them.`;
+  const name = site.value.class;
+  if (typeof name !== 'string') return site.fault(`Needs "class". ${available}`);
+  const isNamed = (known: string) => known.toLowerCase() === name.trim().toLowerCase();
+  const shown = /^[\w. -]+$/.test(name) ? `"${name}"` : 'This class';
+  return (
+    classes.find(({ kind, aliases }) => [kind, ...aliases].some(isNamed)) ??
+    site.at('class').fault(`${shown} is not supported. ${available}`)
+  );
+}
+
+function gatherTemplates(job: Site, findings: Findings, folder: string | undefined): JobParts['templates'] {
+  const files = job.at('template_files');
+  const shared = files.each(files.value).flatMap(([path, site]) => {
+    if (typeof path !== 'string') return [];
+    if (folder === undefined) {
+      return site.fault('This job was not read from a folder. Put its templates in "templates".') ?? [];
+    }
+    const file = site.attempt(() => parseDocument(readTextFile(resolve(folder, path), path), path, findings));
+    return file && checkSection(TEMPLATE_FILE, file) ? file : [];
+  });
+
+  const templates = new Map<string, Checked<RuleKeys>>();
+  for (const holder of [...shared, job].map((site) => site.at('templates'))) {
+    for (const name of isObject(holder.value) ? Object.keys(holder.value) : []) {
+      const site = holder.at(name);
+      if (templates.has(name)) site.fault('Another template has this name. Rename one of them.');
+      templates.set(name, checkSection(TEMPLATE, site) ?? emptyPart(site));
+    }
+  }
+  return templates;
+}
+
+/** The file's content with what it takes from its surroundings folded in: its name and shared templates. */
+export function standaloneOf(file: Site, { templates }: JobParts, name: string): JsonObject {
+  const { template_files, ...job } = file.at('job').value as JsonObject;
+  return {
+    job: {
+      ...job,
+      common: { ...(job.common as JsonObject | undefined), job_name: name },
+      templates:
+        templates.size > 0
+          ? Object.fromEntries([...templates].map(([key, { site }]) => [key, site.value]))
+          : undefined,
+    },
+  };
+}

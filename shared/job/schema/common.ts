@@ -1,0 +1,112 @@
+import * as z from 'zod/mini';
+import {
+  choice,
+  convertErrorColumnAsNull,
+  flag,
+  integer,
+  key,
+  keyPattern,
+  numberWithin,
+  object,
+  onlyDefault,
+  text,
+  wholeNumber,
+} from './values.js';
+
+const fraction = numberWithin(
+  -1e9,
+  1,
+  'Must be a fraction from 0 to 1, as in 0.05 for 5%, or -1 for no limit.',
+);
+
+export const thresholdKeys = {
+  dirty_records_count_threshold: key(
+    integer,
+    'A table fails with more dirty rows than this. -1 is no limit. With no threshold set, one dirty row fails it.',
+  ),
+  dirty_records_percentage_threshold: key(
+    fraction,
+    'A table fails when more than this fraction of its rows, from 0 to 1, is dirty. -1 is no limit.',
+  ),
+  dirty_record_percentage_threshold: key(fraction, 'Another spelling of dirty_records_percentage_threshold.'),
+};
+
+const label = key(z.union([text, z.number()], 'Must be text or a number.'), 'A label, for your own use.');
+const speed = (what: string) =>
+  key(integer, `The most ${what} per second by each lane. 0 or less is no limit.`);
+const ISO_TEXT = 'Dates and times keep their types, and become text only in ISO form.';
+
+const schema = object({
+  job_name: key(text, "The job's name in runs, reports and schedules. By default the file's name."),
+  user_name: label,
+  job_id: label,
+  instance_id: label,
+  schedule: key(
+    text,
+    'When a deployment runs the job: "cron(0 2 * * ? *)", "rate(15 minutes)" or "0 2 * * *".',
+  ),
+  time_zone: key(text, 'The IANA zone of the schedule, ${date} and ${hour}. By default UTC.'),
+  min_parallelism: key(wholeNumber(1), 'The least computed parallelism. By default 1.'),
+  max_parallelism: key(wholeNumber(1), 'The most computed parallelism. By default 512.'),
+  parallelism_ratio: key(
+    numberWithin(0.001, 1000, 'Must be a number from 0.001 to 1000.'),
+    'Multiplies the computed parallelism. By default 1.',
+  ),
+  parallelism_chain: key(flag, 'Gives reader and writer the smaller of their two parallelisms.'),
+  ...thresholdKeys,
+  max_dirty_records_stored_num: key(wholeNumber(0), 'How many dirty rows each lane samples. By default 50.'),
+  dirty_record_skip_enabled: key(flag, 'false fails at the first dirty row, whatever the thresholds.'),
+  reader_transport_channel_speed_record: speed('rows read'),
+  reader_transport_channel_speed_byte: speed('bytes read'),
+  writer_transport_channel_speed_record: speed('rows written'),
+  writer_transport_channel_speed_byte: speed('bytes written'),
+
+  job_type: onlyDefault('batch', 'In place of streaming, use "schedule" with an "incremental" reader.'),
+  low_volume_test_count_threshold: onlyDefault(
+    '-1',
+    'To try a job on a few rows, use `sailfan preview` or a "filter".',
+    /^(-\d+L?|0)$/i,
+  ),
+  column_align_strategy: onlyDefault('disable', 'Leave out "columns" to copy every column by its name.'),
+  sync_ddl: onlyDefault('false', 'Remove it: new columns and safe widenings always reach the lake table.'),
+  convert_error_column_as_null: convertErrorColumnAsNull,
+  column: key(
+    object({
+      datetimeFormat: onlyDefault('yyyy-MM-dd HH:mm:ss', ISO_TEXT, /^yyyy-MM-dd HH:mm:ss$/),
+      dateFormat: onlyDefault('yyyy-MM-dd', ISO_TEXT, /^yyyy-MM-dd$/),
+      timeFormat: onlyDefault('HH:mm:ss', ISO_TEXT, /^HH:mm:ss$/),
+      extraFormats: onlyDefault('an empty list', ISO_TEXT, /^(\[\])?$/),
+      timeZone: onlyDefault('UTC', 'Times are copied as stored, and never shifted.', /^(Etc\/)?(UTC|GMT)$/i),
+      encoding: onlyDefault('UTF-8', 'Parquet text is UTF-8.', /^utf-?8$/i),
+    }),
+    "BitSail's formats for text. Only their defaults are accepted.",
+  ),
+});
+
+export const COMMON = {
+  schema,
+  unusedKeys: keyPattern(
+    ...['flink_*', 'yarn_*', 'checkpoint_*', 'task_restart_*', 'execution_*', 'job_plugin_*', 'job_engine_*'],
+    ...['static_lib_*', 'messenger_*', 'dirty', 'dirty_collector', 'metrics_reporter_type', 'sync_ddl_*'],
+    ...['internal_instance_id', 'global_parallelism_num', 'extra_properties', 'multi_source_enable'],
+    ...['show_job_progress', 'cid', 'domain', 'bitsail_location', 'kerberos', 'enable_dynamic_loader'],
+    ...['dry_run', '*_flowControl_interval', 'source_engine', 'child_connector_type'],
+  ),
+};
+
+const TRANSFORMS = ['EncryptFieldMapTransformer', 'FieldBasePartitioner'] as const;
+
+export const TRANSFORM = {
+  schema: object({
+    transform_name: z.enum(
+      TRANSFORMS,
+      `This transform is not supported. There are ${TRANSFORMS.join(' and ')}.`,
+    ),
+    field_name: key(text, "The reader's column."),
+    encrypt_name: key(choice('md5'), 'The column becomes its MD5, in hexadecimal.'),
+  }),
+};
+
+export type CommonKeys = z.output<typeof schema>;
+export type ThresholdKeys = Pick<CommonKeys, keyof typeof thresholdKeys>;
+export type TransformKeys = z.output<typeof TRANSFORM.schema>;

@@ -1,0 +1,141 @@
+import { InvalidJobError } from '../errors.js';
+import type { Window } from './schedule.js';
+import { wallAt } from './zone.js';
+
+export type Environment = Readonly<Record<string, string | undefined>>;
+
+/** Whatever starts like a variable, so that a misspelled one is refused and not copied as text. */
+export const VARIABLE = /\$\{[\p{L}\p{N}_$:./ -]*\}?/gu;
+export const ENVIRONMENT_VARIABLE = /\$\{env:\w+\}/g;
+
+/** Which values may stand in some place, and how to say so. */
+export interface ValueRule {
+  readonly pattern: RegExp;
+  readonly allowed: string;
+}
+
+export interface RunValues {
+  readonly vars: Readonly<Record<string, string>>;
+  readonly env?: Environment;
+}
+
+export interface RunClock {
+  /** The instant that `${date}` and `${hour}` tell. */
+  readonly labelled: Date;
+  readonly window: Window;
+  readonly zone: string;
+}
+
+const SQL_TIME = 'yyyy-MM-dd HH:mm:ss';
+const FORMAT_FIELDS = { yyyy: 0, MM: 5, dd: 8, HH: 11, mm: 14, ss: 17 };
+const FORMAT_FIELD = /yyyy|MM|dd|HH|mm|ss/g;
+
+const TIME_VARIABLES = new Map<string, { format: string; timeMs: (clock: RunClock) => number }>([
+  ['date', { format: 'yyyy-MM-dd', timeMs: ({ labelled, zone }) => wallAt(+labelled, zone) }],
+  ['hour', { format: 'HH', timeMs: ({ labelled, zone }) => wallAt(+labelled, zone) }],
+  ['window_start', { format: SQL_TIME, timeMs: ({ window }) => +window.start }],
+  ['window_end', { format: SQL_TIME, timeMs: ({ window }) => +window.end }],
+  ['window_start_local', { format: SQL_TIME, timeMs: ({ window, zone }) => wallAt(+window.start, zone) }],
+  ['window_end_local', { format: SQL_TIME, timeMs: ({ window, zone }) => wallAt(+window.end, zone) }],
+]);
+
+export function isTimeVariable(name: string): boolean {
+  return TIME_VARIABLES.has(name);
+}
+
+export function hasVariable(text: string): boolean {
+  return text.includes('${');
+}
+
+/** The variables of one run. With no `values`, as when a file is only checked, stand-ins are used. */
+export class Variables {
+  /** The names of the `--var` variables that were asked for. */
+  readonly usedNames = new Set<string>();
+  usesHour = false;
+  private timeUses = new Set<string>();
+  private readonly standIns = new Map<string, string>();
+
+  constructor(
+    private readonly clock: RunClock,
+    private readonly values?: RunValues,
+  ) {}
+
+  get areStandIns(): boolean {
+    return this.values === undefined;
+  }
+
+  /** A value is put in once, and is never searched for further variables. */
+  fill(text: string, rule?: ValueRule): string {
+    return text.replace(VARIABLE, (variable) => this.valueOf(variable, rule));
+  }
+
+  /** `variable` is as written, with its `${` and `}`. */
+  valueOf(variable: string, rule?: ValueRule): string {
+    if (variable === '${$}') return '$';
+    const [, name, argument] = /^\$\{([\p{L}_][\p{L}\p{N}_.-]*)(?::(.+))?\}$/u.exec(variable) ?? [];
+    if (!name || (argument !== undefined && name !== 'env' && !isTimeVariable(name))) {
+      throw new InvalidJobError('A variable is written as ${name}. For a plain "${", write "${$}{".');
+    }
+    const value = isTimeVariable(name) ? this.timeValue(name, argument) : this.givenValue(name, argument);
+    if (value.includes('\0')) throw new InvalidJobError(`The value of ${variable} holds a NUL character.`);
+    if (rule && !rule.pattern.test(value)) {
+      const hint = name === 'date' ? ' ${date:yyyyMMdd} has digits alone.' : '';
+      throw new InvalidJobError(`Here the value of ${variable} may hold only ${rule.allowed}.${hint}`);
+    }
+    return value;
+  }
+
+  /** Runs `build`, and tells the time variables that it used, each as `name=value`. */
+  watchTime<T>(build: () => T): [T, string[]] {
+    const outer = this.timeUses;
+    this.timeUses = new Set();
+    try {
+      return [build(), [...this.timeUses]];
+    } finally {
+      this.timeUses = outer;
+    }
+  }
+
+  private timeValue(name: string, ownFormat: string | undefined): string {
+    const { format: usualFormat, timeMs } = TIME_VARIABLES.get(name)!;
+    const format = ownFormat ?? usualFormat;
+    if (/\p{L}/u.test(format.replace(FORMAT_FIELD, '').replace('T', ''))) {
+      throw new InvalidJobError(`The format of \${${name}} may use yyyy, MM, dd, HH, mm and ss.`);
+    }
+    const iso = new Date(timeMs(this.clock)).toISOString();
+    const value = format.replace(FORMAT_FIELD, (field) => {
+      const start = FORMAT_FIELDS[field as keyof typeof FORMAT_FIELDS];
+      return iso.slice(start, start + field.length);
+    });
+    this.usesHour ||= !name.startsWith('window') && format.includes('HH');
+    this.timeUses.add(`${name}=${value}`);
+    return value;
+  }
+
+  private givenValue(name: string, environmentName: string | undefined): string {
+    if (environmentName === undefined) this.usedNames.add(name);
+    if (!this.values) {
+      // A number is valid as a name, a host, a port and SQL alike.
+      const key = `${name}:${environmentName}`;
+      if (!this.standIns.has(key)) this.standIns.set(key, String(50_001 + this.standIns.size));
+      return this.standIns.get(key)!;
+    }
+
+    const { vars, env } = this.values;
+    if (environmentName === undefined) {
+      if (Object.hasOwn(vars, name)) return vars[name]!;
+      throw new InvalidJobError(
+        `\${${name}} has no value. Give it one with --var ${name}=VALUE, or in an execution's "vars". ` +
+          `Built in are ${[...TIME_VARIABLES.keys()].join(', ')}.`,
+      );
+    }
+    if (!env) {
+      throw new InvalidJobError(
+        `\${env:${environmentName}} works only on the command line. Use a named "connection", or "vars".`,
+      );
+    }
+    const value = Object.hasOwn(env, environmentName) ? env[environmentName] : undefined;
+    if (value === undefined) throw new InvalidJobError(`The environment has no ${environmentName}. Set it.`);
+    return value;
+  }
+}
