@@ -1,0 +1,187 @@
+import { existsSync } from 'node:fs';
+import {
+  operate,
+  type Description,
+  type Execution,
+  type ExecutionInput,
+  type JobInput,
+} from '../../shared/aws/deployment.js';
+import { runIdOf } from '../../shared/aws/execution.js';
+import type { TableName } from '../../shared/catalog/catalog.js';
+import type { Purge } from '../../shared/commit/purge.js';
+import type { Rollback } from '../../shared/commit/rollback.js';
+import type { Check } from '../../shared/doctor/check.js';
+import { failureOf, InvalidJobError, SailfanError } from '../../shared/errors.js';
+import { parseJobFile, readJobFile, type JobFile } from '../../shared/job/job-file.js';
+import type { PlanExplanation } from '../../shared/plan/explain.js';
+import { readDirty, type DirtyTable } from '../../shared/run/dirty.js';
+import type { RunStatus } from '../../shared/run/history.js';
+import { newRunId } from '../../shared/run/ids.js';
+import type { Report, RunSummary } from '../../shared/run/report.js';
+import { openStore } from '../../shared/store/open-store.js';
+import { someOf } from '../../shared/wording.js';
+import { poll } from '../poll.js';
+import type { Backend, JobCall, ResumeOrder, RunOrder, RunWatch } from './backend.js';
+import { StateMachine } from './state-machine.js';
+
+/** A stopped execution is cleaned up by an event, which comes within seconds but may be lost. */
+const CLEAN_UP_WAIT_MS = 120_000;
+
+/** Runs jobs on a deployment's state machine, and asks its operations function for all else. */
+export class AwsBackend implements Backend {
+  readonly flags: readonly string[];
+  private readonly machine: StateMachine;
+
+  private constructor(private readonly deployment: Description) {
+    this.flags = ['--env', deployment.environment];
+    this.machine = new StateMachine(deployment.stateMachineArn);
+  }
+
+  static async open(environment: string): Promise<AwsBackend> {
+    return new AwsBackend(await operate(environment, 'describe', {}));
+  }
+
+  async readJob(given: string): Promise<JobFile> {
+    const { jobs } = this.deployment;
+    const deployed = jobs.find(({ name }) => name === given);
+    if (deployed) return parseJobFile(deployed.standalone, { fileName: given });
+    if (!existsSync(given)) {
+      const known =
+        jobs.length > 0
+          ? `It has ${someOf(
+              jobs.map(({ name }) => name),
+              20,
+            )}.`
+          : 'It has none.';
+      throw new InvalidJobError(`${given} is neither a file nor a job of deployment ${this.name}. ${known}`);
+    }
+    const file = readJobFile(given);
+    // The deployment would refuse it too, but only once it stood in the execution's history.
+    if (file.hasPassword) {
+      throw new InvalidJobError(
+        `${given} holds a password, which is never sent to AWS. Store it in Secrets Manager, name the secret ` +
+          'in a connection of the deployment, and give the reader that "connection".',
+      );
+    }
+    return file;
+  }
+
+  plan(call: JobCall): Promise<PlanExplanation> {
+    return operate(this.name, 'plan', this.inputOf(call));
+  }
+
+  doctor(call: JobCall | undefined): Promise<Check[]> {
+    return operate(this.name, 'doctor', call ? this.inputOf(call) : {});
+  }
+
+  /** Returns once the run is planned, so that it has an id and a wrong job is told at once. */
+  async start(order: RunOrder): Promise<{ execution: Execution; status: RunStatus }> {
+    const execution = await this.execute(this.runInputOf(order));
+    return { execution, status: await poll(() => this.look(execution)) };
+  }
+
+  async run(order: RunOrder, watch: RunWatch): Promise<Report> {
+    return this.follow(await this.execute(this.runInputOf(order)), watch);
+  }
+
+  async resume({ runId }: ResumeOrder, watch: RunWatch): Promise<Report> {
+    return this.follow(await this.execute({ resume: runId }), watch);
+  }
+
+  /** Waits for an execution's report. */
+  follow(execution: Execution, watch: Partial<RunWatch>): Promise<Report> {
+    let [isPlanned, isStopped] = [false, false];
+    return poll(async () => {
+      if (watch.signal?.aborted && !isStopped) {
+        await this.machine.stop(execution, failureOf(watch.signal.reason).message);
+        isStopped = true;
+      }
+      const status = await this.look(execution);
+      if (!status?.progress) return status?.report;
+      if (!isPlanned) watch.onPlanned?.({ runId: status.runId, ...status.progress });
+      isPlanned = true;
+      watch.onProgress?.(status.progress);
+    });
+  }
+
+  async stop(runId: string): Promise<Report> {
+    const own = (await this.machine.running()).filter((execution) => runOf(execution) === runId);
+    for (const execution of own) await this.machine.stop(execution, 'The run was stopped by `sailfan stop`.');
+    return this.cleanedUp(`Run ${runId}`, async () => (await this.status(runId)).report);
+  }
+
+  listRuns(filter: { job?: string; limit: number }): Promise<RunSummary[]> {
+    return operate(this.name, 'runs', filter);
+  }
+
+  async status(runId: string): Promise<RunStatus> {
+    return (await operate(this.name, 'status', { runId }))!;
+  }
+
+  /** Rows' values do not pass through a function: they are read with the user's own right to the bucket. */
+  async dirty(runId: string): Promise<DirtyTable[]> {
+    return readDirty(await openStore(this.deployment.warehouse), runId);
+  }
+
+  findRollbacks(call: JobCall): Promise<Rollback[]> {
+    return operate(this.name, 'findRollbacks', this.inputOf(call));
+  }
+
+  async rollBack(_call: JobCall, { table, version }: Rollback): Promise<void> {
+    await operate(this.name, 'rollBack', { table, version });
+  }
+
+  findPurges(call: JobCall): Promise<Purge[]> {
+    return operate(this.name, 'findPurges', this.inputOf(call));
+  }
+
+  async purge(_call: JobCall, table: TableName): Promise<void> {
+    await operate(this.name, 'purge', { table });
+  }
+
+  private get name(): string {
+    return this.deployment.environment;
+  }
+
+  private inputOf({ given, file, at, vars }: JobCall): JobInput {
+    const isDeployed = this.deployment.jobs.some(({ name }) => name === given);
+    const job = isDeployed ? given : (JSON.parse(file.standalone) as { job: object }).job;
+    return { job, at: at?.toISOString(), vars };
+  }
+
+  private runInputOf(order: RunOrder): ExecutionInput {
+    const { trigger, force } = order;
+    return { ...this.inputOf(order), force, trigger: trigger === 'manual' ? undefined : trigger };
+  }
+
+  private execute(input: ExecutionInput): Promise<Execution> {
+    return this.machine.start(`cli-${newRunId(new Date())}`, input);
+  }
+
+  /** How the execution's run stands: undefined while it is planned, and with a report once it has ended. */
+  private async look(execution: Execution): Promise<RunStatus | undefined> {
+    const { state, failure } = await this.machine.describe(execution.arn);
+    const ask = async () => (await operate(this.name, 'status', { execution })) ?? undefined;
+    // A resume has no round of its own if the run turns out to be whole already.
+    if (state === 'SUCCEEDED') return this.status(runOf(execution));
+    const status = await ask();
+    if (!failure || status?.report) return status;
+    if (state === 'FAILED' && !status) throw Object.assign(new Error(), failure);
+    return this.cleanedUp(`Run ${runOf(execution)}`, () => ask().then((now) => now?.report && now));
+  }
+
+  private cleanedUp<T>(what: string, ask: () => Promise<T | undefined>): Promise<T> {
+    const deadline = Date.now() + CLEAN_UP_WAIT_MS;
+    return poll(async () => {
+      if (Date.now() < deadline) return ask();
+      throw new SailfanError(
+        `${what} is not running on the state machine, but has no report yet. The daily sweep will clean it ` +
+          `up; until then \`sailfan runs --env ${this.name}\` lists it as running.`,
+      );
+    });
+  }
+}
+
+function runOf(execution: Execution): string {
+  return (execution.input as { resume?: string } | undefined)?.resume ?? runIdOf(execution);
+}

@@ -1,0 +1,70 @@
+import type { TableName } from '../../shared/catalog/catalog.js';
+import type { Purge } from '../../shared/commit/purge.js';
+import type { Rollback } from '../../shared/commit/rollback.js';
+import type { Check } from '../../shared/doctor/check.js';
+import type { JobFile } from '../../shared/job/job-file.js';
+import type { PlanExplanation } from '../../shared/plan/explain.js';
+import type { DirtyTable } from '../../shared/run/dirty.js';
+import type { RunStatus } from '../../shared/run/history.js';
+import type { Report, RunEvent, RunSummary } from '../../shared/run/report.js';
+import type { RowProgress } from '../views/progress.js';
+
+export type Vars = Readonly<Record<string, string>>;
+
+/** A job, and what its variables are to be. */
+export interface JobCall {
+  /** What the user called it: a path, or a deployed job's name. */
+  readonly given: string;
+  readonly file: JobFile;
+  /** The logical time. Now, if absent. */
+  readonly at?: Date;
+  readonly vars: Vars;
+}
+
+export interface RunOrder extends JobCall {
+  readonly trigger: 'manual' | 'backfill';
+  readonly force?: boolean;
+}
+
+export interface ResumeOrder {
+  readonly runId: string;
+  /** Where the job file is now, if it has moved. */
+  readonly jobPath?: string;
+  readonly vars: Vars;
+}
+
+export interface RunWatch {
+  /** Stops the run, and drops what it has staged. */
+  readonly signal: AbortSignal;
+  readonly onPlanned?: (run: { runId: string; laneCount: number; estimatedRows: number }) => void;
+  readonly onProgress?: (progress: RowProgress) => void;
+  readonly onEvent?: (event: RunEvent) => void;
+}
+
+/** Where runs happen and are recorded: this machine and a warehouse, or a deployment on AWS. */
+export interface Backend {
+  /** The options that choose it, for the commands that are suggested to the user. */
+  readonly flags: readonly string[];
+  /** What `${env:NAME}` reads. A deployment has no such variables. */
+  readonly environment?: NodeJS.ProcessEnv;
+
+  readJob(given: string): Promise<JobFile>;
+  plan(call: JobCall): Promise<PlanExplanation>;
+  /** With no job, it checks all that it can without one. */
+  doctor(call: JobCall | undefined): Promise<Check[]>;
+
+  /** A run that fails is a report. Only one that cannot begin is a throw. */
+  run(order: RunOrder, watch: RunWatch): Promise<Report>;
+  resume(order: ResumeOrder, watch: RunWatch): Promise<Report>;
+  /** Ends a run that has no report yet. A table that it had decided to commit is still committed. */
+  stop(runId: string): Promise<Report>;
+
+  listRuns(filter: { job?: string; limit: number }): Promise<RunSummary[]>;
+  status(runId: string): Promise<RunStatus>;
+  dirty(runId: string): Promise<DirtyTable[]>;
+
+  findRollbacks(call: JobCall): Promise<Rollback[]>;
+  rollBack(call: JobCall, rollback: Rollback): Promise<void>;
+  findPurges(call: JobCall): Promise<Purge[]>;
+  purge(call: JobCall, table: TableName): Promise<void>;
+}

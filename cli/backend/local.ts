@@ -1,0 +1,203 @@
+import { resolve } from 'node:path';
+import type { TableName } from '../../shared/catalog/catalog.js';
+import { cleanUpRun } from '../../shared/commit/finalize.js';
+import { findPurges, purge, type Purge } from '../../shared/commit/purge.js';
+import { findRollbacks, rollBack, type Rollback } from '../../shared/commit/rollback.js';
+import { sweepRuns } from '../../shared/commit/sweep.js';
+import type { Check } from '../../shared/doctor/check.js';
+import { InvalidJobError } from '../../shared/errors.js';
+import { bindJob } from '../../shared/job/bind.js';
+import { readJobFile, type JobFile } from '../../shared/job/job-file.js';
+import type { Job } from '../../shared/job/job.js';
+import { explainPlan, type PlanExplanation } from '../../shared/plan/explain.js';
+import { planJob } from '../../shared/plan/plan-job.js';
+import type { RunPlan } from '../../shared/plan/plan.js';
+import { readDirty, type DirtyTable } from '../../shared/run/dirty.js';
+import { listRuns, readStatus, type RunStatus } from '../../shared/run/history.js';
+import { newRunId, randomId } from '../../shared/run/ids.js';
+import type { Report, RunSummary } from '../../shared/run/report.js';
+import { latestRound } from '../../shared/run/round.js';
+import { readPlan, resumeRun, startRun } from '../../shared/run/start.js';
+import type { Services } from '../../shared/services.js';
+import { openStore } from '../../shared/store/open-store.js';
+import type { Store } from '../../shared/store/store.js';
+import { driveRun, settle } from '../runner/drive-run.js';
+import {
+  openServices,
+  plainConnections,
+  sourceServices,
+  type CatalogKind,
+  type Setup,
+} from '../runner/services.js';
+import { callStep } from '../runner/steps.js';
+import type { Backend, JobCall, ResumeOrder, RunOrder, RunWatch } from './backend.js';
+
+/** How long a run may spend, once it has ended, on what other runs left behind. */
+const SWEEP_MS = 5000;
+
+/** Runs jobs in this process. Only `plan` and `doctor` can do without a warehouse. */
+export class LocalBackend implements Backend {
+  readonly environment = process.env;
+  private opened?: Promise<Store>;
+
+  constructor(
+    private readonly givenWarehouse: string | undefined,
+    private readonly givenCatalog: CatalogKind | undefined,
+  ) {}
+
+  get flags(): string[] {
+    return this.givenWarehouse === undefined ? [] : ['--warehouse', this.givenWarehouse];
+  }
+
+  async readJob(given: string): Promise<JobFile> {
+    return readJobFile(given);
+  }
+
+  async plan(call: JobCall): Promise<PlanExplanation> {
+    const { job, connections } = await this.bind(call);
+    const services =
+      this.givenWarehouse === undefined
+        ? sourceServices(connections)
+        : await openServices(this.setupOf(job, connections));
+    return explainPlan(await planJob(job, services));
+  }
+
+  async doctor(_call: JobCall | undefined): Promise<Check[]> {
+    throw new InvalidJobError('Give --env.');
+  }
+
+  async run(order: RunOrder, watch: RunWatch): Promise<Report> {
+    const { trigger, force } = order;
+    const { job, connections } = await this.bind(order);
+    const setup = this.setupOf(job, connections);
+    const services = await openServices(setup, watch.onEvent);
+    const runId = newRunId(new Date());
+    const begin = () => startRun({ runId, job, trigger, force, jobFile: resolve(order.given) }, services);
+    const report = await driveRun({ runId, round: 0, job, trigger, setup, services, begin }, watch);
+    // No daily sweep looks after a local warehouse. What fails here is left for the next run.
+    if (report.status === 'succeeded') await sweepRuns(Date.now() + SWEEP_MS, services).catch(() => {});
+    return report;
+  }
+
+  async resume(order: ResumeOrder, watch: RunWatch): Promise<Report> {
+    const { runId } = order;
+    const plan = await readPlan(await this.store(), runId);
+    const setup = this.setupOfRun(plan, await this.connectionsOfRun(plan, order));
+    const services = await openServices(setup, watch.onEvent);
+    // A resume that is refused leaves the run as it was, so this is outside what is cleaned up.
+    const request = { runId, owner: randomId() };
+    const started = await callStep(() => resumeRun(request, services));
+    const { job, trigger } = plan;
+    return driveRun(
+      { runId, round: started.round, job, trigger, setup, services, begin: async () => started },
+      watch,
+    );
+  }
+
+  async stop(runId: string): Promise<Report> {
+    const store = await this.store();
+    const services = await openServices(this.setupOfRun(await readPlan(store, runId), new Map()));
+    const ref = await latestRound(store, runId);
+    const failure = { name: 'SailfanError', message: 'The run was stopped by `sailfan stop`.' };
+    return settle((deadline) => cleanUpRun(ref, { failure, discard: true }, deadline, services));
+  }
+
+  async listRuns(filter: { job?: string; limit: number }): Promise<RunSummary[]> {
+    return listRuns(await this.store(), filter);
+  }
+
+  async status(runId: string): Promise<RunStatus> {
+    return readStatus(await this.store(), runId);
+  }
+
+  async dirty(runId: string): Promise<DirtyTable[]> {
+    return readDirty(await this.store(), runId);
+  }
+
+  async findRollbacks(call: JobCall): Promise<Rollback[]> {
+    return findRollbacks(...(await this.lakeOf(call)));
+  }
+
+  async rollBack(call: JobCall, rollback: Rollback): Promise<void> {
+    const [, services] = await this.lakeOf(call);
+    await callStep(() => rollBack(rollback, services));
+  }
+
+  async findPurges(call: JobCall): Promise<Purge[]> {
+    return findPurges(...(await this.lakeOf(call)));
+  }
+
+  async purge(call: JobCall, table: TableName): Promise<void> {
+    const [, services] = await this.lakeOf(call);
+    await callStep(() => purge(table, services));
+  }
+
+  private get warehouse(): string {
+    if (this.givenWarehouse !== undefined) return this.givenWarehouse;
+    throw new InvalidJobError(
+      'Say where the lake is, with --warehouse DIR, --warehouse s3://bucket/prefix or SAILFAN_WAREHOUSE, ' +
+        'or name a deployment with --env.',
+    );
+  }
+
+  private store(): Promise<Store> {
+    return (this.opened ??= openStore(this.warehouse));
+  }
+
+  async bind(call: Omit<JobCall, 'given'>): Promise<{ job: Job; connections: Setup['connections'] }> {
+    const { file, at = new Date(), vars } = call;
+    const { job, connections } = bindJob(file, { at, vars, env: this.environment });
+    return { job, connections: await plainConnections(connections) };
+  }
+
+  async lakeOf(call: JobCall): Promise<[Job, Services]> {
+    const { job, connections } = await this.bind(call);
+    return [job, await openServices(this.setupOf(job, connections))];
+  }
+
+  private setupOf(job: Job, connections: Setup['connections']): Setup {
+    const { warehouse, givenCatalog } = this;
+    if (givenCatalog === undefined && job.writers.some((writer) => writer.metastoreUris !== undefined)) {
+      throw new InvalidJobError(
+        'The job has "metastore_properties", and sailfan has no Hive metastore client. Add --catalog none to ' +
+          'write the files alone, or --catalog glue to register them in AWS Glue.',
+      );
+    }
+    return {
+      warehouse,
+      connections,
+      catalog: givenCatalog ?? (/^s3:\/\//i.test(warehouse) ? 'glue' : 'none'),
+    };
+  }
+
+  private setupOfRun(plan: RunPlan, connections: Setup['connections']): Setup {
+    const catalog = plan.usesCatalog ? 'glue' : 'none';
+    if (this.givenCatalog !== undefined && this.givenCatalog !== catalog) {
+      throw new InvalidJobError(`Run ${plan.runId} began with --catalog ${catalog}, and must end with it.`);
+    }
+    return { warehouse: this.warehouse, catalog, connections };
+  }
+
+  /** The plan holds no password, so those that the job writes out come from its file again. */
+  private async connectionsOfRun(plan: RunPlan, order: ResumeOrder): Promise<Setup['connections']> {
+    const { connection } = sourceServices(new Map());
+    const names = plan.job.readers.flatMap((reader) => reader.shards.map((shard) => shard.connection));
+    const [missing] = (await Promise.allSettled(names.map(connection))).filter(
+      (result) => result.status === 'rejected',
+    );
+    if (order.jobPath === undefined && !missing) return new Map();
+    const path = order.jobPath ?? plan.jobFile;
+    if (path === undefined) throw missing!.reason;
+
+    const file = await this.readJob(path);
+    if (file.version !== plan.job.version) {
+      throw new InvalidJobError(
+        `Run ${plan.runId} began with version ${plan.job.version} of its job, and ${path} is now version ` +
+          `${file.version}. A resume keeps its plan, so give it the file as it was, or start a new run.`,
+      );
+    }
+    const { connections } = await this.bind({ file, at: new Date(plan.job.time.at), vars: order.vars });
+    await Promise.all(names.filter((name) => !connections.has(name)).map(connection));
+    return connections;
+  }
+}

@@ -1,0 +1,88 @@
+import { Command } from 'commander';
+import type { WindowResult } from '../../shared/backfill/backfill.js';
+import { groupBy, sumOf, unique } from '../../shared/collections.js';
+import { counted, formatCount } from '../../shared/wording.js';
+import { EXIT, exitStatusOfError } from '../exit-status.js';
+import { catchInterrupt } from '../interrupt.js';
+import * as common from '../options.js';
+import { tell } from '../terminal.js';
+import { formatInstant } from '../views/layout.js';
+
+interface BackfillOptions extends common.JobOptions {
+  readonly from: string;
+  readonly to: string;
+  readonly concurrency: number;
+  readonly force?: boolean;
+}
+
+const WORDING: Record<WindowResult['status'], string> = {
+  succeeded: 'copied',
+  failed: 'failed',
+  skipped: 'done before',
+  open: 'not yet ended',
+  left: 'not started',
+};
+
+export const backfillCommand = new Command('backfill')
+  .summary('run a job for each window of a past period')
+  .description(
+    'Runs a job once for each of its windows that starts in a period. Windows that a backfill or the schedule ' +
+      "has copied are skipped, so it is safe to repeat. A date is a whole day in the job's zone.",
+  )
+  .addArgument(common.jobArgument)
+  .requiredOption('--from <time>', 'the first date or time')
+  .requiredOption('--to <time>', 'the last date or time, included')
+  .option('--concurrency <count>', 'how many runs at once', common.countUpTo(64), 2)
+  .option('--force', 'also copy the windows that are done')
+  .addOption(common.warehouseOption)
+  .addOption(common.catalogOption)
+  .addOption(common.envOption)
+  .addOption(common.varOption)
+  .addHelpText('after', common.examples('backfill events --env prod --from 2026-12-01 --to 2026-12-31'))
+  .action(async (job: string, options: BackfillOptions) => {
+    const { from, to, concurrency, force } = options;
+    const { backfill, HISTORY_RUNS } = await import('../../shared/backfill/backfill.js');
+    const { windowsOf } = await import('../../shared/backfill/windows.js');
+    const backend = await common.openBackend(options);
+    const call = await common.openJob(backend, job, options);
+    const windows = windowsOf(call.file, { from, to, vars: call.vars, env: backend.environment });
+    const history = force ? [] : await backend.listRuns({ job: call.file.name, limit: HISTORY_RUNS });
+
+    const signal = catchInterrupt('Stopping the runs and cleaning up.');
+    let endedCount = 0;
+    const results = await backfill(windows, {
+      ...{ concurrency, history, signal, now: new Date() },
+      run: (at) => backend.run({ ...call, at, trigger: 'backfill' }, { signal }),
+      onResult(result) {
+        endedCount++;
+        if (result.rows ?? result.error) tell(`[${endedCount}/${windows.length}] ${lineOf(result)}`);
+      },
+    });
+
+    process.exitCode = exitStatusOf(results);
+    const status = process.exitCode === EXIT.done ? 'succeeded' : 'failed';
+    common.show(options, { status, windows: results }, () => [
+      summaryOf(results),
+      ...(status === 'failed' ? ['Repeat the command to copy what is missing.'] : []),
+    ]);
+  });
+
+function lineOf({ start, end, status, runId, rows, error }: WindowResult): string {
+  const outcome = status === 'failed' ? `failed: ${error}` : `wrote ${counted(rows!.written, 'row')}`;
+  return `${formatInstant(start)} to ${formatInstant(end)}: ${runId ? `run ${runId} ` : ''}${outcome}`;
+}
+
+function summaryOf(results: readonly WindowResult[]): string {
+  const counts = [...groupBy(results, ({ status }) => status)].map(
+    ([status, same]) => `${formatCount(same.length)} ${WORDING[status]}`,
+  );
+  const written = sumOf(results, ({ status, rows }) => (status === 'succeeded' ? rows!.written : 0));
+  return `${counted(results.length, 'window')}: ${counts.join(', ')}. ${counted(written, 'row')} written.`;
+}
+
+function exitStatusOf(results: readonly WindowResult[]): number {
+  const failed = results.filter(({ status }) => status === 'failed');
+  const statuses = unique(failed.map(({ errorName }) => exitStatusOfError(errorName)));
+  if (statuses.length === 1) return statuses[0]!;
+  return statuses.length > 1 || results.some(({ status }) => status === 'left') ? EXIT.failed : EXIT.done;
+}

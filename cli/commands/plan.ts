@@ -1,0 +1,24 @@
+import { Command } from 'commander';
+import { EXIT } from '../exit-status.js';
+import * as common from '../options.js';
+import { planLines } from '../views/plan.js';
+
+export const planCommand = new Command('plan')
+  .summary('show what a run would do, and why')
+  .description(
+    "Asks the source about the job's tables and shows what a run would do: columns, lanes, SQL, grants and " +
+      'modelled cost. It writes nothing. With a warehouse, it also holds the job against the lake.',
+  )
+  .addArgument(common.jobArgument)
+  .addOption(common.warehouseOption)
+  .addOption(common.catalogOption)
+  .addOption(common.envOption)
+  .addOption(common.atOption)
+  .addOption(common.varOption)
+  .addHelpText('after', common.examples('plan orders.json', 'plan orders --env prod --json'))
+  .action(async (job: string, options: common.JobOptions) => {
+    const backend = await common.openBackend(options);
+    const plan = await backend.plan(await common.openJob(backend, job, options));
+    common.show(options, plan, () => planLines(plan));
+    if (plan.refused.length > 0) process.exitCode = EXIT.failed;
+  });

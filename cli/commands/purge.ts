@@ -1,0 +1,47 @@
+import { Command } from 'commander';
+import { sumOf } from '../../shared/collections.js';
+import type { Purge } from '../../shared/commit/purge.js';
+import { counted, formatBytes } from '../../shared/wording.js';
+import { confirm } from '../confirm.js';
+import * as common from '../options.js';
+import { indented } from '../views/layout.js';
+
+export const purgeCommand = new Command('purge')
+  .summary("delete a job's replaced files and dirty rows now")
+  .description(
+    "Deletes the replaced files and the quarantine of a job's tables at once, as an erasure request needs. " +
+      'The present rows stay. It shows what would go and asks first.',
+  )
+  .addArgument(common.jobArgument)
+  .addOption(common.warehouseOption)
+  .addOption(common.catalogOption)
+  .addOption(common.envOption)
+  .addOption(common.varOption)
+  .addOption(common.yesOption)
+  .addHelpText(
+    'after',
+    common.examples('purge customers.json --warehouse ./lake', 'purge customers --env prod --yes'),
+  )
+  .action(async (job: string, options: common.JobOptions & { yes?: boolean }) => {
+    const backend = await common.openBackend(options);
+    const call = await common.openJob(backend, job, options);
+    const purges = await backend.findPurges(call);
+    if (purges.length === 0) return common.show(options, purges, () => ['The job has no tables here.']);
+    await confirm(
+      [
+        'This deletes files for good, and no commit so far can be rolled back afterwards:',
+        ...indented(purges.map(lineOf)),
+      ],
+      options,
+    );
+    for (const { table } of purges) await backend.purge(call, table);
+    const sizeBytes = sumOf(purges, (each) => each.sizeBytes);
+    common.show(options, purges, () => [
+      `Deleted ${formatBytes(sizeBytes)} from ${counted(purges.length, 'table')}.`,
+    ]);
+  });
+
+function lineOf({ table, replacedFileCount, quarantineFileCount, sizeBytes }: Purge): string {
+  const files = `${counted(replacedFileCount, 'replaced file')}, ${counted(quarantineFileCount, 'quarantine file')}`;
+  return `${table.database}.${table.table}: ${files}, ${formatBytes(sizeBytes)}`;
+}

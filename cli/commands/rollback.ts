@@ -1,0 +1,45 @@
+import { Command } from 'commander';
+import type { Rollback } from '../../shared/commit/rollback.js';
+import { counted, formatCount, someOf } from '../../shared/wording.js';
+import { confirm } from '../confirm.js';
+import * as common from '../options.js';
+import { formatInstant, indented } from '../views/layout.js';
+
+export const rollbackCommand = new Command('rollback')
+  .summary("undo a job's last run")
+  .description(
+    "Undoes the commits of a job's last run: files, columns and watermarks all go back. It shows them and " +
+      'asks first. Repeat it to go further back.',
+  )
+  .addArgument(common.jobArgument)
+  .addOption(common.warehouseOption)
+  .addOption(common.catalogOption)
+  .addOption(common.envOption)
+  .addOption(common.varOption)
+  .addOption(common.yesOption)
+  .addHelpText(
+    'after',
+    common.examples('rollback orders.json --warehouse ./lake', 'rollback orders --env prod --yes'),
+  )
+  .action(async (job: string, options: common.JobOptions & { yes?: boolean }) => {
+    const backend = await common.openBackend(options);
+    const call = await common.openJob(backend, job, options);
+    const rollbacks = await backend.findRollbacks(call);
+    const { runId, committedAt } = rollbacks[0]!;
+    await confirm(
+      [
+        `This undoes run ${runId}, committed at ${formatInstant(committedAt)}:`,
+        ...indented(rollbacks.map(lineOf)),
+      ],
+      options,
+    );
+    for (const rollback of rollbacks) await backend.rollBack(call, rollback);
+    common.show(options, rollbacks, () => [
+      `Run ${runId} is undone in ${counted(rollbacks.length, 'table')}.`,
+    ]);
+  });
+
+function lineOf({ table, partitions, rowsRemoved, rowsRestored }: Rollback): string {
+  const where = `${table.database}.${table.table} ${someOf(partitions)}`.trimEnd();
+  return `${where}: removes ${counted(rowsRemoved, 'row')} and restores ${formatCount(rowsRestored)}`;
+}

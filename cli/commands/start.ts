@@ -1,0 +1,44 @@
+import { Command, Option } from 'commander';
+import { InvalidJobError } from '../../shared/errors.js';
+import { endWithReport, withProgress } from '../follow-run.js';
+import * as common from '../options.js';
+import { commandLine } from '../views/layout.js';
+
+interface StartOptions extends common.JobOptions {
+  readonly wait?: boolean;
+  readonly force?: boolean;
+}
+
+export const startCommand = new Command('start')
+  .summary('start a run on a deployment')
+  .description('Starts a run on a deployment and prints its id. The run goes on if this command is ended.')
+  .addArgument(common.jobArgument)
+  .addOption(common.envOption)
+  .addOption(new Option('--warehouse <place>').hideHelp())
+  .addOption(common.atOption)
+  .addOption(common.varOption)
+  .addOption(common.forceOption)
+  .option('--wait', "wait for the report, and exit with the run's status")
+  .addHelpText(
+    'after',
+    common.examples('start orders --env prod', 'start orders --env dev --at 2027-01-02 --wait'),
+  )
+  .action(async (job: string, options: StartOptions) => {
+    if (options.env === undefined) {
+      throw new InvalidJobError(
+        '`start` needs a deployment: add --env NAME. On this machine, use `sailfan run`.',
+      );
+    }
+    const backend = await (await import('../backend/aws.js')).AwsBackend.open(options.env);
+    const call = await common.openJob(backend, job, options);
+    const { execution, status } = await backend.start({ ...call, trigger: 'manual', force: options.force });
+    if (status.report) return endWithReport(status.report, backend, options, job);
+    if (options.wait) {
+      const report = await withProgress((watch) => backend.follow(execution, watch));
+      return endWithReport(report, backend, options, job);
+    }
+    common.show(options, { ...status.summary, executionArn: execution.arn }, () => [
+      `Run ${status.runId} of ${call.file.name} has started.`,
+      `Follow it: ${commandLine(['status', status.runId, '--watch', ...backend.flags])}`,
+    ]);
+  });

@@ -1,0 +1,22 @@
+import { Command } from 'commander';
+import * as common from '../options.js';
+import { reportLines } from '../views/report.js';
+
+export const stopCommand = new Command('stop')
+  .summary('stop a run and clean it up')
+  .description(
+    'Stops a run and drops what it has staged. A table that it was already committing is committed.',
+  )
+  .addArgument(common.runArgument)
+  .addOption(common.warehouseOption)
+  .addOption(common.envOption)
+  .addHelpText('after', common.examples('stop 20270103T020000Z-1a2b3c4d5e --env prod'))
+  .action(async (runId: string, options: common.BackendOptions) => {
+    const backend = await common.openBackend(options);
+    const { report: ended } = await backend.status(runId);
+    const report = ended ?? (await backend.stop(runId));
+    common.show(options, report, () => [
+      ...(ended ? ['The run had already ended.'] : []),
+      ...reportLines(report, backend),
+    ]);
+  });

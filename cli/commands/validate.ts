@@ -1,0 +1,30 @@
+import { Command } from 'commander';
+import { failureOf } from '../../shared/errors.js';
+import { EXIT } from '../exit-status.js';
+import { examples } from '../options.js';
+import { print, printJson, tell } from '../terminal.js';
+
+export const validateCommand = new Command('validate')
+  .summary('check job files, connecting to nothing')
+  .description('Checks job files, and lists the keys in them that have no effect. It connects to nothing.')
+  .argument('<job...>', 'job files')
+  .addHelpText('after', examples('validate orders.json', 'validate jobs/*.json --json'))
+  .action(async (paths: string[], options: { json?: boolean }) => {
+    const { readJobFile } = await import('../../shared/job/job-file.js');
+    const results = [];
+    for (const file of paths) {
+      try {
+        const { name, version, unusedKeys } = readJobFile(file);
+        results.push({ file, isValid: true, job: { name, version }, unusedKeys });
+        if (options.json) continue;
+        print([`${file}: valid (job ${name}, version ${version})`]);
+        if (unusedKeys.length > 0) print([`  Keys with no effect: ${unusedKeys.join(', ')}`]);
+      } catch (error) {
+        const { message } = failureOf(error);
+        results.push({ file, isValid: false, error: message });
+        tell(message);
+        process.exitCode = EXIT.invalid;
+      }
+    }
+    if (options.json) printJson(results);
+  });

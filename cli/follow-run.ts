@@ -1,0 +1,39 @@
+import type { Report } from '../shared/run/report.js';
+import { counted } from '../shared/wording.js';
+import type { Backend, RunWatch } from './backend/backend.js';
+import { exitStatusOfRun } from './exit-status.js';
+import type { JobOptions } from './options.js';
+import { print, printJson, tell } from './terminal.js';
+import { ProgressLine } from './views/progress.js';
+import { reportLines } from './views/report.js';
+
+/** Shows a run's progress until `run` has its report. */
+export async function withProgress<T>(
+  run: (watch: Required<Omit<RunWatch, 'signal'>>) => Promise<T>,
+): Promise<T> {
+  const line = new ProgressLine();
+  try {
+    return await run({
+      onPlanned({ runId, laneCount, estimatedRows }) {
+        tell(`Run ${runId}: about ${counted(estimatedRows, 'row')}, in ${counted(laneCount, 'lane')}.`);
+        line.update({ rowsRead: 0, estimatedRows });
+      },
+      onProgress: (progress) => line.update(progress),
+      onEvent(event) {
+        if (event.type !== 'stepRetried') return;
+        tell(`Lane ${event.lane} tries again in ${event.waitSeconds} s: ${event.failure.message}`);
+      },
+    });
+  } finally {
+    line.end();
+  }
+}
+
+/** Prints the report of a run that the command waited for, and takes the exit status from it. */
+export function endWithReport(report: Report, backend: Backend, options: JobOptions, job?: string): void {
+  process.exitCode = exitStatusOfRun(report);
+  const lines = reportLines(report, { ...options, flags: backend.flags, job });
+  if (report.status === 'failed') tell(...lines);
+  if (options.json) printJson(report);
+  else if (report.status === 'succeeded') print(lines);
+}

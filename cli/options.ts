@@ -1,0 +1,91 @@
+import { Argument, InvalidArgumentError, Option } from 'commander';
+import type { Backend, JobCall } from './backend/backend.js';
+import type { LocalBackend } from './backend/local.js';
+import type { CatalogKind } from './runner/services.js';
+import { print, printJson } from './terminal.js';
+
+export interface BackendOptions {
+  readonly warehouse?: string;
+  readonly catalog?: CatalogKind;
+  readonly env?: string;
+  readonly json?: boolean;
+}
+
+export interface JobOptions extends BackendOptions {
+  readonly at?: string;
+  readonly var?: Readonly<Record<string, string>>;
+}
+
+export const jobArgument = new Argument('<job>', "a job file; with --env, also a deployed job's name");
+export const runArgument = new Argument('<run>', 'a run id, as `sailfan runs` lists them');
+
+export const warehouseOption = new Option(
+  '--warehouse <place>',
+  'a directory or s3://bucket/prefix (default: $SAILFAN_WAREHOUSE)',
+);
+
+export const envOption = new Option('--env <name>', 'use this deployment on AWS').conflicts([
+  'warehouse',
+  'catalog',
+]);
+
+export const catalogOption = new Option(
+  '--catalog <kind>',
+  'where tables are registered; by default none for a directory and glue for S3',
+).choices(['none', 'glue']);
+
+export const atOption = new Option(
+  '--at <time>',
+  "the logical time, in ISO 8601; in the job's zone if it has no offset (default: now)",
+);
+
+export const varOption = new Option('--var <name=value>', 'the value of ${name}; repeat for more').argParser(
+  (pair, vars: JobOptions['var']) => {
+    const [, name, value] = /^([^=]+)=(.*)$/s.exec(pair) ?? [];
+    if (name === undefined) throw new InvalidArgumentError('Write it as name=value.');
+    return { ...vars, [name]: value! };
+  },
+);
+
+export const forceOption = new Option(
+  '--force',
+  "let today's rows replace a partition older than the job's latest",
+);
+
+export const yesOption = new Option('-y, --yes', 'go ahead without asking');
+
+/** Parses an option that counts something. */
+export function countUpTo(most: number): (text: string) => number {
+  return (text) => {
+    if (/^[1-9]\d*$/.test(text) && Number(text) <= most) return Number(text);
+    throw new InvalidArgumentError(`Give a whole number from 1 to ${most}.`);
+  };
+}
+
+export function examples(...commands: string[]): string {
+  return ['', 'Examples:', ...commands.map((command) => `  sailfan ${command}`)].join('\n');
+}
+
+export async function openBackend(options: BackendOptions): Promise<Backend> {
+  if (options.env === undefined) return openLocalBackend(options);
+  return (await import('./backend/aws.js')).AwsBackend.open(options.env);
+}
+
+export async function openLocalBackend(options: BackendOptions): Promise<LocalBackend> {
+  const { catalog, warehouse = process.env.SAILFAN_WAREHOUSE } = options;
+  const { LocalBackend } = await import('./backend/local.js');
+  return new LocalBackend(warehouse || undefined, catalog);
+}
+
+export function show(options: { json?: boolean }, value: unknown, lines: () => readonly string[]): void {
+  if (options.json) printJson(value);
+  else print(lines());
+}
+
+export async function openJob(backend: Backend, given: string, options: JobOptions): Promise<JobCall> {
+  const file = await backend.readJob(given);
+  const vars = options.var ?? {};
+  if (options.at === undefined) return { given, file, vars };
+  const { parseTime } = await import('../shared/backfill/time.js');
+  return { given, file, vars, at: parseTime('--at', options.at, file.timeZone).first };
+}

@@ -1,0 +1,72 @@
+import type { Catalog } from '../../shared/catalog/catalog.js';
+import type { Connection, Login } from '../../shared/connectors/connection.js';
+import { localConnection } from '../../shared/connectors/local-connections.js';
+import { openSource } from '../../shared/connectors/registry.js';
+import { InvalidJobError } from '../../shared/errors.js';
+import { serverName, type PlanServices } from '../../shared/plan/servers.js';
+import type { RunEvent } from '../../shared/run/report.js';
+import type { Services } from '../../shared/services.js';
+import { openStore } from '../../shared/store/open-store.js';
+
+export type CatalogKind = 'none' | 'glue';
+
+/** A connection as plain data, with its logins by server. */
+type PlainConnection = Omit<Connection, 'login'> & { readonly logins: ReadonlyMap<string, Login> };
+
+/** What a run's services are made from, fit to be sent to a thread. It holds passwords: never store it. */
+export interface Setup {
+  readonly warehouse: string;
+  readonly catalog: CatalogKind;
+  /** Those that the job file writes out. */
+  readonly connections: ReadonlyMap<string, PlainConnection>;
+}
+
+export async function plainConnections(
+  given: ReadonlyMap<string, Connection>,
+): Promise<Setup['connections']> {
+  const connections = new Map<string, PlainConnection>();
+  for (const [name, connection] of given) {
+    const { primary, replicas, database, tls, maxReaders, isLimitShared } = connection;
+    const logins = new Map<string, Login>();
+    for (const endpoint of primary ? [primary, ...replicas] : replicas) {
+      logins.set(serverName(endpoint), await connection.login(endpoint));
+    }
+    connections.set(name, { primary, replicas, database, tls, maxReaders, isLimitShared, logins });
+  }
+  return connections;
+}
+
+export async function openServices(setup: Setup, onEvent?: (event: RunEvent) => void): Promise<Services> {
+  const [store, catalog] = await Promise.all([openStore(setup.warehouse), openCatalog(setup.catalog)]);
+  return { ...sourceServices(setup.connections, onEvent), store, catalog };
+}
+
+/** The services that need no warehouse. */
+export function sourceServices(
+  connections: Setup['connections'],
+  onEvent?: (event: RunEvent) => void,
+): PlanServices {
+  return {
+    async connection(name) {
+      const written = connections.get(name);
+      if (!written) return localConnection(name, process.env);
+      const { logins, ...settings } = written;
+      return { ...settings, login: async (endpoint) => logins.get(serverName(endpoint))! };
+    },
+    openSource,
+    async maskKey() {
+      if (process.env.SAILFAN_MASK_KEY) return Buffer.from(process.env.SAILFAN_MASK_KEY);
+      throw new InvalidJobError(
+        'The "hash" mask needs a key. Set SAILFAN_MASK_KEY to a long random text, the same for every run.',
+      );
+    },
+    now: Date.now,
+    notify: async (event) => onEvent?.(event),
+  };
+}
+
+async function openCatalog(kind: CatalogKind): Promise<Catalog | undefined> {
+  if (kind === 'none') return undefined;
+  const { GlueCatalog } = await import('../../shared/catalog/glue.js');
+  return new GlueCatalog();
+}

@@ -1,0 +1,57 @@
+import type { PlanExplanation } from '../../shared/plan/explain.js';
+import { counted, formatBytes, formatCount, someOf } from '../../shared/wording.js';
+import { columns, formatDuration, formatInstant, indented, section } from './layout.js';
+
+export function planLines(plan: PlanExplanation): string[] {
+  const { job, time, estimate } = plan;
+  return [
+    `Job ${job.name}, version ${job.version}, at ${formatInstant(time.at)}`,
+    `Window: ${formatInstant(time.windowStart)} to ${formatInstant(time.windowEnd)}; dates are in ${time.zone}`,
+    ...plan.tables.flatMap(tableLines),
+    ...section(
+      'Tables that a run would refuse',
+      plan.refused.map(({ name, error }) => `${name}: ${error}`),
+    ),
+    ...section('Parallelism', plan.reasons),
+    ...section('Lanes', laneLines(plan.lanes)),
+    ...section('Grants that the login needs', plan.grants),
+    ...section('Keys with no effect', plan.unusedKeys),
+    ...section('Estimate on AWS (a model from list prices and assumed speeds, not a quote)', [
+      `${counted(estimate.rows, 'row')}, ${formatBytes(estimate.bytes)}: about ` +
+        `${formatDuration(estimate.seconds * 1000)} of reading and $${estimate.modelledCostUsd} a run`,
+    ]),
+  ];
+}
+
+function tableLines(table: PlanExplanation['tables'][number]): string[] {
+  const place = table.partition ? `, partition ${table.partition}` : '';
+  return section(`${table.source} -> ${table.name}${place} (${table.mode})`, [
+    `About ${counted(table.estimatedRows, 'row')} and ${formatBytes(table.estimatedBytes)} by the server's ` +
+      `statistics, in ${counted(table.splitCount, 'split')}.`,
+    ...(table.partitionKeys.length > 0 ? [`Partition keys: ${table.partitionKeys.join(', ')}.`] : []),
+    ...table.notes,
+    'Columns:',
+    ...indented(
+      columns(
+        table.columns.map(({ source = '', sourceType = '', name, type, note = '' }) => [
+          ...[source, sourceType, '->', name, type, note],
+        ]),
+      ),
+    ),
+    'SQL of the first split:',
+    ...indented([table.sql]),
+  ]);
+}
+
+function laneLines(lanes: PlanExplanation['lanes']): string[] {
+  const rows = lanes.map(({ lane, replicas, estimatedRows, splits }) => [
+    String(lane),
+    formatCount(estimatedRows),
+    replicas.join(', '),
+    someOf(
+      splits.map(({ source, range }) => `${source} (${range})`),
+      2,
+    ),
+  ]);
+  return columns([['LANE', 'ROWS', 'SERVER', 'SPLITS'], ...rows], [0, 1]);
+}

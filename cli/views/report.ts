@@ -1,0 +1,92 @@
+import type { Report, RunSummary, TableReport } from '../../shared/run/report.js';
+import { counted, formatBytes, formatCount } from '../../shared/wording.js';
+import { commandLine, formatDuration, indented } from './layout.js';
+
+/** A summary fits a screen, however many tables the run has. */
+const MOST_TABLES = 10;
+
+export function durationOf({ startedAt, endedAt }: RunSummary): string {
+  return formatDuration((endedAt ? Date.parse(endedAt) : Date.now()) - Date.parse(startedAt));
+}
+
+/** What the user typed, for the commands that a summary suggests. */
+export interface Typed {
+  /** Those that choose the backend. */
+  readonly flags: readonly string[];
+  readonly job?: string;
+  readonly catalog?: string;
+  readonly var?: Readonly<Record<string, string>>;
+}
+
+export function reportLines(report: Report, typed: Typed): string[] {
+  const { runId, status, rows, tables } = report;
+  const committed = tables.filter((table) => table.status === 'committed');
+  const failed = tables.filter((table) => table.status === 'failed');
+  const ofJob = report.job.name ? ` of ${report.job.name}` : '';
+  return [
+    `Run ${runId}${ofJob} ${status === 'failed' ? 'failed after' : 'succeeded in'} ${durationOf(report)}.`,
+    ...indented([
+      ...(tables.length === 0 ? [report.error!] : []),
+      ...firstOf(failed, ({ name, error }) => [`${name}: ${error}`]),
+      ...firstOf(committed, committedLines),
+      ...(tables.length > 1 ? [`In all: ${rowCounts(rows)}, in ${counted(tables.length, 'table')}`] : []),
+    ]),
+    ...(status === 'failed' ? [stateOfLake(report, failed)] : []),
+    ...nextCommands(report, typed).map(
+      ([why, ...words]) => `${why}: ${commandLine([...words, ...typed.flags])}`,
+    ),
+  ];
+}
+
+function firstOf(tables: readonly TableReport[], linesOf: (table: TableReport) => string[]): string[] {
+  const rest = tables.length - MOST_TABLES;
+  const more =
+    rest > 0 ? [`... and ${formatCount(rest)} more ${tables[0]!.status}; --json lists them all`] : [];
+  return [...tables.slice(0, MOST_TABLES).flatMap(linesOf), ...more];
+}
+
+function committedLines(table: TableReport): string[] {
+  const { name, partition, rows, version, fileCount, sizeBytes, location, zeroDates, notes } = table;
+  const files = `${counted(fileCount, 'file')}, ${formatBytes(sizeBytes)}`;
+  return [
+    `${partition ? `${name} ${partition}` : name}: ${rowCounts(rows)}`,
+    ...indented([
+      version === undefined ? `Nothing changed in ${location}` : `${files}, in ${location}`,
+      ...(zeroDates > 0 ? [`${counted(zeroDates, 'zero date')} became NULL.`] : []),
+      ...notes,
+    ]),
+  ];
+}
+
+function rowCounts({ read, written, dirty, filtered }: Report['rows']): string {
+  const counts = [`${counted(read, 'row')} read`, `${formatCount(written)} written`];
+  if (dirty > 0) counts.push(`${formatCount(dirty)} dirty`);
+  if (filtered > 0) counts.push(`${formatCount(filtered)} filtered out`);
+  return counts.join(', ');
+}
+
+function stateOfLake(report: Report, failed: readonly TableReport[]): string {
+  if (report.isUnsettled) return 'It is not known which tables were committed. A resume settles them.';
+  if (failed.some((table) => table.isUnpublished))
+    return 'Queries may see a part of the change until it is published.';
+  return report.tableCounts.committed === 0
+    ? 'Nothing was committed, and the earlier data is untouched.'
+    : 'The earlier data of the tables that failed is untouched.';
+}
+
+function nextCommands(report: Report, typed: Typed): [why: string, ...words: string[]][] {
+  const { runId, status, rows, errorName } = report;
+  const { job, catalog } = typed;
+  const vars = Object.entries(typed.var ?? {}).flatMap((pair) => ['--var', pair.join('=')]);
+  const commands: [string, ...string[]][] = [];
+  if (rows.dirty > 0) commands.push(['See the dirty rows', 'dirty', runId]);
+  if (report.isResumable) {
+    commands.push(['Once the cause is mended, go on', 'run', '--resume', runId, ...vars]);
+  } else if (status === 'failed' && job !== undefined && errorName !== 'DirtyRowsError') {
+    const call = [job, ...vars, ...(catalog ? ['--catalog', catalog] : [])];
+    if (errorName === 'InvalidJobError') commands.push(['Once the job is mended, check it', 'plan', ...call]);
+    else if (report.tables.length === 0)
+      commands.push(['Check the source and the warehouse', 'doctor', ...call]);
+  }
+  return commands;
+}

@@ -1,0 +1,54 @@
+import { mkdir, readdir, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { basename, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { build } from 'esbuild';
+
+export const ROOT = fileURLToPath(new URL('..', import.meta.url));
+
+/** In the order in which they are written: whoever finds the program finds all that it needs. */
+const ENTRIES = { 'lane-thread': 'cli/runner/lane-thread.ts', sailfan: 'cli/main.ts' };
+
+/** A program that is running loads its chunks as it needs them, so an earlier build's stay for a while. */
+const KEEP_STALE_MS = 30 * 60_000;
+
+/**
+ * Bundles the command line with its libraries, since Node loads one file far faster than hundreds. Each
+ * `import()` becomes a chunk, so a command loads only what it uses. Two builds may run at once.
+ */
+export async function bundleCommandLine(folder: string): Promise<void> {
+  const { outputFiles } = await build({
+    absWorkingDir: ROOT,
+    entryPoints: ENTRIES,
+    outdir: folder,
+    write: false,
+    bundle: true,
+    splitting: true,
+    format: 'esm',
+    platform: 'node',
+    target: 'node20',
+    // The AWS SDK's ES modules shrink to the calls that are made; its CommonJS files do not.
+    mainFields: ['module', 'main'],
+    external: ['snappy', 'pg-native'],
+    banner: {
+      js: "import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);",
+    },
+    logLevel: 'warning',
+  });
+
+  await mkdir(folder, { recursive: true });
+  const rankOf = (path: string) => Object.keys(ENTRIES).indexOf(basename(path, '.js'));
+  for (const { path, contents } of outputFiles.sort((a, b) => rankOf(a.path) - rankOf(b.path))) {
+    const draft = `${path}.${process.pid}.tmp`;
+    await writeFile(draft, contents, { mode: rankOf(path) < 0 ? 0o644 : 0o755 });
+    await rename(draft, path);
+  }
+  await removeStaleFiles(folder);
+}
+
+async function removeStaleFiles(folder: string): Promise<void> {
+  for (const name of await readdir(folder)) {
+    const path = join(folder, name);
+    const found = await stat(path).catch(() => undefined);
+    if (found && Date.now() - found.mtimeMs > KEEP_STALE_MS) await rm(path, { force: true });
+  }
+}
