@@ -14,8 +14,7 @@ const NON_FINITE_WORDS = ['nan', 'inf', 'infinity'];
 /** All that a double holds exactly, so that dividing by one rounds only once. */
 const POWERS_OF_TEN = Float64Array.from({ length: 23 }, (_, power) => Number(`1e${power}`));
 /** Any number of at most 6 digits comes back from a float, and of at most 15 from a double. */
-const FLOAT_SAFE = 1e6;
-const DOUBLE_SAFE = 1e15;
+const safeMagnitudeOf = (width: number) => (width === 1 ? 1e6 : 1e15);
 
 const number = new ExactNumber();
 const cursor = new TextCursor();
@@ -77,7 +76,7 @@ export function floatToExact(to: ColumnType): Step {
     if (!Number.isFinite(value)) return 'not a finite number';
     const unscaled = Math.round(value * unit);
     if (Number.isSafeInteger(value)) number.loadSafeInteger(value, 0);
-    else if (input.width === 2 && Math.abs(unscaled) < DOUBLE_SAFE && unscaled / unit === value) {
+    else if (input.width === 2 && Math.abs(unscaled) < safeMagnitudeOf(2) && unscaled / unit === value) {
       number.loadSafeInteger(unscaled, scale);
     } else number.parse(cursor.openText(meaningOf(value, input.width)));
     return number.store(target, output.words, row);
@@ -99,7 +98,9 @@ export function exactToFloat(from: ColumnType, to: ColumnType): Step {
   const { scale } = exactRangeOf(from)!;
   const store = floatStore(to, { takesShortestText: false });
   return cellStep(to, ({ words, width }, row, output) => {
-    number.load(words, row * width, width, scale);
+    // A large scale pads a short number with zeros, which would send it the slow way.
+    if (number.load(words, row * width, width, scale).roughMagnitude >= safeMagnitudeOf(output.width))
+      number.trimFraction();
     return store(output, row);
   });
 }
@@ -123,7 +124,7 @@ function floatReasons(type: ColumnType) {
 /** Stores `number` as the nearest float, if that float stands for the same number. */
 function floatStore(type: ColumnType, { takesShortestText }: { takesShortestText: boolean }) {
   const width = widthOf(type);
-  const safeMagnitude = width === 1 ? FLOAT_SAFE : DOUBLE_SAFE;
+  const safeMagnitude = safeMagnitudeOf(width);
   const reasons = floatReasons(type);
   const isSame = (text: string, wanted: string) =>
     number.parse(cursor.openText(text)) && !number.isTooLong && number.toScientific() === wanted;

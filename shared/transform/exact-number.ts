@@ -7,6 +7,7 @@ import {
   isZero,
   multiplyAdd,
   negate,
+  readBigInt,
   resize,
   SMALL_POWERS_OF_TEN,
   writeBigInt,
@@ -142,6 +143,20 @@ export class ExactNumber {
     return hasDigits && text.isDone;
   }
 
+  /** Drops the zeros that end its fraction. */
+  trimFraction(): void {
+    for (let digits = DIGITS_PER_STEP; digits >= 1; digits = (digits / 3) | 0) {
+      while (this.scale >= digits) {
+        const remainder = divide(this.magnitude, 0, 4, SMALL_POWERS_OF_TEN[digits]!);
+        if (remainder !== 0) {
+          this.appendDigits(digits, remainder);
+          break;
+        }
+        this.scale -= digits;
+      }
+    }
+  }
+
   /** Stores the number and spends it, or returns the reason why it does not fit. */
   store(target: ExactTarget, words: Int32Array, row: number): string | undefined {
     const { magnitude } = this;
@@ -163,7 +178,7 @@ export class ExactNumber {
 
   /** With its sign. It is slow, so it is for literals and rare values. */
   get unscaled(): bigint {
-    const size = this.magnitude.reduceRight((high, word) => (high << 32n) | BigInt(word >>> 0), 0n);
+    const size = readBigInt(this.magnitude, 0, 4);
     return this.isNegative ? -size : size;
   }
 

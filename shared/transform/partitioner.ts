@@ -11,6 +11,8 @@ import { checkStep, type Step } from './step.js';
 export const MAX_PARTITIONS = 100_000;
 
 const MICROSECONDS_PER_HOUR = 3_600_000_000;
+/** A text this short is its own key, in two words. */
+const PACKED_BYTES = 7;
 const UNIT_TEXT = { month: /^-?\d+-\d+/, day: /^\S+/, hour: /^\S+ \d+/ };
 
 export interface PartitionedRows {
@@ -97,7 +99,19 @@ function byValue(): Refine {
       if (present[row] === 0) {
         group = ~group;
       } else if (isText) {
-        low = texts.idOf(bytes, words[at]!, words[at + 1]!);
+        const start = words[at]!;
+        const end = words[at + 1]!;
+        if (end - start > PACKED_BYTES) {
+          low = texts.idOf(bytes, start, end);
+          high = -1;
+        } else {
+          // A leading 1 marks the length.
+          low = 1;
+          for (let index = start; index < end; index++) {
+            high = (high << 8) | (low >>> 24);
+            low = (low << 8) | bytes[index]!;
+          }
+        }
       } else {
         low = words[at]!;
         if (width === 2) high = words[at + 1]!;

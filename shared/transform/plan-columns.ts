@@ -23,6 +23,8 @@ export interface Written extends Ruled {
   readonly output: FlowOutput;
 }
 
+type Pair = readonly [Ruled, WriterColumn];
+
 export function applyRules(
   source: SourceTable,
   rules: ColumnRules,
@@ -80,19 +82,16 @@ export function pairColumns(
 ): Written[] {
   const offered = ruled.filter(({ isExcluded }) => !isExcluded);
   if (!listed) return offered.map((column) => write(source, column, { name: column.name }));
-  const paired = (pairsByPosition ? pairByPosition : pairByName)(source, offered, listed);
-  return paired.map((column, place) => write(source, column, listed[place]!));
+  const pairs = pairsByPosition ? pairByPosition(source, ruled, listed) : pairByName(source, offered, listed);
+  return pairs.map(([column, wanted]) => write(source, column, wanted));
 }
 
-function pairByName(
-  source: SourceTable,
-  offered: readonly Ruled[],
-  listed: readonly WriterColumn[],
-): Ruled[] {
+function pairByName(source: SourceTable, offered: readonly Ruled[], listed: readonly WriterColumn[]): Pair[] {
   const names = new NameIndex(offered, ({ name }) => name);
-  return listed.map(({ name }) => {
+  return listed.map((wanted) => {
+    const { name } = wanted;
     const column = names.find(name, `The writer's "columns"`);
-    if (column) return column;
+    if (column) return [column, wanted];
     throw new InvalidJobError(
       `The writer lists the column "${name}", which it does not get from ${source.label}. It gets ` +
         `${someOf(
@@ -103,17 +102,20 @@ function pairByName(
   });
 }
 
-/** Added columns have no place in the reader's list, so they alone pair by name. */
+/**
+ * The writer's list may keep or skip the places of excluded columns. Added columns have no place in the
+ * reader's list, so they go where the writer names them, or else last.
+ */
 function pairByPosition(
   source: SourceTable,
-  offered: readonly Ruled[],
+  ruled: readonly Ruled[],
   listed: readonly WriterColumn[],
-): Ruled[] {
-  const read = offered.filter(({ flow }) => !flow.added);
-  const added = listed.map(({ name }) =>
-    offered.find((each) => each.flow.added && isSameName(each.name, name)),
-  );
-  const placed = listed.filter((_, place) => !added[place]);
+): Pair[] {
+  const added = ruled.filter(({ flow }) => flow.added);
+  const named = listed.map(({ name }) => added.find((each) => isSameName(each.name, name)));
+  const placed = listed.filter((_, place) => !named[place]);
+  const keepsPlaces = placed.length === source.fields.length;
+  const read = ruled.filter(({ flow, isExcluded }) => !flow.added && (keepsPlaces || !isExcluded));
   if (placed.length !== read.length) {
     throw new InvalidJobError(
       `The reader gives ${counted(read.length, 'column')} of ${source.label} and the writer lists ` +
@@ -130,7 +132,12 @@ function pairByPosition(
     );
   }
   let next = 0;
-  return added.map((column) => column ?? read[next++]!);
+  return [
+    ...listed.map((wanted, place): Pair => [named[place] ?? read[next++]!, wanted]),
+    ...added
+      .filter((column) => !named.includes(column))
+      .map((column): Pair => [column, { name: column.name }]),
+  ].filter(([{ isExcluded }]) => !isExcluded);
 }
 
 function write(source: SourceTable, column: Ruled, { name, type: wanted, maxLength }: WriterColumn): Written {

@@ -96,3 +96,11 @@ export function rowsOf(batch: Batch): Value[][] {
   const columns = batch.columns.map((vector) => valuesOf(vector, batch.rowCount));
   return Array.from({ length: batch.rowCount }, (_, row) => columns.map((values) => values[row] ?? null));
 }
+
+/** A type from Hive's spelling of it. `timestamptz` is the instant. */
+export function typeOf(name: string): ColumnType {
+  if (name.startsWith('array<')) return { kind: 'array', element: typeOf(name.slice(6, -1)) };
+  if (name.startsWith('timestamp')) return { kind: 'timestamp', utc: name === 'timestamptz' };
+  const [precision, scale] = name.match(/\d+/g)?.map(Number) ?? [];
+  return (precision ? { kind: 'decimal', precision, scale } : { kind: name }) as ColumnType;
+}

@@ -2,7 +2,7 @@ import { MICROSECONDS_PER_DAY } from '../../columns/calendar.js';
 import { readFloat, writeFloat } from '../../columns/floats.js';
 import type { ColumnType } from '../../columns/types.js';
 import { Vector } from '../../columns/vector.js';
-import { compare, writeBigInt } from '../../columns/wide.js';
+import { compare, readBigInt, writeBigInt } from '../../columns/wide.js';
 import { parseTimestamp } from '../convert-times.js';
 import { familyOf } from '../convert.js';
 import { ExactNumber, exactRangeOf } from '../exact-number.js';
@@ -54,7 +54,7 @@ export function storeLiterals(
       if (parseTimestamp(cursor, words, 0))
         refuse(`a time such as '2027-01-03' or '2027-01-03 05:00:00.123456'`);
       const unit = BigInt(family === 'date' ? MICROSECONDS_PER_DAY : 1);
-      return storeFraction(vector, row, number.load(words, 0, 2, 0).unscaled, unit);
+      return storeFraction(vector, row, readBigInt(words, 0, 2), unit);
     }
     if (family === 'boolean' && (cursor.isWord('true') || cursor.isWord('false'))) {
       return storeFraction(vector, row, BigInt(cursor.isWord('true')), 1n);
