@@ -115,7 +115,7 @@ export class Link {
     statements: readonly string[],
     action: string,
     onBytes: (chunk: Buffer) => void,
-  ): { answer: Promise<unknown>; passOn(bytes: Buffer): void; giveBack(): void } {
+  ): { answer: Promise<unknown>; passOn: (bytes: Buffer) => void; giveBack: () => void } {
     const { socket } = this;
     const [parse] = socket.listeners('data') as [(bytes: Buffer) => void];
     socket.off('data', parse).on('data', onBytes);
