@@ -104,12 +104,12 @@ function writeTime(microseconds: number, out: Buffer, at: number): number {
   return fraction === 0 ? at : writeField(POINT, fraction, 6, out, at);
 }
 
-function writeField(separator: number, value: number, count: number, out: Buffer, at: number): number {
+export function writeField(separator: number, value: number, count: number, out: Buffer, at: number): number {
   out[at] = separator;
   return writeDigits(value, count, out, at + 1);
 }
 
-function writeDigits(value: number, count: number, out: Uint8Array, at: number): number {
+export function writeDigits(value: number, count: number, out: Uint8Array, at: number): number {
   let rest = value | 0;
   for (let index = at + count - 1; index >= at; index--) {
     const tens = (rest / 10) | 0;

@@ -76,7 +76,7 @@ function tuple(values: Key): string {
 export function quantiles(sample: readonly Key[], wanted: number): Key[] {
   const count = Math.min(wanted, sample.length);
   return Array.from(
-    { length: count - 1 },
+    { length: Math.max(0, count - 1) },
     (_, index) => sample[Math.floor(((index + 1) * sample.length) / count) - 1]!,
   );
 }

@@ -5,6 +5,8 @@ const BATCH_BYTES = 256 * 1024;
 const BATCH_ROWS = 8192;
 /** How much may arrive while the consumer is busy, before the socket is paused. */
 const READ_AHEAD_BYTES = 2 * 1024 * 1024;
+/** Lets a decoder read a whole word where a row ends with a shorter value. */
+const SLACK_BYTES = 16;
 /** A slow server's rows are handed on this often, so that the consumer gets to look at its deadline. */
 const TICK_MS = 250;
 
@@ -34,9 +36,9 @@ export class RawRows {
 
   append(chunk: Uint8Array): void {
     const needed = this.filled + chunk.length;
-    if (needed > this.bytes.length) {
+    if (needed + SLACK_BYTES > this.bytes.length) {
       // Pages that are never written take no memory, so growing in few large steps costs least.
-      const larger = Buffer.allocUnsafeSlow(Math.max(needed, this.bytes.length * 6));
+      const larger = Buffer.allocUnsafeSlow(Math.max(needed + SLACK_BYTES, this.bytes.length * 6));
       this.bytes.copy(larger, 0, 0, this.filled);
       this.bytes = larger;
     }

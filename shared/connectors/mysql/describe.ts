@@ -1,0 +1,182 @@
+import { InvalidJobError } from '../../errors.js';
+import type { Reader } from '../../job/job.js';
+import { findColumn } from '../sql/names.js';
+import { renderSql, whereAll } from '../sql/sql-text.js';
+import { chooseKey, namesOf } from './choose-key.js';
+import type { Column } from './columns.js';
+import type { Relation } from './dictionary.js';
+import { hasErrno } from './errors.js';
+import { countUpTo, explain, type PlanStep, rowsOfPlan, SMALL_TABLE_ROWS } from './estimates.js';
+import { orderSql } from './keys.js';
+import { quoteText } from './quote.js';
+import type { Session } from './session.js';
+import { filterSql, type MysqlTable, relationSql, type TableKey } from './spec.js';
+
+/** A table that claims fewer rows than this is counted, since statistics may be from before it was loaded. */
+const DOUBTED_ROWS = 1000;
+/** What is assumed of a table that proves too large to count. Enough to use several readers. */
+const ASSUMED_ROWS = 1_000_000;
+const ASSUMED_BYTES_PER_VALUE = 10;
+/** With no index, planning sorts the table and each split scans all of it. That pays only up to here. */
+const MAX_UNINDEXED_ROWS = 200_000;
+/** Below this share of a table, finding rows through another index beats scanning the key's. */
+export const NARROW_SHARE = 0.2;
+
+interface Size {
+  readonly rowCount: number;
+  readonly bytesPerRow: number;
+  readonly isAssumed?: boolean;
+}
+
+export async function describe(
+  session: Session,
+  reader: Reader,
+  relations: readonly Relation[],
+): Promise<MysqlTable[]> {
+  if (!reader.columns) await checkAllColumnsAreSeen(session, reader, relations);
+  const sizes = await measure(session, reader, relations);
+  const filtered = await explainFilter(session, reader, relations);
+
+  const tables: MysqlTable[] = [];
+  for (const [place, relation] of relations.entries()) {
+    const { label, name, storage } = relation;
+    const columns =
+      reader.columns?.map((wanted) => findColumn(relation.columns, wanted, label)) ?? relation.columns;
+    const size = sizes[place]!;
+    const { key, rowCount, notes } = await chooseAccess(
+      session,
+      reader,
+      relation,
+      size.rowCount,
+      filtered?.[place],
+    );
+    if (size.isAssumed)
+      notes.push('Its statistics are out of date, so its size is a guess. ANALYZE TABLE mends that.');
+    tables.push({
+      label,
+      fields: columns.map(({ name, type, sourceType }) => ({ name, type, sourceType })),
+      primaryKey: namesOf(storage?.primary?.columns ?? []),
+      splitKey: namesOf(key?.columns ?? []),
+      isSplittable: key !== undefined,
+      estimatedRows: rowCount,
+      estimatedBytes: Math.round(rowCount * size.bytesPerRow),
+      notes: [...notes, ...columns.flatMap(noteOn)],
+      spec: { ...(name && { name }), columns, ...(key && { key }) },
+    });
+  }
+  return tables;
+}
+
+function noteOn({ name, family, type }: Column): string[] {
+  if (family === 'geometry') return [`${name} becomes WKB, without its SRID.`];
+  return family === 'decimal' && type.kind === 'string'
+    ? [`${name} has more than 38 digits, so it becomes text.`]
+    : [];
+}
+
+/** The dictionary leaves out, in silence, the columns on which the login has no grant. */
+async function checkAllColumnsAreSeen(
+  session: Session,
+  reader: Reader,
+  relations: readonly Relation[],
+): Promise<void> {
+  const grants = await session.query('SHOW GRANTS');
+  if (!grants.some(([grant]) => /^GRANT [A-Z, ]*\(/.test(grant!))) return;
+  const link = await session.open();
+  for (const { label, name, storage } of relations) {
+    const canRead = () =>
+      link.columnsOf(`SELECT * FROM ${relationSql(reader, name)}`).then(
+        () => true,
+        (error) => (hasErrno(error, 1142, 1143) ? false : Promise.reject(error as Error)),
+      );
+    if (storage && (storage.hasUnseenColumns || !(await canRead()))) {
+      throw new InvalidJobError(
+        `The login can read only some columns of ${label}. Grant it SELECT on the whole table, or list the ` +
+          'ones to copy in the reader\'s "columns".',
+      );
+    }
+  }
+}
+
+async function measure(session: Session, reader: Reader, relations: readonly Relation[]): Promise<Size[]> {
+  const from = ({ name }: Relation) => relationSql(reader, name);
+  const doubted = relations.filter(({ storage }) => storage && storage.claimedRows < DOUBTED_ROWS);
+  const counts = await countUpTo(session, doubted.map(from), SMALL_TABLE_ROWS);
+  const derived = relations.filter(({ storage }) => !storage);
+  const plans = await explain(
+    session,
+    derived.map((relation) => `SELECT 1 FROM ${from(relation)}`),
+  );
+  const found = new Map([
+    ...doubted.map((relation, place) => [relation, counts[place]!] as const),
+    ...derived.map((relation, place) => [relation, rowsOfPlan(plans[place]!)] as const),
+  ]);
+
+  return relations.map((relation) => {
+    const { storage, columns } = relation;
+    const rowCount = found.get(relation) ?? storage!.claimedRows;
+    const isAssumed = storage !== undefined && found.get(relation) === SMALL_TABLE_ROWS;
+    // The size on disk is updated less often than the count of rows.
+    const bytesPerRow = Math.max(
+      columns.length * ASSUMED_BYTES_PER_VALUE,
+      isAssumed ? 0 : (storage?.claimedBytes ?? 0) / Math.max(1, rowCount),
+    );
+    return { rowCount: isAssumed ? ASSUMED_ROWS : rowCount, bytesPerRow, isAssumed };
+  });
+}
+
+/** Checks the reader's filter on each table, and gives the server's plans for it. */
+async function explainFilter(
+  session: Session,
+  reader: Reader,
+  relations: readonly Relation[],
+): Promise<PlanStep[][] | undefined> {
+  if (!reader.filter || relations.length === 0) return undefined;
+  const from = ({ name }: Relation) => relationSql(reader, name);
+  // `a) OR (b` is valid in brackets, where it would escape each split's range. Without them it is not.
+  const link = await session.open();
+  await link.columnsOf(`SELECT 1 FROM ${from(relations[0]!)} WHERE ${renderSql(reader.filter, quoteText)}`);
+  return explain(
+    session,
+    relations.map((relation) => `SELECT 1 FROM ${from(relation)}${whereAll([filterSql(reader)])}`),
+  );
+}
+
+/** Settles how the rows are found, now that the table's size and the filter's reach are known. */
+async function chooseAccess(
+  session: Session,
+  reader: Reader,
+  relation: Relation,
+  tableRows: number,
+  filtered: readonly PlanStep[] | undefined,
+): Promise<{ key?: TableKey; rowCount: number; notes: string[] }> {
+  const { key, note } = chooseKey(relation, reader.splitKey);
+  const isLarge = tableRows > SMALL_TABLE_ROWS;
+  const [step] = filtered ?? [];
+  const isNarrow =
+    step !== undefined && step.index !== null && isLarge && step.rowCount < tableRows * NARROW_SHARE;
+  const rowCount = isNarrow ? step.rowCount : tableRows;
+  if (!key) return { rowCount, notes: [note] };
+
+  if (isNarrow && step.index !== key.index) {
+    const through = `The filter finds its rows through the index ${step.index}, so each split is read in one query.`;
+    return {
+      key: { columns: key.columns, isOrdered: false, isUnique: key.isUnique },
+      rowCount,
+      notes: [note, through],
+    };
+  }
+  if (!relation.storage) {
+    const first = `SELECT 1 FROM ${relationSql(reader, relation.name)}${orderSql(key.columns)} LIMIT 1`;
+    const isOrdered = !(await explain(session, [first]))[0]!.some((each) => each.buffers);
+    if (isOrdered) return { key: { ...key, isOrdered }, rowCount, notes: [note] };
+  }
+  if (key.isOrdered || rowCount <= MAX_UNINDEXED_ROWS) return { key, rowCount, notes: [note] };
+  const list = namesOf(key.columns).join(', ');
+  return {
+    rowCount,
+    notes: [
+      `No index orders the whole values of (${list}), so it is read in one query. Add one to split it.`,
+    ],
+  };
+}

@@ -1,0 +1,54 @@
+import { InvalidJobError, SailfanError, TransientError } from '../../errors.js';
+
+/** An error packet, with the names that mysql2 gives its parts. */
+export interface ServerFault {
+  readonly errno: number;
+  readonly sqlState?: string;
+  readonly message: string;
+}
+
+const PASSING_FAULTS: readonly (readonly [words: string, errnos: readonly number[]])[] = [
+  ['has too many connections', [1040, 1135, 1203, 1226]],
+  ['is shutting down or not ready', [1047, 1053, 1077, 1079, 1080, 3032]],
+  ['dropped the connection', [1152, 1154, 1156, 1158, 1159, 1160, 1161, 2006, 2013, 4031]],
+  ['gave up waiting for a lock', [1205]],
+  ['met a deadlock', [1213]],
+  ['was told to kill the query', [1028, 1317, 1927, 3169]],
+  ['ended the query at its time limit', [1969, 3024]],
+  ['saw the table being altered', [1412, 1615]],
+  ['is short of resources', [1037, 1041, 1461]],
+];
+
+/** Faults of the SQL itself, beyond those of SQLSTATE class 42. Their messages quote SQL and never a row. */
+const BAD_SQL = new Set([1046, 1052, 1111, 1193, 1222, 1241, 1242, 1267, 1270, 1271, 1298, 1356, 1525, 1792]);
+const NOT_GRANTED = new Set([1044, 1142, 1143, 1227, 1370]);
+/** Faults of the server or the account whose messages quote no row. */
+const PLAIN = new Set([1038, 1114, 1129, 1130, 1176, 1184, 1251, 1449, 1820, 1862, 3118, 3159, 4151]);
+/** A stored program chooses the state and the text of these. */
+const SIGNALLED = new Set([1643, 1644]);
+
+export function serverError(fault: ServerFault, server: string): SailfanError {
+  const { errno, sqlState = '', message } = fault;
+  const passing = PASSING_FAULTS.find(([, errnos]) => errnos.includes(errno));
+  const said = `${message.replace(/\.$/, '')} (error ${errno})`;
+  const options = { cause: { errno } };
+  if (passing) return new TransientError(`${server} ${passing[0]} (error ${errno}).`, options);
+  if (NOT_GRANTED.has(errno)) {
+    return new SailfanError(`${server} says: ${said}. Check the name, and the login's grants.`, options);
+  }
+  if (BAD_SQL.has(errno) || (sqlState.startsWith('42') && !SIGNALLED.has(errno))) {
+    return new InvalidJobError(`${server} refused the reader's SQL: ${said}.`, options);
+  }
+  if (PLAIN.has(errno)) return new SailfanError(`${server} says: ${said}.`, options);
+  return new SailfanError(
+    `${server} failed a query with error ${errno} (SQLSTATE ${sqlState}). Its message may quote a row, so it is ` +
+      'left out. To see it, run the SQL that `sailfan plan` prints.',
+    options,
+  );
+}
+
+/** Whether `serverError` made `error` from one of these. */
+export function hasErrno(error: unknown, ...errnos: number[]): boolean {
+  const cause = error instanceof SailfanError ? (error.cause as { errno?: number } | undefined) : undefined;
+  return cause?.errno !== undefined && errnos.includes(cause.errno);
+}

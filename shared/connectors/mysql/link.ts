@@ -1,0 +1,231 @@
+// The one file that knows mysql2, and the only one that uses its private parts.
+import { connect, type Socket } from 'node:net';
+import mysql from 'mysql2';
+import { InvalidJobError, SailfanError } from '../../errors.js';
+import type { Endpoint, Login } from '../connection.js';
+import {
+  certificateError,
+  CONNECT_TIMEOUT_MS,
+  lostError,
+  networkError,
+  noTlsError,
+  silenceError,
+  unreachableError,
+} from '../sql/errors.js';
+import { LoginRefusedError } from '../sql/login.js';
+import { RawRows, ResultBuffer } from '../sql/result-buffer.js';
+import { isLoopback } from '../sql/tls.js';
+import { serverError, type ServerFault } from './errors.js';
+import { Answer, closePacket, executePacket, preparePacket, type WireColumn } from './packets.js';
+
+interface Internals {
+  /** The TLS socket, where there is one. */
+  readonly stream: Socket;
+  /** Every chunk from the socket goes to it. Putting our own here takes the bytes before mysql2 frames them. */
+  packetParser: { execute(chunk: Buffer): void };
+}
+
+type DriverError = Error & Partial<ServerFault> & { code?: string };
+
+export type TextRow = readonly (string | null)[];
+
+export interface RawBatch {
+  readonly columns: readonly WireColumn[];
+  readonly rows: RawRows;
+  /** Whether the server has said that no rows follow these. */
+  readonly isLast: boolean;
+}
+
+export interface LinkOptions {
+  readonly endpoint: Endpoint;
+  readonly login: Login;
+  readonly authorities: string[] | undefined;
+  readonly timeoutSeconds: number;
+  readonly allowsMultipleStatements: boolean;
+}
+
+const LOGIN_REFUSED = new Set([1045, 1698]);
+
+/** Whether text in this collation may be UTF-8. MariaDB's newest are unknown to mysql2, and pass. */
+export function mayBeUtf8(collationId: number): boolean {
+  // MariaDB numbers each NO PAD collation 1024 above its padded twin.
+  const encoding = (mysql.CharsetToEncoding as unknown as string[])[collationId & ~1024];
+  return ['utf8', 'cesu8', 'ascii', undefined].includes(encoding);
+}
+
+/** One connection. It runs one command at a time. */
+export class Link {
+  /** As `host:port`. */
+  readonly server: string;
+  private readonly driver: mysql.Connection & Internals;
+  private readonly socket: Socket;
+  private rows?: RawRows;
+  private failure?: Error;
+  private onFailure?: (error: Error) => void;
+
+  constructor(private readonly options: LinkOptions) {
+    const { endpoint, login, authorities } = options;
+    this.server = `${endpoint.host}:${endpoint.port}`;
+    this.socket = connect({ ...endpoint, noDelay: true, keepAlive: true, keepAliveInitialDelay: 30_000 });
+    // mysql2 gives TLS no name for an IP address, and Node would then check the certificate for "localhost".
+    Object.assign(this.socket, { _host: endpoint.host });
+    this.driver = mysql.createConnection({
+      ...endpoint,
+      stream: this.socket,
+      user: login.user,
+      password: login.password,
+      ssl: authorities && { ca: authorities, rejectUnauthorized: true, verifyIdentity: true },
+      enableCleartextPlugin: authorities !== undefined && login.isToken === true,
+      // Elsewhere anyone on the way could offer a key of their own, and read the password.
+      allowPublicKeyRetrieval: isLoopback(endpoint.host),
+      charset: 'UTF8MB4_GENERAL_CI',
+      flags: ['-LOCAL_FILES', '-IGNORE_SPACE'],
+      multipleStatements: options.allowsMultipleStatements,
+      connectTimeout: 0,
+      rowsAsArray: true,
+      typeCast: (field) => field.string('utf8'),
+      disableEval: true,
+    }) as mysql.Connection & Internals;
+    this.driver.on('error', (error: DriverError) => this.close(this.explain(error)));
+  }
+
+  get isOpen(): boolean {
+    return this.failure === undefined;
+  }
+
+  /** Resolves once the login is accepted. */
+  async ready(): Promise<void> {
+    await this.await(CONNECT_TIMEOUT_MS, unreachableError, (done) =>
+      this.driver.once('connect', () => done()),
+    );
+    const onLost = () => this.close(lostError(this.server));
+    this.driver.stream.on('end', onLost).on('close', onLost);
+  }
+
+  /** Runs a statement of few rows. Every value comes as text. */
+  async query(sql: string): Promise<TextRow[]> {
+    const { timeoutSeconds } = this.options;
+    const onSilence = (server: string) => silenceError(server, timeoutSeconds);
+    const rows = await this.await(timeoutSeconds * 1000, onSilence, (done) => this.driver.query(sql, done));
+    return Array.isArray(rows) ? (rows as TextRow[]) : [];
+  }
+
+  /** Has the server check a query, without running it. */
+  async columnsOf(sql: string): Promise<readonly WireColumn[]> {
+    const { statementId, columns } = await this.prepare(sql);
+    this.send(closePacket(statementId));
+    return columns;
+  }
+
+  /** Yields a query's rows as they came. Leaving before the last has arrived closes the link. */
+  async *stream(sql: string, signal?: AbortSignal): AsyncGenerator<RawBatch, void> {
+    const { statementId } = await this.prepare(sql, signal);
+    try {
+      yield* this.exchange(executePacket(statementId), new Answer('execute', this.server), signal);
+    } finally {
+      this.send(closePacket(statementId));
+    }
+  }
+
+  /** Whatever is waiting on the link fails with `reason`. */
+  close(reason: Error = lostError(this.server)): void {
+    if (this.failure) return;
+    this.failure = reason;
+    // A goodbye keeps the connection out of the server's count of aborted ones.
+    if (!this.onFailure && this.driver.stream.writable) this.driver.end();
+    this.onFailure?.(reason);
+    this.driver.stream.destroy();
+    this.socket.destroy();
+  }
+
+  private send(packet: Buffer): void {
+    if (this.isOpen) this.driver.stream.write(packet);
+  }
+
+  private async prepare(sql: string, signal?: AbortSignal): Promise<Answer> {
+    const answer = new Answer('prepare', this.server);
+    // The answer has no rows, so the first step runs it to its end.
+    await this.exchange(preparePacket(sql), answer, signal).next();
+    if (answer.parameterCount === 0) return answer;
+    this.send(closePacket(answer.statementId));
+    throw new InvalidJobError("The reader's SQL has a ? outside quotes. Put a value or a ${variable} there.");
+  }
+
+  private async *exchange(
+    packet: Buffer,
+    answer: Answer,
+    signal?: AbortSignal,
+  ): AsyncGenerator<RawBatch, void> {
+    if (this.failure) throw this.failure;
+    const { driver, server } = this;
+    const { packetParser, stream: socket } = driver;
+    const { timeoutSeconds } = this.options;
+    this.rows ??= new RawRows();
+    const result = new ResultBuffer({
+      rows: this.rows,
+      frame: answer.frame,
+      socket,
+      server,
+      timeoutSeconds,
+      signal,
+    });
+    driver.packetParser = { execute: (chunk) => result.push(chunk) };
+    this.onFailure = (error) => result.fail(error);
+    try {
+      this.send(packet);
+      for await (const rows of result.batches())
+        yield { columns: answer.columns, rows, isLast: result.isComplete };
+    } finally {
+      if (result.isComplete || answer.isRefused) {
+        driver.packetParser = packetParser;
+        socket.resume();
+      } else {
+        this.close();
+      }
+      this.onFailure = undefined;
+    }
+  }
+
+  private await(
+    timeoutMs: number,
+    timeoutError: (server: string) => Error,
+    start: (done: (error?: DriverError | null, value?: unknown) => void) => void,
+  ): Promise<unknown> {
+    const timer = setTimeout(() => this.close(timeoutError(this.server)), timeoutMs);
+    return new Promise((resolve, reject) => {
+      if (this.failure) throw this.failure;
+      this.onFailure = reject;
+      start((error, value) => (error ? reject(this.explain(error)) : resolve(value)));
+    }).finally(() => {
+      clearTimeout(timer);
+      this.onFailure = undefined;
+    });
+  }
+
+  private explain(error: DriverError): Error {
+    const { server } = this;
+    const { code = '', errno = 0, sqlState, message } = error;
+    if (LOGIN_REFUSED.has(errno)) return new LoginRefusedError(server, this.options.login);
+    if (errno > 0) return serverError({ errno, sqlState, message }, server);
+    if (code === 'HANDSHAKE_NO_SSL_SUPPORT') return noTlsError(server);
+    if (code === 'HANDSHAKE_SSL_ERROR') {
+      // mysql2 overwrites the code, so only the words tell a dropped socket from a refused certificate.
+      return /ECONNRESET|EPIPE|disconnected/.test(message)
+        ? lostError(server)
+        : certificateError(server, message);
+    }
+    if (code === 'MYSQL_CLEAR_PASSWORD_NOT_ENABLED') {
+      return new SailfanError(
+        `${server} asks for the password in clear, which is sent only as an IAM token over TLS. ` +
+          'Give the connection an IAM login, or use an account with a password of its own.',
+      );
+    }
+    if (code === 'AUTH_SWITCH_PLUGIN_ERROR') {
+      return new SailfanError(
+        `${server} asks for a kind of login that cannot be used here. Connect with TLS, as an account with ` +
+          'caching_sha2_password or mysql_native_password.',
+      );
+    }
+    return networkError(error, server) ?? lostError(server);
+  }
+}

@@ -1,0 +1,171 @@
+import { InvalidJobError } from '../../errors.js';
+import type { Reader } from '../../job/job.js';
+import type { Connection, Endpoint } from '../connection.js';
+import { logIn } from '../sql/login.js';
+import { nearestHint } from '../sql/names.js';
+import { renderSql } from '../sql/sql-text.js';
+import { hasErrno } from './errors.js';
+import { Link, type TextRow } from './link.js';
+import { quoteName, quoteText } from './quote.js';
+
+/** Modes that decide what an author's SQL means. The others would change or refuse values, and are dropped. */
+const GRAMMAR_MODES = new Set([
+  'ANSI_QUOTES',
+  'HIGH_NOT_PRECEDENCE',
+  'IGNORE_SPACE',
+  'NO_BACKSLASH_ESCAPES',
+  'NO_UNSIGNED_SUBTRACTION',
+  'PIPES_AS_CONCAT',
+  'REAL_AS_FLOAT',
+]);
+const UTC = "time_zone = '+00:00'";
+const READ_ONLY = 'SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY';
+const DAY_SECONDS = 86_400;
+/** How many selects go in one UNION. Servers take time that grows faster than the count. */
+const SELECTS_PER_QUERY = 100;
+/** SQL whose meaning may hang on the session's time zone. */
+const MENTIONS_TIME = /\d{4}-\d\d?-\d|\b(now|sysdate|cur(rent_)?(date|time)\w*|local\w+|\w*unix_?time\w*)\b/i;
+
+/** A connection that is opened and set up at first use, and again after it was closed. */
+export class Session {
+  readonly database: string | undefined;
+  /** These two are known once the session has been opened. */
+  foldsTableNames = false;
+  isMariadb = false;
+  private link?: Link;
+  private isClosed = false;
+
+  constructor(
+    private readonly reader: Reader,
+    private readonly connection: Connection,
+    private readonly endpoint: Endpoint,
+  ) {
+    this.database = reader.database ?? connection.database;
+  }
+
+  async open(signal?: AbortSignal): Promise<Link> {
+    signal?.throwIfAborted();
+    if (this.link?.isOpen) return this.link;
+    return this.abortable(signal, async () => {
+      const link = await logIn(this.connection, this.endpoint, async (login, authorities) => {
+        signal?.throwIfAborted();
+        if (this.isClosed) throw new Error('The source is closed.');
+        const { timeoutSeconds, initSql } = this.reader;
+        const allowsMultipleStatements = initSql !== undefined;
+        this.link = new Link({
+          endpoint: this.endpoint,
+          login,
+          authorities,
+          timeoutSeconds,
+          allowsMultipleStatements,
+        });
+        await this.link.ready();
+        return this.link;
+      });
+      await this.setUp(link).catch((error) => {
+        link.close();
+        throw error;
+      });
+      return link;
+    });
+  }
+
+  async query(sql: string): Promise<TextRow[]> {
+    return (await this.open()).query(sql);
+  }
+
+  /** The one value that each select gives, or null if it gives no row, in few round trips. */
+  async values(selects: readonly string[]): Promise<(string | null)[]> {
+    const values: (string | null)[] = [];
+    for (const some of inChunks(selects)) {
+      const [row] = await this.query(`SELECT ${some.map((select) => `(${select})`).join(', ')}`);
+      values.push(...row!);
+    }
+    return values;
+  }
+
+  close(): void {
+    this.isClosed = true;
+    this.link?.close();
+  }
+
+  private async abortable<T>(signal: AbortSignal | undefined, work: () => Promise<T>): Promise<T> {
+    const onAbort = () => this.link?.close(signal!.reason as Error);
+    signal?.addEventListener('abort', onAbort);
+    try {
+      return await work();
+    } finally {
+      signal?.removeEventListener('abort', onAbort);
+    }
+  }
+
+  private async setUp(link: Link): Promise<void> {
+    const { initSql, timeoutSeconds } = this.reader;
+    if (this.database !== undefined) await useDatabase(link, this.database);
+    if (initSql) {
+      await link.query(`SET NAMES utf8mb4, ${UTC}; ${READ_ONLY}`);
+      await link.query(renderSql(initSql, quoteText));
+    }
+    // Without a LIMIT, a sql_select_limit of 0 would leave no row.
+    const [row] = await link.query(
+      'SELECT @@sql_mode, @@lower_case_table_names, @@time_zone, VERSION() LIMIT 1',
+    );
+    const [modes, foldsTableNames, zone, version] = row as string[];
+    this.isMariadb = version!.includes('MariaDB');
+    this.foldsTableNames = foldsTableNames !== '0';
+    if (initSql) checkZone(this.reader, zone!);
+
+    const settings = [
+      'NAMES utf8mb4',
+      // Text comes as it is stored. The server would put ? for whatever it could not convert.
+      'character_set_results = NULL',
+      UTC,
+      // A key may be an impossible date, and must still be accepted as a bound.
+      `sql_mode = '${[...modes!.split(',').filter((mode) => GRAMMAR_MODES.has(mode)), 'ALLOW_INVALID_DATES'].join()}'`,
+      'autocommit = 1',
+      'sql_auto_is_null = 0',
+      'sql_big_selects = 1',
+      'sql_buffer_result = 0',
+      'sql_select_limit = 18446744073709551615',
+      `net_write_timeout = ${DAY_SECONDS}`,
+      `wait_timeout = ${DAY_SECONDS}`,
+      `lock_wait_timeout = ${Math.ceil(timeoutSeconds)}`,
+    ];
+    await link.query(
+      `SET ${settings.join(', ')} /*!50708 , max_execution_time = 0 */ /*M!100101 , max_statement_time = 0 */` +
+        ' /*!80003 , information_schema_stats_expiry = 0 */',
+    );
+    await link.query(READ_ONLY);
+  }
+}
+
+export function inChunks<T>(selects: readonly T[]): T[][] {
+  return Array.from({ length: Math.ceil(selects.length / SELECTS_PER_QUERY) }, (_, index) =>
+    selects.slice(index * SELECTS_PER_QUERY, (index + 1) * SELECTS_PER_QUERY),
+  );
+}
+
+async function useDatabase(link: Link, database: string): Promise<void> {
+  try {
+    await link.query(`USE ${quoteName(database)}`);
+  } catch (error) {
+    // Unknown, not granted, or not a valid name. The server tells them apart only for some logins.
+    if (!hasErrno(error, 1049, 1044, 1102)) throw error;
+    const names = (await link.query('SELECT SCHEMA_NAME FROM information_schema.SCHEMATA')).map(
+      ([name]) => name!,
+    );
+    throw new InvalidJobError(
+      `${link.server} has no database "${database}" that the login can see.${nearestHint(database, names)}`,
+    );
+  }
+}
+
+/** Rows are always read in UTC, which would give times in the author's SQL a meaning that was not meant. */
+function checkZone({ filter, select }: Reader, zone: string): void {
+  const sql = renderSql([...(filter ?? []), ...(select.by === 'sql' ? select.sql : [])], quoteText);
+  if (zone === '+00:00' || zone === 'UTC' || !MENTIONS_TIME.test(sql)) return;
+  throw new InvalidJobError(
+    `"init_sql" sets the time zone ${zone}, but the reader's SQL runs in UTC. Leave that setting out, and give ` +
+      `times in UTC or as CONVERT_TZ(time, '${zone}', '+00:00').`,
+  );
+}

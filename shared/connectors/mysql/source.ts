@@ -1,0 +1,31 @@
+import type { Source, SourceOptions } from '../source.js';
+import type { KeyRange } from '../sql/key-range.js';
+import { describe } from './describe.js';
+import { listTables, loadResult, loadTables } from './dictionary.js';
+import { takeIncrements } from './increments.js';
+import { readSql, SplitReader } from './read.js';
+import { Session } from './session.js';
+import { type Spec, tableSql } from './spec.js';
+import { split } from './split.js';
+
+/** Reads MySQL 5.7 and later, and MariaDB. */
+export function createMysqlSource(options: SourceOptions): Source<Spec, KeyRange> {
+  const { reader, connection, endpoint } = options;
+  const session = new Session(reader, connection, endpoint);
+  return {
+    listTables: () => listTables(session),
+    describe: async (names) => describe(session, reader, await loadTables(session, reader, names)),
+    describeQuery: async () => (await describe(session, reader, [await loadResult(session, reader)]))[0]!,
+    split: (table, wanted) => split(session, reader, table, wanted),
+    read: (table, range, readOptions) => new SplitReader(session, reader, table, readOptions).read(range),
+    increments: (requests) => takeIncrements(session, options, requests),
+    explain: ({ spec }, range) => ({
+      sql: readSql(reader, spec, range),
+      grants: [
+        `SELECT ON ${spec.name ? tableSql(spec.name) : 'the tables of the query'}`,
+        ...(reader.incremental ? ['PROCESS ON *.*'] : []),
+      ],
+    }),
+    close: async () => session.close(),
+  };
+}

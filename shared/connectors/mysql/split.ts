@@ -1,0 +1,56 @@
+import type { Reader } from '../../job/job.js';
+import type { Split } from '../source.js';
+import { type Key, type KeyRange, quantiles, splitsBetween } from '../sql/key-range.js';
+import { whereAll } from '../sql/sql-text.js';
+import { Bisection } from './bisect.js';
+import { countUpTo, SMALL_TABLE_ROWS } from './estimates.js';
+import { keySql, orderSql, queryKeys } from './keys.js';
+import type { Session } from './session.js';
+import { filterSql, type MysqlTable, relationSql } from './spec.js';
+
+const SAMPLES_PER_SPLIT = 200;
+/** A sort looks only at the start of a value, so longer ones may come out of order. */
+const MAX_SORTED_CHARACTERS = 100;
+
+export async function split(
+  session: Session,
+  reader: Reader,
+  table: MysqlTable,
+  wanted: number,
+): Promise<Split<KeyRange>[]> {
+  const bounds = wanted > 1 && table.spec.key ? await findBounds(session, reader, table, wanted) : [];
+  return splitsBetween(table.splitKey, bounds);
+}
+
+async function findBounds(
+  session: Session,
+  reader: Reader,
+  table: MysqlTable,
+  wanted: number,
+): Promise<Key[]> {
+  const { name, key, increment } = table.spec;
+  const { columns, index, isOrdered } = key!;
+  const from = relationSql(reader, name, index);
+  const filter = filterSql(reader);
+  // An increment narrows the index only if it is on the index's first column.
+  const bounds = increment?.column === columns[0]!.name ? increment.sql : undefined;
+
+  if (isOrdered) {
+    const isLarge =
+      table.estimatedRows > 2 * SMALL_TABLE_ROWS ||
+      (await countUpTo(session, [from + whereAll([bounds])], SMALL_TABLE_ROWS))[0] === SMALL_TABLE_ROWS;
+    if (isLarge) return new Bisection(session, { from, columns, bounds, filter }).bounds(wanted);
+  }
+
+  // The rows are few, or the filter finds them cheaply, or each split will scan the table anyway.
+  const share = Math.max(5000, wanted * SAMPLES_PER_SPLIT) / Math.max(1, table.estimatedRows);
+  const where = whereAll([
+    increment?.sql,
+    filter,
+    share < 1 && !isOrdered ? `RAND(1) < ${share}` : undefined,
+  ]);
+  const sql = `SELECT ${columns.map(keySql).join(', ')} FROM ${from}${where}${orderSql(columns)} LIMIT 500000`;
+  const sample = await queryKeys(await session.open(), columns, sql);
+  const isShort = (each: Key) => each.every((value) => (value?.length ?? 0) <= MAX_SORTED_CHARACTERS);
+  return quantiles(index === undefined ? sample.filter(isShort) : sample, wanted);
+}
