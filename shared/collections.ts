@@ -19,3 +19,9 @@ export function sumOf<T>(items: Iterable<T>, valueOf: (item: T) => number): numb
 export function unique<T>(items: Iterable<T>): T[] {
   return [...new Set(items)];
 }
+
+export function chunksOf<T>(items: readonly T[], size: number): T[][] {
+  return Array.from({ length: Math.ceil(items.length / size) }, (_, index) =>
+    items.slice(index * size, (index + 1) * size),
+  );
+}
