@@ -30,12 +30,16 @@ export function byKey(a: { key: string }, b: { key: string }): number {
 }
 
 /** Maps a few items at a time. After a failure it starts no more, and throws once the rest have ended. */
-export async function mapInFull<T, R>(items: Iterable<T>, act: (item: T) => Promise<R>): Promise<R[]> {
+export async function mapInFull<T, R>(
+  items: Iterable<T>,
+  act: (item: T) => Promise<R>,
+  concurrency = CONCURRENCY,
+): Promise<R[]> {
   const errors: unknown[] = [];
   const results = await pMap(
     items,
     (item) => (errors.length > 0 ? undefined : act(item).catch((error: unknown) => void errors.push(error))),
-    { concurrency: CONCURRENCY },
+    { concurrency },
   );
   if (errors.length > 0) throw errors[0];
   return results as R[];

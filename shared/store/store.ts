@@ -6,6 +6,8 @@ export interface StagedFile {
   readonly sizeBytes: number;
 }
 
+export type UploadName = Pick<StagedFile, 'key' | 'uploadId'>;
+
 export interface Upload {
   /**
    * Appends bytes, which the caller must not change afterwards. Sending goes on in the background: the
@@ -58,9 +60,9 @@ export interface Store {
 
   stage(key: string): Promise<Upload>;
   /** Uploads under a key prefix that were neither completed nor aborted, finished or not. */
-  listStaged(prefix: string): Promise<Pick<StagedFile, 'key' | 'uploadId'>[]>;
+  listStaged(prefix: string): Promise<UploadName[]>;
   /** Discards an upload. One that was completed or aborted is left alone. */
-  abort(file: Pick<StagedFile, 'key' | 'uploadId'>): Promise<void>;
+  abort(file: UploadName): Promise<void>;
   /**
    * Completes, restores and moves aside files, and never destroys one. A directory changes in one swap,
    * so that it never shows a part of the change; on S3 new files come before old ones go.

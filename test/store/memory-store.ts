@@ -1,6 +1,6 @@
 import { changeObjects, type ObjectOperations } from '../../shared/store/change-objects.js';
 import { byKey, checkChange, checkKey, checkStagedSize, fileIsNowhere } from '../../shared/store/rules.js';
-import type { FolderChange, StagedFile, Store, Upload } from '../../shared/store/store.js';
+import type { FolderChange, StagedFile, Store, Upload, UploadName } from '../../shared/store/store.js';
 
 /** Wraps one atomic operation. It may wait, throw before or after `run`, call it twice, or never return. */
 export type Around = <T>(operationName: string, key: string, run: () => Promise<T>) => Promise<T>;
@@ -102,7 +102,7 @@ export class MemoryStore implements Store {
     );
   }
 
-  abort({ key, uploadId }: Pick<StagedFile, 'key' | 'uploadId'>) {
+  abort({ key, uploadId }: UploadName) {
     return this.operation('abort', key, () => void this.uploads.delete(uploadId));
   }
 

@@ -32,8 +32,8 @@ interface Member {
 }
 
 /**
- * `Store.changeFolder` with no lock: it looks at the folder, prepares the change out of sight, and starts
- * over if the folder has changed meanwhile. A restored file keeps its link aside, since a rival may be
+ * `Store.changeFolder` with no lock: it looks at the folder, prepares the change out of sight, and drops
+ * it if the folder has changed meanwhile. A restored file keeps its link aside, since a rival may be
  * relying on that link as it takes the file out again.
  */
 export async function changeFolder(layout: Layout, wanted: FolderChange): Promise<void> {
@@ -61,7 +61,10 @@ class Attempt {
     this.live = layout.pathOf(change.folder);
   }
 
-  /** True when done, false if the folder needs another look, or the error for a file that was not found. */
+  /**
+   * True if the folder is as wanted, or the error for a file that was not found. Otherwise it tries to
+   * change the folder, and leaves it to the next look to see whether a rival came between.
+   */
   async run(): Promise<boolean | SailfanError> {
     const { folder, add, remove } = this.change;
     const nameOf = (key: string) => key.slice(folder.length);
@@ -77,15 +80,18 @@ class Attempt {
     if (lost) return this.isUnchanged() && fileIsNowhere(this.locator, lost);
     const arriving = absent.map((file, index) => ({ name: nameOf(file.key), source: sources[index]! }));
 
-    if (leaving.length === 0) {
-      if (arriving.length === 0) return this.isUnchanged();
-      if (this.entries.length === 0) return this.create(arriving);
-      if (arriving.length === 1 && !arriving[0]!.name.includes('/')) return this.addOne(arriving[0]!);
+    if (leaving.length + arriving.length === 0) return this.isUnchanged();
+
+    if (this.entries.length === 0) await this.create(arriving);
+    else if (leaving.length === 0 && arriving.length === 1 && !arriving[0]!.name.includes('/')) {
+      await this.addOne(arriving[0]!);
+    } else {
+      await this.replace(
+        [...[...staying].map((name) => ({ name, source: join(this.live, name) })), ...arriving],
+        remove.map((key) => [nameOf(key), this.change.asideKeyOf(key)]),
+      );
     }
-    return this.replace(
-      [...[...staying].map((name) => ({ name, source: join(this.live, name) })), ...arriving],
-      remove.map((key) => [nameOf(key), this.change.asideKeyOf(key)]),
-    );
+    return false;
   }
 
   private isUnchanged(): boolean {
@@ -108,32 +114,25 @@ class Attempt {
     return (await ifPresent(lstat(aside))) && aside;
   }
 
-  private async addOne({ name, source }: Member): Promise<boolean> {
-    const linked = link(source, join(this.live, name)).then(() => syncFolder(this.live));
-    return (
-      (await unless(
-        RIVAL_CODES,
-        linked.then(() => true),
-      )) ?? false
-    );
+  private async addOne({ name, source }: Member): Promise<void> {
+    await unless(RIVAL_CODES, link(source, join(this.live, name)));
+    await syncFolder(this.live);
   }
 
-  private async create(members: readonly Member[]): Promise<boolean> {
+  private async create(members: readonly Member[]): Promise<void> {
     const swap = Swap.of(this.layout, this.change.folder);
     try {
-      if (!(await this.fill(swap, members))) return false;
-      const moved = createAt(this.live, { source: swap.next, durable: true }, () =>
-        rename(swap.next, this.live),
-      );
-      return (await unless(NOT_EMPTY, moved)) ?? false;
+      if (!(await this.fill(swap, members))) return;
+      const move = () => rename(swap.next, this.live);
+      await unless(NOT_EMPTY, createAt(this.live, { source: swap.next, durable: true }, move));
     } finally {
       await swap.discard();
     }
   }
 
-  private async replace(members: readonly Member[], aside: SwapPlan['aside']): Promise<boolean> {
+  private async replace(members: readonly Member[], aside: SwapPlan['aside']): Promise<void> {
     const stats = await ifPresent(lstat(this.live));
-    if (!stats) return false;
+    if (!stats) return;
     if (stats.isSymbolicLink()) {
       throw new SailfanError(
         `${this.live} is a symbolic link, which cannot be swapped safely. Put the folder itself there.`,
@@ -141,7 +140,7 @@ class Attempt {
     }
     const swap = Swap.of(this.layout, this.change.folder);
     try {
-      if (!(await this.fill(swap, members))) return false;
+      if (!(await this.fill(swap, members))) return;
       const moves: [string, string][] = [[this.live, swap.retired]];
       if (members.length > 0) {
         await chmod(swap.next, stats.mode);
@@ -160,8 +159,6 @@ class Attempt {
     } finally {
       if (!(await swap.finish())) await swap.discard();
     }
-    // Anyone may have finished the swap, or it may not have begun: the next look at the folder tells.
-    return false;
   }
 
   /** False if a source has moved. */

@@ -2,7 +2,7 @@ import { link, lstat, open, readdir, readFile, rename, rm, unlink, writeFile } f
 import { dirname, join } from 'node:path';
 import { unique } from '../../collections.js';
 import { byKey, checkKey, mapInFull } from '../rules.js';
-import type { FolderChange, StagedFile, Store, StoredObject, Upload } from '../store.js';
+import type { FolderChange, Store, StoredObject, Upload, UploadName } from '../store.js';
 import { changeFolder } from './change-folder.js';
 import { explained } from './explain.js';
 import { createAt, filesUnder, hasCode, ifPresent, pruneUpwards } from './files.js';
@@ -91,7 +91,7 @@ export class DirectoryStore implements Store {
     return this.explained(key, () => DirectoryUpload.begin(this.layout, checkKey(key)));
   }
 
-  listStaged(prefix: string): Promise<Pick<StagedFile, 'key' | 'uploadId'>[]> {
+  listStaged(prefix: string): Promise<UploadName[]> {
     return this.explained(prefix, async () =>
       (await filesUnder(this.layout.staged))
         .flatMap((path) => this.layout.uploadAt(path) ?? [])
@@ -100,7 +100,7 @@ export class DirectoryStore implements Store {
     );
   }
 
-  abort(file: Pick<StagedFile, 'key' | 'uploadId'>): Promise<void> {
+  abort(file: UploadName): Promise<void> {
     return this.explained(file.key, () => discardStaged(this.layout, [file]));
   }
 

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { join, resolve, sep } from 'node:path';
 import { checkKey } from '../rules.js';
-import type { StagedFile } from '../store.js';
+import type { UploadName } from '../store.js';
 
 const STAGED_NAME = /^(.+)\.([0-9a-f]{12})\.staged$/s;
 
@@ -32,12 +32,12 @@ export class Layout {
     return resolve(this.root, checkKey(key.replaceAll(sep, '/')));
   }
 
-  stagedPathOf({ key, uploadId }: Pick<StagedFile, 'key' | 'uploadId'>): string {
+  stagedPathOf({ key, uploadId }: UploadName): string {
     return join(this.staged, checkKey(`${key}.${uploadId}.staged`));
   }
 
   /** The upload at a path from the staging folder. */
-  uploadAt(path: string): Pick<StagedFile, 'key' | 'uploadId'> | undefined {
+  uploadAt(path: string): UploadName | undefined {
     const match = STAGED_NAME.exec(path);
     return match ? { key: match[1]!, uploadId: match[2]! } : undefined;
   }

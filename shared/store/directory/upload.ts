@@ -2,15 +2,13 @@ import { open, unlink, type FileHandle } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { sumOf, unique } from '../../collections.js';
 import { mapInFull } from '../rules.js';
-import type { StagedFile, Upload } from '../store.js';
+import type { StagedFile, Upload, UploadName } from '../store.js';
 import { WriteQueue } from '../write-queue.js';
 import { explained } from './explain.js';
 import { createAt, ifPresent, pruneUpwards } from './files.js';
 import { newId, type Layout } from './layout.js';
 
 const QUEUE_LIMIT_BYTES = 16 * 2 ** 20;
-
-type UploadName = Pick<StagedFile, 'key' | 'uploadId'>;
 
 export async function discardStaged(layout: Layout, uploads: readonly UploadName[]): Promise<void> {
   const paths = uploads.map((upload) => layout.stagedPathOf(upload));

@@ -1,0 +1,139 @@
+import pRetry from 'p-retry';
+import { SailfanError, TransientError } from '../errors.js';
+
+// How S3 and Glue are called. The SDK's own retries are off: they miss 409s and replies cut short.
+
+/** How long a fault is borne before it is reported. */
+export interface Patience {
+  readonly retries: number;
+  /** It doubles with each retry, and is stretched at random by up to as much again. */
+  readonly firstDelayMs: number;
+  /** A connection that is silent this long counts as lost. */
+  readonly silenceMs: number;
+}
+
+export const DEFAULT_PATIENCE: Patience = { retries: 7, firstDelayMs: 100, silenceMs: 20_000 };
+
+const CONNECT_TIMEOUT_MS = 5_000;
+/** A wrong address or a missing route seldom mends itself, and each time-out has taken long already. */
+const NO_ANSWER_RETRIES = 3;
+const NO_ANSWER_CODES = [
+  'ECONNREFUSED',
+  'ENOTFOUND',
+  'EAI_AGAIN',
+  'EHOSTUNREACH',
+  'ENETUNREACH',
+  'ETIMEDOUT',
+];
+const LOST_REPLY_CODES = ['ECONNRESET', 'ECONNABORTED', 'EPIPE', 'ERR_STREAM_PREMATURE_CLOSE'];
+const PASSING_STATUSES = [408, 429, 500, 502, 503, 504];
+/** By name too, since some come inside a 200 and Glue sends most as 400. */
+const PASSING_NAMES = [
+  ...[
+    'SlowDown',
+    'InternalError',
+    'ServiceUnavailable',
+    'RequestTimeout',
+    'BadDigest',
+    'RequestTimeTooSkewed',
+  ],
+  ...['ConditionalRequestConflict', 'OperationAborted', 'KMS.ThrottlingException', 'ThrottlingException'],
+  ...['InternalServiceException', 'OperationTimeoutException', 'ConcurrentModificationException'],
+];
+const BAD_CREDENTIALS =
+  /^(InvalidAccessKeyId|SignatureDoesNotMatch|InvalidToken|ExpiredToken|UnrecognizedClient|InvalidSignature)/;
+
+export interface AwsError extends Error {
+  readonly code?: string;
+  readonly $metadata?: { readonly httpStatusCode?: number };
+}
+
+export interface AwsCall {
+  readonly service: 'S3' | 'Glue';
+  /** The IAM action that the call needs. */
+  readonly action: string;
+  readonly subject: string;
+  /** The way out of a refusal that is peculiar to the service. */
+  readonly advise: (error: AwsError) => string | undefined;
+}
+
+export function clientSettings(patience: Patience): {
+  maxAttempts: number;
+  requestHandler: { connectionTimeout: number; socketTimeout: number };
+} {
+  return {
+    maxAttempts: 1,
+    requestHandler: { connectionTimeout: CONNECT_TIMEOUT_MS, socketTimeout: patience.silenceMs },
+  };
+}
+
+export function isNamed(error: unknown, ...names: string[]): boolean {
+  return names.includes((error as Error).name);
+}
+
+/** The reply, or undefined if the request fails with one of the named errors. */
+export function unlessNamed<T>(names: string[], request: Promise<T>): Promise<T | undefined> {
+  return request.catch((error: unknown) => {
+    if (isNamed(error, ...names)) return undefined;
+    throw error;
+  });
+}
+
+/** Throws the failures that a batch reports inside a 200, a lasting one before those that may pass. */
+export function throwBatchFailures(failures: readonly { name?: string; message?: string }[]): void {
+  const errors = failures.map(({ name, message }) =>
+    Object.assign(new Error(message), { name: name ?? 'Error' }),
+  );
+  const worst = errors.find((error) => !mayPass(error)) ?? errors[0];
+  if (worst) throw worst;
+}
+
+function gotNoAnswer(error: AwsError): boolean {
+  return NO_ANSWER_CODES.includes(error.code ?? '') || (error.name === 'TimeoutError' && !error.code);
+}
+
+function mayPass(error: AwsError): boolean {
+  return (
+    error instanceof TransientError ||
+    gotNoAnswer(error) ||
+    LOST_REPLY_CODES.includes(error.code ?? '') ||
+    PASSING_NAMES.includes(error.name) ||
+    PASSING_STATUSES.includes(error.$metadata?.httpStatusCode ?? 0)
+  );
+}
+
+function adviceFor(call: AwsCall, error: AwsError): string {
+  if (error.name === 'CredentialsProviderError') {
+    return 'No AWS credentials work here. Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or run `aws sso login`.';
+  }
+  if (error.message.includes('Region is missing')) return 'Set AWS_REGION, for example to us-east-1.';
+  if (BAD_CREDENTIALS.test(error.name)) return 'The AWS credentials are wrong or have expired. Renew them.';
+  if (error.name === 'RequestTimeTooSkewed') return "Set this machine's clock right.";
+  if (gotNoAnswer(error)) {
+    return `Check the network, AWS_REGION and AWS_ENDPOINT_URL. A VPC needs a NAT gateway or an endpoint for ${call.service}.`;
+  }
+  if (mayPass(error)) return 'It still failed after several tries. Try again later.';
+  const isDenied = error.name.startsWith('AccessDenied') || error.$metadata?.httpStatusCode === 403;
+  return call.advise(error) ?? (isDenied ? `Allow ${call.action} on it for this role or user.` : '');
+}
+
+/** Repeats `attempt` while its faults may pass, and explains the one that it gives up on. */
+export async function callAws<T>(call: AwsCall, patience: Patience, attempt: () => Promise<T>): Promise<T> {
+  let unanswered = 0;
+  try {
+    return await pRetry(attempt, {
+      retries: patience.retries,
+      minTimeout: patience.firstDelayMs,
+      randomize: true,
+      shouldRetry: ({ error }) => mayPass(error) && !(gotNoAnswer(error) && ++unanswered > NO_ANSWER_RETRIES),
+    });
+  } catch (thrown) {
+    if (thrown instanceof SailfanError) throw thrown;
+    const error = thrown as AwsError;
+    const kind = error.code ?? error.name;
+    const said = error.message.split('\n')[0]!.replace(/^@smithy\S+ - |\.$/g, '');
+    const Fault = mayPass(error) ? TransientError : SailfanError;
+    const message = `${call.action} failed for ${call.subject} (${kind}: ${said}). ${adviceFor(call, error)}`;
+    throw new Fault(message.trimEnd(), { cause: error });
+  }
+}

@@ -1,0 +1,77 @@
+import { crc32 } from 'node:zlib';
+import { S3Client } from '@aws-sdk/client-s3';
+import { InvalidJobError } from '../../errors.js';
+import { callAws, clientSettings, type AwsError, type Patience } from '../aws-calls.js';
+import { checkKey } from '../rules.js';
+
+const WAREHOUSE_URL = /^s3:\/\/([a-z0-9][a-z0-9._-]{1,253}[a-z0-9])(?:\/+(.*?)\/*)?$/;
+
+/** S3's checksum of a body, computed natively. */
+export function checksumOf(body: Uint8Array): string {
+  const bytes = Buffer.alloc(4);
+  bytes.writeUInt32BE(crc32(body));
+  return bytes.toString('base64');
+}
+
+function advise(error: AwsError): string | undefined {
+  if (/kms/i.test(error.name) || /\bkms:/.test(error.message)) {
+    return "Allow kms:GenerateDataKey and kms:Decrypt on the bucket's key, and check that it is enabled.";
+  }
+  return {
+    NoSuchBucket: "The bucket does not exist. Create it, or correct the warehouse's name.",
+    PermanentRedirect: "Set AWS_REGION to the bucket's region.",
+    KeyTooLongError: 'Shorten the prefix, the table name or the partition value.',
+    InvalidObjectState: 'The object is archived. Restore it, and keep lifecycle rules off live files.',
+    EntityTooSmall: 'The staged file is damaged. Run the job again to write its rows anew.',
+  }[error.name];
+}
+
+/** A prefix of a bucket, and the way to call S3 about it. */
+export class Bucket {
+  readonly client: S3Client;
+  readonly name: string;
+  /** Empty, or ending in `/`. */
+  readonly prefix: string;
+
+  constructor(
+    url: string,
+    private readonly patience: Patience,
+  ) {
+    const match = WAREHOUSE_URL.exec(url);
+    if (!match) {
+      throw new InvalidJobError(
+        "The warehouse's bucket name is not valid. Write it as s3://my-bucket/prefix.",
+      );
+    }
+    this.name = match[1]!;
+    this.prefix = match[2] ? checkKey(`${match[2]}/`) : '';
+    this.client = new S3Client({
+      ...clientSettings(patience),
+      forcePathStyle: Boolean(process.env.AWS_ENDPOINT_URL_S3 || process.env.AWS_ENDPOINT_URL),
+      followRegionRedirects: true,
+      // Each write brings its own checksum, so the SDK need not add one of another kind.
+      requestChecksumCalculation: 'WHEN_REQUIRED',
+      responseChecksumValidation: 'WHEN_REQUIRED',
+      // With it, the SDK opens a new connection for each part.
+      expectContinueHeader: false,
+    });
+  }
+
+  locationOf(key: string): string {
+    return `s3://${this.name}/${this.fullKeyOf(key)}`;
+  }
+
+  fullKeyOf(key: string): string {
+    return this.prefix + checkKey(key);
+  }
+
+  addressOf(key: string): { Bucket: string; Key: string } {
+    return { Bucket: this.name, Key: this.fullKeyOf(key) };
+  }
+
+  /** `action` is the IAM action, without `s3:`, that `attempt` needs. */
+  async call<T>(action: string, key: string, attempt: () => Promise<T>): Promise<T> {
+    const subject = this.locationOf(key);
+    return callAws({ service: 'S3', action: `s3:${action}`, subject, advise }, this.patience, attempt);
+  }
+}

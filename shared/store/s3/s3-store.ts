@@ -1,0 +1,164 @@
+import {
+  DeleteObjectsCommand,
+  GetObjectCommand,
+  ListMultipartUploadsCommand,
+  ListObjectsV2Command,
+  PutObjectCommand,
+  type ListObjectsV2Output,
+} from '@aws-sdk/client-s3';
+import { chunksOf } from '../../collections.js';
+import { DEFAULT_PATIENCE, isNamed, throwBatchFailures, unlessNamed, type Patience } from '../aws-calls.js';
+import { changeObjects } from '../change-objects.js';
+import { byKey, mapInFull } from '../rules.js';
+import type { FolderChange, Store, StoredObject, Upload, UploadName } from '../store.js';
+import { Bucket, checksumOf } from './bucket.js';
+import { copy, prepareCompletion, stat } from './objects.js';
+import { abortUpload, S3Upload } from './upload.js';
+
+const KEYS_PER_REQUEST = 1000;
+
+/** A warehouse at `s3://bucket/prefix`. */
+export class S3Store implements Store {
+  private readonly bucket: Bucket;
+
+  constructor(url: string, patience: Patience = DEFAULT_PATIENCE) {
+    this.bucket = new Bucket(url, patience);
+  }
+
+  locationOf(key: string): string {
+    return this.bucket.locationOf(key);
+  }
+
+  async get(key: string, range?: { start: number; end: number }): Promise<Buffer | undefined> {
+    const { bucket } = this;
+    // HTTP has no empty range.
+    if (range && range.end <= range.start) return (await stat(bucket, key)) && Buffer.alloc(0);
+    const input = { ...bucket.addressOf(key), Range: range && `bytes=${range.start}-${range.end - 1}` };
+    return bucket.call('GetObject', key, async () => {
+      try {
+        const { Body } = await bucket.client.send(new GetObjectCommand(input));
+        const bytes = await Body!.transformToByteArray();
+        return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+      } catch (error) {
+        if (isNamed(error, 'NoSuchKey')) return undefined;
+        if (isNamed(error, 'InvalidRange')) return Buffer.alloc(0);
+        throw error;
+      }
+    });
+  }
+
+  async put(key: string, body: Uint8Array): Promise<void> {
+    await this.bucket.call('PutObject', key, () => this.sendPut(key, body));
+  }
+
+  async putIfAbsent(key: string, body: Uint8Array): Promise<boolean> {
+    const reply = await this.bucket.call('PutObject', key, () =>
+      unlessNamed(['PreconditionFailed'], this.sendPut(key, body, '*')),
+    );
+    return reply !== undefined;
+  }
+
+  async list(folder: string, limit = Infinity): Promise<StoredObject[]> {
+    const objects: StoredObject[] = [];
+    for await (const page of this.pages(folder, { MaxKeys: Math.min(limit, KEYS_PER_REQUEST) })) {
+      for (const { Key, Size } of page.Contents ?? []) {
+        // The console makes an empty object to stand for a folder.
+        if (!Key!.endsWith('/')) objects.push({ key: this.keyOf(Key!), sizeBytes: Size! });
+      }
+      if (objects.length >= limit) break;
+    }
+    return objects.slice(0, limit);
+  }
+
+  async listFolders(folder: string): Promise<string[]> {
+    const names: string[] = [];
+    for await (const page of this.pages(folder, { Delimiter: '/' })) {
+      for (const { Prefix } of page.CommonPrefixes ?? [])
+        names.push(this.keyOf(Prefix!).slice(folder.length, -1));
+    }
+    return names.sort();
+  }
+
+  async delete(keys: readonly string[]): Promise<void> {
+    const { bucket } = this;
+    await mapInFull(chunksOf(keys, KEYS_PER_REQUEST), async (chunk) => {
+      let Objects = chunk.map((key) => ({ Key: bucket.fullKeyOf(key) }));
+      await bucket.call('DeleteObject', chunk[0]!, async () => {
+        const command = new DeleteObjectsCommand({ Bucket: bucket.name, Delete: { Objects, Quiet: true } });
+        const { Errors = [] } = await bucket.client.send(command);
+        Objects = Errors.map(({ Key }) => ({ Key: Key! }));
+        throwBatchFailures(
+          Errors.map(({ Code, Key, Message }) => ({ name: Code, message: `${Key}: ${Message}` })),
+        );
+      });
+    });
+  }
+
+  stage(key: string): Promise<Upload> {
+    return S3Upload.begin(this.bucket, key);
+  }
+
+  async listStaged(prefix: string): Promise<UploadName[]> {
+    const { bucket } = this;
+    const uploads: UploadName[] = [];
+    for (let markers = {}; ;) {
+      const input = { Bucket: bucket.name, Prefix: bucket.fullKeyOf(prefix), ...markers };
+      const page = await bucket.call('ListBucketMultipartUploads', prefix, () =>
+        bucket.client.send(new ListMultipartUploadsCommand(input)),
+      );
+      for (const { Key, UploadId } of page.Uploads ?? [])
+        uploads.push({ key: this.keyOf(Key!), uploadId: UploadId! });
+      if (!page.IsTruncated) return uploads.sort(byKey);
+      markers = { KeyMarker: page.NextKeyMarker, UploadIdMarker: page.NextUploadIdMarker };
+    }
+  }
+
+  abort(file: UploadName): Promise<void> {
+    return abortUpload(this.bucket, file);
+  }
+
+  changeFolder(change: FolderChange): Promise<void> {
+    const { bucket } = this;
+    return changeObjects(
+      {
+        locationOf: (key) => this.locationOf(key),
+        list: (folder) => this.list(folder),
+        delete: (keys) => this.delete(keys),
+        stat: (key) => stat(bucket, key),
+        copy: (source, targetKey) => copy(bucket, source, targetKey),
+        prepareCompletion: (file) => prepareCompletion(bucket, file),
+      },
+      change,
+    );
+  }
+
+  private keyOf(fullKey: string): string {
+    return fullKey.slice(this.bucket.prefix.length);
+  }
+
+  private sendPut(key: string, Body: Uint8Array, IfNoneMatch?: '*'): Promise<object> {
+    const input = { ...this.bucket.addressOf(key), Body, ChecksumCRC32: checksumOf(Body), IfNoneMatch };
+    return this.bucket.client.send(new PutObjectCommand(input));
+  }
+
+  private async *pages(
+    folder: string,
+    options: { MaxKeys?: number; Delimiter?: string },
+  ): AsyncIterable<ListObjectsV2Output> {
+    const { bucket } = this;
+    let token: string | undefined;
+    do {
+      const input = {
+        Bucket: bucket.name,
+        Prefix: bucket.fullKeyOf(folder),
+        ContinuationToken: token,
+        ...options,
+      };
+      const page = await bucket.call('ListBucket', folder, () =>
+        bucket.client.send(new ListObjectsV2Command(input)),
+      );
+      yield page;
+      token = page.NextContinuationToken;
+    } while (token !== undefined);
+  }
+}
