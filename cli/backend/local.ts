@@ -12,6 +12,7 @@ import type { Job } from '../../shared/job/job.js';
 import { explainPlan, type PlanExplanation } from '../../shared/plan/explain.js';
 import { planJob } from '../../shared/plan/plan-job.js';
 import type { RunPlan } from '../../shared/plan/plan.js';
+import type { PlanServices } from '../../shared/plan/servers.js';
 import { readDirty, type DirtyTable } from '../../shared/run/dirty.js';
 import { listRuns, readStatus, type RunStatus } from '../../shared/run/history.js';
 import { newRunId, randomId } from '../../shared/run/ids.js';
@@ -55,21 +56,23 @@ export class LocalBackend implements Backend {
 
   async plan(call: JobCall): Promise<PlanExplanation> {
     const { job, connections } = await this.bind(call);
-    const services =
-      this.givenWarehouse === undefined
-        ? sourceServices(connections)
-        : await openServices(this.setupOf(job, connections));
-    return explainPlan(await planJob(job, services));
+    return explainPlan(await planJob(job, await this.planServices([job], connections)));
   }
 
-  async doctor(_call: JobCall | undefined): Promise<Check[]> {
-    throw new InvalidJobError('Give --env.');
+  async doctor(call: JobCall | undefined): Promise<Check[]> {
+    if (!call && this.givenWarehouse === undefined) {
+      throw new InvalidJobError('Name a job file, a --warehouse or an --env to check.');
+    }
+    const { runDoctor } = await import('../../shared/doctor/doctor.js');
+    const bound = call && (await this.bind(call));
+    const jobs = bound ? [bound.job] : [];
+    return runDoctor({ jobs }, await this.planServices(jobs, bound?.connections ?? new Map()));
   }
 
   async run(order: RunOrder, watch: RunWatch): Promise<Report> {
     const { trigger, force } = order;
     const { job, connections } = await this.bind(order);
-    const setup = this.setupOf(job, connections);
+    const setup = this.setupOf([job], connections);
     const services = await openServices(setup, watch.onEvent);
     const runId = newRunId(new Date());
     const begin = () => startRun({ runId, job, trigger, force, jobFile: resolve(order.given) }, services);
@@ -152,12 +155,18 @@ export class LocalBackend implements Backend {
 
   async lakeOf(call: JobCall): Promise<[Job, Services]> {
     const { job, connections } = await this.bind(call);
-    return [job, await openServices(this.setupOf(job, connections))];
+    return [job, await openServices(this.setupOf([job], connections))];
   }
 
-  private setupOf(job: Job, connections: Setup['connections']): Setup {
+  private async planServices(jobs: readonly Job[], connections: Setup['connections']): Promise<PlanServices> {
+    if (this.givenWarehouse === undefined) return sourceServices(connections);
+    return openServices(this.setupOf(jobs, connections));
+  }
+
+  private setupOf(jobs: readonly Job[], connections: Setup['connections']): Setup {
     const { warehouse, givenCatalog } = this;
-    if (givenCatalog === undefined && job.writers.some((writer) => writer.metastoreUris !== undefined)) {
+    const writers = jobs.flatMap((job) => job.writers);
+    if (givenCatalog === undefined && writers.some((writer) => writer.metastoreUris !== undefined)) {
       throw new InvalidJobError(
         'The job has "metastore_properties", and sailfan has no Hive metastore client. Add --catalog none to ' +
           'write the files alone, or --catalog glue to register them in AWS Glue.',
@@ -166,7 +175,7 @@ export class LocalBackend implements Backend {
     return {
       warehouse,
       connections,
-      catalog: givenCatalog ?? (/^s3:\/\//i.test(warehouse) ? 'glue' : 'none'),
+      catalog: givenCatalog ?? (warehouse.startsWith('s3://') ? 'glue' : 'none'),
     };
   }
 
