@@ -4,6 +4,7 @@ import { groupBy } from '../collections.js';
 import { InvalidJobError, TransientError } from '../errors.js';
 import { folderOfKey, ownerOfFile, tableKeys, tableLabel } from '../run/keys.js';
 import { STORE_CONCURRENCY, writeRecord } from '../run/records.js';
+import { mapInFull } from '../store/rules.js';
 import type { StagedFile } from '../store/store.js';
 import { partitionValues } from '../transform/partition-path.js';
 import type { LakeTable } from './lake-table.js';
@@ -74,16 +75,10 @@ async function publishOnce(
 ): Promise<void> {
   const manifests = await table.manifestsAfter(sinceVersion);
   const effects = await effectsOf(table, manifests);
-  // A pass that failed must have ended in full before the next begins.
-  const forEachEffect = (act: (partition: string, effect: Effect) => Promise<void>) =>
-    pMap(effects, ([partition, effect]) => act(partition, effect), {
-      concurrency: STORE_CONCURRENCY,
-      stopOnError: false,
-    }).catch((error: AggregateError) => Promise.reject(error.errors[0] as Error));
 
-  await forEachEffect((partition, effect) => fillFolder(table, partition, effect));
+  await mapInFull([...effects], ([partition, effect]) => fillFolder(table, partition, effect));
   if (catalog) await pointCatalog(table, catalog, manifests, effects);
-  await forEachEffect((_, effect) => clearFormerFolders(table, effect));
+  await mapInFull([...effects.values()], (effect) => clearFormerFolders(table, effect));
   for (const expired of manifests.flatMap((manifest) => manifest.expires))
     await deleteReplaced(table, expired);
 }

@@ -1,12 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Source, SourceBatch } from '../connectors/source.js';
-import { DirtyRowsError, failureOf } from '../errors.js';
+import { DirtyRowsError, failureOf, TransientError } from '../errors.js';
 import type { Json } from '../json.js';
 import type { LaneTask } from '../plan/plan.js';
 import { keyCodecOf } from '../plan/seal.js';
 import type { RunRef } from '../run/ids.js';
 import { raiseSignal, signalNames } from '../run/round.js';
 import type { Services } from '../services.js';
+import { mapInFull } from '../store/rules.js';
 import { counted } from '../wording.js';
 import type { Heartbeat } from './heartbeat.js';
 import type { LaneSource } from './lane-source.js';
@@ -136,7 +137,8 @@ export async function copyTask(task: LaneTask, start: Position, step: StepContex
   }
 
   const hasMoved = place > start.split || rowsRead > start.rowsRead;
-  if (!hasMoved || (!canGoOn && outputs.length > 0)) {
+  const isStopped = signal.aborted && !(signal.reason instanceof TransientError);
+  if (!hasMoved || isStopped || (!canGoOn && outputs.length > 0)) {
     await Promise.all(all.map((output) => output.discard()));
     step.countRows(start.rowsRead - rowsRead);
     return { fault, mustWait };
@@ -151,7 +153,13 @@ export async function copyTask(task: LaneTask, start: Position, step: StepContex
       ...Object.fromEntries(all.filter(dirtyOf).map((output) => [output.table, dirtyOf(output)])),
     },
   };
-  const finish = () =>
-    Promise.all(all.map((output) => output.finish(start.round, !outputs.includes(output))));
+  const finish = async () => {
+    try {
+      return await mapInFull(all, (output) => output.finish(start.round, !outputs.includes(output)));
+    } catch (error) {
+      await Promise.all(all.map((output) => output.discard()));
+      throw error;
+    }
+  };
   return { progress: { position, finish }, fault, mustWait };
 }

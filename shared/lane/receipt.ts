@@ -1,4 +1,5 @@
 import pMap from 'p-map';
+import { sumOf } from '../collections.js';
 import type { PartitionFile } from '../commit/propose-write.js';
 import type { Json } from '../json.js';
 import { runKeys } from '../run/keys.js';
@@ -56,6 +57,10 @@ export interface SplitCounts {
   written: number;
   dirty: number;
   filtered: number;
+}
+
+export function rowsReadAt(positions: Receipt['positions']): number {
+  return sumOf(Object.values(positions), (position) => position.rowsRead);
 }
 
 export async function readLastReceipt(

@@ -6,10 +6,11 @@ import { runKeys } from '../run/keys.js';
 import { claimRecord, requireRecord } from '../run/records.js';
 import { raiseSignal, readRound, signalNames, Signals } from '../run/round.js';
 import type { Services } from '../services.js';
-import { copyTask, type StepContext } from './copy-task.js';
+import type { StepContext } from './copy-task.js';
+import { copyTasks } from './copy-tasks.js';
 import { Heartbeat } from './heartbeat.js';
 import { LaneSource } from './lane-source.js';
-import { readLastReceipt, type Piece, type Position, type Receipt } from './receipt.js';
+import { readLastReceipt, rowsReadAt, type Position, type Receipt } from './receipt.js';
 import { findSnapshots } from './snapshots.js';
 import { again, DONE, type StepResult } from './step-result.js';
 import { Throttle } from './throttle.js';
@@ -33,9 +34,8 @@ const BACK_OFF_SECONDS = [1, 1, 2, 4, 8, 15, 30, 30, 30];
 /** Time to close files and write the receipt before the process is killed. */
 const CLOSING_MS = 20_000;
 
-/** Closing a small table's file is mostly waiting, so the next table is read meanwhile. */
-const OVERLAP_ROWS = 50_000;
-const MOST_OVERLAPPING = 8;
+/** Waits between steps are whole seconds, so a shorter pause is let go. */
+const LEAST_PAUSE_MS = 500;
 
 /**
  * Takes a lane as far as it can go by the deadline, and writes the receipt for that. Any number of
@@ -67,8 +67,8 @@ export async function runLaneStep(
     heartbeat.rowsRead += rowCount;
     options.onProgress?.(heartbeat.rowsRead);
   };
-  countRows(sumOf(Object.values(positions), (position) => position.rowsRead));
-  if (last && last.pausedUntilMs > startedAtMs + 500) {
+  countRows(rowsReadAt(positions));
+  if (last && last.pausedUntilMs > startedAtMs + LEAST_PAUSE_MS) {
     await heartbeat.report(false);
     return again(Math.min(60, Math.round((last.pausedUntilMs - startedAtMs) / 1000)), failures);
   }
@@ -83,7 +83,6 @@ export async function runLaneStep(
   const { hardDeadline = Infinity } = options;
   const lastMomentMs = hardDeadline - Math.min(CLOSING_MS, (hardDeadline - startedAtMs) / 4);
   const cutOff = cutOffAt(lastMomentMs - startedAtMs, [heartbeat.stopSignal, options.signal]);
-  const isStopped = () => heartbeat.stopSignal.aborted || options.signal?.aborted;
   const sources = new LaneSource(plan.readers, attempt, failures, services);
   const throttle = new Throttle(plan.speed);
   const step: StepContext = {
@@ -107,90 +106,53 @@ export async function runLaneStep(
     },
   };
 
-  const rowsBefore = heartbeat.rowsRead;
-  const finishing: Promise<Piece[]>[] = [];
-  let result: StepResult | undefined;
-  let retried: Failure | undefined;
+  const rowsBefore = rowsReadAt(positions);
   heartbeat.start(() => sources.keepAlive());
-  try {
-    for (const task of plan.tasks) {
-      if (!isLeft(task)) continue;
-      const start = positions[task.feed] ?? { split: 0, round: lane.round, rowsRead: 0, dirty: {} };
-      const { progress, fault, mustWait } = await copyTask(task, start, step);
-      if (isStopped()) return DONE;
-
-      if (progress) {
-        positions[task.feed] = progress.position;
-        const pieces = progress.finish();
-        pieces.catch(() => {});
-        finishing.push(pieces);
-        const isSmall = progress.position.rowsRead - start.rowsRead < OVERLAP_ROWS;
-        await (isSmall ? finishing.at(-MOST_OVERLAPPING) : pieces);
-      }
-      if (fault) {
-        await sources.close();
-        const tries = finishing.length > 0 ? 0 : failures;
-        const waitSeconds = fault.error instanceof TransientError ? BACK_OFF_SECONDS[tries] : undefined;
-        if (waitSeconds !== undefined) {
-          retried = failureOf(fault.error);
-          result = again(waitSeconds, tries + 1);
-          break;
-        }
-        await failTables(task, fault.error, tries, lane, services);
-        for (const { index } of task.tables) closed.add(index);
-        if (cutOff.signal.aborted) break;
-      } else if (mustWait) {
-        await heartbeat.report(true);
-        result = again(queueSeconds(lane.runId, services.now()), failures);
-        break;
-      }
-      if (isLeft(task) || services.now() >= deadline) break;
-    }
-    await sources.close();
-    const pieces = (await Promise.all(finishing)).flat();
-
-    if (pieces.length > 0) {
-      const receipt: Receipt = {
-        attempt,
-        lane: lane.lane,
-        step: (last?.step ?? -1) + 1,
-        round: lane.round,
-        startedAt: new Date(startedAtMs).toISOString(),
-        durationMs: services.now() - startedAtMs,
-        rowsRead: heartbeat.rowsRead - rowsBefore,
-        retries: failures,
-        pieces,
-        positions,
-        pausedUntilMs: throttle.pausedUntilMs,
-      };
-      const winner = await claimRecord(store, runKeys.receipt(lane.runId, lane.lane, receipt.step), receipt);
-      // The winner may have stopped somewhere else, so the loser knows nothing of what is left.
-      if (winner.attempt !== attempt) return again(0);
-      const { startedAt, durationMs, rowsRead } = receipt;
-      await services.notify({
-        type: 'stepEnded',
-        runId: lane.runId,
-        lane: lane.lane,
-        step: { startedAt, durationMs, rowsRead },
-      });
-    }
-  } finally {
+  const work = await copyTasks(plan.tasks.filter(isLeft), positions, deadline, step).finally(() => {
     cutOff.cancel();
-    await Promise.allSettled([heartbeat.stop(), sources.close(), ...finishing]);
+    return Promise.all([heartbeat.stop(), sources.close()]);
+  });
+  if (heartbeat.stopSignal.aborted || options.signal?.aborted) return DONE;
+  Object.assign(positions, work.positions);
+
+  const { runId } = lane;
+  if (work.pieces.length > 0) {
+    const timing = {
+      startedAt: new Date(startedAtMs).toISOString(),
+      durationMs: services.now() - startedAtMs,
+      rowsRead: rowsReadAt(positions) - rowsBefore,
+    };
+    const receipt: Receipt = {
+      ...{ ...timing, attempt, lane: lane.lane, step: (last?.step ?? -1) + 1, round: lane.round },
+      ...{ retries: failures, pieces: work.pieces, positions, pausedUntilMs: throttle.pausedUntilMs },
+    };
+    const winner = await claimRecord(store, runKeys.receipt(runId, lane.lane, receipt.step), receipt);
+    // The winner may have stopped somewhere else, so the loser knows nothing of what is left.
+    if (winner.attempt !== attempt) return again(0);
+    await services.notify({ type: 'stepEnded', runId, lane: lane.lane, step: timing });
   }
 
-  if (retried) {
-    const { runId } = lane;
-    await services.notify({
-      type: 'stepRetried',
-      runId,
-      lane: lane.lane,
-      failure: retried,
-      waitSeconds: result!.waitSeconds,
-    });
+  const retries = work.pieces.length > 0 ? 0 : failures;
+  const waitSeconds = BACK_OFF_SECONDS[retries];
+  const passing = work.faults.filter(
+    ({ error }) => error instanceof TransientError && waitSeconds !== undefined,
+  );
+  for (const { task, error } of work.faults.filter((fault) => !passing.includes(fault))) {
+    await failTables(task, error, retries, lane, services);
+    for (const { index } of task.tables) closed.add(index);
   }
-  if (result) return result;
-  if (plan.tasks.some(isLeft) || throttle.pausedUntilMs > services.now() + 500) return again(0);
+  if (passing[0] && waitSeconds !== undefined) {
+    const failure = failureOf(passing[0].error);
+    await services.notify({ type: 'stepRetried', runId, lane: lane.lane, failure, waitSeconds });
+    return again(waitSeconds, retries + 1);
+  }
+  if (work.mustWait) {
+    await heartbeat.report(true);
+    return again(queueSeconds(runId, services.now()), retries);
+  }
+  // A server that stays down must not cost each of a lane's tables its own two minutes.
+  if (plan.tasks.some(isLeft)) return again(0, retries);
+  if (throttle.pausedUntilMs > services.now() + LEAST_PAUSE_MS) return again(0);
   if (plan.holdsSnapshots) await raiseSignal(store, lane, signalNames.laneEnded(lane.lane), {});
   return DONE;
 }

@@ -2,7 +2,7 @@ import { unique } from '../collections.js';
 import { typeName, type Field } from '../columns/types.js';
 import { checkReplaceable } from '../commit/conflicts.js';
 import type { LakeTable } from '../commit/lake-table.js';
-import { describePartition, locationOfFolder, plainFolder } from '../commit/placement.js';
+import { describePartition, locationOfFolder, placeFiles, plainFolder } from '../commit/placement.js';
 import { nextState } from '../commit/propose-write.js';
 import { checkCatalogIsUsed } from '../commit/publish.js';
 import { checkCatalogTable } from '../commit/schema.js';
@@ -143,6 +143,8 @@ export async function fitToLake(
         `files in ${plainLocation}. Set the table's location to that, or use another warehouse.`,
     );
   }
+  if (target.writer.partitionBy.length === 0)
+    await placeFiles(target, '', { store: table.store, catalog })(target.partition);
   const isVersioned = catalog !== undefined && target.writer.layout === 'auto' && !known?.usesProjection;
   return {
     ...target,

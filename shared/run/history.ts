@@ -2,7 +2,7 @@ import pMap from 'p-map';
 import { sumOf } from '../collections.js';
 import { InvalidJobError } from '../errors.js';
 import type { LaneProgress } from '../lane/heartbeat.js';
-import { readReceipts } from '../lane/receipt.js';
+import { readReceipts, rowsReadAt } from '../lane/receipt.js';
 import { estimatedRowsOf, type RunPlan } from '../plan/plan.js';
 import type { Store } from '../store/store.js';
 import { runningSummary } from './build-report.js';
@@ -72,7 +72,7 @@ export async function readStatus(store: Store, runId: string): Promise<RunStatus
   ]);
   const lanes = new Map<number, LaneProgress>();
   for (const { lane, positions, startedAt, durationMs } of receipts) {
-    const rowsRead = sumOf(Object.values(positions), (position) => position.rowsRead);
+    const rowsRead = rowsReadAt(positions);
     lanes.set(lane, { rowsRead, isWaiting: false, updatedAtMs: Date.parse(startedAt) + durationMs });
   }
   await pMap(

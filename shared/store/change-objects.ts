@@ -18,7 +18,9 @@ export interface ObjectOperations extends Pick<Store, 'locationOf' | 'list' | 'd
  */
 export async function changeObjects(objects: ObjectOperations, wanted: FolderChange): Promise<void> {
   const { folder, add, remove, asideKeyOf } = checkChange(wanted);
-  const present = new Map((await objects.list(folder)).map((object) => [object.key, object]));
+  // An append must not cost more as its folder fills.
+  const listed = remove.length > 0 ? await objects.list(folder) : [];
+  const present = new Map(listed.map((object) => [object.key, object]));
 
   // A file goes from upload to folder to aside, so a search in that order cannot miss it.
   async function prepareRestore(file: StagedFile): Promise<() => Promise<boolean>> {

@@ -1,0 +1,154 @@
+import { parquetReadObjects } from 'hyparquet';
+import { cleanUpRun, finalizeRun } from '../../shared/commit/finalize.js';
+import { folderOfLocation } from '../../shared/commit/placement.js';
+import { failureOf, SailfanError } from '../../shared/errors.js';
+import { bindJob } from '../../shared/job/bind.js';
+import { parseJobFile } from '../../shared/job/job-file.js';
+import { runLaneStep } from '../../shared/lane/step.js';
+import { newRunId } from '../../shared/run/ids.js';
+import { startRun } from '../../shared/run/start.js';
+import type { Services } from '../../shared/services.js';
+import { MemoryCatalog } from '../catalog/memory-catalog.js';
+import { MemoryStore } from '../store/memory-store.js';
+import { ID, memorySource, TEXT, type MemoryTable } from './memory-source.js';
+
+export const LAYOUTS = [
+  { name: 'a directory', like: 'directory', hasCatalog: false },
+  { name: 'a directory with a catalog', like: 'directory', hasCatalog: true },
+  { name: 'S3', like: 's3', hasCatalog: false },
+  { name: 'S3 with a catalog', like: 's3', hasCatalog: true },
+];
+
+export function ordersOf(note: string, count: number, first = 1): MemoryTable {
+  return { fields: [ID, TEXT('note')], rows: Array.from({ length: count }, (_, at) => [first + at, note]) };
+}
+
+/** The real engine over a source, a Store, a catalog and a clock that are all in memory. */
+export class World {
+  tables: Record<string, MemoryTable> = {};
+  nowMs = Date.parse('2027-01-03T02:00:00Z');
+  readonly events = [];
+  readonly store;
+  readonly catalog;
+  connection = {
+    replicas: [{ host: 'db', port: 1 }],
+    tls: { mode: 'off' },
+    maxReaders: 4,
+    isLimitShared: false,
+  };
+  private runCount = 0;
+
+  constructor(
+    { like = 'directory', hasCatalog = false } = {},
+    private readonly around = (_operation, _key, run) => run(),
+  ) {
+    this.store = new MemoryStore({ like, around });
+    this.catalog = hasCatalog ? new MemoryCatalog({ around }) : undefined;
+  }
+
+  services(tables = this.tables): Services {
+    return {
+      store: this.store,
+      catalog: this.catalog,
+      connection: async () => this.connection as any,
+      openSource: async () => memorySource(tables, () => this.around('read', 'source', async () => {})),
+      maskKey: async () => Buffer.from('a key for the masks of these tests'),
+      now: () => this.nowMs++,
+      notify: async (event) => void this.events.push(event),
+    };
+  }
+
+  job({ common = {}, reader = {}, writer = {}, at = undefined, vars = {} }: any = {}) {
+    const table = reader.tables ? {} : { table_name: 'orders' };
+    const writers = [writer].flat().map((each) => ({
+      class: 'hive',
+      db_name: 'lake',
+      hive_parquet_compression: 'none',
+      ...table,
+      ...each,
+    }));
+    const text = JSON.stringify({
+      job: {
+        common: { job_name: 'orders', ...common },
+        reader: { class: 'mysql', connection: 'shop', db_name: 'shop', ...table, ...reader },
+        writers,
+      },
+    });
+    return bindJob(parseJobFile(text), { at: new Date(at ?? this.nowMs), vars }).job;
+  }
+
+  newRunId() {
+    return newRunId(new Date(this.nowMs), String(this.runCount++));
+  }
+
+  /** Plans a run and reads its rows, leaving it for the caller to finalize. */
+  async stage(settings = {}, request = {}) {
+    const services = this.services();
+    const started = await startRun(
+      { runId: this.newRunId(), job: this.job(settings), trigger: 'manual', ...request },
+      services,
+    );
+    await this.runLanes(started);
+    return { runId: started.runId, round: started.round };
+  }
+
+  async runLanes({ runId, round, laneCount }, services = this.services()) {
+    for (let lane = 0; lane < laneCount; lane++) {
+      let result = { status: 'again', failures: 0 };
+      while (result.status === 'again') {
+        result = await runLaneStep({ runId, round, lane, failures: result.failures }, Infinity, services);
+      }
+    }
+  }
+
+  async finalize(ref) {
+    return ((await finalizeRun(ref, Infinity, this.services())) as any).report;
+  }
+
+  async stop(ref, discard = true) {
+    const failure = failureOf(new SailfanError('Stopped.'));
+    return ((await cleanUpRun(ref, { failure, discard }, Infinity, this.services())) as any).report;
+  }
+
+  async run(settings = {}, request = {}) {
+    return this.finalize(await this.stage(settings, request));
+  }
+
+  /** The files that a query would read, found through the catalog if there is one. */
+  async visibleFiles(table = 'orders'): Promise<string[]> {
+    const plain = `lake/${table}/`;
+    const known = await this.catalog?.getTable({ database: 'lake', table });
+    const locations = !known
+      ? []
+      : known.partitionKeys.length === 0
+        ? [known.location]
+        : [...this.catalog.tables.get(`lake.${table}`).partitions.values()].map(
+            (partition) => partition.location,
+          );
+    const folders = this.catalog
+      ? locations.map((location) => folderOfLocation(this.store, location))
+      : [plain];
+    const listings = await Promise.all(folders.map((folder) => this.store.list(folder)));
+    return listings.flat().map(({ key }) => key);
+  }
+
+  /** The rows that a query would give, each as text such as `dt=1/7,new`, sorted. */
+  async visibleRows(table = 'orders'): Promise<string[]> {
+    const rows = [];
+    for (const key of await this.visibleFiles(table)) {
+      const partition = key.split('/').filter((level) => level.includes('='));
+      const file = new Uint8Array(await this.store.get(key)).buffer;
+      for (const row of await parquetReadObjects({ file }))
+        rows.push([...partition, Object.values(row).join()].join('/'));
+    }
+    return rows.sort();
+  }
+
+  async dataFiles(): Promise<string[]> {
+    return (await this.store.list('')).map(({ key }) => key).filter((key) => key.includes('.parquet'));
+  }
+}
+
+export function textOf(table: MemoryTable, partition = ''): string[] {
+  return table.rows.map((row) => `${partition && `${partition}/`}${row.join()}`).sort();
+}
