@@ -406,7 +406,7 @@ describe('a long history', () => {
     const world = new World({ like: 's3', hasCatalog: true }, async (_operation, _key, run) => {
       const result = await run();
       costs.operations++;
-      costs.bytes += result?.byteLength ?? JSON.stringify(result ?? '').length;
+      costs.bytes += result?.byteLength ?? JSON.stringify([result]).length;
       return result;
     });
     world.tables.orders = ordersOf('x', 1);
