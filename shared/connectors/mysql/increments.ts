@@ -1,6 +1,6 @@
-import { InvalidJobError } from '../../errors.js';
 import type { Reader } from '../../job/job.js';
 import type { Increment, SourceOptions } from '../source.js';
+import { noPrimaryError } from '../sql/increments.js';
 import { findColumn } from '../sql/names.js';
 import { indexedKey, namesOf } from './choose-key.js';
 import { NARROW_SHARE } from './describe.js';
@@ -41,16 +41,11 @@ export async function takeIncrements(
   const primary = isHere ? session : new Session(reader, connection, named);
   try {
     const isBlind = await isReplica(primary, connection.primary !== undefined);
-    if (isBlind && margin === undefined) {
-      throw new InvalidJobError(
-        `${named.host}:${named.port} is a replica, and cannot see the transactions that are open on its primary. ` +
-          'Name the primary in the connection, or give "incremental" a "margin" to trail the newest row by.',
-      );
-    }
+    if (isBlind && margin === undefined) throw noPrimaryError((await primary.open()).server);
     const marks = await takeMarks(primary, steps, margin ?? 0, isBlind);
     steps.forEach((step, place) => (step.mark = marks[place]));
     const grown = steps.filter(({ mark }) => mark !== undefined);
-    if (!isBlind && grown.length > 0) await waitForWriters(primary, waitSeconds);
+    if (!isBlind && grown.length > 0) await waitForWriters(await primary.open(), waitSeconds);
     await checkIdsStillRise(
       primary,
       steps.filter(({ mark }) => mark === undefined),

@@ -1,11 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { InvalidJobError, SailfanError } from '../../errors.js';
+import { SailfanError } from '../../errors.js';
+import type { SourceName } from '../source.js';
+import { markTypeError, nullMarkError } from '../sql/increments.js';
+import { whereAll } from '../sql/sql-text.js';
 import type { Column } from './columns.js';
 import { literal } from './keys.js';
 import { quoteName, quoteText } from './quote.js';
 import type { Session } from './session.js';
-import type { SourceName } from '../source.js';
-import { whereAll } from '../sql/sql-text.js';
 
 /** A column to take a high mark of. */
 export interface Marked {
@@ -26,9 +27,7 @@ function isTime({ family }: Column): boolean {
 
 export function checkMarkType({ label, column }: Marked): void {
   if (isTime(column) || column.family === 'integer' || column.family === 'decimal') return;
-  throw new InvalidJobError(
-    `${label} cannot be read incrementally by ${column.name}, of type ${column.sourceType}. Name an id or a time.`,
-  );
+  throw markTypeError(label, column.name, column.sourceType);
 }
 
 /** Each column's new mark, or undefined where nothing lies above the old one. No later write can tie with a time. */
@@ -47,7 +46,7 @@ export async function takeMarks(
       const name = quoteName(column.name);
       const high = isTime(column)
         ? `MAX(${name})${rowMargin > 0 ? ` - INTERVAL ${rowMargin} SECOND` : ''}`
-        : `MAX(${name})${margin > 0 ? ` * 1.0 - ${margin}` : ''}`;
+        : `MAX(${name})${margin > 0 ? ` - CAST(${margin} AS DECIMAL(20))` : ''}`;
       const past = isTime(column)
         ? `${name} < ${clockSql(column, second + 1 - Math.ceil(clockMargin))}`
         : undefined;
@@ -58,7 +57,7 @@ export async function takeMarks(
   if (marks.some((mark, place) => mark !== null && isInSecond(all[place]!.column, mark, second))) {
     await waitOutSecond(session, second);
   }
-  return marks.map((mark) => mark?.replace(/\.0$/, ''));
+  return marks.map((mark) => mark ?? undefined);
 }
 
 /** The least value that a column can be given from `second` on. */
@@ -85,7 +84,7 @@ async function waitOutSecond(session: Session, second: number): Promise<void> {
   await sleep(Math.max(0, Math.ceil((second + 1 - Number(now)) * 1000) + 1));
 }
 
-/** Fails for a row that no mark would ever reach. */
+/** Fails for a row that no mark would ever reach. A zero date counts as NULL here, as it does in the lake. */
 export async function checkNoneIsUnmarked(
   session: Session,
   all: readonly Marked[],
@@ -103,11 +102,7 @@ export async function checkNoneIsUnmarked(
     }),
   );
   const { label, column } = doubted[found.indexOf('1')] ?? {};
-  if (!column) return;
-  throw new SailfanError(
-    `${label} has rows whose ${column.name} is NULL${isTime(column) ? ' or a zero date' : ''}, which an incremental ` +
-      'run would never copy. Give them a value, or leave them out with a "filter".',
-  );
+  if (column) throw nullMarkError(label!, column.name);
 }
 
 /** Fails if the table will give out ids that the watermark has passed, as it does after TRUNCATE. */

@@ -1,7 +1,6 @@
-import { SailfanError } from '../../errors.js';
+import { pollUntil, replicaBehindError } from '../sql/increments.js';
 import { quoteText } from './quote.js';
 import type { Session } from './session.js';
-import { pollUntilClear } from './transactions.js';
 
 /** MariaDB's and MySQL's names for the transactions that a server has logged, and those that it has applied. */
 const LOGGED =
@@ -33,21 +32,19 @@ export async function waitForReplica(
   const deadlineMs = Date.now() + waitSeconds * 1000;
   const [logged] = await primary.values([`SELECT ${LOGGED}`]);
   const [applied] = await replica.values([`SELECT ${APPLIED}`]);
-  const findLag = logged && applied ? byPosition(replica, logged) : byChecksums(primary, replica, checksums);
-  if ((await pollUntilClear(deadlineMs, findLag)).length === 0) return;
-  throw new SailfanError(
-    `The replica ${(await replica.open()).server} did not catch up with the primary in ${waitSeconds} seconds. ` +
-      'Check its replication, or raise "wait_seconds" in "incremental". Nothing was lost.',
-  );
+  const hasCaughtUp =
+    logged && applied ? byPosition(replica, logged) : byChecksums(primary, replica, checksums);
+  if (await pollUntil(hasCaughtUp, deadlineMs)) return;
+  throw replicaBehindError((await replica.open()).server, (await primary.open()).server, waitSeconds);
 }
 
-function byPosition(replica: Session, logged: string): () => Promise<string[]> {
+function byPosition(replica: Session, logged: string): () => Promise<boolean> {
   const position = quoteText(logged);
   return async () => {
     const [hasAll] = await replica.values([
       `SELECT ${replica.isMariadb ? `MASTER_GTID_WAIT(${position}, 0) = 0` : `GTID_SUBSET(${position}, @@GLOBAL.gtid_executed)`}`,
     ]);
-    return hasAll === '1' ? [] : [logged];
+    return hasAll === '1';
   };
 }
 
@@ -55,7 +52,7 @@ function byChecksums(
   primary: Session,
   replica: Session,
   checksums: readonly string[],
-): () => Promise<string[]> {
+): () => Promise<boolean> {
   // Rows leave a range as they are updated, so the replica may match any state that the primary has been in.
   let pending = checksums.map((select) => ({ select, states: new Set<string | null>() }));
   return async () => {
@@ -63,6 +60,6 @@ function byChecksums(
     (await primary.values(selects)).forEach((state, place) => pending[place]!.states.add(state));
     const reached = await replica.values(selects);
     pending = pending.filter(({ states }, place) => !states.has(reached[place]!));
-    return pending.map(({ select }) => select);
+    return pending.length === 0;
   };
 }

@@ -1,11 +1,9 @@
-import { closest } from 'fastest-levenshtein';
 import { InvalidJobError } from '../../errors.js';
+import { nearest } from '../../job/nearest.js';
 
 /** A sentence that offers the nearest of `names`, with a space before it. Empty if there are none. */
 export function nearestHint(wanted: string, names: readonly string[]): string {
-  if (names.length === 0) return '';
-  const lowered = names.map((name) => name.toLowerCase());
-  return ` The nearest is "${names[lowered.indexOf(closest(wanted.toLowerCase(), lowered))]}".`;
+  return names.length > 0 ? ` The nearest is "${nearest(wanted, names)}".` : '';
 }
 
 /** The column of that very name, else the one that differs only in letter case. */

@@ -1,0 +1,4 @@
+import { sourceSuite } from '../source-suite.js';
+
+sourceSuite('mariadb');
+sourceSuite('mysql8');
