@@ -1,9 +1,10 @@
 import { availableParallelism } from 'node:os';
 import { defineConfig } from 'vitest/config';
 
-export default defineConfig({
+export default defineConfig(({ mode }) => ({
   test: {
-    include: ['test/**/*.test.ts'],
+    // Trino is 830 MB, so its tests have a command of their own.
+    include: [mode === 'trino' ? 'test/**/*.trino.ts' : 'test/**/*.test.ts'],
     globalSetup: 'test/rig/global-setup.ts',
     setupFiles: 'test/rig/file-setup.ts',
     // Tests mostly wait for servers, so even two cores keep two workers busy.
@@ -13,4 +14,4 @@ export default defineConfig({
     hookTimeout: 600_000,
     teardownTimeout: 60_000,
   },
-});
+}));

@@ -1,0 +1,83 @@
+import { afterAll, beforeAll, expect, it } from 'vitest';
+import { sailfan, writeJob } from '../cli/sailfan.js';
+import { useAws } from '../rig/aws.js';
+import { createDatabase } from '../rig/databases.js';
+import { startTrino } from './trino.js';
+
+let aws, db, trino, warehouse;
+
+beforeAll(async () => {
+  [aws, db] = await Promise.all([useAws(), createDatabase('mariadb')]);
+  warehouse = `s3://${await aws.createBucket()}/lake`;
+  trino = await startTrino(aws);
+});
+afterAll(() => Promise.all([db.close(), trino.stop()]));
+
+async function command(name, table, writer, ...args) {
+  const job = writeJob({
+    common: { job_name: table },
+    reader: { class: 'mysql', connection: 'shop', table_name: table },
+    writer: { class: 'hive', db_name: 'lake', table_name: table, ...writer },
+  });
+  const env = { ...aws.env, SAILFAN_CONNECTION_SHOP: db.url };
+  const { status, stderr } = await sailfan([name, job, '--warehouse', warehouse, ...args], { env });
+  expect(status, stderr).toBe(0);
+}
+
+it('reads a committed partition, and the old rows again after a rollback', async () => {
+  await db.query(`
+    CREATE TABLE orders (OrderID BIGINT UNSIGNED PRIMARY KEY, total DECIMAL(30,2), day DATE, at DATETIME(6),
+      paid TIMESTAMP(6) NULL, small TINYINT, note VARCHAR(20), flag BIT(1)) CHARSET utf8mb4;
+    SET time_zone = '+00:00';
+    INSERT INTO orders VALUES
+      (18446744073709551615, -1.05, '2027-01-03', '2024-03-10 02:30:00.123456', '2024-03-09 18:30:00', -128, 'café', 1)`);
+  const writer = { partition: 'dt=2027-01-03' };
+  const select = 'SELECT orderid, total, day, at, paid, small, note, flag, dt FROM hive.lake.orders';
+  const old = [
+    [
+      '18446744073709551615',
+      '-1.05',
+      '2027-01-03',
+      '2024-03-10 02:30:00.123456',
+      '2024-03-09 18:30:00.000000',
+      -128,
+      'café',
+      true,
+      '2027-01-03',
+    ],
+  ];
+  await command('run', 'orders', writer);
+  expect(await trino.query(select)).toEqual(old);
+
+  await db.query("DELETE FROM orders; INSERT INTO orders (OrderID, note) VALUES (1, 'new'), (2, 'new')");
+  await command('run', 'orders', writer);
+  expect(await trino.query('SELECT note FROM hive.lake.orders')).toEqual([['new'], ['new']]);
+
+  await command('rollback', 'orders', writer, '--yes');
+  expect(await trino.query(select)).toEqual(old);
+});
+
+it('reads old partitions under a widened schema', async () => {
+  await db.query(`
+    CREATE TABLE items (id INT PRIMARY KEY, qty SMALLINT, price DECIMAL(9,2), weight FLOAT, gone INT);
+    INSERT INTO items VALUES (1, 7, 1.25, 0.5, 9)`);
+  await command('run', 'items', { partition: 'dt=1' });
+  await db.query(`
+    ALTER TABLE items MODIFY qty BIGINT, MODIFY price DECIMAL(30,2), MODIFY weight DOUBLE, DROP gone, ADD fresh TEXT;
+    UPDATE items SET qty = 5000000000, fresh = 'x'`);
+  await command('run', 'items', { partition: 'dt=2' });
+  expect(
+    await trino.query('SELECT dt, qty, price, weight, gone, fresh FROM hive.lake.items ORDER BY dt'),
+  ).toEqual([
+    ['1', 7, '1.25', 0.5, 9, null],
+    ['2', 5000000000, '1.25', 0.5, null, 'x'],
+  ]);
+});
+
+it('reads awkward partition values unchanged', async () => {
+  const values = ['5%', 'a b', 'a/b', 'k=v', 'é', null];
+  await db.query('CREATE TABLE places (id INT PRIMARY KEY, city VARCHAR(20)) CHARSET utf8mb4');
+  await db.query('INSERT INTO places VALUES ?', [[...values.entries()]]);
+  await command('run', 'places', { partition_by: ['city'] });
+  expect((await trino.query('SELECT city FROM hive.lake.places ORDER BY id')).flat()).toEqual(values);
+});
