@@ -29,7 +29,8 @@ export function cronFieldsOf(schedule: string): CronFields {
   const [, form, body = schedule] = /^(cron|rate) ?\((.*)\)$/is.exec(schedule.trim()) ?? [];
   const words = body.trim().toUpperCase().split(/\s+/);
   const convert = form === undefined ? fromPlainCron : /cron/i.test(form) ? fromSchedulerCron : fromRate;
-  const fields = convert(words);
+  const [minute, hour, ...days] = convert(words);
+  const fields: CronFields = [unwrapped(minute, 59), unwrapped(hour, 23), ...days];
 
   for (const [index, [name, syntax]] of FIELD_SYNTAX.entries()) {
     if (!new RegExp(`^(${syntax})$`).test(fields[index]!)) {
@@ -38,6 +39,13 @@ export function cronFieldsOf(schedule: string): CronFields {
   }
   patternOf(fields, SCHEDULER_DIALECT);
   return fields;
+}
+
+/** Scheduler takes `22-2` for the hours around midnight, and croner does not. */
+function unwrapped(field: string, last: number): string {
+  return field.replace(/(?<=^|,)(\d+)-(\d+)(?=,|$)/g, (range, from: string, to: string) =>
+    Number(from) > Number(to) ? `${from}-${last},0-${to}` : range,
+  );
 }
 
 export function patternOf(
@@ -90,7 +98,8 @@ function fromPlainCron(words: readonly string[]): CronFields {
   const days = WEEKDAYS.filter((_, index) => dayOfWeek[index]);
   if (!/[#L]/.test(weekday)) return [minute, hour, '?', month, days.join(',')];
   const [, nth] = /^\w+?(L|#\d)$/.exec(weekday) ?? [];
-  return [minute, hour, '?', month, nth ? `${WEEKDAYS.indexOf(days[0]!) + 1}${nth}` : `${weekday} `];
+  if (!nth) throw new InvalidJobError('Use L or # with one weekday, as in "5L" or "MON#2".');
+  return [minute, hour, '?', month, `${WEEKDAYS.indexOf(days[0]!) + 1}${nth}`];
 }
 
 /** Scheduler counts a rate from the moment of deployment. As cron, its firings are known to every run. */

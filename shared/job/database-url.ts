@@ -20,7 +20,7 @@ const DEFAULT_PORTS: Readonly<Record<SourceKind, number>> = { mysql: 3306, postg
 
 const SCHEME = /^(?:jdbc:)?(?:aws-wrapper:)?(mysql|mariadb|postgresql|postgres)(?::[a-z-]+(?=:\/\/))?:/i;
 const AFTER_SCHEME =
-  /^(?:\/\/(?:(?<login>[^/?]*)@)?(?<hosts>[^/?@]*))?\/?(?<path>[^/?@]*)\/?(?:\?(?<query>.*))?$/s;
+  /^(?:\/\/(?:(?<login>[^/?]*)@)?(?<hosts>[^/?@]*)(?![^/?]))?\/?(?<path>[^/?@]*)\/?(?:\?(?<query>.*))?$/s;
 
 function malformed(): InvalidJobError {
   return new InvalidJobError(
@@ -69,9 +69,11 @@ export function parseParameters(query: string): Parameters {
   return parameters;
 }
 
-/** A list of `host:port`, `[::1]:port`, `(host=h,port=p)` or `address=(host=h)(port=p)`. */
+/** A list of `host:port`, `[::1]:port`, `(host=h,port=p)` or `address=(host=h)(port=p)`, maybe in brackets. */
 export function parseEndpoints(hosts: string, kind: SourceKind): Endpoint[] {
-  const items = hosts.match(/(?:\([^()]*\)|[^,])+/g);
+  const items = hosts
+    .replace(/^\[([^[\]]*)\]$/, (whole, list: string) => (list.includes(',') ? list : whole))
+    .match(/(?:\([^()]*\)|[^,])+/g);
   if (!items) throw malformed();
   return items.map((item) => {
     if (!item.includes('(')) {
@@ -114,7 +116,10 @@ export const TLS_PARAMETERS = [...TLS_MODE_PARAMETERS, ...CA_FILE_PARAMETERS];
 
 export function tlsParametersOf(parameters: Parameters): { mode?: TlsSettings['mode']; caFile?: string } {
   const [written] = TLS_MODE_PARAMETERS.flatMap((name) => parameters.get(name) ?? []);
-  const [caFile] = CA_FILE_PARAMETERS.flatMap((name) => parameters.get(name) ?? []);
+  // libpq's "system" means the public authorities, which are always trusted.
+  const caFile = CA_FILE_PARAMETERS.flatMap((name) => parameters.get(name) ?? []).find(
+    (path) => path !== 'system',
+  );
   if (written === undefined) {
     return { mode: parameters.get('requiressl')?.includes('true') ? 'verify' : undefined, caFile };
   }

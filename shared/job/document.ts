@@ -12,7 +12,7 @@ export const NAME_MAPS = new Set(['mask', 'cast', 'rename', 'constants', 'overri
 const PROPERTY_MAPS = /^(metastore_properties|extra_properties|(customized_)?hadoop_conf|kerberos|flink_.*)$/;
 
 const SYNTAX_HINTS: Readonly<Record<string, string>> = {
-  InvalidSymbol: 'text must stand in straight double quotes',
+  InvalidSymbol: 'this is not a number, true, false, null, or text in straight double quotes',
   PropertyNameExpected: 'a key in double quotes is expected',
   UnexpectedEndOfString: 'a text lacks its closing quote (write a line break in it as \\n)',
   InvalidEscapeCharacter: 'a backslash in a text must be doubled',
@@ -49,9 +49,7 @@ export function parseDocument(source: string, file: string, findings: Findings):
     const hint = SYNTAX_HINTS[code] ?? code.replace(/\B[A-Z]/g, ' $&').toLowerCase();
     const { line } = placeOf(offset);
     throw new InvalidJobError(
-      text.includes('\0')
-        ? `${file} is not UTF-8 text. Save it as UTF-8.`
-        : `${file}:${line}: This is not valid JSON, at column ${offset - lineStarts[line - 1]! + 1}: ${hint}.`,
+      `${file}:${line}: This is not valid JSON, at column ${offset - lineStarts[line - 1]! + 1}: ${hint}.`,
     );
   }
 

@@ -3,7 +3,7 @@ import { dirname, join, parse } from 'node:path';
 import { unique } from '../collections.js';
 import { InvalidJobError } from '../errors.js';
 import { buildJob } from './build/job.js';
-import { isObject, parseDocument } from './document.js';
+import { checkFileSize, isObject, parseDocument } from './document.js';
 import { readTextFile } from './files.js';
 import { listed } from './names.js';
 import { checkParts, type JobParts, standaloneOf } from './parts.js';
@@ -85,6 +85,8 @@ export function parseJobFile(text: string, { fileName, folder }: ParseOptions = 
   findings.throwFaults();
 
   const content = standaloneOf(document, parts, name);
+  const standalone = JSON.stringify(content);
+  checkFileSize(`${name}, with its templates,`, Buffer.byteLength(standalone));
   return {
     name,
     ...fingerprint(content),
@@ -99,7 +101,7 @@ export function parseJobFile(text: string, { fileName, folder }: ParseOptions = 
     needsMaskKey: readers
       .flatMap((reader) => [reader, ...reader.overrides])
       .some(({ rules }) => rules.mask.some(({ mask }) => mask === 'hash')),
-    standalone: JSON.stringify(content, null, 2),
+    standalone,
     parts,
   };
 }

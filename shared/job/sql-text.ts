@@ -31,7 +31,7 @@ const TOKENS: Readonly<Record<Dialect, RegExp>> = {
   }),
   postgres: tokenPattern({
     comment: '--[^\\n\\r]*',
-    literal: `[Ee]${escaped("'")}|${quoted("'")}|(?<tag>\\$(?:[\\p{L}_][\\p{L}\\p{N}_]*)?\\$)(?:.*?\\k<tag>)?`,
+    literal: `[Ee]${escaped("'")}|${quoted("'")}|(?<tag>\\$(?:(?!\\d)[\\w\\u0080-\\uffff]+)?\\$)(?:.*?\\k<tag>)?`,
     name: quoted('"'),
   }),
   rows: tokenPattern({
@@ -58,6 +58,7 @@ export function bindSql(
     parts.push(/[\w'"]$/.test(code) || (code === '' && parts.length > 0) ? `${code} ` : code, { text });
     code = '';
   };
+  const holdsVariables = hasVariable(sql);
   let depth = 0;
   let hasEnded = false;
 
@@ -79,7 +80,10 @@ export function bindSql(
     if (depth < 0) break;
 
     const body = tag ? token.slice(tag.length, -tag.length) : token;
-    if (!hasVariable(body)) {
+    // MySQL ends such a literal elsewhere under NO_BACKSLASH_ESCAPES, and would then read a value as SQL.
+    const isAmbiguous =
+      dialect === 'mysql' && holdsVariables && /\\['"]/.test(literal?.replaceAll('\\\\', '') ?? '');
+    if (!hasVariable(body) && !isAmbiguous) {
       code += token;
     } else if (literal !== undefined) {
       if (/(?<!\w)([bnx]|_\w+|u&)$/i.test(code.slice(-32))) {

@@ -5,7 +5,7 @@ import { wallAt } from './zone.js';
 export type Environment = Readonly<Record<string, string | undefined>>;
 
 /** Whatever starts like a variable, so that a misspelled one is refused and not copied as text. */
-export const VARIABLE = /\$\{[\p{L}\p{N}_$:./ -]*\}?/gu;
+export const VARIABLE = /\$\{[\w$:./ \u0080-\uffff-]*\}?/g;
 export const ENVIRONMENT_VARIABLE = /\$\{env:\w+\}/g;
 
 /** Which values may stand in some place, and how to say so. */
@@ -72,7 +72,7 @@ export class Variables {
   /** `variable` is as written, with its `${` and `}`. */
   valueOf(variable: string, rule?: ValueRule): string {
     if (variable === '${$}') return '$';
-    const [, name, argument] = /^\$\{([\p{L}_][\p{L}\p{N}_.-]*)(?::(.+))?\}$/u.exec(variable) ?? [];
+    const [, name, argument] = /^\$\{([^\d\s$:./-][^\s$:/]*)(?::(.+))?\}$/.exec(variable) ?? [];
     if (!name || (argument !== undefined && name !== 'env' && !isTimeVariable(name))) {
       throw new InvalidJobError('A variable is written as ${name}. For a plain "${", write "${$}{".');
     }
@@ -99,7 +99,7 @@ export class Variables {
   private timeValue(name: string, ownFormat: string | undefined): string {
     const { format: usualFormat, timeMs } = TIME_VARIABLES.get(name)!;
     const format = ownFormat ?? usualFormat;
-    if (/\p{L}/u.test(format.replace(FORMAT_FIELD, '').replace('T', ''))) {
+    if (/[a-z]/i.test(format.replace(FORMAT_FIELD, '').replace('T', ''))) {
       throw new InvalidJobError(`The format of \${${name}} may use yyyy, MM, dd, HH, mm and ss.`);
     }
     const iso = new Date(timeMs(this.clock)).toISOString();

@@ -9,6 +9,9 @@ import { bindSql } from '../sql-text.js';
 import type { Variables } from '../variables.js';
 import type { BuildContext } from './context.js';
 
+/** Keeps a file full of misspelled names from taking quadratic time. */
+const MOST_TEMPLATES_COMPARED = 200;
+
 /** A place that gives columns and rules: a template, or the part that names it. */
 export interface Layer {
   readonly keys: RuleKeys;
@@ -24,7 +27,8 @@ export function layersOf(
   const templates = listed(keys.template ?? []).flatMap((name) => {
     const template = parts.templates.get(name);
     if (template) return template;
-    const similar = nearest(name, [...parts.templates.keys()]);
+    const similar =
+      parts.templates.size <= MOST_TEMPLATES_COMPARED && nearest(name, [...parts.templates.keys()]);
     const hint = similar ? `The nearest is "${similar}".` : 'Define it in "templates" or "template_files".';
     return site.at('template').fault(`There is no template "${name}". ${hint}`) ?? [];
   });

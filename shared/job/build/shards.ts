@@ -87,7 +87,7 @@ function writtenShards(reader: ReaderPart, context: BuildContext): Shards {
     if (!written) return { shard };
     const { primary, replicas, database } = written.settings;
     const places = [...replicas, ...(primary ? [primary] : [])].map(({ host, port }) =>
-      JSON.stringify([host, port, database]),
+      JSON.stringify([host === 'localhost' ? '127.0.0.1' : host, port, database]),
     );
     for (const place of unique(places)) {
       const claimed = claims.get(place) ?? new Set();
