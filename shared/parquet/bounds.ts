@@ -8,6 +8,9 @@ export const MAX_BOUND_BYTES = 64;
 /** One byte more shows that a value was longer, and whether the cut falls inside a character. */
 const PREFIX_BYTES = MAX_BOUND_BYTES + 1;
 
+/** With this bit flipped, unsigned words sort as signed ones, which V8 compares faster. */
+const SIGN_BIT = 1 << 31;
+
 type Bound = number | bigint | Buffer;
 
 export interface BoundStatistics {
@@ -100,12 +103,12 @@ type Places = [min: number, max: number];
 function findPairBounds(words: Int32Array, count: number): Places {
   let min = 0;
   let max = 0;
-  let minLow = words[0]! >>> 0;
+  let minLow = words[0]! ^ SIGN_BIT;
   let minHigh = words[1]!;
   let maxLow = minLow;
   let maxHigh = minHigh;
   for (let at = 2; at < count * 2; at += 2) {
-    const low = words[at]! >>> 0;
+    const low = words[at]! ^ SIGN_BIT;
     const high = words[at + 1]!;
     if (high > maxHigh || (high === maxHigh && low > maxLow)) {
       max = at;
@@ -152,7 +155,7 @@ function findByteBounds(list: DataView, sizeBytes: number): Places {
 function headOf(list: DataView, at: number): number {
   const length = list.getInt32(at, true);
   const word = list.getInt32(at + 4);
-  return (length < 4 ? word & ~(-1 >>> (length * 8)) : word) ^ (1 << 31);
+  return (length < 4 ? word & ~(-1 >>> (length * 8)) : word) ^ SIGN_BIT;
 }
 
 function isPrefixLess(list: DataView, left: number, right: number): boolean {

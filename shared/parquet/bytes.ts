@@ -30,9 +30,7 @@ export class GrowingBuffer {
     return this;
   }
 
-  /** Lets go of the memory if there is more of it than `keptBytes`. */
-  trim(keptBytes: number): void {
-    if (this.bytes.length <= keptBytes) return;
+  release(): void {
     this.bytes = EMPTY;
     this.view = EMPTY_VIEW;
     this.halves = EMPTY_HALVES;

@@ -1,9 +1,9 @@
-import type { ColumnMetaData } from 'hyparquet';
 import { ByteWriter } from 'hyparquet-writer/src/bytewriter.js';
 import { writePageHeader } from 'hyparquet-writer/src/datapage.js';
 import { sumOf } from '../collections.js';
 import type { BoundStatistics } from './bounds.js';
 import type { PageCodec } from './codecs.js';
+import type { ColumnMetaData } from './metadata-types.js';
 import type { Leaf } from './schema.js';
 
 /** The format's first name for dictionary encoding, which every reader knows. */

@@ -1,4 +1,3 @@
-import type { ColumnMetaData } from 'hyparquet';
 import { readRleBitPackedHybrid } from 'hyparquet/src/encoding.js';
 import type { Vector } from '../columns/vector.js';
 import { Bounds } from './bounds.js';
@@ -8,6 +7,7 @@ import type { PageCodec } from './codecs.js';
 import { Dictionary } from './dictionary.js';
 import { bitWidthOf, writeHybrid } from './hybrid.js';
 import { Levels, type Values } from './levels.js';
+import type { ColumnMetaData } from './metadata-types.js';
 import type { Leaf } from './schema.js';
 import { listBytesOf, ValueList } from './value-list.js';
 
@@ -17,6 +17,8 @@ const PAGE_LEVELS = 20_000;
 const PIECE_BYTES = 1024 * 1024;
 /** A dictionary that failed after n values is tried again in the first chunk to start after 16n more. */
 const RETRY_FACTOR = 16;
+/** Failing on fewer values, as in a tiny partition, says nothing about the next chunk. */
+const MIN_TRIAL_VALUES = 256;
 
 /** Where a page is put together. Shared by all columns, since each is done with it before the next one starts. */
 const body = new GrowingBuffer();
@@ -73,14 +75,15 @@ export class ColumnWriter {
     return levels.heldBytes + values.buffer.bytes.length + ids.bytes.length + (dictionary?.heldBytes ?? 0);
   }
 
-  append(vector: Vector, from: number, to: number): void {
+  append(vector: Vector, from: number, to: number, variableBytes: number): void {
     const { leaf, levels } = this;
     const values = levels.stage(vector, from, to);
-    const sizeBytes = listBytesOf(values, leaf);
+    const isMeasured = leaf.isBytes && leaf.depth === 0;
+    const sizeBytes = isMeasured ? variableBytes + values.count * 4 : listBytesOf(values, leaf);
     const isHuge = leaf.isBytes && values.count === 1 && sizeBytes > this.pageBytes;
     if (this.usesDictionary && !this.appendIds(values)) {
       this.dropDictionary();
-      return this.append(vector, from, to);
+      return this.append(vector, from, to, variableBytes);
     }
     if (isHuge && !this.usesDictionary) {
       levels.commit();
@@ -106,7 +109,7 @@ export class ColumnWriter {
     this.closePage();
     if (this.usesDictionary && !this.dictionaryPays()) this.dropDictionary();
     const { chunk, dictionary } = this;
-    if (dictionary) {
+    if (dictionary && this.usesDictionary) {
       const { entries } = dictionary;
       const end = entries.writePlain(body, 0);
       chunk.addDictionaryPage(body.bytes.subarray(0, end), entries.count);
@@ -125,7 +128,9 @@ export class ColumnWriter {
   /** Lets go of the working memory, between chunks. */
   release(): void {
     this.dictionary = undefined;
-    this.trim(0);
+    this.levels.release();
+    this.values.buffer.release();
+    this.ids.release();
   }
 
   /** Booleans are a bit each as it is, and parquetjs-lite turns a dictionary of binary values into text. */
@@ -160,10 +165,11 @@ export class ColumnWriter {
       this.chunk.addDataPage([body.bytes.subarray(0, end)], page.levelCount);
     }
     this.usesDictionary = false;
+    if (this.valueCount < MIN_TRIAL_VALUES) return this.dictionary!.clear();
     this.dictionary = undefined;
     this.valuesUntilRetry = this.valueCount * (RETRY_FACTOR + 1);
-    this.ids.trim(0);
-    this.trim(this.pageBytes * 4);
+    this.ids.release();
+    this.values.buffer.release();
   }
 
   private closePage(): void {
@@ -214,12 +220,6 @@ export class ColumnWriter {
   private drainIdPages(): IdPage[] {
     this.idPageBytes = 0;
     return this.idPages.splice(0);
-  }
-
-  private trim(keptBytes: number): void {
-    this.levels.trim(keptBytes);
-    this.values.buffer.trim(keptBytes);
-    this.ids.trim(keptBytes);
   }
 }
 

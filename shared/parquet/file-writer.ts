@@ -1,9 +1,9 @@
-import type { RowGroup } from 'hyparquet';
 import type { Batch } from '../columns/batch.js';
 import type { Field } from '../columns/types.js';
 import type { Upload } from '../store/store.js';
 import type { PageCodec } from './codecs.js';
 import { encodeFooter, MAGIC } from './footer.js';
+import type { RowGroup } from './metadata-types.js';
 import { RowGroupWriter } from './row-group-writer.js';
 import { cutSlices } from './slices.js';
 import type { Uploads } from './uploads.js';
@@ -41,8 +41,8 @@ export class FileWriter {
   }
 
   async write(partition: string, batch: Batch): Promise<void> {
-    for (const [from, to] of cutSlices(batch, this.memoryBytes)) {
-      this.group.append(batch.columns, from, to);
+    for (const slice of cutSlices(batch, this.memoryBytes)) {
+      this.group.append(batch.columns, slice);
       if (!this.group.isFull) continue;
       const { sizeBytes, rowGroups } = await this.sendRowGroup(partition);
       if (sizeBytes >= ROLL_OVER_BYTES || rowGroups.length >= this.maxRowGroups)

@@ -1,8 +1,8 @@
-import type { RowGroup } from 'hyparquet';
 import { ByteWriter } from 'hyparquet-writer/src/bytewriter.js';
 import { writeMetadata } from 'hyparquet-writer/src/metadata.js';
 import type { Field } from '../columns/types.js';
 import { MAX_BOUND_BYTES } from './bounds.js';
+import type { RowGroup } from './metadata-types.js';
 import { schemaOf } from './schema.js';
 
 /** A file starts and ends with these bytes. */

@@ -20,34 +20,35 @@ export function writeHybrid(
   target: GrowingBuffer,
   at: number,
 ): number {
-  const values = source.reserve((count + 8) * 2).halves.fill(0, count, count + 8);
+  source.reserve((count + 8) * 2).halves.fill(0, count, count + 8);
+  // Everything goes by pairs of numbers, which halves the loads. A run that ends within a pair leaves one behind.
+  const pairs = source.words;
+  const pairCount = count >> 1;
   const { bytes } = target.reserve(at + count * 3 + 64);
   let packedFrom = 0;
-  let i = 0;
-  while (i + 8 <= count) {
-    const value = values[i]!;
-    const difference =
-      (value ^ values[i + 1]!) |
-      (value ^ values[i + 2]!) |
-      (value ^ values[i + 3]!) |
-      (value ^ values[i + 4]!) |
-      (value ^ values[i + 5]!) |
-      (value ^ values[i + 6]!) |
-      (value ^ values[i + 7]!);
-    let end = i + 8;
-    if (difference !== 0 || value > MAX_RUN_VALUE) {
-      i = end;
+  for (let i = 0; (i = findRun(pairs, i, pairCount)) < pairCount;) {
+    const pair = pairs[i]!;
+    let end = i + 4;
+    while (end < pairCount && pairs[end] === pair) end++;
+    if ((end - i) * 2 * bitWidth < MIN_RUN_BITS) {
+      i += (end - i) & ~3;
       continue;
     }
-    while (end < count && values[end] === value) end++;
-    if ((end - i) * bitWidth < MIN_RUN_BITS) {
-      i += (end - i) & ~7;
-      continue;
-    }
-    at = writeRun(value, end - i, bitWidth, bytes, writePacked(values, packedFrom, i, bitWidth, target, at));
+    at = writePacked(pairs, packedFrom, i, bitWidth, target, at);
+    at = writeRun(pair & 0xffff, (end - i) * 2, bitWidth, bytes, at);
     packedFrom = i = end;
   }
-  return writePacked(values, packedFrom, count, bitWidth, target, at);
+  return writePacked(pairs, packedFrom, (count + 1) >> 1, bitWidth, target, at);
+}
+
+/** The first group of eight equal numbers, or else `to`. Packed numbers come in whole groups. */
+function findRun(pairs: Int32Array, from: number, to: number): number {
+  for (let i = from; i + 4 <= to; i += 4) {
+    const pair = Math.imul(pairs[i]! & MAX_RUN_VALUE, 0x10001);
+    if (((pairs[i]! ^ pair) | (pairs[i + 1]! ^ pair) | (pairs[i + 2]! ^ pair) | (pairs[i + 3]! ^ pair)) === 0)
+      return i;
+  }
+  return to;
 }
 
 export function writeRun(value: number, count: number, bitWidth: number, target: Buffer, at: number): number {
@@ -58,7 +59,7 @@ export function writeRun(value: number, count: number, bitWidth: number, target:
 }
 
 function writePacked(
-  values: Uint16Array,
+  pairs: Int32Array,
   from: number,
   to: number,
   bitWidth: number,
@@ -66,45 +67,44 @@ function writePacked(
   at: number,
 ): number {
   if (from === to) return at;
-  const groupCount = (to - from + 7) >>> 3;
+  const groupCount = (to - from + 3) >>> 2;
   at = writeVarint(target.bytes, at, groupCount * 2 + 1);
-  (bitWidth <= 4 ? packNarrow : packWide)(values, from, from + groupCount * 8, bitWidth, target.view, at);
+  const end = from + groupCount * 4;
+  if (bitWidth <= 4) packNarrow(pairs, from, end, bitWidth, target.view, at);
+  else packWide(pairs, from, end, bitWidth, target.view, at);
   return at + groupCount * bitWidth;
 }
 
-/** Eight values fit one word. Each store reaches past its group, and the next one writes over that. */
-function packNarrow(
-  values: Uint16Array,
-  from: number,
-  to: number,
-  width: number,
-  view: DataView,
-  at: number,
-) {
+/** A group fits one word. Each store reaches past its group, and the next one writes over that. */
+function packNarrow(pairs: Int32Array, from: number, to: number, width: number, view: DataView, at: number) {
   const twice = width * 2;
-  for (let i = from; i < to; i += 8, at += width) {
-    const low =
-      values[i]! | (values[i + 1]! << width) | ((values[i + 2]! | (values[i + 3]! << width)) << twice);
-    const high =
-      values[i + 4]! | (values[i + 5]! << width) | ((values[i + 6]! | (values[i + 7]! << width)) << twice);
-    view.setInt32(at, low | (high << (twice * 2)), true);
+  for (let i = from; i < to; i += 4, at += width) {
+    const low = pairs[i]! | (pairs[i + 1]! << twice);
+    const high = pairs[i + 2]! | (pairs[i + 3]! << twice);
+    view.setInt32(at, squeeze(low, width) | (squeeze(high, width) << (twice * 2)), true);
   }
 }
 
-function packWide(values: Uint16Array, from: number, to: number, width: number, view: DataView, at: number) {
+function packWide(pairs: Int32Array, from: number, to: number, width: number, view: DataView, at: number) {
   const twice = width * 2;
   let word = 0;
   let bitCount = 0;
-  for (let i = from; i < to; i += 2) {
-    const pair = values[i]! | (values[i + 1]! << width);
+  for (let i = from; i < to; i++) {
+    const pair = squeeze(pairs[i]!, width);
     word |= pair << bitCount;
     bitCount += twice;
     if (bitCount >= 32) {
       view.setInt32(at, word, true);
       at += 4;
       bitCount -= 32;
-      word = bitCount === 0 ? 0 : (pair >>> (twice - bitCount)) | 0;
+      // Two shifts, since one of 32 would shift by nothing.
+      word = (pair >>> 1) >> (twice - bitCount - 1);
     }
   }
   view.setInt32(at, word, true);
+}
+
+/** Moves a word's upper half down to bit `width`. */
+function squeeze(pair: number, width: number): number {
+  return (pair & 0xffff) | ((pair >>> 16) << width);
 }

@@ -67,9 +67,9 @@ export class Levels {
     return end;
   }
 
-  trim(keptBytes: number): void {
-    this.definitions.trim(keptBytes);
-    this.repetitions.trim(keptBytes);
+  release(): void {
+    this.definitions.release();
+    this.repetitions.release();
   }
 
   private stageArrays(vector: Vector, from: number, to: number): Values {

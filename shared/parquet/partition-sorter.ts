@@ -1,7 +1,9 @@
 import type { Batch } from '../columns/batch.js';
 import type { Field } from '../columns/types.js';
 import { GrowingBuffer } from './bytes.js';
-import { RecordFormat } from './records.js';
+import { RecordDecoder } from './record-decoder.js';
+import { encodeRecords } from './record-encoder.js';
+import { layoutOf, type RecordLayout } from './record-layout.js';
 import { cutSlices } from './slices.js';
 import { SpillFile } from './spill-file.js';
 
@@ -9,6 +11,7 @@ import { SpillFile } from './spill-file.js';
 const BLOCK_BYTES = 256 * 1024;
 /** From this size on, a native copy is worth what it costs to call. */
 const NATIVE_COPY_WORDS = 64;
+const FETCH_ROWS = 64;
 
 /** One buffer's worth of records in the spill file, by partition. */
 interface Run {
@@ -26,7 +29,8 @@ export class PartitionSorter {
   partitionCount = 0;
   /** What the list of runs takes in memory. */
   indexBytes = 0;
-  private readonly format: RecordFormat;
+  private readonly layout: RecordLayout;
+  private readonly decoder: RecordDecoder;
   private readonly file = new SpillFile();
   private readonly runs: Run[] = [];
   private readonly seen: boolean[] = [];
@@ -42,7 +46,8 @@ export class PartitionSorter {
     fields: readonly Field[],
     private readonly memoryBytes: number,
   ) {
-    this.format = new RecordFormat(fields);
+    this.layout = layoutOf(fields);
+    this.decoder = new RecordDecoder(fields, this.layout);
   }
 
   get sizeBytes(): number {
@@ -50,8 +55,8 @@ export class PartitionSorter {
   }
 
   add(batch: Batch, ids: Int32Array): void {
-    for (const [from, to] of cutSlices(batch, this.memoryBytes)) {
-      const starts = this.format.encode(batch.columns, from, to, this.records, this.wordCount);
+    for (const { from, to } of cutSlices(batch, this.memoryBytes)) {
+      const starts = encodeRecords(this.layout, batch.columns, from, to, this.records, this.wordCount);
       const rows = this.rows.reserve((this.rowCount + to - from) * 8).words;
       for (let row = from, at = this.rowCount * 2; row < to; row++, at += 2) {
         const id = (rows[at] = ids[row]!);
@@ -69,7 +74,7 @@ export class PartitionSorter {
   /** Ends the input. Returns the partitions that have rows, in the order in which they must be read. */
   seal(): number[] {
     if (this.rowCount > 0) this.spill();
-    for (const buffer of [this.rows, this.order, this.block]) buffer.trim(0);
+    for (const buffer of [this.rows, this.order, this.block]) buffer.release();
     return this.seen.flatMap((isSeen, id) => (isSeen ? [id] : []));
   }
 
@@ -99,7 +104,7 @@ export class PartitionSorter {
 
   close(): void {
     this.file.close();
-    this.records.trim(0);
+    this.records.release();
   }
 
   /** Yields the whole records, moves what is left to the front, and returns its size. */
@@ -108,7 +113,7 @@ export class PartitionSorter {
     const heldWords = heldBytes >>> 2;
     let at = 0;
     while (at < heldWords && at + records.words[at]! <= heldWords) {
-      const { batch, end } = this.format.decode(records, at, heldWords);
+      const { batch, end } = this.decoder.decode(records, at, heldWords);
       at = end;
       yield batch;
     }
@@ -152,6 +157,7 @@ export class PartitionSorter {
     const { words, bytes } = this.records;
     const block = this.block.reserve(BLOCK_BYTES).words;
     for (let i = from; i < to; i++) {
+      if ((i & (FETCH_ROWS - 1)) === 0) fetchAhead(words, order, i, Math.min(this.rowCount, i + FETCH_ROWS));
       const start = order[i]!;
       const size = words[start]!;
       if (heldWords + size > block.length) {
@@ -163,9 +169,27 @@ export class PartitionSorter {
         continue;
       }
       if (size >= NATIVE_COPY_WORDS) block.set(words.subarray(start, start + size), heldWords);
-      else for (let word = 0; word < size; word++) block[heldWords + word] = words[start + word]!;
+      else copyRecord(words, start, size, block, heldWords);
       heldWords += size;
     }
     return heldWords;
   }
+}
+
+/** Where `fetchAhead` leaves what it read, or the compiler would drop the reads. */
+const fetched = new Int32Array(1);
+
+/** Brings scattered records into the cache. In a loop this short, the waits for memory overlap. */
+function fetchAhead(words: Int32Array, order: Int32Array, from: number, to: number): void {
+  const last = words.length - 1;
+  let sum = 0;
+  for (let i = from; i < to; i++) {
+    const start = order[i]!;
+    sum ^= words[start]! ^ words[Math.min(last, start + 16)]! ^ words[Math.min(last, start + 32)]!;
+  }
+  fetched[0] = sum;
+}
+
+function copyRecord(source: Int32Array, start: number, size: number, target: Int32Array, at: number): void {
+  for (let word = 0; word < size; word++) target[(at + word) | 0] = source[(start + word) | 0]!;
 }

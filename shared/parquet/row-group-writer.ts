@@ -1,9 +1,10 @@
-import type { ColumnChunk, RowGroup } from 'hyparquet';
 import type { Field } from '../columns/types.js';
 import type { Vector } from '../columns/vector.js';
 import type { PageCodec } from './codecs.js';
 import { ColumnWriter } from './column-writer.js';
+import type { ColumnChunk, RowGroup } from './metadata-types.js';
 import { leafOf } from './schema.js';
+import type { Slice } from './slices.js';
 
 /** Small enough to stay in the processor's cache from encoding to compression. */
 const MAX_PAGE_BYTES = 256 * 1024;
@@ -40,11 +41,11 @@ export class RowGroupWriter {
     );
   }
 
-  append(vectors: readonly Vector[], from: number, to: number): void {
+  append(vectors: readonly Vector[], { from, to, variableBytes }: Slice): void {
     this.rowCount += to - from;
     this.encodedBytes = this.workingBytes = this.plainBytes = 0;
     this.columns.forEach((column, index) => {
-      column.append(vectors[index]!, from, to);
+      column.append(vectors[index]!, from, to, variableBytes[index]!);
       this.encodedBytes += column.encodedBytes;
       this.workingBytes += column.workingBytes;
       this.plainBytes += column.plainBytes;

@@ -1,9 +1,6 @@
 import type { SchemaElement as StoredElement } from 'hyparquet';
-import type { unconvertMinMax } from 'hyparquet-writer/src/unconvert.js';
 import { widthOf, type ColumnType, type Field } from '../columns/types.js';
-
-/** As hyparquet-writer has it, whose own copy of hyparquet may differ from ours. */
-type SchemaElement = Parameters<typeof unconvertMinMax>[1];
+import type { SchemaElement } from './metadata-types.js';
 
 /** What a column's pages hold, once its arrays are taken apart. */
 export interface Leaf {

@@ -1,16 +1,14 @@
 import { copyBytes, GrowingBuffer, viewOf } from './bytes.js';
 import type { Values } from './levels.js';
 import type { Leaf } from './schema.js';
+import { sumLengths } from './slices.js';
 
 /** Loops may read or write a word that starts in the last value and ends past it. */
 const SLACK_BYTES = 16;
 
 /** What `values` take in a `ValueList`. */
 export function listBytesOf({ words, from, count }: Values, leaf: Leaf): number {
-  if (!leaf.isBytes) return count * leaf.width * 4;
-  let sizeBytes = count * 4;
-  for (let i = from * 2, end = (from + count) * 2; i < end; i += 2) sizeBytes += words[i + 1]! - words[i]!;
-  return sizeBytes;
+  return leaf.isBytes ? count * 4 + sumLengths(words, from, from + count) : count * leaf.width * 4;
 }
 
 /**

@@ -1,0 +1,171 @@
+import type { Vector } from '../columns/vector.js';
+import { copyBytes, GrowingBuffer, viewOf } from './bytes.js';
+import { hasContent, TILE_ROWS, type RecordLayout } from './record-layout.js';
+import { variableBytesOf } from './slices.js';
+
+/** For each row in hand, the word at which its record starts. */
+const recordStarts = new GrowingBuffer();
+/** For each row in hand, the byte at which its next content goes. */
+const contentCursors = new GrowingBuffer();
+
+/** Writes rows from word `at` of `target` on. Returns the word at which each starts, and then the end. */
+export function encodeRecords(
+  { nullWords, places, fixedWords }: RecordLayout,
+  columns: readonly Vector[],
+  from: number,
+  to: number,
+  target: GrowingBuffer,
+  at: number,
+): Int32Array {
+  const count = to - from;
+  const starts = recordStarts.reserve((count + 1) * 4).words;
+  const cursors = contentCursors.reserve(count * 4).words.fill(0, 0, count);
+  for (const vector of columns) if (hasContent(vector.type)) addSizes(vector, from, count, cursors);
+  const { words, view } = target.reserve(placeRecords(count, fixedWords, at, starts, cursors) * 4);
+  const sources = columns.map(contentOf);
+  for (let first = 0; first < count; first += TILE_ROWS) {
+    const end = Math.min(count, first + TILE_ROWS);
+    startRecords(nullWords, first, end, starts, words);
+    for (let column = 0; column < columns.length; column++) {
+      const vector = columns[column]!;
+      const source = sources[column];
+      const place = places[column]!;
+      if (vector.nullCount > 0) markNulls(vector.present, from, first, end, starts, words, column);
+      if (source) encodeContent(vector, from, first, end, starts, words, place, source, view, cursors);
+      else encodeWords(vector, from, first, end, starts, words, place);
+    }
+  }
+  return starts;
+}
+
+/** The bytes that a column's content lies in, if it has content. */
+function contentOf(vector: Vector): DataView | undefined {
+  if (!hasContent(vector.type)) return undefined;
+  while (vector.elements) vector = vector.elements;
+  return viewOf(vector.bytes);
+}
+
+function addSizes(vector: Vector, from: number, count: number, sizes: Int32Array): void {
+  const { present, words, elements } = vector;
+  if (elements) {
+    for (let i = 0; i < count; i++) sizes[i]! += variableBytesOf(vector, from + i, from + i + 1);
+    return;
+  }
+  for (let i = 0, row = from; i < count; i++, row++) {
+    sizes[i]! += Math.imul(words[(row << 1) | 1]! - words[row << 1]!, present[row]!);
+  }
+}
+
+/** Turns the size of each row's content, in `cursors`, into its place. Returns where the records end. */
+function placeRecords(
+  count: number,
+  fixedWords: number,
+  at: number,
+  starts: Int32Array,
+  cursors: Int32Array,
+) {
+  for (let i = 0; i < count; i++) {
+    const contentWords = (cursors[i]! + 3) >> 2;
+    starts[i] = at;
+    cursors[i] = (at + fixedWords) << 2;
+    at += fixedWords + contentWords;
+  }
+  return (starts[count] = at);
+}
+
+// These take the records from `first` up to `end`, of which record `i` is for row `from + i`.
+
+function startRecords(
+  nullWords: number,
+  first: number,
+  end: number,
+  starts: Int32Array,
+  records: Int32Array,
+) {
+  for (let i = first; i < end; i++) {
+    const start = starts[i]!;
+    records[start] = starts[i + 1]! - start;
+    for (let word = 1; word <= nullWords; word++) records[start + word] = 0;
+  }
+}
+
+function markNulls(
+  present: Uint8Array,
+  from: number,
+  first: number,
+  end: number,
+  starts: Int32Array,
+  records: Int32Array,
+  column: number,
+) {
+  const place = 1 + (column >> 5);
+  for (let i = first; i < end; i++) records[starts[i]! + place]! |= (present[from + i]! ^ 1) << column;
+}
+
+function encodeWords(
+  { words, width }: Vector,
+  from: number,
+  first: number,
+  end: number,
+  starts: Int32Array,
+  records: Int32Array,
+  place: number,
+) {
+  if (width === 1) {
+    for (let i = first; i < end; i++) records[(starts[i]! + place) | 0] = words[(from + i) | 0]!;
+    return;
+  }
+  for (let pair = 0; pair < width; pair += 2, place += 2) {
+    for (let i = first, word = (from + first) * width + pair; i < end; i++, word = (word + width) | 0) {
+      const at = (starts[i]! + place) | 0;
+      records[at] = words[word]!;
+      records[(at + 1) | 0] = words[word | 1]!;
+    }
+  }
+}
+
+function encodeContent(
+  { present, words, elements }: Vector,
+  from: number,
+  first: number,
+  end: number,
+  starts: Int32Array,
+  records: Int32Array,
+  place: number,
+  source: DataView,
+  target: DataView,
+  cursors: Int32Array,
+) {
+  for (let i = first, row = from + first; i < end; i++, row++) {
+    const content = words[row << 1]!;
+    const length = Math.imul(words[(row << 1) | 1]! - content, present[row]!);
+    const at = cursors[i]!;
+    records[starts[i]! + place] = length;
+    if (!elements) copyBytes(source, content, length, target, at);
+    cursors[i] = elements ? encodeElements(elements, content, length, source, target, at) : at + length;
+  }
+}
+
+function encodeElements(
+  vector: Vector,
+  from: number,
+  count: number,
+  source: DataView,
+  target: DataView,
+  at: number,
+): number {
+  const { present, words, width, elements } = vector;
+  for (let row = from; row < from + count; row++) {
+    target.setInt32(at, present[row]!, true);
+    at += 4;
+    for (let word = row * width; word < (row + 1) * width; word++, at += 4) {
+      target.setInt32(at, words[word]!, true);
+    }
+    if (!present[row] || !hasContent(vector.type)) continue;
+    const first = words[row * 2]!;
+    const length = words[row * 2 + 1]! - first;
+    if (!elements) copyBytes(source, first, length, target, at);
+    at = elements ? encodeElements(elements, first, length, source, target, at) : at + length;
+  }
+  return at;
+}
