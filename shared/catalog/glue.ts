@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type * as Glue from '@aws-sdk/client-glue';
 import { chunksOf } from '../collections.js';
 import { SailfanError, TransientError } from '../errors.js';
@@ -208,7 +209,10 @@ export class GlueCatalog implements Catalog {
 
   /** Repeats a read and the writes that follow from it, until no rival has come between them. */
   private async untilSettled(name: TableName, attempt: () => Promise<boolean>): Promise<void> {
-    for (let looks = 0; looks < MAX_LOOKS; looks++) if (await attempt()) return;
+    for (let looks = 0; looks < MAX_LOOKS; looks++) {
+      if (await attempt()) return;
+      await sleep(Math.random() * looks * this.patience.firstDelayMs);
+    }
     throw new TransientError(
       `Another program keeps changing ${subjectOf(name)}. Try again once it has ended.`,
     );

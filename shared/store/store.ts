@@ -65,7 +65,8 @@ export interface Store {
   abort(file: UploadName): Promise<void>;
   /**
    * Completes, restores and moves aside files, and never destroys one. A directory changes in one swap,
-   * so that it never shows a part of the change; on S3 new files come before old ones go.
+   * so that it never shows a part of the change; on S3 new files come before old ones go. A restored file
+   * also stays aside, until its key there is deleted.
    */
   changeFolder(change: FolderChange): Promise<void>;
 }

@@ -273,6 +273,13 @@ describe('a directory', () => {
     );
   });
 
+  it('leaves a folder alone if a name in it is too long to be set aside', async () => {
+    const name = 'n'.repeat(255);
+    writeByHand(name);
+    await expect(store.changeFolder(changeOf([], [name]))).rejects.toThrow('a name is too long');
+    expect(await namesIn(store)).toEqual([name]);
+  });
+
   it('refuses a warehouse that is a file', async () => {
     writeByHand('file');
     const onFile = new DirectoryStore(join(root, FOLDER, 'file'));

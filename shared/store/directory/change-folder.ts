@@ -1,6 +1,6 @@
 import { readdirSync } from 'node:fs';
 import { chmod, link, lstat, readdir, rename } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { unique } from '../../collections.js';
 import { SailfanError, TransientError } from '../../errors.js';
 import { checkChange, checkStagedSize, fileIsNowhere, mapInFull } from '../rules.js';
@@ -138,6 +138,8 @@ class Attempt {
         `${this.live} is a symbolic link, which cannot be swapped safely. Put the folder itself there.`,
       );
     }
+    // A name that is too long for its place aside must fail now: later it would stop the swap from ever ending.
+    await mapInFull(aside, ([, key]) => ifPresent(lstat(join(this.layout.root, basename(key)))));
     const swap = Swap.of(this.layout, this.change.folder);
     try {
       if (!(await this.fill(swap, members))) return;
