@@ -3,7 +3,8 @@ import type { TransientError } from '../../errors.js';
 import { corruptError } from '../sql/errors.js';
 
 const LENGTH_BYTES = 4;
-const NULL_LENGTH = -1;
+/** The length of a cell that has no value. */
+export const NULL = -1;
 export const ANY_SIZE = -1;
 
 export function corruptData(): TransientError {
@@ -18,11 +19,8 @@ export class Cells {
   count = 0;
   bytes: Buffer = Buffer.alloc(0);
   view: DataView = new DataView(new ArrayBuffer(0));
-  /** Where the current cell's value starts and ends. The next cell follows it. */
-  starts = new Int32Array(0);
-  ends = new Int32Array(0);
-  /** Where each row ends. */
-  limits = new Int32Array(0);
+  /** For each row, where its next cell starts and then where the row ends. */
+  places = new Int32Array(512);
 
   /** Starts over with no rows. */
   reset(bytes: Buffer): void {
@@ -33,53 +31,55 @@ export class Cells {
   }
 
   /** Adds a row whose first cell is at `start`. */
-  add(start: number, limit: number): void {
-    if (this.count === this.ends.length) this.grow();
-    this.ends[this.count] = start;
-    this.limits[this.count++] = limit;
-  }
-
-  /** Moves every row to its next cell, which has `sizeBytes` unless it is NULL, and marks the NULLs. */
-  advance(vector: Vector, sizeBytes: number): void {
-    const { count, view, starts, ends, limits } = this;
-    vector.reserve(count);
-    const { present } = vector;
-    let nullCount = 0;
-    for (let row = 0; row < count; row++) {
-      const start = (ends[row]! + LENGTH_BYTES) | 0;
-      const room = (limits[row]! - start) | 0;
-      if (room < 0) throw corruptData();
-      const length = view.getInt32(start - LENGTH_BYTES);
-      starts[row] = start;
-      if (length === NULL_LENGTH) {
-        present[row] = 0;
-        ends[row] = start;
-        nullCount++;
-      } else {
-        if (length > room || (sizeBytes === ANY_SIZE ? length < 0 : length !== sizeBytes))
-          throw corruptData();
-        present[row] = 1;
-        ends[row] = start + length;
-      }
+  add(start: number, end: number): void {
+    const at = 2 * this.count++;
+    if (at === this.places.length) {
+      const larger = new Int32Array(2 * at);
+      larger.set(this.places);
+      this.places = larger;
     }
-    vector.nullCount = nullCount;
+    this.places[at] = start;
+    this.places[at + 1] = end;
   }
 
   checkEnded(): void {
-    const { count, ends, limits } = this;
-    for (let row = 0; row < count; row++) if (ends[row] !== limits[row]) throw corruptData();
+    const { count, places } = this;
+    for (let row = 0; row < count; row++) if (places[2 * row] !== places[2 * row + 1]) throw corruptData();
   }
+}
 
-  private grow(): void {
-    const grown = (old: Int32Array) => {
-      const larger = new Int32Array(Math.max(256, 2 * old.length));
-      larger.set(old);
-      return larger;
-    };
-    this.starts = grown(this.starts);
-    this.ends = grown(this.ends);
-    this.limits = grown(this.limits);
+/**
+ * Moves a row past its next cell, and marks in `vector` whether that has a value. Returns where the value
+ * starts, or `NULL`. It ends at `places[2 * row]`. Small enough to be inlined in each decoder's loop.
+ */
+export function takeCell(
+  view: DataView,
+  places: Int32Array,
+  vector: Vector,
+  row: number,
+  sizeBytes: number,
+): number {
+  const at = places[row << 1]!;
+  const start = (at + LENGTH_BYTES) | 0;
+  const room = (places[(row << 1) | 1]! - start) | 0;
+  if (room < 0) throw corruptData();
+  const length = view.getInt32(at);
+  if (length === NULL) {
+    places[row << 1] = start;
+    markNull(vector, row);
+    return NULL;
   }
+  if (length > room || (sizeBytes === ANY_SIZE ? length < 0 : length !== sizeBytes)) throw corruptData();
+  places[row << 1] = (start + length) | 0;
+  return start;
+}
+
+/** Readies a vector for a column in which every row has a value until it is marked NULL. */
+export function wordsFor({ count }: Cells, vector: Vector): Int32Array {
+  vector.reserve(count);
+  vector.present.fill(1, 0, count);
+  vector.nullCount = 0;
+  return vector.words;
 }
 
 /** Told of each value that the lake cannot hold. The decoder has already made it NULL. */

@@ -1,6 +1,6 @@
 import { cellText } from '../../columns/text.js';
 import type { Vector } from '../../columns/vector.js';
-import { ANY_SIZE, Cells, corruptData, markNull, type Decoder } from './cells.js';
+import { ANY_SIZE, Cells, corruptData, markNull, NULL, takeCell, wordsFor, type Decoder } from './cells.js';
 
 // An array is three 32-bit fields (count of dimensions, flags, element type), then a length and a lower
 // bound for each dimension, and then its elements as cells.
@@ -14,8 +14,8 @@ export function arrayDecoder(decodeElements: Decoder): Decoder {
   const elements = new Cells();
 
   return (cells, vector, onDirty) => {
-    cells.advance(vector, ANY_SIZE);
-    const reasons = findElements(cells, vector, elements);
+    const starts: number[] = [];
+    const reasons = findElements(cells, vector, elements, starts);
     const faults: ElementFaults = new Map();
     decodeElements(elements, vector.elements!, (element, reason, value) =>
       faults.set(element, { reason, value }),
@@ -29,22 +29,24 @@ export function arrayDecoder(decodeElements: Decoder): Decoder {
     }
     for (const [row, reason] of reasons) {
       markNull(vector, row);
-      onDirty(row, reason, arrayLiteral(cells, vector, row, faults));
+      onDirty(row, reason, arrayLiteral(cells.view, starts[row]!, vector, row, faults));
     }
   };
 }
 
-/** Gives each row its range of `elements`. Returns the rows whose shape a list would lose, and why. */
-function findElements(cells: Cells, vector: Vector, elements: Cells): Map<number, string> {
-  const { count, view, starts, ends } = cells;
-  const { present, words } = vector;
+/** Gives each row its range of `elements`, and adds its start to `starts`. Returns the rows whose shape a list would lose, and why. */
+function findElements(cells: Cells, vector: Vector, elements: Cells, starts: number[]): Map<number, string> {
+  const words = wordsFor(cells, vector);
+  const { count, view, places } = cells;
   const misshapen = new Map<number, string>();
   elements.reset(cells.bytes);
   for (let row = 0; row < count; row++) {
     words[2 * row] = elements.count;
-    if (present[row] !== 0) {
-      const end = ends[row]!;
-      let at = starts[row]! + HEADER_BYTES;
+    const start = takeCell(view, places, vector, row, ANY_SIZE);
+    starts.push(start);
+    if (start !== NULL) {
+      const end = places[2 * row]!;
+      let at = start + HEADER_BYTES;
       const dimensions = at > end ? Infinity : view.getUint32(at - HEADER_BYTES);
       if (dimensions > MAX_DIMENSIONS || at + dimensions * DIMENSION_BYTES > end) throw corruptData();
       if (dimensions > 1) misshapen.set(row, 'an array of several dimensions');
@@ -70,8 +72,13 @@ function findElements(cells: Cells, vector: Vector, elements: Cells): Map<number
 }
 
 /** As PostgreSQL writes it, such as `{{1,2},{3,4}}` or `[0:1]={5,6}`. */
-function arrayLiteral({ view, starts }: Cells, vector: Vector, row: number, faults: ElementFaults): string {
-  const start = starts[row]!;
+function arrayLiteral(
+  view: DataView,
+  start: number,
+  vector: Vector,
+  row: number,
+  faults: ElementFaults,
+): string {
   const dimensions = Array.from({ length: view.getUint32(start) }, (_, dimension) => {
     const at = start + HEADER_BYTES + dimension * DIMENSION_BYTES;
     return { length: view.getUint32(at), first: view.getInt32(at + 4) };

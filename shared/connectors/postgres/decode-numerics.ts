@@ -6,7 +6,7 @@ import {
   resize,
   SMALL_POWERS_OF_TEN,
 } from '../../columns/wide.js';
-import { ANY_SIZE, corruptData, markNull, type Decoder } from './cells.js';
+import { ANY_SIZE, corruptData, markNull, NULL, takeCell, wordsFor, type Decoder } from './cells.js';
 
 // A numeric is four 16-bit fields (count of groups, weight of the first, sign, display scale), and then
 // groups of four decimal digits, with none for leading or trailing zeros.
@@ -26,15 +26,17 @@ export function numericDecoder(precision: number, scale: number): Decoder {
   const exactLimit = POWERS_OF_TEN[Math.min(precision, POWERS_OF_TEN.length - 1)]!;
 
   return (cells, vector, onDirty) => {
-    cells.advance(vector, ANY_SIZE);
-    const { count, view, starts, ends } = cells;
-    const { present, words, width } = vector;
+    const words = wordsFor(cells, vector);
+    const { count, view, places } = cells;
+    const { width } = vector;
     for (let row = 0; row < count; row++) {
-      if (present[row] === 0) continue;
-      const start = starts[row]!;
-      const end = ends[row]!;
-      const first = start + HEADER_BYTES;
-      if (first > end || first + 2 * view.getUint16(start) !== end) throw corruptData();
+      const start = takeCell(view, places, vector, row, ANY_SIZE);
+      if (start === NULL) continue;
+      const end = places[row << 1]!;
+      const first = (start + HEADER_BYTES) | 0;
+      if (first > end) throw corruptData();
+      const countAndWeight = view.getInt32(start);
+      if (end - first !== (countAndWeight >>> 16) << 1) throw corruptData();
       const sign = view.getUint16(start + 4);
       if (sign !== POSITIVE && sign !== NEGATIVE) {
         if (sign !== NOT_A_NUMBER) throw corruptData();
@@ -43,12 +45,13 @@ export function numericDecoder(precision: number, scale: number): Decoder {
         continue;
       }
 
-      const digitCount = GROUP_DIGITS * (view.getInt16(start + 2) + 1) + scale;
+      const weight = (countAndWeight << 16) >> 16;
+      const digitCount = (GROUP_DIGITS * (weight + 1) + scale) | 0;
       const magnitude = roughMagnitude(view, first, end, digitCount);
-      const at = row * width;
+      const at = Math.imul(row, width);
       if (magnitude < exactLimit) {
         words[at] = magnitude;
-        if (width > 1) words[at + 1] = magnitude / WORD;
+        if (width > 1) words[at + 1] = magnitude < WORD ? 0 : magnitude / WORD;
         if (width > 2) words[at + 2] = words[at + 3] = 0;
       } else {
         readWideMagnitude(view, first, end, digitCount, precision);
@@ -66,17 +69,16 @@ function roughMagnitude(view: DataView, first: number, end: number, digitCount: 
   for (let at = first; at < end; at += 2) {
     const group = view.getUint16(at);
     if (group >= GROUP || left <= 0) throw corruptData();
-    if (left >= GROUP_DIGITS) {
-      magnitude = magnitude * GROUP + group;
-      left -= GROUP_DIGITS;
-    } else {
-      const kept = group / POWERS_OF_TEN[GROUP_DIGITS - left]!;
-      if (kept !== Math.floor(kept)) throw corruptData();
-      magnitude = magnitude * POWERS_OF_TEN[left]! + kept;
-      left = 0;
+    if (left < GROUP_DIGITS) {
+      const dropped = SMALL_POWERS_OF_TEN[GROUP_DIGITS - left]!;
+      const kept = (group / dropped) | 0;
+      if (Math.imul(kept, dropped) !== group || at + 2 !== end) throw corruptData();
+      return magnitude * POWERS_OF_TEN[left]! + kept;
     }
+    magnitude = magnitude * GROUP + group;
+    left -= GROUP_DIGITS;
   }
-  if (left <= 0 || magnitude === 0) return magnitude;
+  if (magnitude === 0) return 0;
   return left < POWERS_OF_TEN.length ? magnitude * POWERS_OF_TEN[left]! : Infinity;
 }
 

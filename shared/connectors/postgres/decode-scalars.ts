@@ -1,62 +1,74 @@
 import { dateFromDays, MICROSECONDS_PER_DAY } from '../../columns/calendar.js';
 import { findInvalidUtf8 } from '../../columns/utf8.js';
 import type { Vector } from '../../columns/vector.js';
-import { ANY_SIZE, corruptData, markNull, type Cells, type OnDirty } from './cells.js';
+import {
+  ANY_SIZE,
+  corruptData,
+  markNull,
+  NULL,
+  takeCell,
+  wordsFor,
+  type Cells,
+  type OnDirty,
+} from './cells.js';
 
 /** PostgreSQL counts from 2000, and the lake from 1970. */
 const EPOCH_DAYS = 10_957;
-const EPOCH_HIGH = Math.floor((EPOCH_DAYS * MICROSECONDS_PER_DAY) / 2 ** 32);
-const EPOCH_LOW = (EPOCH_DAYS * MICROSECONDS_PER_DAY) % 2 ** 32;
+const EPOCH_HIGH = ((EPOCH_DAYS * MICROSECONDS_PER_DAY) / 2 ** 32) | 0;
+const EPOCH_LOW = (EPOCH_DAYS * MICROSECONDS_PER_DAY) | 0;
 
 /** The infinities are the extremes of the integer that holds a date or time. */
 const INT_MAX = 0x7fffffff;
 const INT_MIN = -0x80000000;
 
 export function decodeBooleans(cells: Cells, vector: Vector): void {
-  cells.advance(vector, 1);
-  const { count, bytes, starts } = cells;
-  const { present, words } = vector;
+  const words = wordsFor(cells, vector);
+  const { count, view, places } = cells;
   for (let row = 0; row < count; row++) {
-    if (present[row] === 0) continue;
-    const value = bytes[starts[row]!]!;
+    const start = takeCell(view, places, vector, row, 1);
+    if (start === NULL) continue;
+    const value = view.getUint8(start);
     if (value > 1) throw corruptData();
     words[row] = value;
   }
 }
 
 export function decode16Bits(cells: Cells, vector: Vector): void {
-  cells.advance(vector, 2);
-  const { count, view, starts } = cells;
-  const { present, words } = vector;
-  for (let row = 0; row < count; row++) if (present[row] !== 0) words[row] = view.getInt16(starts[row]!);
+  const words = wordsFor(cells, vector);
+  const { count, view, places } = cells;
+  for (let row = 0; row < count; row++) {
+    const start = takeCell(view, places, vector, row, 2);
+    if (start !== NULL) words[row] = view.getInt16(start);
+  }
 }
 
 export function decode32Bits(cells: Cells, vector: Vector): void {
-  cells.advance(vector, 4);
-  const { count, view, starts } = cells;
-  const { present, words } = vector;
-  for (let row = 0; row < count; row++) if (present[row] !== 0) words[row] = view.getInt32(starts[row]!);
+  const words = wordsFor(cells, vector);
+  const { count, view, places } = cells;
+  for (let row = 0; row < count; row++) {
+    const start = takeCell(view, places, vector, row, 4);
+    if (start !== NULL) words[row] = view.getInt32(start);
+  }
 }
 
 export function decode64Bits(cells: Cells, vector: Vector): void {
-  cells.advance(vector, 8);
-  const { count, view, starts } = cells;
-  const { present, words } = vector;
+  const words = wordsFor(cells, vector);
+  const { count, view, places } = cells;
   for (let row = 0; row < count; row++) {
-    if (present[row] === 0) continue;
-    const start = starts[row]!;
-    words[2 * row] = view.getInt32(start + 4);
-    words[2 * row + 1] = view.getInt32(start);
+    const start = takeCell(view, places, vector, row, 8);
+    if (start === NULL) continue;
+    words[row << 1] = view.getInt32(start + 4);
+    words[(row << 1) | 1] = view.getInt32(start);
   }
 }
 
 export function decodeDates(cells: Cells, vector: Vector, onDirty: OnDirty): void {
-  decode32Bits(cells, vector);
-  const { count } = cells;
-  const { present, words } = vector;
+  const words = wordsFor(cells, vector);
+  const { count, view, places } = cells;
   for (let row = 0; row < count; row++) {
-    if (present[row] === 0) continue;
-    const days = words[row]!;
+    const start = takeCell(view, places, vector, row, 4);
+    if (start === NULL) continue;
+    const days = view.getInt32(start);
     if (days > INT_MIN && days <= INT_MAX - EPOCH_DAYS) {
       words[row] = days + EPOCH_DAYS;
     } else {
@@ -68,20 +80,20 @@ export function decodeDates(cells: Cells, vector: Vector, onDirty: OnDirty): voi
 }
 
 export function decodeTimestamps(cells: Cells, vector: Vector, onDirty: OnDirty): void {
-  decode64Bits(cells, vector);
-  const { count, view, starts } = cells;
-  const { present, words } = vector;
+  const words = wordsFor(cells, vector);
+  const { count, view, places } = cells;
   for (let row = 0; row < count; row++) {
-    if (present[row] === 0) continue;
-    const low = (words[2 * row]! >>> 0) + EPOCH_LOW;
-    const high = words[2 * row + 1]!;
-    const shifted = high + EPOCH_HIGH + (low >= 2 ** 32 ? 1 : 0);
+    const start = takeCell(view, places, vector, row, 8);
+    if (start === NULL) continue;
+    const high = view.getInt32(start);
+    const low = (view.getInt32(start + 4) + EPOCH_LOW) | 0;
+    const shifted = high + EPOCH_HIGH + (low >>> 0 < EPOCH_LOW >>> 0 ? 1 : 0);
     if (high > INT_MIN && shifted <= INT_MAX) {
-      words[2 * row] = low;
-      words[2 * row + 1] = shifted;
+      words[row << 1] = low;
+      words[(row << 1) | 1] = shifted;
     } else {
       markNull(vector, row);
-      onDirty(row, ...timestampFault(view.getBigInt64(starts[row]!)));
+      onDirty(row, ...timestampFault(view.getBigInt64(start)));
     }
   }
 }
@@ -101,13 +113,12 @@ function timestampFault(microseconds: bigint): [reason: string, value: string] {
 }
 
 export function decodeBytes(cells: Cells, vector: Vector): void {
-  cells.advance(vector, ANY_SIZE);
-  const { count, starts, ends } = cells;
-  const { words } = vector;
+  const words = wordsFor(cells, vector);
+  const { count, view, places } = cells;
   vector.bytes = cells.bytes;
   for (let row = 0; row < count; row++) {
-    words[2 * row] = starts[row]!;
-    words[2 * row + 1] = ends[row]!;
+    words[row << 1] = takeCell(view, places, vector, row, ANY_SIZE);
+    words[(row << 1) | 1] = places[row << 1]!;
   }
 }
 
@@ -116,6 +127,10 @@ export function decodeUncheckedText(cells: Cells, vector: Vector, onDirty: OnDir
   decodeBytes(cells, vector);
   for (const row of findInvalidUtf8(vector, cells.count)) {
     markNull(vector, row);
-    onDirty(row, 'text that is not UTF-8', cells.bytes.toString('hex', cells.starts[row], cells.ends[row]));
+    onDirty(
+      row,
+      'text that is not UTF-8',
+      cells.bytes.toString('hex', vector.words[2 * row], vector.words[2 * row + 1]),
+    );
   }
 }

@@ -77,10 +77,8 @@ async function describeSubjects(
 ): Promise<PostgresTable[]> {
   const typeIds = subjects.flatMap(({ columns }) => columns.map(({ type }) => type.id));
   const catalog = await readTypes(session, typeIds);
-  const { version, link } = await session.open();
-  const tables = subjects.map((subject) =>
-    tableOf(subject, { reader, version, catalog, columnsOf }, link.user),
-  );
+  const { version } = await session.open();
+  const tables = subjects.map((subject) => tableOf(subject, { reader, version, catalog, columnsOf }));
 
   // The catalog says all there is to say of a table that the login may read whole.
   const doubtful = tables.filter((_, index) => {
@@ -92,7 +90,7 @@ async function describeSubjects(
   return tables.map((table) => replacements.get(table) ?? table);
 }
 
-function tableOf(subject: Subject, around: Surroundings, user: string): PostgresTable {
+function tableOf(subject: Subject, around: Surroundings): PostgresTable {
   const { label, from, alias, relation, members } = subject;
   const { reader, catalog } = around;
   const columns = reader.columns?.map((name) => findColumn(subject.columns, name, label)) ?? subject.columns;
@@ -137,7 +135,7 @@ function tableOf(subject: Subject, around: Surroundings, user: string): Postgres
       key,
       relationId: relation?.id ?? null,
       storage: Object.fromEntries(members.map(({ id, signature }) => [id, signature])),
-      grants: (relation ? [relation] : members).flatMap((each) => grantsOn(each, user)),
+      grants: (relation ? [relation] : members).flatMap(grantsOn),
     },
   };
 }
@@ -154,9 +152,6 @@ function checkNames(columns: readonly Column[], label: string): void {
   );
 }
 
-function grantsOn(relation: Relation, user: string): string[] {
-  return [
-    `GRANT USAGE ON SCHEMA ${quoteName(relation.schema)} TO ${quoteName(user)}`,
-    `GRANT SELECT ON ${quoteTable(relation)} TO ${quoteName(user)}`,
-  ];
+function grantsOn(relation: Relation): string[] {
+  return [`USAGE ON SCHEMA ${quoteName(relation.schema)}`, `SELECT ON ${quoteTable(relation)}`];
 }

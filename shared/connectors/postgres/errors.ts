@@ -42,7 +42,9 @@ export function explainError(error: unknown, server: string, action: string): Sa
         'or accept only the rows that it sees with "allow_row_security": true.',
     );
   }
-  if (!SAFE_TO_SHOW.test(code)) {
+  // A fault with a place in the query was found in its text, before any row was read.
+  const isInQueryText = error.position !== undefined;
+  if (!isInQueryText && (!SAFE_TO_SHOW.test(code) || routine === 'exec_stmt_raise')) {
     return new SailfanError(
       `${failed}: ${VALUE_FAULTS[code] ?? 'an error'} (SQLSTATE ${code}). Its message may quote a row, so it is ` +
         "left to the server's log. Check the reader's filter or query, and any view that it reads.",
@@ -56,5 +58,5 @@ export function explainError(error: unknown, server: string, action: string): Sa
   if (TRANSIENT.test(code)) return new TransientError(said);
   if (code === '42501')
     return new SailfanError(`${said} \`sailfan plan\` lists the grants that a job needs.`);
-  return INVALID.test(code) ? new InvalidJobError(said) : new SailfanError(said);
+  return isInQueryText || INVALID.test(code) ? new InvalidJobError(said) : new SailfanError(said);
 }

@@ -3,7 +3,8 @@ import type { Increment, SourceOptions } from '../source.js';
 import { noPrimaryError, openTransactionsError, pollUntil, replicaBehindError } from '../sql/increments.js';
 import { withPlannerEstimates } from './estimates.js';
 import { APPLICATION_NAME } from './link.js';
-import { boundsOf, findMarkColumns, takeMarks, type MarkRequest } from './marks.js';
+import { boundsOf, findMarkColumns, takeMarks, type MarkColumn, type MarkRequest } from './marks.js';
+import { checkIdsStillRise, findSequences } from './sequences.js';
 import { Session } from './session.js';
 import type { TableSpec } from './spec.js';
 
@@ -47,11 +48,14 @@ export async function takeIncrements(
   const { waitSeconds, margin } = options.reader.incremental!;
   const { primary: named } = options.connection;
   const columns = await findMarkColumns(replica, requests);
+  const sequences = await findSequences(replica, columns);
   const isElsewhere = named && (named.host !== options.endpoint.host || named.port !== options.endpoint.port);
   const primary = isElsewhere ? new Session(options, named) : replica;
 
   let marks: (string | undefined)[];
+  let notes: Map<MarkColumn, string>;
   try {
+    notes = await checkIdsStillRise(primary, columns, sequences);
     const here = await stateOf(replica);
     const there = isElsewhere ? await stateOf(primary) : here;
     const isSameServer = here.startedAt === there.startedAt;
@@ -60,8 +64,7 @@ export async function takeIncrements(
         throw there.isStandby ? noPrimaryError(there.server) : notFollowingError(here, there);
       marks = await takeMarks(replica, columns, margin);
     } else {
-      // With no primary named, a server that takes writes may still be a logical replica.
-      marks = await takeMarks(primary, columns, named ? 0 : (margin ?? 0));
+      marks = await takeMarks(primary, columns, margin ?? 0);
       const wait = { waitSeconds, deadlineMs: Date.now() + waitSeconds * 1000 };
       if (marks.some((mark) => mark !== undefined)) {
         // An open transaction may end by being prepared, so the prepared ones are listed afterwards.
@@ -71,7 +74,7 @@ export async function takeIncrements(
       }
     }
   } finally {
-    if (isElsewhere) primary.close();
+    if (isElsewhere) primary.end();
   }
 
   const narrowed = await withPlannerEstimates(
@@ -81,7 +84,12 @@ export async function takeIncrements(
       // A range of pages keeps its order only in a plain scan.
       const key = spec.key?.kind === 'pages' ? { ...spec.key, isOrdered: false } : spec.key;
       const conditions = [...spec.conditions, ...boundsOf(column, marks[index])];
-      return { ...column.table, spec: { ...spec, key, conditions } };
+      const note = notes.get(column);
+      return {
+        ...column.table,
+        notes: [...column.table.notes, ...(note ? [note] : [])],
+        spec: { ...spec, key, conditions },
+      };
     }),
   );
   return narrowed.map((table, index) => ({ table, mark: marks[index] ?? requests[index]!.after }));

@@ -67,10 +67,6 @@ export class Link {
     );
   }
 
-  get user(): string {
-    return this.login.user;
-  }
-
   get socket(): Socket {
     return this.client.connection.stream as Socket;
   }

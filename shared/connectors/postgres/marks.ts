@@ -1,4 +1,3 @@
-import { InvalidJobError } from '../../errors.js';
 import { markTypeError, nullMarkError } from '../sql/increments.js';
 import { findColumn } from '../sql/names.js';
 import { whereAll } from '../sql/sql-text.js';
@@ -49,7 +48,7 @@ export async function findMarkColumns(
     columns.map(({ type }) => type.id),
   );
 
-  const found = requests.map((request, index): MarkColumn => {
+  return requests.map((request, index): MarkColumn => {
     const { name, type, typeName, isNullable } = columns[index]!;
     const base = baseOf(type, catalog);
     if (!ID_TYPES.has(base.id) && !TIME_TYPES.has(base.id))
@@ -57,30 +56,6 @@ export async function findMarkColumns(
     const sql = columnSql(request.table.spec, name);
     return { ...request, column: name, sql, base, baseName: catalog.types[base.id]!.name, isNullable };
   });
-  await checkSequences(session, found);
-  return found;
-}
-
-/** With a cache, each session hands out its own stretch of ids, however far the others have gone since. */
-async function checkSequences(session: Session, columns: readonly MarkColumn[]): Promise<void> {
-  const unordered = await session.records<{ id: number; column: string; sequence: string }>(`
-    SELECT a.attrelid::int8 AS id, a.attname AS column, s.seqrelid::regclass::text AS sequence
-    FROM pg_sequence s, LATERAL (
-      SELECT refobjid, refobjsubid FROM pg_depend
-      WHERE classid = 'pg_class'::regclass AND objid = s.seqrelid AND deptype = 'i'
-      UNION ALL
-      SELECT f.adrelid, f.adnum FROM pg_depend d JOIN pg_attrdef f ON f.oid = d.objid
-      WHERE d.classid = 'pg_attrdef'::regclass AND d.refclassid = 'pg_class'::regclass AND d.refobjid = s.seqrelid
-    ) AS filled (id, place) JOIN pg_attribute a ON a.attrelid = filled.id AND a.attnum = filled.place
-    WHERE s.seqcache > 1 OR s.seqincrement < 0`);
-  for (const { table, column } of columns) {
-    const found = unordered.find((each) => each.id in table.spec.storage && each.column === column);
-    if (!found) continue;
-    throw new InvalidJobError(
-      `${column} of ${table.label} comes from ${found.sequence}, which can give a new row a lower id than an old ` +
-        'one. Set that sequence to CACHE 1 and make it count up, or use another column for "incremental".',
-    );
-  }
 }
 
 /** The highest value of each column that is above its `after`, or undefined where there is none. */

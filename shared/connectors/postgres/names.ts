@@ -77,7 +77,7 @@ export async function resolveNames(
     }
     const elsewhere = readings.flatMap(namesakesOf).map(labelOf);
     throw new InvalidJobError(
-      `Database ${session.database} has no table or view ${written}` +
+      `Database ${session.database} has no table or view "${written}"` +
         (elsewhere.length > 0
           ? ` in ${defaultSchema ?? 'the search path'}. Name it with its schema: ${someOf(elsewhere)}.`
           : `. Check "table_name" and "db_name".${nearestHint(

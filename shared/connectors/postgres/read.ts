@@ -66,7 +66,7 @@ export class SplitReader {
         isComplete = true;
       } finally {
         // The rest of a result can be skipped only by ending its connection.
-        if (!isComplete) this.session.close();
+        if (!isComplete) this.session.disconnect();
       }
     }
   }

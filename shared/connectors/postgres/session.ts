@@ -47,7 +47,8 @@ export interface OpenSession {
 export class Session {
   private current?: OpenSession;
   private link?: Link;
-  private closeCount = 0;
+  private disconnectCount = 0;
+  private hasEnded = false;
 
   constructor(
     private readonly options: SourceOptions,
@@ -65,9 +66,10 @@ export class Session {
   async open(): Promise<OpenSession> {
     if (this.current && !this.current.link.isClosed) return this.current;
     const { reader, connection } = this.options;
-    const { endpoint, database, closeCount } = this;
+    const { endpoint, database, disconnectCount } = this;
     const link = await logIn(connection, endpoint, async (login, authorities) => {
-      if (this.closeCount !== closeCount) throw new TransientError('The source was closed as it connected.');
+      if (this.hasEnded || this.disconnectCount !== disconnectCount)
+        throw new TransientError('The source has been closed.');
       const opening = new Link(
         { endpoint, database, timeoutSeconds: reader.timeoutSeconds },
         login,
@@ -145,8 +147,14 @@ export class Session {
     return result!.rows.map(([record]) => record as T);
   }
 
-  close(): void {
-    this.closeCount++;
+  /** Ends the connection, even one that is still opening. The next use opens another. */
+  disconnect(): void {
+    this.disconnectCount++;
     this.link?.close();
+  }
+
+  end(): void {
+    this.hasEnded = true;
+    this.disconnect();
   }
 }

@@ -38,7 +38,7 @@ export function createPostgresSource(options: SourceOptions): Source<TableSpec, 
       return { sql: queries.join(';\n'), grants: [...new Set(table.spec.grants)] };
     },
     async close() {
-      for (const each of [session, ...holders]) each.close();
+      for (const each of [session, ...holders]) each.end();
     },
   };
 }

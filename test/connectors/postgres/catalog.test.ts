@@ -19,7 +19,7 @@ const FAMILY = `
 
 describe('the catalog', () => {
   it('lists tables so that each stored row is read once', async () => {
-    const source = sourceOn(await databaseWith(FAMILY));
+    const source = await sourceOn(await databaseWith(FAMILY));
     const found: Record<string, unknown> = {};
     for (const table of await source.describe(await source.listTables())) {
       found[table.label] = (await readRows(source, table)).flat();
@@ -35,14 +35,14 @@ describe('the catalog', () => {
   });
 
   it("keeps to the reader's schema", async () => {
-    const source = sourceOn(await databaseWith(FAMILY), { schema: 'Sales' });
+    const source = await sourceOn(await databaseWith(FAMILY), { schema: 'Sales' });
     expect((await source.listTables()).map(({ table }) => table)).toEqual(['kept', 'seen']);
     expect((await describeOne(source, 'seen')).label).toBe('sales.seen');
     expect((await describeOne(source, 'public.ev_a')).label).toBe('public.ev_a');
   });
 
   it('finds names by their spelling, and else in any letter case', async () => {
-    const source = sourceOn(
+    const source = await sourceOn(
       await databaseWith(`CREATE SCHEMA "My.App"; CREATE TABLE "My.App"."o'""; x" (n int); CREATE TABLE "Twin" (n int);
         CREATE TABLE twin (n int); CREATE TABLE "Orders" (n int); CREATE TABLE "a.b" (n int); CREATE TABLE "My.App".far (n int)`),
     );
@@ -70,8 +70,8 @@ describe('the catalog', () => {
 
   it('refuses columns that differ only in case, unless one is chosen', async () => {
     const database = await databaseWith('CREATE TABLE t ("Qty" int, qty int); INSERT INTO t VALUES (1, 2)');
-    await expect(describeOne(sourceOn(database))).rejects.toThrow('"Qty" and "qty"');
-    const source = sourceOn(database, { columns: ['qty'] });
+    await expect(describeOne(await sourceOn(database))).rejects.toThrow('"Qty" and "qty"');
+    const source = await sourceOn(database, { columns: ['qty'] });
     expect(await readRows(source, await describeOne(source))).toEqual([[2]]);
   });
 
@@ -80,14 +80,14 @@ describe('the catalog', () => {
       await databaseWith(`CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2), (3);
       CREATE VIEW v WITH (security_invoker) AS TABLE t; CREATE POLICY one ON t USING (id = 2)`);
     const login = await loginFor(database, 't, v');
-    const source = sourceOn(login);
+    const source = await sourceOn(login);
     const before = await describeOne(source);
     await database.query('ALTER TABLE t ENABLE ROW LEVEL SECURITY');
 
     for (const name of ['t', 'v'])
       await expect(describeOne(source, name)).rejects.toThrow('"allow_row_security"');
     await expect(readRows(source, before)).rejects.toThrow(InvalidJobError);
-    const accepting = sourceOn(login, { allowRowSecurity: true });
+    const accepting = await sourceOn(login, { allowRowSecurity: true });
     expect(await readRows(accepting, await describeOne(accepting))).toEqual([[2]]);
   });
 
@@ -98,21 +98,22 @@ describe('the catalog', () => {
     const login = await loginFor(database, 'other');
     await database.query(`GRANT SELECT (id) ON t TO ${login.user}`);
 
-    await expect(describeOne(sourceOn(login))).rejects.toThrow('permission denied for table t');
-    const source = sourceOn(login, { columns: ['id'] });
+    await expect(describeOne(await sourceOn(login))).rejects.toThrow('permission denied for table t');
+    const source = await sourceOn(login, { columns: ['id'] });
     const table = await describeOne(source);
     expect(await readRows(source, table)).toEqual([[1]]);
-    for (const grant of source.explain(table, {}).grants) await database.query(grant);
-    expect((await describeOne(sourceOn(login))).fields).toHaveLength(2);
+    for (const grant of source.explain(table, {}).grants)
+      await database.query(`GRANT ${grant} TO ${login.user}`);
+    expect((await describeOne(await sourceOn(login))).fields).toHaveLength(2);
   });
 
   it('estimates a table that was never analysed, and one that is filtered', async () => {
     const database =
       await databaseWith(`CREATE TABLE t (id int PRIMARY KEY, s text) WITH (autovacuum_enabled = off);
       INSERT INTO t SELECT n, md5(n::text) FROM generate_series(1, 20000) n`);
-    expect((await describeOne(sourceOn(database))).estimatedRows / 20_000).toBeCloseTo(1, 0);
+    expect((await describeOne(await sourceOn(database))).estimatedRows / 20_000).toBeCloseTo(1, 0);
     await database.query('ANALYZE t');
-    const filtered = await describeOne(sourceOn(database, { filter: ['id <= 2000'] }));
+    const filtered = await describeOne(await sourceOn(database, { filter: ['id <= 2000'] }));
     expect(filtered.estimatedRows / 2000).toBeCloseTo(1, 1);
   });
 
@@ -120,7 +121,7 @@ describe('the catalog', () => {
     const database = await databaseWith(
       `CREATE TABLE t (i int, n numeric(9,2), m money); INSERT INTO t VALUES (1, 2, 3)`,
     );
-    const source = sourceOn(database);
+    const source = await sourceOn(database);
     for (const column of ['i', 'n', 'm']) {
       const table = await describeOne(source);
       await database.query(`ALTER TABLE t ALTER ${column} TYPE ${type} USING 1`);

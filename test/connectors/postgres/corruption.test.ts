@@ -19,7 +19,7 @@ async function recordedCopy() {
     onRequest: () => (heard = []),
     onAnswer: (bytes) => heard.push(bytes),
   });
-  const source = sourceOn({ ...database, port }, { consistency: 'split' });
+  const source = await sourceOn({ ...database, port }, { consistency: 'split' });
   const table = await describeOne(source);
   const expected = await readRows(source, table);
   const wire = wireColumnsOf(table);

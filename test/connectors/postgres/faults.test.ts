@@ -13,7 +13,7 @@ const FLOOD = `CREATE VIEW t AS SELECT n, repeat('x', 100000) AS pad FROM genera
 const OURS = `FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'sailfan'`;
 
 async function startReading(database: TestDatabase) {
-  const source = sourceOn(database);
+  const source = await sourceOn(database);
   const batches = source.read(await describeOne(source), {}, { signal: NEVER })[Symbol.asyncIterator]();
   let rowCount = (await batches.next()).value.rowCount;
   return async () => {
@@ -43,7 +43,7 @@ describe('a read', () => {
     const database =
       await databaseWith(`CREATE TABLE raw AS SELECT n::text AS s FROM generate_series(1, 50000) n;
       INSERT INTO raw VALUES ('4111-1111'); CREATE VIEW t AS SELECT s::int FROM raw`);
-    const source = sourceOn(database);
+    const source = await sourceOn(database);
     const error = await readRows(source, await describeOne(source)).catch((thrown) => thrown);
     expect(error).toMatchObject({ name: 'SailfanError', message: expect.stringContaining('SQLSTATE 22P02') });
     expect(error.message).not.toContain('4111-1111');
@@ -52,8 +52,8 @@ describe('a read', () => {
 
   it('that meets silence gives up, and leaves no query running', async () => {
     const database = await databaseWith(`CREATE VIEW t AS SELECT pg_sleep(600)::text AS s`);
-    const table = await describeOne(sourceOn(database));
-    await expect(readRows(sourceOn(database, { timeoutSeconds: 1 }), table)).rejects.toThrow(
+    const table = await describeOne(await sourceOn(database));
+    await expect(readRows(await sourceOn(database, { timeoutSeconds: 1 }), table)).rejects.toThrow(
       'sent nothing for 1 seconds',
     );
     await expect
@@ -61,11 +61,24 @@ describe('a read', () => {
       .toEqual([]);
   });
 
+  it("shows the server's words for a bad literal, and not for an exception that a function raises", async () => {
+    const database = await databaseWith(`CREATE TABLE t AS SELECT 4111 AS n;
+      CREATE FUNCTION tell(n int) RETURNS boolean LANGUAGE plpgsql
+        AS 'BEGIN RAISE insufficient_privilege USING MESSAGE = n || ''-secret''; END'`);
+    await expect(describeOne(await sourceOn(database, { filter: [`n = 'ten'`] }))).rejects.toThrow(
+      'integer: "ten"',
+    );
+    const source = await sourceOn(database, { filter: ['tell(n)'] });
+    await expect(readRows(source, await describeOne(source))).rejects.toThrow(
+      /^(?!.*secret).*SQLSTATE 42501/,
+    );
+  });
+
   it('cannot write, nor can init_sql', async () => {
     const database = await databaseWith(`CREATE SEQUENCE s; CREATE TABLE t AS SELECT 1 AS n`);
-    const source = sourceOn(database, { filter: [`nextval('s') > 0`] });
+    const source = await sourceOn(database, { filter: [`nextval('s') > 0`] });
     await expect(readRows(source, await describeOne(source))).rejects.toThrow('read-only transaction');
-    await expect(describeOne(sourceOn(database, { initSql: ['DELETE FROM t'] }))).rejects.toThrow(
+    await expect(describeOne(await sourceOn(database, { initSql: ['DELETE FROM t'] }))).rejects.toThrow(
       'read-only transaction',
     );
   });
@@ -73,7 +86,7 @@ describe('a read', () => {
   it('takes a row of 20 MB whole, and names one that is over the limit', async () => {
     const database = await databaseWith(`CREATE TABLE t (body text, id int PRIMARY KEY);
       INSERT INTO t VALUES ('a', 1), (repeat('0123456789', 2000000), 2), ('b', 3), (repeat('x', ${MAX_ROW_BYTES}), 4)`);
-    const source = sourceOn(database);
+    const source = await sourceOn(database);
     const table = await describeOne(source);
     const bodies: unknown[] = [];
     const read = async () => {
@@ -91,8 +104,8 @@ describe('a read', () => {
     const { port } = await relayTo(database, {
       onRequest: (bytes) => (queryCount += Number(bytes.toString('latin1', 0, 1) === 'Q')),
     });
-    const source = sourceOn({ ...database, port });
-    const snapshot = await sourceOn(database).holdSnapshot!();
+    const source = await sourceOn({ ...database, port });
+    const snapshot = await (await sourceOn(database)).holdSnapshot!();
 
     const described = await source.describe(tables.map((_, index) => ({ table: `t${index}` })));
     expect(queryCount).toBe(4);
@@ -118,8 +131,8 @@ describe('a login', () => {
         },
       );
 
-    await describeOne(withPasswords('stale-secret', database.password));
-    const error = await describeOne(withPasswords('', 'stale-secret')).catch((thrown) => thrown);
+    await describeOne(await withPasswords('stale-secret', database.password));
+    const error = await describeOne(await withPasswords('', 'stale-secret')).catch((thrown) => thrown);
     expect(tries).toEqual([undefined, true, undefined, true]);
     expect(error).toMatchObject({
       name: 'SailfanError',
@@ -132,14 +145,14 @@ describe('a login', () => {
     const database = await databaseWith('CREATE TABLE t (n int)');
     const login = await loginFor(database, 't');
     await database.query(`ALTER ROLE ${login.user} CONNECTION LIMIT 0`);
-    await expect(describeOne(sourceOn(login))).rejects.toThrow(TransientError);
-    await expect(describeOne(sourceOn(database, { database: 'absent' }))).rejects.toMatchObject({
+    await expect(describeOne(await sourceOn(login))).rejects.toThrow(TransientError);
+    await expect(describeOne(await sourceOn(database, { database: 'absent' }))).rejects.toMatchObject({
       name: 'InvalidJobError',
     });
   });
 
   it('does not fall back to clear text', async () => {
-    const source = sourceOn(await databaseWith('SELECT'), {}, { tls: { mode: 'verify' } });
+    const source = await sourceOn(await databaseWith('SELECT'), {}, { tls: { mode: 'verify' } });
     await expect(source.listTables()).rejects.toThrow('does not offer TLS');
   });
 });
@@ -159,18 +172,18 @@ describe('a server with its own authority', () => {
   afterAll(() => server.stop());
 
   it('is read over TLS once that authority is trusted', async () => {
-    const source = sourceOn(database, {}, trusting());
+    const source = await sourceOn(database, {}, trusting());
     const rows = await readRows(source, await describeOne(source, 'secure'));
     expect([rows.length, rows.at(-1)]).toEqual([50_000, [true, 50_000]]);
   });
 
   it('is refused for good without it, or under a name that its certificate lacks', async () => {
     const failure = { name: 'SailfanError', message: expect.stringMatching(/^TLS with .* failed/) };
-    await expect(sourceOn(database, {}, { tls: { mode: 'verify' } }).listTables()).rejects.toMatchObject(
-      failure,
-    );
     await expect(
-      sourceOn({ ...database, host: '127.0.0.2' }, {}, trusting()).listTables(),
+      (await sourceOn(database, {}, { tls: { mode: 'verify' } })).listTables(),
+    ).rejects.toMatchObject(failure);
+    await expect(
+      (await sourceOn({ ...database, host: '127.0.0.2' }, {}, trusting())).listTables(),
     ).rejects.toMatchObject(failure);
   });
 
@@ -178,6 +191,6 @@ describe('a server with its own authority', () => {
     const finish = await startReading(database);
     await server.kill();
     await expect(finish()).rejects.toThrow(TransientError);
-    await expect(sourceOn(database).listTables()).rejects.toThrow(TransientError);
+    await expect((await sourceOn(database)).listTables()).rejects.toThrow(TransientError);
   });
 });

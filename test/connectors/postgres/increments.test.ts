@@ -1,17 +1,18 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import type { Source } from '../../../shared/connectors/source.js';
 import type { Incremental } from '../../../shared/job/job.js';
 import { startServer, type TestDatabase, type TestServer } from '../../rig/databases.js';
 import { scratchFolder } from '../../rig/scratch.js';
-import { databaseWith, describeOne, loginFor, readRows, sourceOn, type PostgresSource } from './sources.js';
+import { databaseWith, describeOne, loginFor, readRows, sourceOn } from './sources.js';
 
 const incremental = (column: string, more: Partial<Incremental> = {}) => ({
   incremental: { column, waitSeconds: 120, ...more },
 });
 
 /** One run: its mark, and the first column of the rows that it reads. */
-async function run(source: PostgresSource, column: string, after?: string, name = 't') {
+async function run(source: Source, column: string, after?: string, name = 't') {
   const [increment] = await source.increments([{ table: await describeOne(source, name), column, after }]);
   return { mark: increment!.mark, ids: (await readRows(source, increment!.table)).map(([id]) => id) };
 }
@@ -25,7 +26,7 @@ async function untilAsking(database: TestDatabase, what: string) {
 describe('increments', () => {
   it('go on from the mark, which stays put while nothing is new', async () => {
     const database = await databaseWith('CREATE TABLE t (id int, seq bigint)');
-    const source = sourceOn(database, { ...incremental('SEQ'), columns: ['id'] });
+    const source = await sourceOn(database, { ...incremental('SEQ'), columns: ['id'] });
     expect(await run(source, 'SEQ')).toEqual({ mark: undefined, ids: [] });
     await database.query('INSERT INTO t VALUES (1, 9007199254740993), (2, 9007199254740993)');
     const mark = '9007199254740993';
@@ -41,7 +42,7 @@ describe('increments', () => {
       const database = await databaseWith(
         'CREATE TABLE t (id serial PRIMARY KEY, at timestamptz NOT NULL DEFAULT now())',
       );
-      const source = sourceOn(await loginFor(database, 't'), incremental(column));
+      const source = await sourceOn(await loginFor(database, 't'), incremental(column));
       const slow = await database.connect();
       await slow.query(`BEGIN; SELECT nextval('t_id_seq')`);
       await database.query('INSERT INTO t DEFAULT VALUES');
@@ -59,8 +60,10 @@ describe('increments', () => {
 
   it("name a transaction that stays open, and pass over other runs' snapshots", async () => {
     const database = await databaseWith('CREATE TABLE t (id int); INSERT INTO t VALUES (1)');
-    const source = sourceOn(await loginFor(database, 't'), incremental('id', { waitSeconds: 0 }));
-    await sourceOn(database).holdSnapshot!();
+    const source = await sourceOn(await loginFor(database, 't'), incremental('id', { waitSeconds: 0 }));
+    await (
+      await sourceOn(database)
+    ).holdSnapshot!();
     expect((await run(source, 'id')).ids).toEqual([1]);
 
     const slow = await database.connect();
@@ -78,7 +81,7 @@ describe('increments', () => {
       const database = await databaseWith(`CREATE TABLE t (id int, at ${type})`);
       await database.query(`ALTER DATABASE ${database.database} SET TimeZone = 'Pacific/Kiritimati'; SET TimeZone = 'Pacific/Kiritimati';
       INSERT INTO t VALUES (1, now() - interval '${type === 'date' ? '1 day' : '2 seconds'}'), (2, now() + interval '${type === 'date' ? '1 day' : '1 hour'}')`);
-      expect((await run(sourceOn(database, incremental('at')), 'at')).ids).toEqual([1]);
+      expect((await run(await sourceOn(database, incremental('at')), 'at')).ids).toEqual([1]);
     },
   );
 
@@ -86,7 +89,7 @@ describe('increments', () => {
     const database = await databaseWith(
       `CREATE TABLE t (id serial PRIMARY KEY, at timestamptz(0) DEFAULT date_trunc('second', now()))`,
     );
-    const source = sourceOn(database, incremental('at'));
+    const source = await sourceOn(database, incremental('at'));
     const copied: unknown[] = [];
     let mark: string | undefined;
     const copyMore = async () => {
@@ -112,8 +115,23 @@ describe('increments', () => {
     const database = await databaseWith(
       `CREATE SEQUENCE down INCREMENT -1; CREATE TABLE t (${column}); INSERT INTO t VALUES ${values}`,
     );
-    await expect(run(sourceOn(database, incremental('id')), 'id')).rejects.toThrow(message);
+    await expect(run(await sourceOn(database, incremental('id')), 'id')).rejects.toThrow(message);
   });
+});
+
+it('increments tell a restarted sequence from deleted rows, or note that they cannot', async () => {
+  const database = await databaseWith(
+    'CREATE TABLE t (id serial); INSERT INTO t VALUES (DEFAULT), (DEFAULT)',
+  );
+  const source = await sourceOn(database, incremental('id'));
+  await database.query('DELETE FROM t WHERE id = 2');
+  expect(await run(source, 'id', '2')).toEqual({ mark: '2', ids: [] });
+
+  await database.query('TRUNCATE t RESTART IDENTITY');
+  await expect(run(source, 'id', '2')).rejects.toThrow('t_id_seq has gone back below the watermark');
+  const limited = await sourceOn(await loginFor(database, 't'), incremental('id'));
+  const [found] = await limited.increments([{ table: await describeOne(limited), column: 'id', after: '2' }]);
+  expect(found!.table.notes.at(-1)).toContain('If t_id_seq was restarted');
 });
 
 describe('with a standby', () => {
@@ -156,10 +174,10 @@ describe('with a standby', () => {
       .toEqual([{ state: 'paused' }]);
     await primary.query('SET synchronous_commit = off; INSERT INTO t VALUES (2)');
 
-    const hasty = onStandby({ waitSeconds: 0 });
+    const hasty = await onStandby({ waitSeconds: 0 });
     await expect(run(hasty, 'id')).rejects.toThrow('did not catch up');
     await hasty.close();
-    const running = run(onStandby({}), 'id');
+    const running = run(await onStandby({}), 'id');
     await untilAsking(standby, 'replay_lsn');
     await standby.query('SELECT pg_wal_replay_resume()');
     expect(await running).toEqual({ mark: '2', ids: [1, 2] });
@@ -169,11 +187,11 @@ describe('with a standby', () => {
     await primary.query('CREATE TABLE paid (id int); INSERT INTO paid VALUES (2)');
     await untilReplayed('paid');
     await primary.query(`BEGIN; INSERT INTO paid VALUES (1); PREPARE TRANSACTION 'late'`);
-    await expect(run(onStandby({ waitSeconds: 0 }), 'id', undefined, 'paid')).rejects.toThrow(
+    await expect(run(await onStandby({ waitSeconds: 0 }), 'id', undefined, 'paid')).rejects.toThrow(
       'prepared transaction',
     );
     await primary.query(`COMMIT PREPARED 'late'`);
-    expect((await run(onStandby({}), 'id', undefined, 'paid')).ids).toEqual([2, 1]);
+    expect((await run(await onStandby({}), 'id', undefined, 'paid')).ids).toEqual([2, 1]);
   });
 
   it('increments need a margin when no primary is named, and trail by it', async () => {
@@ -181,8 +199,8 @@ describe('with a standby', () => {
       `CREATE TABLE log AS SELECT n AS id, timestamp '2024-01-01' + n * interval '1 second' AS at FROM generate_series(1, 5) n`,
     );
     await untilReplayed('log');
-    await expect(run(onStandby({}, false), 'id', undefined, 'log')).rejects.toThrow('"margin"');
-    const source = onStandby({ margin: 2 }, false);
+    await expect(run(await onStandby({}, false), 'id', undefined, 'log')).rejects.toThrow('"margin"');
+    const source = await onStandby({ margin: 2 }, false);
     expect(await run(source, 'id', '1', 'log')).toEqual({ mark: '3', ids: [2, 3] });
     expect(await run(source, 'id', '4', 'log')).toEqual({ mark: '4', ids: [] });
     expect(await run(source, 'at', undefined, 'log')).toEqual({
@@ -194,11 +212,11 @@ describe('with a standby', () => {
   it('a snapshot is shared there, and a recovery conflict is a transient fault', async () => {
     await primary.query('CREATE TABLE busy AS SELECT 1 AS id');
     await untilReplayed('busy');
-    const source = sourceOn(standby);
-    const snapshot = await sourceOn(standby).holdSnapshot!(await source.holdSnapshot!());
+    const source = await sourceOn(standby);
+    const snapshot = await (await sourceOn(standby)).holdSnapshot!(await source.holdSnapshot!());
     expect(await readRows(source, await describeOne(source, 'busy'), {}, { snapshot })).toEqual([[1]]);
 
-    const slow = sourceOn(standby, { filter: [`pg_sleep(id * 600)::text = ''`] });
+    const slow = await sourceOn(standby, { filter: [`pg_sleep(id * 600)::text = ''`] });
     const reading = readRows(slow, await describeOne(slow, 'busy')).catch((error) => error);
     await untilAsking(standby, '^COPY.*pg_sleep');
     await primary.query('TRUNCATE busy');

@@ -20,7 +20,7 @@ describe('a shared snapshot', () => {
     async ({ reader }) => {
       const database = await databaseWith(`CREATE TABLE t (id int PRIMARY KEY, balance int);
       INSERT INTO t SELECT n, 100 FROM generate_series(1, 4000) n`);
-      const planner = sourceOn(database, reader);
+      const planner = await sourceOn(database, reader);
       const table = await describeOne(planner);
       const splits = await planner.split(table, 4);
       await planner.close();
@@ -40,18 +40,18 @@ describe('a shared snapshot', () => {
       const totalOf = async (snapshotFor: () => Promise<Json | undefined>) => {
         const rows = [];
         for (const { range } of splits) {
-          const [snapshot, lane, before] = [await snapshotFor(), sourceOn(database, reader), turn];
+          const [snapshot, lane, before] = [await snapshotFor(), await sourceOn(database, reader), turn];
           await expect.poll(() => turn, { timeout: 60_000 }).toBeGreaterThan(before + 2);
           rows.push(...(await readRows(lane, table, range, { snapshot })));
           await lane.close();
         }
         return [rows.length, rows.reduce((sum, [, balance]) => sum + (balance as number), 0)];
       };
-      let holder = sourceOn(database);
+      let holder = await sourceOn(database);
       let snapshot = await holder.holdSnapshot!();
       const handOver = async () => {
         const former = holder;
-        holder = sourceOn(database);
+        holder = await sourceOn(database);
         snapshot = await holder.holdSnapshot!(snapshot);
         await former.close();
         await untilSessionsAre(database, 1);
@@ -69,7 +69,7 @@ describe('a shared snapshot', () => {
 
   it('that is gone is a transient fault, except to a lane that is already in it', async () => {
     const database = await databaseWith('CREATE TABLE t (id int); INSERT INTO t VALUES (1)');
-    const [holder, lane] = [sourceOn(database), sourceOn(database)];
+    const [holder, lane] = [await sourceOn(database), await sourceOn(database)];
     const table = await describeOne(lane);
     const snapshot = await holder.holdSnapshot!();
     await readRows(lane, table, {}, { snapshot });
@@ -79,8 +79,8 @@ describe('a shared snapshot', () => {
 
     expect(await readRows(lane, table, {}, { snapshot })).toEqual([[1]]);
     for (const use of [
-      () => readRows(sourceOn(database), table, {}, { snapshot }),
-      () => sourceOn(database).holdSnapshot!(snapshot),
+      async () => readRows(await sourceOn(database), table, {}, { snapshot }),
+      async () => (await sourceOn(database)).holdSnapshot!(snapshot),
     ]) {
       await expect(use()).rejects.toEqual(expect.any(TransientError));
       await expect(use()).rejects.toThrow('snapshot no longer exists');
@@ -90,7 +90,7 @@ describe('a shared snapshot', () => {
 
   it('is not mistaken for another export with the same id', async () => {
     const database = await databaseWith('CREATE TABLE t (id int)');
-    const source = sourceOn(database);
+    const source = await sourceOn(database);
     const snapshot = { ...((await source.holdSnapshot!()) as object), horizon: '3:3:' };
     await expect(readRows(source, await describeOne(source), {}, { snapshot })).rejects.toThrow(
       'no longer exists',
@@ -101,14 +101,16 @@ describe('a shared snapshot', () => {
     const database = await databaseWith(`CREATE TABLE t (id int); INSERT INTO t VALUES (1)`);
     await database.query(`ALTER DATABASE ${database.database} SET idle_in_transaction_session_timeout = 200;
       ALTER DATABASE ${database.database} SET statement_timeout = 200`);
-    const source = sourceOn(database, { filter: [`pg_sleep(0.4)::text = ''`] });
+    const source = await sourceOn(database, { filter: [`pg_sleep(0.4)::text = ''`] });
     const table = await describeOne(source);
     const snapshot = await source.holdSnapshot!();
     await readRows(source, table, {}, { snapshot });
 
     await database.query('BEGIN; LOCK t NOWAIT; COMMIT; SELECT pg_sleep(0.3)');
     expect(await readRows(source, table, {}, { snapshot })).toEqual([[1]]);
-    await sourceOn(database).holdSnapshot!(snapshot);
+    await (
+      await sourceOn(database)
+    ).holdSnapshot!(snapshot);
   });
 
   const TABLES = `
@@ -120,7 +122,7 @@ describe('a shared snapshot', () => {
 
   async function readAfter(change: string, name: string, reader: Partial<Reader> = {}) {
     const database = await databaseWith(TABLES);
-    const source = sourceOn(database, { columns: ['id'], ...reader });
+    const source = await sourceOn(database, { columns: ['id'], ...reader });
     const table = reader.select ? await source.describeQuery() : await describeOne(source, name);
     const snapshot = await source.holdSnapshot!();
     await database.query(change);

@@ -2,21 +2,21 @@ import { describe, expect, it } from 'vitest';
 import type { Reader } from '../../../shared/job/job.js';
 import type { Json } from '../../../shared/json.js';
 import { rowsOf, type Value } from '../../columns/vectors.js';
-import { databaseWith, describeOne, NEVER, readRows, readSplits, sourceOn } from './sources.js';
+import { databaseWith, describeOne, idsOf, NEVER, readRows, sourceOn, upTo } from './sources.js';
 
 const ROWS = 6000;
-const numbers = (rows: Value[][]) => rows.map(([n]) => n as number).sort((a, b) => a - b);
-const upTo = (count: number) => Array.from({ length: count }, (_, index) => index + 1);
 
 /** Four splits of table `t` hold every `n` once, none of them half, and each cursor gives exactly the rest. */
 async function expectSoundSplits(sql: string, reader: Partial<Reader>, hasCursors = true) {
   const database = await databaseWith(sql);
-  const source = sourceOn(database, reader);
+  const source = await sourceOn(database, reader);
   const table = reader.select ? await source.describeQuery() : await describeOne(source);
   const snapshot = reader.consistency === 'split' ? undefined : await source.holdSnapshot!();
 
-  const splits = await readSplits(source, table, 4, { snapshot });
-  expect(numbers(splits.flat())).toEqual(upTo(ROWS));
+  const splits: Value[][][] = [];
+  for (const { range } of await source.split(table, 4))
+    splits.push(await readRows(source, table, range, { snapshot }));
+  expect(idsOf(splits.flat())).toEqual(upTo(ROWS));
   expect(Math.max(...splits.map((rows) => rows.length))).toBeLessThan(ROWS / 2);
 
   const seen: Value[][] = [];
@@ -27,9 +27,7 @@ async function expectSoundSplits(sql: string, reader: Partial<Reader>, hasCursor
   }
   expect(cursors.length > 1).toBe(hasCursors);
   for (const [cursor, count] of cursors) {
-    expect(numbers(await readRows(source, table, {}, { cursor, snapshot }))).toEqual(
-      numbers(seen.slice(count)),
-    );
+    expect(idsOf(await readRows(source, table, {}, { cursor, snapshot }))).toEqual(idsOf(seen.slice(count)));
   }
   return table;
 }
@@ -107,7 +105,10 @@ describe('splits by key', () => {
     const database = await databaseWith(`
       CREATE UNLOGGED TABLE t (k int, pad char(700)) WITH (fillfactor = 10, autovacuum_enabled = off);
       INSERT INTO t SELECT n * n, '' FROM generate_series(1, 5000) n; CREATE VIEW v AS TABLE t`);
-    const source = sourceOn(database, { splitKey: ['k'], initSql: ['SELECT pg_stat_force_next_flush()'] });
+    const source = await sourceOn(database, {
+      splitKey: ['k'],
+      initSql: ['SELECT pg_stat_force_next_flush()'],
+    });
     const tables = await source.describe([{ table: 't' }, { table: 'v' }]);
     const splits = [await source.split(tables[0]!, 4), await source.split(tables[1]!, 4)];
     await source.close();
@@ -146,7 +147,7 @@ describe('splits by page', () => {
 
   it('are not used without a snapshot', async () => {
     const database = await databaseWith(`CREATE TABLE t (n int, pad text, k int); ${filled('n')}`);
-    const source = sourceOn(database, { consistency: 'split' });
+    const source = await sourceOn(database, { consistency: 'split' });
     const table = await describeOne(source);
     expect(table.isSplittable).toBe(false);
     expect(await source.split(table, 4)).toEqual([{ label: 'all rows', range: {} }]);

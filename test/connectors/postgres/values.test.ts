@@ -105,7 +105,7 @@ describe('values', () => {
     for (const setting of settings)
       await database.query(`ALTER DATABASE ${database.database} SET ${setting}`);
 
-    const { table, file, dirty } = await copyToParquet(sourceOn(database));
+    const { table, file, dirty } = await copyToParquet(await sourceOn(database));
 
     expect(dirty).toEqual([]);
     expect(table.fields.slice(1).map(({ type }) => typeName(type))).toEqual(CASES.map(([, lake]) => lake));
@@ -115,7 +115,7 @@ describe('values', () => {
 
   it('with no rule of their own are named in the notes', async () => {
     const database = await databaseWith('CREATE TABLE t (a aclitem, n numeric, u uuid)');
-    expect((await describeOne(sourceOn(database))).notes.slice(1)).toEqual([
+    expect((await describeOne(await sourceOn(database))).notes.slice(1)).toEqual([
       'a is cast to text by the server, since aclitem has no type in the lake.',
       'n is cast to text by the server, since numeric has no fixed number of digits.',
     ]);
@@ -131,7 +131,7 @@ describe('values', () => {
       INSERT INTO t (id, ds) VALUES (9, '{2024-01-01,infinity}');
       INSERT INTO t VALUES (10, 1.5, '2024-01-01', '2024-01-01', '{9}', '{2024-01-02}')`);
 
-    const { file, dirty } = await copyToParquet(sourceOn(database));
+    const { file, dirty } = await copyToParquet(await sourceOn(database));
 
     expect(dirty).toEqual([
       [1, 'n', 'NaN, which a decimal cannot hold', 'NaN'],
@@ -166,7 +166,7 @@ describe('values', () => {
     );
     await database.close();
 
-    const copied = await copyToParquet(sourceOn(database));
+    const copied = await copyToParquet(await sourceOn(database));
 
     expect(copied.dirty).toEqual(dirty);
     expect((await duckdb(`SELECT s FROM '${copied.file}' ORDER BY id`)).map(({ s }) => s)).toEqual(texts);
@@ -174,7 +174,7 @@ describe('values', () => {
 
   it('of random decimals keep every digit', async () => {
     const database = await databaseWith('SELECT');
-    const source = sourceOn(database, { select: { by: 'sql', sql: ['TABLE t'] } });
+    const source = await sourceOn(database, { select: { by: 'sql', sql: ['TABLE t'] } });
     const columns = fc.integer({ min: 1, max: 38 }).chain((precision) => {
       const digits = fc.array(fc.constantFrom(...'0000199'), {
         minLength: 1,

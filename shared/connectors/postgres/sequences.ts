@@ -1,0 +1,88 @@
+import { groupBy } from '../../collections.js';
+import { InvalidJobError, SailfanError } from '../../errors.js';
+import { quoteText } from './quoting.js';
+import type { MarkColumn } from './marks.js';
+import type { Session } from './session.js';
+
+interface Filled {
+  readonly relationId: number;
+  readonly column: string;
+  readonly sequence: string;
+  /** With a cache, each session hands out its own stretch of ids, however far the others have gone since. */
+  readonly isUnordered: boolean;
+}
+
+/** Each identity column, and each column whose default draws on a sequence. */
+const FILLED_COLUMNS = `
+  SELECT a.attrelid::int8 AS "relationId", a.attname AS column, s.seqrelid::regclass::text AS sequence,
+    s.seqcache > 1 OR s.seqincrement < 0 AS "isUnordered"
+  FROM pg_sequence s, LATERAL (
+    SELECT refobjid, refobjsubid FROM pg_depend
+    WHERE classid = 'pg_class'::regclass AND objid = s.seqrelid AND deptype = 'i'
+    UNION ALL
+    SELECT f.adrelid, f.adnum FROM pg_depend d JOIN pg_attrdef f ON f.oid = d.objid
+    WHERE d.classid = 'pg_attrdef'::regclass AND d.refclassid = 'pg_class'::regclass AND d.refobjid = s.seqrelid
+  ) AS filled (id, place) JOIN pg_attribute a ON a.attrelid = filled.id AND a.attnum = filled.place`;
+
+/** The sequence that fills each column, if one does. It refuses one that hands out ids in no order. */
+export async function findSequences(
+  session: Session,
+  columns: readonly MarkColumn[],
+): Promise<(string | undefined)[]> {
+  const filled = groupBy(await session.records<Filled>(FILLED_COLUMNS), ({ relationId }) =>
+    String(relationId),
+  );
+  return columns.map(({ table, column }) => {
+    const found = Object.keys(table.spec.storage)
+      .flatMap((id) => filled.get(id) ?? [])
+      .find((each) => each.column === column);
+    if (!found?.isUnordered) return found?.sequence;
+    throw new InvalidJobError(
+      `${column} of ${table.label} comes from ${found.sequence}, which can give a new row a lower id than an old ` +
+        'one. Set that sequence to CACHE 1 and make it count up, or use another column for "incremental".',
+    );
+  });
+}
+
+/**
+ * Fails if a sequence has started again below the watermark. That looks the same as a table whose newest rows
+ * were deleted, unless the login may read the sequence; if it may not, the column gets a note instead.
+ */
+export async function checkIdsStillRise(
+  primary: Session,
+  columns: readonly MarkColumn[],
+  sequences: readonly (string | undefined)[],
+): Promise<Map<MarkColumn, string>> {
+  const doubted = columns.flatMap((column, index) => {
+    const [sequence, { after }] = [sequences[index], column];
+    return sequence !== undefined && after !== undefined ? [{ column, sequence, after }] : [];
+  });
+  const results = await primary.run(
+    doubted.map(({ column: { table, sql, baseName }, sequence, after }) => {
+      const [name, mark] = [quoteText(sequence), `${quoteText(after)}::${baseName}`];
+      return `SELECT CASE
+        WHEN EXISTS (SELECT FROM ${table.spec.from} WHERE ${sql} >= ${mark}) THEN true
+        WHEN has_sequence_privilege(${name}, 'SELECT, USAGE') THEN coalesce(pg_sequence_last_value(${name}) >= ${mark}, false)
+        END`;
+    }),
+    'check its sequences',
+  );
+
+  const notes = new Map<MarkColumn, string>();
+  doubted.forEach(({ column, sequence }, index) => {
+    const stillRise = results[index]!.rows[0]![0] as boolean | null;
+    if (stillRise === false) {
+      throw new SailfanError(
+        `${sequence} has gone back below the watermark, so new rows of ${column.table.label} would never be ` +
+          'copied. Move it forward again with setval, or copy the table to a new lake table.',
+      );
+    }
+    if (stillRise === null) {
+      notes.set(
+        column,
+        `No row is at or above the watermark. If ${sequence} was restarted, new rows are being missed: grant SELECT on it so that runs can tell.`,
+      );
+    }
+  });
+  return notes;
+}
