@@ -1,0 +1,33 @@
+import { DIALECTS, type BenchEngine } from '../bench/lineitem.js';
+
+const CUSTOMERS = 2000;
+const ORDERS = 100_000;
+
+/** Dates that each server accepts and that no calendar has. */
+const BAD_DATES: Record<BenchEngine, readonly string[]> = {
+  mariadb: ['2025-05-00', '2025-00-17', '2025-11-00'],
+  postgres: ['infinity', 'infinity', '-infinity'],
+};
+
+/** The statements that create a small shop, in which a few orders have a bad date. */
+export function shopSql(engine: BenchEngine): string[] {
+  const dialect = DIALECTS[engine];
+  const country = dialect.pick(
+    '1 + seq % 7',
+    `'India', 'Brazil', 'India', 'Norway', 'Brazil', 'India', 'Türkiye'`,
+  );
+  const status = dialect.pick('1 + seq % 3', `'paid', 'shipped', 'delivered'`);
+  return [
+    `CREATE TABLE customers (id INT PRIMARY KEY, email VARCHAR(80) NOT NULL, country VARCHAR(20) NOT NULL)`,
+    `CREATE TABLE orders (id BIGINT PRIMARY KEY, customer_id INT NOT NULL, status VARCHAR(10) NOT NULL,
+      total DECIMAL(10,2) NOT NULL, ordered_on DATE NOT NULL)`,
+    `INSERT INTO customers SELECT seq, CONCAT('customer', seq, '@example.com'), ${country}
+      FROM ${dialect.series(1, CUSTOMERS)}`,
+    `INSERT INTO orders SELECT seq, 1 + seq * 7919 % ${CUSTOMERS}, ${status}, 5 + 0.01 * (seq * 613 % 20011),
+      ${dialect.addDays(`DATE '2025-01-01'`, 'seq % 365')} FROM ${dialect.series(1, ORDERS)}`,
+    ...BAD_DATES[engine].map(
+      (date, index) => `UPDATE orders SET ordered_on = '${date}' WHERE id = ${1001 * (index + 1)}`,
+    ),
+    `ANALYZE ${engine === 'mariadb' ? 'TABLE ' : ''}customers, orders`,
+  ];
+}
