@@ -8,7 +8,7 @@ const MAY_IMPORT = {
   'shared/': [],
   'functions/': ['shared/'],
   'cli/': ['shared/'],
-  'infra/': ['shared/job/', 'shared/errors.js'],
+  'infra/': ['shared/'],
 };
 const CDK_PACKAGE = /^(aws-cdk|aws-cdk-lib|@aws-cdk|constructs|cdk-nag)(\/|$)/;
 

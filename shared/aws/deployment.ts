@@ -58,7 +58,7 @@ export interface Description {
   readonly jobs: readonly DeployedJob[];
 }
 
-interface Operations {
+export interface Operations {
   describe: { request: object; reply: Description };
   plan: { request: JobInput; reply: PlanExplanation };
   /** With no job, it checks every connection and deployed job. */
@@ -109,6 +109,18 @@ export async function operate<Name extends Operation>(
   if (!ENVIRONMENT_NAME_PATTERN.test(environment)) {
     throw new InvalidJobError(`${JSON.stringify(environment)} is not an environment's name, such as "prod".`);
   }
+  const reply = await invokeOperation(environment, operation, request);
+  if (operation !== 'doctor') return reply;
+  // The quota is the account's, so asking from here spares the VPC an endpoint for Lambda.
+  const { checkQuota } = await import('./quota.js');
+  return [...(reply as Check[]), await checkQuota()] as ReplyOf<Name>;
+}
+
+async function invokeOperation<Name extends Operation>(
+  environment: string,
+  operation: Name,
+  request: RequestOf<Name>,
+): Promise<ReplyOf<Name>> {
   const { InvokeCommand, LambdaClient } = await import('@aws-sdk/client-lambda');
   const client = new LambdaClient({});
   const name = operationsFunctionName(environment);

@@ -18,4 +18,22 @@ export const EVENT_TYPES = {
   tableCommitted: 'Table Committed',
   runEnded: 'Run Ended',
   jobOverdue: 'Job Overdue',
+  doctorCheck: 'Doctor Check',
 } as const;
+
+export const METRIC_UNITS = {
+  RunsSucceeded: 'Count',
+  RunsFailed: 'Count',
+  RunSeconds: 'Seconds',
+  RowsRead: 'Count',
+  DirtyRows: 'Count',
+  BytesCommitted: 'Bytes',
+  StepRetries: 'Count',
+  ModelledCostUsd: 'NoUnit',
+  OverdueJobs: 'Count',
+} as const;
+
+export type MetricName = keyof typeof METRIC_UNITS;
+
+/** How often the watchdog gives its `OverdueJobs`. */
+export const WATCH_MINUTES = 15;

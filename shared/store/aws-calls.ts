@@ -1,7 +1,7 @@
 import pRetry from 'p-retry';
 import { SailfanError, TransientError } from '../errors.js';
 
-// How S3 and Glue are called. The SDK's own retries are off: they miss 409s and replies cut short.
+// How AWS is called. The SDK's own retries are off: they miss 409s and replies cut short.
 
 /** How long a fault is borne before it is reported. */
 export interface Patience {
@@ -49,7 +49,7 @@ export interface AwsError extends Error {
 }
 
 export interface AwsCall {
-  readonly service: 'S3' | 'Glue';
+  readonly service: string;
   /** The IAM action that the call needs. */
   readonly action: string;
   readonly subject: string;

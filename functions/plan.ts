@@ -1,0 +1,35 @@
+import type { DuplicateFiring, Execution } from '../shared/aws/deployment.js';
+import { parseExecutionInput, runIdOf } from '../shared/aws/execution.js';
+import { bindDeployedJob, findJobFile, UNSPLIT_LIMIT_BYTES } from '../shared/aws/jobs.js';
+import type { PlanEvent, Planned } from '../shared/aws/states.js';
+import { resumeRun, startRun, type StartedRun } from '../shared/run/start.js';
+import { defineHandler, logger, services, settings } from './runtime.js';
+
+export const handler = defineHandler(async ({ execution }: PlanEvent): Promise<Planned | DuplicateFiring> => {
+  logger.appendKeys({ execution: execution.arn });
+  const { runId, round, laneCount, holdsSnapshots, duplicateOf } = await begin(execution);
+  if (duplicateOf) return { status: 'duplicate', duplicateOf };
+  return {
+    status: 'planned',
+    run: { runId, round },
+    lanes: Array.from({ length: laneCount }, (_, lane) => lane),
+    holders: holdsSnapshots ? [0, 1] : [],
+  };
+});
+
+function begin(execution: Execution): Promise<StartedRun> {
+  const input = parseExecutionInput(execution.input);
+  if ('resume' in input) return resumeRun({ runId: input.resume, owner: execution.arn }, services);
+
+  const file = findJobFile(input.job, settings);
+  return startRun(
+    {
+      runId: runIdOf(execution),
+      job: bindDeployedJob(file, { at: execution.startedAt, ...input }, settings),
+      trigger: input.trigger ?? 'manual',
+      force: input.force,
+      unsplitLimitBytes: UNSPLIT_LIMIT_BYTES,
+    },
+    services,
+  );
+}

@@ -1,0 +1,48 @@
+import { readFileSync } from 'node:fs';
+import type { ConnectionSettings } from '../shared/aws/settings.js';
+import type { Endpoint } from '../shared/connectors/connection.js';
+import { InvalidJobError } from '../shared/errors.js';
+import type { CheckedProps, ConnectionProps } from './props.js';
+
+export function serversOf({ host, port, replicas }: ConnectionProps): {
+  primary?: Endpoint;
+  replicas: Endpoint[];
+} {
+  const primary = host === undefined ? undefined : { host, port };
+  const listed = replicas.map((replica) => (typeof replica === 'string' ? { host: replica, port } : replica));
+  return { primary, replicas: listed.length > 0 ? listed : [primary!] };
+}
+
+export function connectionSettings(
+  connections: CheckedProps['connections'],
+): Record<string, ConnectionSettings> {
+  return Object.fromEntries(
+    Object.entries(connections).map(([name, connection]): [string, ConnectionSettings] => {
+      const { database, maxReaders, tls, caFile, iam, secretArn } = connection;
+      return [
+        name,
+        {
+          ...serversOf(connection),
+          database,
+          maxReaders,
+          tls: { mode: tls, ca: caFile && readAuthorities(caFile, name) },
+          login: iam ? { iamUser: iam.user } : { secretArn: secretArn! },
+        },
+      ];
+    }),
+  );
+}
+
+/** Certificates alone are shipped: a PEM file may hold a private key as well. */
+function readAuthorities(file: string, connection: string): string {
+  const lead = `The "caFile" of connection "${connection}"`;
+  let text: string;
+  try {
+    text = readFileSync(file, 'utf8');
+  } catch (cause) {
+    throw new InvalidJobError(`${lead} cannot be read: ${(cause as Error).message}`, { cause });
+  }
+  const certificates = text.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g);
+  if (!certificates) throw new InvalidJobError(`${lead}, ${file}, holds no certificate in PEM form.`);
+  return certificates.join('\n');
+}

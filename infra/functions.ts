@@ -1,0 +1,113 @@
+import { Duration, Size, Stage, Validations } from 'aws-cdk-lib';
+import { Effect, PolicyDocument, PolicyStatement, Role, ServicePrincipal } from 'aws-cdk-lib/aws-iam';
+import {
+  Architecture,
+  Code,
+  Function as Lambda,
+  LoggingFormat,
+  Runtime,
+  type FunctionProps,
+} from 'aws-cdk-lib/aws-lambda';
+import type { ILogGroup } from 'aws-cdk-lib/aws-logs';
+import type { IQueue } from 'aws-cdk-lib/aws-sqs';
+import { Construct } from 'constructs';
+import { operationsFunctionName } from '../shared/aws/names.js';
+import { LAMBDA_MEMORY_MB } from '../shared/run/cost.js';
+import { bundleFunctions, FUNCTION_NAMES, type FunctionName } from './bundle.js';
+import { buildFolder, type ShippedLayer } from './layer.js';
+import type { Network } from './network.js';
+
+export type Functions = Record<FunctionName, Lambda>;
+
+export const FUNCTION_TIMEOUT_SECONDS = 900;
+
+interface FunctionsProps {
+  readonly environment: string;
+  readonly layer: ShippedLayer;
+  readonly network: Network;
+  readonly logGroup: ILogGroup;
+  readonly deadLetters: IQueue;
+  readonly permissions: Record<FunctionName, PolicyStatement[]>;
+}
+
+/** What Lambda itself needs to put a function in a VPC. None of them can be narrowed to a resource. */
+const INTERFACE_ACTIONS = [
+  ...['CreateNetworkInterface', 'DeleteNetworkInterface', 'DescribeNetworkInterfaces', 'DescribeSubnets'],
+  ...['AssignPrivateIpAddresses', 'UnassignPrivateIpAddresses'],
+].map((action) => `ec2:${action}`);
+
+/** The stages whose bundle is built, so that an app with several deployments builds it once. */
+const bundled = new WeakSet<Stage>();
+
+export function createFunctions(scope: Construct, props: FunctionsProps): Functions {
+  const { environment, layer, network, logGroup, deadLetters } = props;
+  const folder = buildFolder(scope, 'functions');
+  if (!bundled.has(Stage.of(scope)!)) bundleFunctions(folder);
+  bundled.add(Stage.of(scope)!);
+  const code = Code.fromAsset(folder);
+
+  const own: Record<FunctionName, Partial<FunctionProps>> = {
+    plan: { description: 'Plans a run' },
+    // A table with many partitions spills to disk.
+    lane: { description: 'Reads rows and stages Parquet files', ephemeralStorageSize: Size.gibibytes(10) },
+    snapshots: { description: "Keeps PostgreSQL's snapshot alive for the lanes", memorySize: 512 },
+    finalize: { description: 'Audits and commits a run' },
+    cleanup: { description: 'Settles failed runs and expires old files', deadLetterQueue: deadLetters },
+    watchdog: { description: 'Looks for scheduled jobs that are overdue', memorySize: 512 },
+    operations: {
+      description: 'Answers the command line',
+      functionName: operationsFunctionName(environment),
+    },
+  };
+
+  const create = (name: FunctionName) => {
+    const parent = new Construct(scope, name);
+    return new Lambda(parent, 'Function', {
+      code,
+      handler: `${name}.handler`,
+      runtime: Runtime.NODEJS_26_X,
+      architecture: Architecture.ARM_64,
+      memorySize: LAMBDA_MEMORY_MB,
+      timeout: Duration.seconds(FUNCTION_TIMEOUT_SECONDS),
+      role: createRole(parent, logGroup, props.permissions[name]),
+      layers: [layer.version],
+      environment: layer.variables,
+      vpc: network.vpc,
+      vpcSubnets: { subnets: network.subnets },
+      securityGroups: network.securityGroups,
+      logGroup,
+      loggingFormat: LoggingFormat.JSON,
+      ...own[name],
+    });
+  };
+  return Object.fromEntries(FUNCTION_NAMES.map((name) => [name, create(name)])) as Functions;
+}
+
+function createRole(scope: Construct, logGroup: ILogGroup, permissions: PolicyStatement[]): Role {
+  const statements = [
+    ...permissions,
+    new PolicyStatement({
+      actions: ['logs:CreateLogStream', 'logs:PutLogEvents'],
+      resources: [logGroup.logGroupArn],
+    }),
+    new PolicyStatement({ actions: INTERFACE_ACTIONS, resources: ['*'] }),
+    // Calls by the function's code carry this key, and Lambda's own do not.
+    new PolicyStatement({
+      effect: Effect.DENY,
+      actions: INTERFACE_ACTIONS,
+      resources: ['*'],
+      conditions: { Null: { 'lambda:SourceFunctionArn': 'false' } },
+    }),
+  ];
+  const role = new Role(scope, 'Role', {
+    assumedBy: new ServicePrincipal('lambda.amazonaws.com'),
+    inlinePolicies: { sailfan: new PolicyDocument({ statements }) },
+  });
+  Validations.of(role).acknowledge({
+    id: 'AwsSolutions-IAM5',
+    reason:
+      "No action has a wildcard. Jobs name tables and files as they run, so resources end in one inside the lake's " +
+      "folders and databases. Lambda's network interfaces have no ARN beforehand, and are denied to the code.",
+  });
+  return role;
+}

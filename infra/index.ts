@@ -1,0 +1,2 @@
+export type { SailfanProps } from './props.js';
+export { Sailfan } from './sailfan.js';

@@ -1,0 +1,185 @@
+import { Duration, Validations } from 'aws-cdk-lib';
+import type { IFunction } from 'aws-cdk-lib/aws-lambda';
+import type { ILogGroup } from 'aws-cdk-lib/aws-logs';
+import * as sfn from 'aws-cdk-lib/aws-stepfunctions';
+import { LambdaInvoke, type LambdaInvokeProps } from 'aws-cdk-lib/aws-stepfunctions-tasks';
+import { Construct } from 'constructs';
+import { stateMachineName } from '../shared/aws/names.js';
+import { FUNCTION_TIMEOUT_SECONDS, type Functions } from './functions.js';
+import type { CheckedProps } from './props.js';
+
+const { Condition, JsonPath } = sfn;
+
+const backOff = { interval: Duration.seconds(2), backoffRate: 2, maxDelay: Duration.seconds(60) };
+
+/** Every step can be repeated, so anything that may pass is retried. InvalidJobError never is. */
+const RETRIES: sfn.RetryProps[] = [
+  {
+    // No code has run. Other lanes may hold the account's concurrency, and an idle function takes minutes to wake.
+    errors: ['Lambda.TooManyRequestsException', 'Lambda.ResourceNotReadyException'],
+    ...backOff,
+    maxAttempts: 100,
+    jitterStrategy: sfn.JitterType.FULL,
+  },
+  {
+    errors: [
+      'TransientError',
+      ...['Service', 'AWSLambda', 'SdkClient', 'ClientExecutionTimeout'].map(
+        (kind) => `Lambda.${kind}Exception`,
+      ),
+    ],
+    ...backOff,
+    maxAttempts: 6,
+  },
+  {
+    // The process died, perhaps after 15 minutes, and may well do so again.
+    errors: [
+      'Sandbox.Timedout',
+      'Lambda.Unknown',
+      'Runtime.OutOfMemory',
+      'Runtime.ExitError',
+      'States.Timeout',
+    ],
+    ...backOff,
+    maxAttempts: 2,
+  },
+];
+
+const EXECUTION = {
+  arn: JsonPath.executionId,
+  startedAt: JsonPath.executionStartTime,
+  input: JsonPath.objectAt('$$.Execution.Input'),
+};
+
+const statusIs = (status: string) => Condition.stringEquals('$.status', status);
+
+export function createMachine(
+  parent: Construct,
+  { name, timeoutHours }: CheckedProps,
+  functions: Functions,
+  logGroup: ILogGroup,
+): sfn.StateMachine {
+  const scope = new Construct(parent, 'Workflow');
+  const machine = new sfn.StateMachine(scope, 'Machine', {
+    stateMachineName: stateMachineName(name),
+    comment: 'Start with {"job": "NAME"}, {"resume": "RUN ID"} or a whole job file.',
+    definitionBody: sfn.DefinitionBody.fromChainable(defineRun(scope, functions)),
+    timeout: Duration.hours(timeoutHours),
+    // A refused input may hold a password.
+    logs: { destination: logGroup, level: sfn.LogLevel.ERROR, includeExecutionData: false },
+  });
+  Validations.of(machine).acknowledge(
+    {
+      id: 'AwsSolutions-SF1',
+      reason: 'Errors are logged. Every event is in the execution history, and the functions log each step.',
+    },
+    {
+      id: 'AwsSolutions-SF2',
+      reason: 'The functions are not traced, which would need one more VPC endpoint.',
+    },
+    {
+      id: 'AwsSolutions-IAM5',
+      reason:
+        "Log delivery has no resource. The other wildcards are the machine's executions and its functions' versions.",
+    },
+  );
+  return machine;
+}
+
+function defineRun(scope: Construct, functions: Functions): sfn.IChainable {
+  const plan = invoke(scope, 'Plan', functions.plan, { execution: EXECUTION });
+  const copy = new sfn.Parallel(scope, 'Copy', { resultPath: JsonPath.DISCARD })
+    .branch(defineLanes(scope, functions))
+    .branch(defineHolders(scope, functions));
+  const finalize = invoke(scope, 'Finalize', functions.finalize, { run: JsonPath.objectAt('$.run') });
+  const cleanup = invoke(scope, 'Cleanup', functions.cleanup, {
+    reason: 'runFailed',
+    execution: EXECUTION,
+    caught: JsonPath.entirePayload,
+  });
+  for (const state of [plan, copy, finalize]) state.addCatch(cleanup);
+
+  const succeeded = new sfn.Succeed(scope, 'Succeeded', { outputPath: '$.summary' });
+  const failed = new sfn.Fail(scope, 'Failed', { errorPath: '$.error', causePath: '$.cause' });
+  for (const [step, question] of [
+    [finalize, 'Finalized?'],
+    [cleanup, 'Cleaned up?'],
+  ] as const) {
+    step.next(
+      new sfn.Choice(scope, question)
+        .when(statusIs('again'), step)
+        .when(statusIs('succeeded'), succeeded)
+        .otherwise(failed),
+    );
+  }
+
+  return plan.next(
+    new sfn.Choice(scope, 'Fired twice?')
+      .when(statusIs('duplicate'), new sfn.Succeed(scope, 'Already running'))
+      .otherwise(copy.next(finalize)),
+  );
+}
+
+/** An inline Map runs 40 items at once in one history, so each lane is an execution of its own. */
+function defineLanes(scope: Construct, functions: Functions): sfn.IChainable {
+  const step = invoke(scope, 'Sync', functions.lane);
+  // The map's results are joined before they are discarded, so each is emptied.
+  const ended = new sfn.Succeed(scope, 'Lane ended', { outputPath: JsonPath.DISCARD });
+  const pause = new sfn.Wait(scope, 'Pause', { time: sfn.WaitTime.secondsPath('$.waitSeconds') });
+  step.next(new sfn.Choice(scope, 'Lane done?').when(statusIs('again'), pause.next(step)).otherwise(ended));
+
+  // A failed item would stop the other lanes, whose tables can still be committed.
+  const recordFailure = invoke(scope, 'Record lane failure', functions.cleanup, {
+    reason: 'laneFailed',
+    lane: {
+      runId: JsonPath.stringAt('$.runId'),
+      round: JsonPath.numberAt('$.round'),
+      lane: JsonPath.numberAt('$.lane'),
+    },
+    caught: JsonPath.objectAt('$.caught'),
+  });
+  step.addCatch(recordFailure.next(ended), { resultPath: '$.caught' });
+
+  return new sfn.DistributedMap(scope, 'Lanes', {
+    label: 'Lanes',
+    mapExecutionType: sfn.StateMachineType.STANDARD,
+    itemsPath: '$.lanes',
+    itemSelector: {
+      runId: JsonPath.stringAt('$.run.runId'),
+      round: JsonPath.numberAt('$.run.round'),
+      lane: JsonPath.numberAt('$$.Map.Item.Value'),
+      failures: 0,
+      turn: 0,
+    },
+    resultPath: JsonPath.DISCARD,
+  }).itemProcessor(step);
+}
+
+/** With no snapshot to hold there are no items. */
+function defineHolders(scope: Construct, functions: Functions): sfn.IChainable {
+  const hold = invoke(scope, 'Hold snapshots', functions.snapshots);
+  hold.next(
+    new sfn.Choice(scope, 'Lanes ended?')
+      .when(statusIs('again'), hold)
+      .otherwise(new sfn.Succeed(scope, 'Let go')),
+  );
+  return new sfn.Map(scope, 'Snapshot holders', {
+    itemsPath: '$.holders',
+    itemSelector: { runId: JsonPath.stringAt('$.run.runId'), round: JsonPath.numberAt('$.run.round') },
+    resultPath: JsonPath.DISCARD,
+  }).itemProcessor(hold);
+}
+
+/** With no payload the function gets the state's input. */
+function invoke(scope: Construct, id: string, lambdaFunction: IFunction, payload?: object): LambdaInvoke {
+  const props: LambdaInvokeProps = {
+    lambdaFunction,
+    payload: payload && sfn.TaskInput.fromObject(payload),
+    payloadResponseOnly: true,
+    retryOnServiceExceptions: false,
+    taskTimeout: sfn.Timeout.duration(Duration.seconds(FUNCTION_TIMEOUT_SECONDS + 60)),
+  };
+  const task = new LambdaInvoke(scope, id, props);
+  for (const retry of RETRIES) task.addRetry(retry);
+  return task;
+}

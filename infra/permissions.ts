@@ -1,0 +1,115 @@
+import { ArnFormat, type Stack } from 'aws-cdk-lib';
+import { PolicyStatement } from 'aws-cdk-lib/aws-iam';
+import type { FunctionName } from './bundle.js';
+import type { Lake } from './lake.js';
+import type { CheckedProps } from './props.js';
+
+const READ_WRITE = ['s3:GetObject', 's3:PutObject'];
+const STAGE = ['s3:PutObject', 's3:AbortMultipartUpload'];
+
+// Glue checks a batch call against the action for one partition as well.
+const onPartitions = (verb: string) => [`glue:${verb}Partition`, `glue:Batch${verb}Partition`];
+const READ_CATALOG = ['glue:GetTable', ...onPartitions('Get')];
+const WRITE_CATALOG = [
+  ...['glue:CreateDatabase', 'glue:CreateTable', 'glue:UpdateTable'],
+  ...['Create', 'Update', 'Delete'].flatMap(onPartitions),
+];
+
+/** What each function may do. Finalize and Cleanup cannot log in to a database, and lanes cannot read a table's files. */
+export function permissionsOf(
+  stack: Stack,
+  props: CheckedProps,
+  lake: Lake,
+  maskKeySecretArn: string,
+): Record<FunctionName, PolicyStatement[]> {
+  const { databases } = props.lake;
+  const connections = Object.values(props.connections);
+  const state = lake.arnOfFolder('.sailfan/');
+  const tables = databases.map((database) => lake.arnOfFolder(`${database}/`));
+  const glueArn = (resource: string) => stack.formatArn({ service: 'glue', resource });
+  const catalog = [
+    glueArn('catalog'),
+    ...databases.flatMap((database) => [glueArn(`database/${database}`), glueArn(`table/${database}/*`)]),
+  ];
+
+  const bucket = [
+    // Without the right to list, S3 answers 403 for an absent key.
+    ...allow(['s3:ListBucket'], [lake.bucket.bucketArn]),
+    ...allow(['kms:Decrypt', 'kms:GenerateDataKey'], [lake.keyArn]),
+  ];
+  const login = [
+    ...allow(
+      ['secretsmanager:GetSecretValue'],
+      connections.map(({ secretArn }) => secretArn),
+    ),
+    ...allow(
+      ['kms:Decrypt'],
+      connections.map(({ secretKeyArn }) => secretKeyArn),
+    ),
+    ...allow(
+      ['rds-db:connect'],
+      connections.map(
+        ({ iam }) =>
+          iam &&
+          stack.formatArn({
+            service: 'rds-db',
+            resource: 'dbuser',
+            resourceName: `${iam.resourceId}/${iam.user}`,
+            arnFormat: ArnFormat.COLON_RESOURCE_NAME,
+          }),
+      ),
+    ),
+  ];
+  const mask = allow(['secretsmanager:GetSecretValue'], [maskKeySecretArn]);
+  const announce = allow(
+    ['events:PutEvents'],
+    [stack.formatArn({ service: 'events', resource: 'event-bus/default' })],
+  );
+  const commit = [
+    ...bucket,
+    ...announce,
+    ...allow(
+      [...STAGE, 's3:ListMultipartUploadParts', 's3:GetObject', 's3:DeleteObject'],
+      [state, ...tables],
+    ),
+    ...allow(['s3:ListBucketMultipartUploads'], [lake.bucket.bucketArn]),
+    // Moving a file aside copies it with its tags.
+    ...allow(['s3:GetObjectTagging', 's3:PutObjectTagging'], [state, ...tables]),
+    ...allow([...READ_CATALOG, ...WRITE_CATALOG], catalog),
+  ];
+
+  return {
+    // Plan finishes what a killed run left half published, and a resume first settles the round before.
+    plan: [...commit, ...login, ...mask],
+    lane: [
+      ...bucket,
+      ...login,
+      ...mask,
+      ...allow([...READ_WRITE, 's3:DeleteObject'], [state]),
+      ...allow(STAGE, tables),
+      // An append stages its files wherever the catalog has the partition.
+      ...allow(READ_CATALOG, catalog),
+    ],
+    snapshots: [...bucket, ...login, ...allow(READ_WRITE, [lake.arnOfFolder('.sailfan/runs/')])],
+    finalize: commit,
+    cleanup: commit,
+    watchdog: [
+      ...bucket,
+      ...announce,
+      ...allow(['s3:GetObject'], [lake.arnOfFolder('.sailfan/history/')]),
+      ...allow(READ_WRITE, [lake.arnOfFolder('.sailfan/watch/')]),
+    ],
+    operations: [
+      ...commit,
+      ...login,
+      ...mask,
+      ...allow(['s3:GetLifecycleConfiguration'], [lake.bucket.bucketArn]),
+    ],
+  };
+}
+
+/** No statement if there is no resource. */
+function allow(actions: string[], resources: (string | undefined)[]): PolicyStatement[] {
+  const named = [...new Set(resources)].filter((resource) => resource !== undefined);
+  return named.length > 0 ? [new PolicyStatement({ actions, resources: named })] : [];
+}

@@ -1,0 +1,165 @@
+import { Token } from 'aws-cdk-lib';
+import { z } from 'zod';
+import { ENVIRONMENT_NAME_PATTERN } from '../shared/aws/names.js';
+import { DEFAULT_MAX_READERS } from '../shared/connectors/connection.js';
+import { InvalidJobError } from '../shared/errors.js';
+
+/** A string of a known form, or one that another construct works out at deploy time. */
+const like = (pattern: RegExp, example: string) =>
+  z.string().refine((text) => Token.isUnresolved(text) || pattern.test(text), `Expected ${example}`);
+
+const id = (prefix: string) =>
+  like(new RegExp(`^${prefix}-[0-9a-f]{8,17}$`), `an id such as ${prefix}-0a1b2c3d`);
+const arn = (service: string, resource: string, example: string) =>
+  like(new RegExp(`^arn:[a-z-]+:${service}:[a-z0-9-]+:\\d{12}:${resource}$`), example);
+
+const keyArn = arn('kms', 'key/[\\w-]+', "a KMS key's ARN, not an alias");
+const secretArn = arn(
+  'secretsmanager',
+  'secret:[\\w/+=.@!-]+-[A-Za-z0-9]{6}',
+  "a secret's whole ARN, which ends in a hyphen and six characters",
+);
+const host = like(/^[A-Za-z0-9][\w.-]*$/, "a host's name, with no port or login");
+const port = z
+  .number()
+  .refine(
+    (value) => Token.isUnresolved(value) || z.int().min(1).max(65535).safeParse(value).success,
+    'Expected a port',
+  );
+
+const Connection = z
+  .strictObject({
+    /** The server that takes writes. It is read only when there are no `replicas`. */
+    host: host.optional(),
+    port,
+    replicas: z.array(z.union([host, z.strictObject({ host, port })])).default([]),
+    /** For jobs that name none. The secret's `dbname` if absent. */
+    database: z.string().optional(),
+    /** JSON with `username` and `password`, as RDS keeps it. */
+    secretArn: secretArn.optional(),
+    /** The secret's KMS key, if it has one of its own. */
+    secretKeyArn: keyArn.optional(),
+    /** IAM login, in place of a secret. */
+    iam: z
+      .strictObject({
+        user: like(/^[\w.$-]+$/, "a database user's name"),
+        resourceId: like(/^(db|cluster|prx)-\w+$/, 'a resource id that begins with db-, cluster- or prx-'),
+      })
+      .optional(),
+    password: z.never('Store the password in Secrets Manager, and give "secretArn"').optional(),
+    /** `off` sends the password and the rows in clear. */
+    tls: z.enum(['verify', 'off']).default('verify'),
+    /** A PEM file of authorities to trust beside the public ones and those of RDS. */
+    caFile: z.string().optional(),
+    /** How many lanes may read each server at once, in all runs together. */
+    maxReaders: z.int().min(1).default(DEFAULT_MAX_READERS),
+    /** The database's security group, which then gets a rule that lets the functions in. */
+    securityGroupId: id('sg').optional(),
+  })
+  .refine((each) => each.host !== undefined || each.replicas.length > 0, 'Give "host", "replicas" or both')
+  .refine((each) => (each.secretArn === undefined) !== (each.iam === undefined), 'Give "secretArn" or "iam"')
+  .refine((each) => each.tls === 'verify' || !each.iam, 'IAM login needs TLS');
+
+export const ENDPOINT_SERVICES = ['s3', 'glue', 'secretsmanager', 'events'] as const;
+
+const Network = z
+  .strictObject({
+    vpcId: id('vpc'),
+    /** Private subnets, each in a zone of its own. */
+    subnetIds: z.array(id('subnet')).min(1).max(16),
+    /** More security groups for the functions, beside the one that is made for them. */
+    securityGroupIds: z.array(id('sg')).max(4).default([]),
+    /** The VPC endpoints to create. Leave out those that the VPC has, or all of them if it has NAT. */
+    endpoints: z.array(z.enum(ENDPOINT_SERVICES)).default([...ENDPOINT_SERVICES]),
+    /** The subnets' route tables, for the S3 endpoint. */
+    routeTableIds: z.array(id('rtb')).default([]),
+    /** All of the VPC's address ranges. A new endpoint takes the whole VPC's calls, so it must admit them. */
+    cidrs: z.array(like(/^[\d.]+\/\d+$/, 'a range such as 10.0.0.0/16')).default([]),
+  })
+  .refine(
+    ({ endpoints, routeTableIds }) => !endpoints.includes('s3') || routeTableIds.length > 0,
+    'The S3 endpoint needs "routeTableIds"',
+  )
+  .refine(
+    ({ endpoints, cidrs }) => endpoints.every((service) => service === 's3') || cidrs.length > 0,
+    'Endpoints other than S3\'s need "cidrs"',
+  );
+
+const Lake = z.strictObject({
+  /** The Glue databases that jobs may write. */
+  databases: z
+    .array(z.string().regex(/^[a-z0-9_]+$/, 'Expected lower-case letters, digits and _'))
+    .min(1)
+    .max(20),
+  /** If absent, a bucket is created, and kept when the stack is destroyed. */
+  existingBucket: like(/^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$/, "a bucket's name").optional(),
+  /** The lake's folder in the bucket. */
+  prefix: z
+    .string()
+    .regex(/^[\w-][\w.-]*(\/[\w-][\w.-]*)*$/, 'Expected a path such as raw/mysql')
+    .optional(),
+  /** The key of the existing bucket, or for the new one, which otherwise gets a new key. */
+  keyArn: keyArn.optional(),
+  /** Grants the functions their Lake Formation permissions on `databases`, which must exist. */
+  lakeFormation: z
+    .strictObject({ registeredLocationArn: like(/^arn:[a-z-]+:s3:::.+/, 'an S3 ARN').optional() })
+    .optional(),
+});
+
+const Props = z.strictObject({
+  /** What `--env` takes. It is part of the names of the state machine and the operations function. */
+  name: z
+    .string()
+    .regex(ENVIRONMENT_NAME_PATTERN, 'Expected up to 24 lower-case letters, digits and hyphens'),
+  /** Every `.json` or `.jsonc` file directly in this folder is checked and shipped. */
+  jobsFolder: z.string().default('jobs'),
+  network: Network,
+  lake: Lake,
+  connections: z.record(z.string(), Connection),
+  /** The jobs whose schedules fire here. */
+  schedules: z.union([z.enum(['all', 'none']), z.array(z.string())]),
+  alerts: z
+    .strictObject({
+      emails: z.array(z.email()).default([]),
+      /** An SNS topic to use in place of a new one. */
+      topicArn: arn('sns', '[\\w-]+', "an SNS topic's ARN").optional(),
+      /** How long after its scheduled time a job must have succeeded. */
+      overdueMinutes: z.int().min(1).default(120),
+    })
+    .prefault({}),
+  logRetentionDays: z
+    .literal([1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1827, 3653])
+    .default(90),
+  /** The key of the `hash` mask that an earlier stack left behind. If absent, one is generated. */
+  maskKeySecretArn: secretArn.optional(),
+  /** How long a lane reads before it records its progress. A retry reads this much again at most. */
+  stepSeconds: z.number().positive().max(780).default(240),
+  /** A failed run can be resumed for 3 days, and the bucket aborts its uploads after 7. */
+  timeoutHours: z.int().min(1).max(96).default(24),
+});
+
+export type SailfanProps = z.input<typeof Props>;
+export type CheckedProps = z.output<typeof Props>;
+export type ConnectionProps = z.output<typeof Connection>;
+
+const Place = z.object({
+  account: z.string().regex(/^\d{12}$/, 'Expected 12 digits'),
+  region: z.string().regex(/^[a-z]+(-[a-z]+)+-\d+$/, 'Expected a Region such as us-east-1'),
+});
+
+/** One entry of the environments file. Its key there is its name. */
+export type Environment = Omit<SailfanProps, 'name'> & z.input<typeof Place>;
+
+export function checkProps(props: SailfanProps): CheckedProps {
+  return check(Props, props, props.name);
+}
+
+export function checkPlace(environment: Environment, name: string): z.output<typeof Place> {
+  return check(Place, environment, name);
+}
+
+function check<Schema extends z.ZodType>(schema: Schema, value: unknown, name: string): z.output<Schema> {
+  const parsed = schema.safeParse(value);
+  if (parsed.success) return parsed.data;
+  throw new InvalidJobError(`The environment "${name}" is wrong:\n${z.prettifyError(parsed.error)}`);
+}

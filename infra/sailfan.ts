@@ -1,0 +1,101 @@
+import { ArnFormat, CfnOutput, RemovalPolicy, Stack, Validations } from 'aws-cdk-lib';
+import type { ISecurityGroup } from 'aws-cdk-lib/aws-ec2';
+import type { IRole } from 'aws-cdk-lib/aws-iam';
+import { LogGroup } from 'aws-cdk-lib/aws-logs';
+import type { IBucket } from 'aws-cdk-lib/aws-s3';
+import { Secret } from 'aws-cdk-lib/aws-secretsmanager';
+import type { ITopic } from 'aws-cdk-lib/aws-sns';
+import type { IStateMachine } from 'aws-cdk-lib/aws-stepfunctions';
+import { Construct } from 'constructs';
+import { stateMachineName } from '../shared/aws/names.js';
+import { Alerts } from './alerts.js';
+import { connectionSettings } from './connections.js';
+import { addDashboard } from './dashboard.js';
+import { createFunctions } from './functions.js';
+import { readJobs } from './jobs.js';
+import { grantLakeFormation, Lake } from './lake.js';
+import { shipLayer } from './layer.js';
+import { createMachine } from './machine.js';
+import { Network } from './network.js';
+import { permissionsOf } from './permissions.js';
+import { checkProps, type SailfanProps } from './props.js';
+import { Triggers } from './triggers.js';
+
+/** One deployment of sailfan: its jobs, state machine, functions, schedules and alarms. */
+export class Sailfan extends Construct {
+  readonly stateMachine: IStateMachine;
+  readonly bucket: IBucket;
+  /** The lake, as `s3://bucket/prefix`. */
+  readonly warehouse: string;
+  /** The functions' own, which each database must admit. */
+  readonly securityGroup: ISecurityGroup;
+  readonly alertTopic: ITopic;
+  /** The roles that use the catalog, for a grant that this construct cannot know of. */
+  readonly catalogRoles: readonly IRole[];
+
+  constructor(scope: Construct, id: string, givenProps: SailfanProps) {
+    super(scope, id);
+    const props = checkProps(givenProps);
+    const jobs = readJobs(props);
+    const network = new Network(this, 'Network', props);
+    const lake = new Lake(this, 'Lake', props.lake);
+    const maskKeySecretArn = props.maskKeySecretArn ?? this.createMaskKey(props.name);
+    const logGroup = new LogGroup(this, 'Logs', { retention: props.logRetentionDays });
+    const alerts = new Alerts(this, 'Alerts', props);
+
+    const layer = shipLayer(this, jobs, {
+      environment: props.name,
+      // Spelled out, since the machine depends on the functions.
+      stateMachineArn: Stack.of(this).formatArn({
+        service: 'states',
+        resource: 'stateMachine',
+        resourceName: stateMachineName(props.name),
+        arnFormat: ArnFormat.COLON_RESOURCE_NAME,
+      }),
+      warehouse: lake.warehouse,
+      databases: props.lake.databases,
+      maskKeySecretArn,
+      stepSeconds: props.stepSeconds,
+      overdueMinutes: props.alerts.overdueMinutes,
+      connections: connectionSettings(props.connections),
+    });
+    const functions = createFunctions(this, {
+      environment: props.name,
+      layer,
+      network,
+      logGroup,
+      deadLetters: alerts.deadLetters,
+      permissions: permissionsOf(Stack.of(this), props, lake, maskKeySecretArn),
+    });
+    const stateMachine = createMachine(this, props, functions, logGroup);
+    new Triggers(this, 'Triggers', { jobs, stateMachine, functions, deadLetters: alerts.deadLetters });
+    const alarms = alerts.addAlarms(stateMachine, jobs);
+    addDashboard(this, { environment: props.name, alarms, functions, logGroup });
+
+    const { plan, lane, finalize, cleanup, operations } = functions;
+    this.catalogRoles = [plan, lane, finalize, cleanup, operations].map((each) => each.role!);
+    grantLakeFormation(lake, props.lake, this.catalogRoles);
+
+    this.stateMachine = stateMachine;
+    this.bucket = lake.bucket;
+    this.warehouse = lake.warehouse;
+    this.securityGroup = network.securityGroup;
+    this.alertTopic = alerts.topic;
+    new CfnOutput(this, 'StateMachineArn', { value: stateMachine.stateMachineArn });
+    new CfnOutput(this, 'Warehouse', { value: lake.warehouse });
+    new CfnOutput(this, 'SecurityGroupId', { value: network.securityGroup.securityGroupId });
+  }
+
+  private createMaskKey(environment: string): string {
+    const secret = new Secret(this, 'MaskKey', {
+      description: `The key of sailfan's "hash" mask in ${environment}. Hashes made with another key do not join.`,
+      generateSecretString: { passwordLength: 64, excludePunctuation: true },
+      removalPolicy: RemovalPolicy.RETAIN,
+    });
+    Validations.of(secret).acknowledge({
+      id: 'AwsSolutions-SMG4',
+      reason: 'Rotating the key would change every hash, so that new rows no longer joined with old ones.',
+    });
+    return secret.secretArn;
+  }
+}

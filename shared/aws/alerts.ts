@@ -1,0 +1,48 @@
+import { DirtyRowsError } from '../errors.js';
+import type { RunSummary } from '../run/report.js';
+import { counted } from '../wording.js';
+import type { Settings } from './settings.js';
+
+// What a person on call is told: what happened, what state the lake is in, and the next command.
+
+type Where = Pick<Settings, 'environment' | 'warehouse'>;
+
+export function explainFailure(run: RunSummary, { environment, warehouse }: Where): string {
+  const { runId, job, at, tableCounts } = run;
+  const env = `--env ${environment}`;
+  return paragraph([
+    `Job ${job.name} failed in ${environment}: ${run.error}`,
+    tableCounts.committed > 0
+      ? `Committed: ${counted(tableCounts.committed, 'table')}. The others are as they were.`
+      : 'Nothing was committed.',
+    `Report: sailfan status ${runId} ${env}`,
+    run.errorName === DirtyRowsError.name
+      ? `Dirty rows: sailfan dirty ${runId} --warehouse ${warehouse}`
+      : `Check the setup: sailfan doctor ${env}`,
+    `Once mended: sailfan ${run.isResumable ? `run --resume ${runId}` : `start ${job.name} --at ${at}`} ${env}`,
+  ]);
+}
+
+export function explainOverdue(
+  job: string,
+  dueAt: string,
+  latest: RunSummary | undefined,
+  { environment }: Where,
+): string {
+  const env = `--env ${environment}`;
+  const lead = `Job ${job} was due in ${environment} at ${dueAt} and has not succeeded since.`;
+  if (!latest) {
+    return paragraph([
+      lead,
+      "No run has begun: look at the state machine's executions and the dead-letter queue.",
+      `Start it: sailfan start ${job} --at ${dueAt} ${env}`,
+    ]);
+  }
+  const state = latest.status === 'running' ? 'is still running.' : `ended with: ${latest.error}`;
+  return paragraph([lead, `Its latest run ${state}`, `Report: sailfan status ${latest.runId} ${env}`]);
+}
+
+/** One line, since a rule hands the text to SNS as a JSON string, in which a line break shows as `\n`. */
+function paragraph(parts: readonly string[]): string {
+  return parts.join(' | ').replace(/\s+/g, ' ');
+}

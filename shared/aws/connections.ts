@@ -1,0 +1,72 @@
+import type { Connection, Endpoint, Login } from '../connectors/connection.js';
+import { InvalidJobError, SailfanError } from '../errors.js';
+import { serverName } from '../plan/servers.js';
+import { someOf } from '../wording.js';
+import type { Secrets } from './secrets.js';
+import type { ConnectionSettings } from './settings.js';
+
+/** What is used of an RDS secret. Its `host` and `port` are not: whoever can edit a secret cannot redirect it. */
+interface DatabaseSecret {
+  readonly username: string;
+  readonly password: string;
+  readonly dbname?: string;
+}
+
+export function findConnection<T>(
+  name: string,
+  { connections, environment }: { connections: Readonly<Record<string, T>>; environment: string },
+): T {
+  if (Object.hasOwn(connections, name)) return connections[name]!;
+  throw new InvalidJobError(
+    `The environment "${environment}" has no connection "${name}". It has: ` +
+      `${someOf(Object.keys(connections), 20) || 'none'}. Add it to the environment's "connections" and deploy.`,
+  );
+}
+
+export async function openConnection(
+  { login, ...settings }: ConnectionSettings,
+  secrets: Secrets,
+): Promise<Connection> {
+  const servers = [...settings.replicas, ...(settings.primary ? [settings.primary] : [])].map(serverName);
+  const readSecret = async (arn: string, fresh?: boolean) =>
+    parseSecret(await secrets.text(arn, { fresh }), arn);
+
+  return {
+    ...settings,
+    database:
+      settings.database ?? ('secretArn' in login ? (await readSecret(login.secretArn)).dbname : undefined),
+    isLimitShared: true,
+    async login(endpoint, options) {
+      if (!servers.includes(serverName(endpoint))) {
+        throw new InvalidJobError(
+          `This connection logs in only to ${servers.join(', ')}, and not to ${serverName(endpoint)}. ` +
+            'Add the host to the connection and deploy.',
+        );
+      }
+      if ('iamUser' in login) return iamLogin(login.iamUser, endpoint);
+      const { username, password } = await readSecret(login.secretArn, options?.fresh);
+      return { user: username, password };
+    },
+  };
+}
+
+/** A token lasts 15 minutes and is signed with no call to AWS, so each login gets a new one. */
+async function iamLogin(user: string, { host, port }: Endpoint): Promise<Login> {
+  const { Signer } = await import('@aws-sdk/rds-signer');
+  const password = await new Signer({ hostname: host, port, username: user }).getAuthToken();
+  return { user, password, isToken: true };
+}
+
+function parseSecret(text: string, arn: string): DatabaseSecret {
+  let secret: Partial<DatabaseSecret> | null = null;
+  try {
+    secret = JSON.parse(text) as Partial<DatabaseSecret> | null;
+  } catch {
+    // The parser's message quotes the text.
+  }
+  if (typeof secret?.username === 'string' && typeof secret.password === 'string')
+    return secret as DatabaseSecret;
+  throw new SailfanError(
+    `The secret ${arn} is not in RDS's shape. Store JSON with the strings "username" and "password" in it.`,
+  );
+}

@@ -1,0 +1,87 @@
+import { cleanUpRun, type Stop } from '../commit/finalize.js';
+import { InvalidJobError, type Failure } from '../errors.js';
+import { runKeys } from '../run/keys.js';
+import type { Report } from '../run/report.js';
+import { summaryOf } from '../run/summary.js';
+import type { Services } from '../services.js';
+import { explainFailure } from './alerts.js';
+import type { Execution } from './deployment.js';
+import { parseExecutionInput, roundOf } from './execution.js';
+import { findJobFile } from './jobs.js';
+import type { Settings } from './settings.js';
+import type { Caught, StatusChange, Verdict } from './states.js';
+
+/** An execution that cannot go on, and why. */
+export interface Ending extends Pick<Stop, 'failure' | 'discard'> {
+  readonly execution: Execution;
+}
+
+/** Step Functions takes 32,768 characters as a cause. */
+const MOST_CAUSE_CHARACTERS = 30_000;
+
+const ENDED_BY: Record<StatusChange['detail']['status'], string> = {
+  ABORTED: 'The execution was stopped.',
+  TIMED_OUT: 'The execution passed the environment\'s "timeoutHours".',
+  FAILED: 'The execution failed before it could clean up. Its history in Step Functions has the cause.',
+};
+
+export function verdictOf(report: Report, settings: Settings): Verdict {
+  if (report.status === 'succeeded') return { status: 'succeeded', summary: summaryOf(report) };
+  return { status: 'failed', error: report.errorName!, cause: explainFailure(report, settings) };
+}
+
+/** The cause of a function's error is Lambda's JSON, and that of any other is text. */
+export function failureOfCaught({ Error: name, Cause: cause = '' }: Caught): Failure {
+  let message = cause;
+  try {
+    message = (JSON.parse(cause) as { errorMessage?: string }).errorMessage ?? cause;
+  } catch {
+    // It is text.
+  }
+  message = message.slice(0, MOST_CAUSE_CHARACTERS);
+  // Lambda's and Step Functions' own errors have dotted names, which say more than their messages do.
+  return { name, message: name.includes('.') ? `${name}: ${message}` : message };
+}
+
+/** Undefined for a lane's execution, whose name carries its Map's label after a slash. */
+export function endingOf({ detail }: StatusChange): Ending | undefined {
+  if (detail.executionArn.includes('/')) return undefined;
+  return {
+    execution: {
+      arn: detail.executionArn,
+      startedAt: new Date(detail.startDate).toISOString(),
+      input: detail.input ? JSON.parse(detail.input) : undefined,
+    },
+    failure: { name: 'SailfanError', message: ENDED_BY[detail.status] },
+    discard: detail.status === 'ABORTED',
+  };
+}
+
+/** Settles the execution's run. An input that was refused began none, and leaves no trace in the lake. */
+export async function cleanUpExecution(
+  { execution, failure, discard }: Ending,
+  deadline: number,
+  settings: Settings,
+  services: Services,
+): Promise<Verdict | { status: 'again' }> {
+  const ref = await roundOf(execution, services.store);
+  const known = describeRun(execution, settings);
+  if (!ref || (!known && !(await services.store.get(runKeys.plan(ref.runId))))) {
+    return { status: 'failed', error: failure.name, cause: failure.message };
+  }
+  const result = await cleanUpRun(ref, { failure, discard, ...known }, deadline, services);
+  return result.status === 'again' ? result : verdictOf(result.report, settings);
+}
+
+/** What the report of a run with no plan can say. Undefined if the input names no job that can run. */
+function describeRun({ input }: Execution, settings: Settings): Pick<Stop, 'job' | 'trigger'> | undefined {
+  try {
+    const parsed = parseExecutionInput(input);
+    if ('resume' in parsed) return undefined;
+    const { name, version } = findJobFile(parsed.job, settings);
+    return { job: { name, version }, trigger: parsed.trigger };
+  } catch (error) {
+    if (error instanceof InvalidJobError) return undefined;
+    throw error;
+  }
+}

@@ -1,0 +1,66 @@
+import { z } from 'zod';
+import { InvalidJobError } from '../errors.js';
+import { newRunId, RUN_ID_PATTERN, type RunRef } from '../run/ids.js';
+import { latestRound, readRound } from '../run/round.js';
+import type { Store } from '../store/store.js';
+import type { Execution, ExecutionInput } from './deployment.js';
+
+const USAGE =
+  'Give {"job": "orders"}, with "at" and "vars" if you like, or {"resume": "RUN ID"}, or a whole job file.';
+
+const ResumeInput = z.strictObject({
+  resume: z.string().regex(RUN_ID_PATTERN, 'Expected a run id, such as 20270103T020000Z-1a2b3c4d5e'),
+});
+
+export const JobFields = z.strictObject({
+  job: z.union([z.string(), z.record(z.string(), z.unknown())], "Expected a job's name or a job"),
+  at: z.iso.datetime({ offset: true, error: 'Expected a time such as 2027-01-03T02:00:00Z' }).optional(),
+  vars: z
+    .record(z.string(), z.union([z.string(), z.int().transform(String)], 'Expected a string'))
+    .optional(),
+  force: z.boolean().optional(),
+});
+
+const StartInput = JobFields.extend({
+  $schema: z.string().optional(),
+  trigger: z.enum(['schedule', 'backfill']).optional(),
+});
+
+/** Its messages name keys and never values, since a wrong input may hold a password anywhere. */
+export function parseOrRefuse<T>(schema: z.ZodType<T>, input: unknown, mend: string): T {
+  const parsed = schema.safeParse(input);
+  if (parsed.success) return parsed.data;
+  const faults = parsed.error.issues.map(({ path, message }) =>
+    path.length > 0 ? `"${path.join('.')}": ${message}.` : `${message}.`,
+  );
+  throw new InvalidJobError(`The input is wrong. ${faults.join(' ')} ${mend}`);
+}
+
+export function parseExecutionInput(input: unknown): ExecutionInput {
+  if (typeof input === 'object' && input !== null && 'resume' in input)
+    return parseOrRefuse(ResumeInput, input, USAGE);
+  const data = parseOrRefuse(StartInput, input, USAGE);
+  if (data.trigger === 'schedule' && (typeof data.job !== 'string' || !data.at)) {
+    throw new InvalidJobError(
+      '"trigger": "schedule" needs a deployed job\'s name and the scheduled time in "at".',
+    );
+  }
+  return data;
+}
+
+/** The same for a retried Plan, for Cleanup and for the status event, none of which can tell the others. */
+export function runIdOf({ arn, startedAt }: Execution): string {
+  return newRunId(new Date(startedAt), arn);
+}
+
+/** The round that an execution works on. Undefined for a resume that has not got one. */
+export async function roundOf(execution: Execution, store: Store): Promise<RunRef | undefined> {
+  const resume = ResumeInput.safeParse(execution.input);
+  if (!resume.success) return { runId: runIdOf(execution), round: 0 };
+
+  const runId = resume.data.resume;
+  for (let { round } = await latestRound(store, runId); round > 0; round--) {
+    if ((await readRound(store, { runId, round })).owner === execution.arn) return { runId, round };
+  }
+  return undefined;
+}

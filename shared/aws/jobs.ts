@@ -1,0 +1,80 @@
+import { InvalidJobError } from '../errors.js';
+import { bindJob } from '../job/bind.js';
+import { parseJobFile, type JobFile } from '../job/job-file.js';
+import type { Job } from '../job/job.js';
+import { ENVIRONMENT_VARIABLE } from '../job/variables.js';
+import { someOf } from '../wording.js';
+import { findConnection } from './connections.js';
+import type { JobInput } from './deployment.js';
+import { jobFileOf, readFromLayer, type Settings } from './settings.js';
+
+/** A table with no key is read in one call. This much takes 14 minutes at 5 MB a second, which is slow. */
+export const UNSPLIT_LIMIT_BYTES = 4e9;
+
+/** What a deployment offers its jobs. */
+interface Offer extends Pick<Settings, 'environment' | 'databases'> {
+  readonly connections: Readonly<Record<string, unknown>>;
+}
+
+const USE_A_CONNECTION =
+  'Store the login in Secrets Manager, add it with its hosts to the environment\'s "connections", and give the ' +
+  'reader "connection": "NAME".';
+
+/** Refuses a job that cannot run on AWS, whether it is being deployed or was pasted into an execution. */
+export function checkDeployable(file: JobFile, offer: Offer): void {
+  if (file.hasPassword) {
+    throw new InvalidJobError(
+      `The job holds a password. ${USE_A_CONNECTION} If it was an execution's input, change the password: the ` +
+        "execution's history keeps it.",
+    );
+  }
+  if (file.hasWrittenConnections) {
+    throw new InvalidJobError(
+      `The job names its own hosts, and a deployment reads only its own. ${USE_A_CONNECTION}`,
+    );
+  }
+  const [variable] = file.standalone.match(ENVIRONMENT_VARIABLE) ?? [];
+  if (variable) {
+    throw new InvalidJobError(
+      `${variable} works only on the command line. Write the value out, or use "vars".`,
+    );
+  }
+  for (const name of file.connectionNames) findConnection(name, offer);
+}
+
+function checkDatabases(job: Job, { environment, databases }: Offer): void {
+  const other = job.writers.find(({ database }) => !databases.includes(database.toLowerCase()));
+  if (!other) return;
+  throw new InvalidJobError(
+    `The job writes to the database "${other.database}", and the environment "${environment}" may write only to ` +
+      `${databases.join(', ')}. Add it to the environment's "lake.databases" and deploy.`,
+  );
+}
+
+/** A deployed job by its name, or a pasted one. */
+export function findJobFile(job: JobInput['job'], settings: Settings): JobFile {
+  if (typeof job !== 'string') {
+    const file = parseJobFile(JSON.stringify({ job }, null, 2));
+    checkDeployable(file, settings);
+    return file;
+  }
+  const shipped = settings.jobs.find(({ name }) => name === job);
+  if (shipped) return parseJobFile(readFromLayer(jobFileOf(shipped)));
+  // Text that is not a plain name may be a URL with a password in it.
+  const which = /^[\w. -]{1,80}$/.test(job) ? `"${job}"` : 'of that name';
+  const names = settings.jobs.map(({ name }) => name);
+  throw new InvalidJobError(
+    `The environment "${settings.environment}" has no job ${which}. It has: ${someOf(names, 20) || 'none'}. ` +
+      'To add one, put its file in the jobs folder and deploy.',
+  );
+}
+
+export function bindDeployedJob(
+  file: JobFile,
+  { at, vars }: Pick<JobInput, 'at' | 'vars'>,
+  offer: Offer,
+): Job {
+  const { job } = bindJob(file, { at: at === undefined ? new Date() : new Date(at), vars });
+  checkDatabases(job, offer);
+  return job;
+}

@@ -1,0 +1,74 @@
+import { z } from 'zod';
+import { findPurges, purge } from '../commit/purge.js';
+import { findRollbacks, rollBack } from '../commit/rollback.js';
+import { InvalidJobError } from '../errors.js';
+import { explainPlan } from '../plan/explain.js';
+import { planJob } from '../plan/plan-job.js';
+import { listRuns, readStatus } from '../run/history.js';
+import { runKeys } from '../run/keys.js';
+import type { Services } from '../services.js';
+import type { JobInput, Operation, OperationEvent, ReplyOf, RequestOf } from './deployment.js';
+import { examineDeployment } from './doctor.js';
+import { JobFields, parseOrRefuse, roundOf } from './execution.js';
+import { bindDeployedJob, findJobFile, UNSPLIT_LIMIT_BYTES } from './jobs.js';
+import { jobFileOf, readFromLayer, type Settings } from './settings.js';
+
+/** The names become keys in the Store. */
+const lakeName = z.string().regex(/^\w+$/);
+const table = z.object({ database: lakeName, table: lakeName });
+const execution = z.object({ arn: z.string(), startedAt: z.iso.datetime(), input: z.unknown().optional() });
+
+const REQUESTS: { [Name in Operation]: z.ZodType<RequestOf<Name>> } = {
+  describe: z.object({}),
+  plan: JobFields,
+  doctor: JobFields.partial(),
+  runs: z.object({ job: z.string().optional(), limit: z.int().min(1) }),
+  status: z.union([z.object({ runId: z.string() }), z.object({ execution })]),
+  findRollbacks: JobFields,
+  rollBack: z.object({ table, version: z.int().min(1) }),
+  findPurges: JobFields,
+  purge: z.object({ table }),
+};
+
+const MEND = 'The command line and the deployment may be of different releases: use the same for both.';
+
+type Answers = { [Name in Operation]: (request: RequestOf<Name>) => Promise<ReplyOf<Name>> };
+
+export async function answer<Name extends Operation>(
+  { operation, request }: OperationEvent<Name>,
+  deadline: number,
+  settings: Settings,
+  services: Services,
+): Promise<ReplyOf<Name>> {
+  if (!Object.hasOwn(REQUESTS, operation)) {
+    throw new InvalidJobError(`"operation" must be one of ${Object.keys(REQUESTS).join(', ')}. ${MEND}`);
+  }
+  const { store } = services;
+  const { environment, stateMachineArn, warehouse } = settings;
+  const jobOf = (input: JobInput) => bindDeployedJob(findJobFile(input.job, settings), input, settings);
+
+  const answers: Answers = {
+    describe: async () => {
+      const jobs = settings.jobs.map((job) => ({ ...job, standalone: readFromLayer(jobFileOf(job)) }));
+      return { environment, stateMachineArn, warehouse, jobs };
+    },
+    plan: async (input) =>
+      explainPlan(
+        await planJob(jobOf(input), services, { unsplitLimitBytes: UNSPLIT_LIMIT_BYTES, force: input.force }),
+      ),
+    doctor: (input) => examineDeployment(input, deadline, settings, services),
+    runs: (filter) => listRuns(store, filter),
+    async status(which) {
+      if ('runId' in which) return readStatus(store, which.runId);
+      const ref = await roundOf(which.execution, store);
+      const isKnown =
+        ref && ((await store.get(runKeys.report(ref))) ?? (await store.get(runKeys.plan(ref.runId))));
+      return isKnown ? readStatus(store, ref.runId) : null;
+    },
+    findRollbacks: (input) => findRollbacks(jobOf(input), services),
+    rollBack: (rollback) => rollBack(rollback, services).then(() => null),
+    findPurges: (input) => findPurges(jobOf(input), services),
+    purge: ({ table }) => purge(table, services).then(() => null),
+  };
+  return answers[operation](parseOrRefuse(REQUESTS[operation], request, MEND));
+}

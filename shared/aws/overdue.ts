@@ -1,0 +1,67 @@
+import pMap from 'p-map';
+import { windowAt, type Schedule } from '../job/schedule.js';
+import { listRuns } from '../run/history.js';
+import { digestOf } from '../run/ids.js';
+import { readRecord, STORE_CONCURRENCY, writeRecord } from '../run/records.js';
+import type { RunSummary } from '../run/report.js';
+import type { Store } from '../store/store.js';
+
+export interface Overdue {
+  readonly job: string;
+  /** The latest scheduled time whose grace has run out. */
+  readonly dueAt: string;
+  /** The newest run for that time or a later one. */
+  readonly latest?: RunSummary;
+}
+
+interface Watch {
+  readonly schedule: Schedule;
+  /** When the schedule was first seen. Nothing was due before. */
+  readonly sinceMs: number;
+  readonly toldAtMs?: number;
+}
+
+/** A job that fires every minute and stays broken is told of again after this long. */
+const REMINDER_MS = 12 * 3_600_000;
+
+/** Counts the jobs that have not succeeded since they were last due, and calls `tell` for news of one. */
+export async function watchSchedules(
+  jobs: readonly { name: string; schedule: Schedule }[],
+  { store, nowMs, graceMs }: { store: Store; nowMs: number; graceMs: number },
+  tell: (overdue: Overdue) => Promise<void>,
+): Promise<number> {
+  const isOverdue = async ({ name, schedule }: (typeof jobs)[number]) => {
+    const key = `.sailfan/watch/${digestOf(name)}.json`;
+    const watch = await readRecord<Watch>(store, key);
+    if (!watch || digestOf(watch.schedule) !== digestOf(schedule)) {
+      await writeRecord(store, key, { schedule, sinceMs: nowMs } satisfies Watch);
+      return false;
+    }
+    const due = windowAt(schedule, new Date(nowMs - graceMs)).end;
+    if (due.getTime() < watch.sinceMs) return false;
+
+    const runs = await runsSince(store, name, due);
+    if (runs.some(hasSucceeded)) {
+      if (watch.toldAtMs !== undefined) await writeRecord(store, key, { ...watch, toldAtMs: undefined });
+      return false;
+    }
+    if (nowMs - (watch.toldAtMs ?? -Infinity) >= REMINDER_MS) {
+      await tell({ job: name, dueAt: due.toISOString(), latest: runs[0] });
+      await writeRecord(store, key, { ...watch, toldAtMs: nowMs });
+    }
+    return true;
+  };
+  return (await pMap(jobs, isOverdue, { concurrency: STORE_CONCURRENCY })).filter(Boolean).length;
+}
+
+const hasSucceeded = (run: RunSummary) => run.status === 'succeeded';
+
+/** The runs for `due` or later, newest first, as far back as the first success. A backfill's may lie between. */
+async function runsSince(store: Store, job: string, due: Date): Promise<RunSummary[]> {
+  for (let limit = 1; ; limit *= 8) {
+    const runs = await listRuns(store, { job, limit });
+    const relevant = runs.filter((run) => new Date(run.at) >= due);
+    if (runs.length < limit || relevant.some(hasSucceeded) || new Date(runs.at(-1)!.startedAt) < due)
+      return relevant;
+  }
+}

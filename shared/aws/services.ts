@@ -1,0 +1,22 @@
+import { GlueCatalog } from '../catalog/glue.js';
+import { openSource } from '../connectors/registry.js';
+import type { Services } from '../services.js';
+import { openStore } from '../store/open-store.js';
+import { findConnection, openConnection } from './connections.js';
+import type { Notifier } from './notifier.js';
+import { Secrets } from './secrets.js';
+import type { Settings } from './settings.js';
+
+/** The engine's services on Lambda. Every client but S3's is loaded at its first call. */
+export async function createServices(settings: Settings, notifier: Notifier): Promise<Services> {
+  const secrets = new Secrets();
+  return {
+    store: await openStore(settings.warehouse),
+    catalog: new GlueCatalog(),
+    connection: async (name) => openConnection(findConnection(name, settings), secrets),
+    openSource,
+    maskKey: async () => Buffer.from(await secrets.text(settings.maskKeySecretArn)),
+    now: Date.now,
+    notify: (event) => notifier.notify(event),
+  };
+}

@@ -1,0 +1,60 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Endpoint, TlsSettings } from '../connectors/connection.js';
+
+// A function's variables hold 4 KB in all, so a deployment ships its settings and jobs as a layer. Only the
+// values that CloudFormation works out, such as a new bucket's name, go through variables.
+
+export interface ConnectionSettings {
+  readonly primary?: Endpoint;
+  readonly replicas: readonly Endpoint[];
+  readonly database?: string;
+  readonly tls: TlsSettings;
+  readonly maxReaders: number;
+  readonly login: { readonly secretArn: string } | { readonly iamUser: string };
+}
+
+export interface ShippedJob {
+  readonly name: string;
+  readonly version: string;
+  readonly isScheduled: boolean;
+}
+
+export interface Settings {
+  readonly environment: string;
+  readonly stateMachineArn: string;
+  readonly warehouse: string;
+  /** The Glue databases that jobs may write. */
+  readonly databases: readonly string[];
+  readonly maskKeySecretArn: string;
+  readonly stepSeconds: number;
+  readonly overdueMinutes: number;
+  readonly connections: Readonly<Record<string, ConnectionSettings>>;
+  readonly jobs: readonly ShippedJob[];
+}
+
+/** Stands in the settings file for a value that is in a variable. */
+export interface Deferred {
+  readonly $variable: string;
+  readonly isNumber: boolean;
+}
+
+/** Names the folder in which Lambda has unpacked the layer. */
+export const LAYER_VARIABLE = 'SAILFAN_LAYER';
+export const SETTINGS_FILE = 'sailfan/settings.json';
+
+export function jobFileOf({ version }: Pick<ShippedJob, 'version'>): string {
+  return `sailfan/jobs/${version}.json`;
+}
+
+export function readFromLayer(path: string): string {
+  return readFileSync(join(process.env[LAYER_VARIABLE]!, path), 'utf8');
+}
+
+export function readSettings(): Settings {
+  return JSON.parse(readFromLayer(SETTINGS_FILE), (_key, value: Deferred | null) => {
+    if (typeof value?.$variable !== 'string') return value;
+    const text = process.env[value.$variable];
+    return value.isNumber ? Number(text) : text;
+  }) as Settings;
+}

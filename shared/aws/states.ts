@@ -1,0 +1,58 @@
+import type { LaneRef } from '../lane/step.js';
+import type { RunRef } from '../run/ids.js';
+import type { RunSummary } from '../run/report.js';
+import type { Execution } from './deployment.js';
+
+// What passes between the state machine and its functions: ids and counts, never a plan or a row.
+
+export interface PlanEvent {
+  readonly execution: Execution;
+}
+
+export interface Planned {
+  readonly status: 'planned';
+  readonly run: RunRef;
+  readonly lanes: readonly number[];
+  /** An item for each loop that holds the snapshots: two, or none. */
+  readonly holders: readonly number[];
+}
+
+export interface LaneState extends LaneRef {
+  readonly failures: number;
+  /** How many steps the lane's execution has taken. */
+  readonly turn: number;
+}
+
+/** What a Catch hands on. */
+export interface Caught {
+  readonly Error: string;
+  readonly Cause?: string;
+}
+
+export type Verdict =
+  | { readonly status: 'succeeded'; readonly summary: RunSummary }
+  | { readonly status: 'failed'; readonly error: string; readonly cause: string };
+
+export type CleanupEvent =
+  | { readonly reason: 'laneFailed'; readonly lane: LaneRef; readonly caught: Caught }
+  | { readonly reason: 'runFailed'; readonly execution: Execution; readonly caught: Caught }
+  | { readonly reason: 'sweep' }
+  | StatusChange;
+
+/** The parts that are used of `Step Functions Execution Status Change`. */
+export interface StatusChange {
+  readonly reason?: undefined;
+  readonly detail: {
+    readonly executionArn: string;
+    readonly status: 'ABORTED' | 'TIMED_OUT' | 'FAILED';
+    readonly startDate: number;
+    /** Left out when it is too large for an event. */
+    readonly input?: string | null;
+  };
+}
+
+/**
+ * A turn of a lane's loop is 9 history events, of the 25,000 at which Step Functions ends an execution with
+ * no Catch. This leaves room for a thousand retries.
+ */
+export const MOST_LANE_TURNS = 2400;

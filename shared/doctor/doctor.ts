@@ -1,0 +1,64 @@
+import pMap from 'p-map';
+import { unique } from '../collections.js';
+import type { Job, Reader } from '../job/job.js';
+import type { PlanServices } from '../plan/servers.js';
+import type { Check } from './check.js';
+import { checkCatalog, checkStore } from './lake.js';
+import { checkConnection, checkGrants } from './sources.js';
+
+export interface DoctorRequest {
+  readonly jobs: readonly Job[];
+  /** To check as well as those that the jobs use. */
+  readonly connectionNames?: readonly string[];
+  /** Jobs that are not reached by then are left out, with a warning. */
+  readonly deadline?: number;
+}
+
+/** Checks all that the jobs' runs need, and changes nothing. The Store and the catalog may be left out. */
+export async function runDoctor(request: DoctorRequest, services: PlanServices): Promise<Check[]> {
+  const { jobs } = request;
+  const { store, catalog } = services;
+  const readers = new Map<string, Reader | undefined>(
+    request.connectionNames?.map((name) => [name, undefined]),
+  );
+  for (const [name, reader] of jobs.flatMap(usesOf)) readers.set(name, reader);
+  const databases = unique(jobs.flatMap((job) => job.writers.map(({ database }) => database.toLowerCase())));
+
+  const [connections, lake] = await Promise.all([
+    pMap(readers, async ([name, reader]) => [name, await checkConnection(name, reader, services)] as const, {
+      concurrency: 16,
+    }),
+    Promise.all([
+      ...(store ? [checkStore(store)] : []),
+      ...(catalog ? databases.map((database) => checkCatalog(catalog, database)) : []),
+    ]),
+  ]);
+
+  // One fault is told once: a job is planned without the parts that have already failed.
+  const broken = new Set(connections.filter(([, checks]) => checks.some(hasFailed)).map(([name]) => name));
+  const working = lake.some(hasFailed) ? { ...services, store: undefined, catalog: undefined } : services;
+  const grants: Check[] = [];
+  for (const job of jobs.filter((each) => !usesOf(each).some(([name]) => broken.has(name)))) {
+    grants.push(
+      services.now() < (request.deadline ?? Infinity)
+        ? await checkGrants(job, working)
+        : unchecked(job.name, 'There was no time to check it.'),
+    );
+  }
+  return [...connections.flatMap(([, checks]) => checks), ...grants, ...lake];
+}
+
+export function unchecked(job: string, found: string): Check {
+  const mend = `Check it alone: sailfan doctor ${job}`;
+  return { area: 'grants', subject: `job ${job}`, status: 'warning', found, mend };
+}
+
+function usesOf(job: Job): [string, Reader][] {
+  return job.readers.flatMap((reader) =>
+    reader.shards.map((shard): [string, Reader] => [shard.connection, reader]),
+  );
+}
+
+function hasFailed({ status }: Check): boolean {
+  return status === 'failed';
+}

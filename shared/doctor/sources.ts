@@ -1,0 +1,75 @@
+import { once } from 'node:events';
+import { connect } from 'node:net';
+import type { Connection, Endpoint } from '../connectors/connection.js';
+import { CONNECT_TIMEOUT_MS, networkError, unreachableError } from '../connectors/sql/errors.js';
+import { SailfanError } from '../errors.js';
+import type { Job, Reader } from '../job/job.js';
+import { planJob } from '../plan/plan-job.js';
+import { serverName, type PlanServices } from '../plan/servers.js';
+import { counted, someOf } from '../wording.js';
+import { attempt, type Check } from './check.js';
+
+const NETWORK_MEND =
+  "The server's security group or firewall must admit this machine on that port, or on AWS the functions' group, " +
+  'which the connection\'s "securityGroupId" sees to. A server in another VPC needs routes both ways.';
+const LOGIN_MEND =
+  'Check the user and password (on AWS, the secret), that the user may log in from this network, and that the ' +
+  "server's certificate holds the host's name.";
+
+/** Tries each of a connection's servers. Without a reader it is not known what kind of server to log in to. */
+export async function checkConnection(
+  name: string,
+  reader: Reader | undefined,
+  services: PlanServices,
+): Promise<Check[]> {
+  let connection: Connection | undefined;
+  const defined = await attempt({ area: 'login', subject: name, mend: LOGIN_MEND }, async () => {
+    connection = await services.connection(name);
+    return '';
+  });
+  if (!connection) return [defined];
+
+  const { primary, replicas } = connection;
+  const servers = new Map(
+    [...(primary ? [primary] : []), ...replicas].map((each) => [serverName(each), each]),
+  );
+  const checks = [...servers].map(async ([server, endpoint]) => {
+    const subject = `${name} (${server})`;
+    const network = await attempt({ area: 'network', subject, mend: NETWORK_MEND }, () => reach(endpoint));
+    if (network.status !== 'ok') return [network];
+    const login = await attempt({ area: 'login', subject, mend: LOGIN_MEND }, async () => {
+      const { user } = await connection!.login(endpoint);
+      if (!reader) return `The login of "${user}" is at hand. No job uses it, so it was not tried.`;
+      const source = await services.openSource({ reader, connection: connection!, endpoint });
+      await source.listTables().finally(() => source.close());
+      return `Logged in as "${user}".`;
+    });
+    return [network, login];
+  });
+  return (await Promise.all(checks)).flat();
+}
+
+async function reach(endpoint: Endpoint): Promise<string> {
+  const socket = connect(endpoint);
+  try {
+    await once(socket, 'connect', { signal: AbortSignal.timeout(CONNECT_TIMEOUT_MS) });
+    return 'It accepts connections.';
+  } catch (error) {
+    throw networkError(error, serverName(endpoint)) ?? unreachableError(serverName(endpoint));
+  } finally {
+    socket.destroy();
+  }
+}
+
+/** Planning asks the server about every table and column that a run would read. */
+export function checkGrants(job: Job, services: PlanServices): Promise<Check> {
+  const mend =
+    'The login needs SELECT on each table, and in PostgreSQL USAGE on its schema. An incremental job on MySQL ' +
+    `also needs PROCESS. \`sailfan plan ${job.name}\` prints the GRANT statements once the tables can be seen.`;
+  return attempt({ area: 'grants', subject: `job ${job.name}`, mend }, async () => {
+    const { tables, refused } = await planJob(job, services);
+    if (refused.length === 0) return `${counted(tables.length, 'table')} can be copied.`;
+    const names = someOf(refused.map(({ source }) => source));
+    throw new SailfanError(`${names} cannot be copied. ${refused[0]!.failure.message}`);
+  });
+}

@@ -1,0 +1,249 @@
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import validateDefinition from 'asl-validator';
+import { Validations } from 'aws-cdk-lib';
+import { AwsSolutionsChecks } from 'cdk-nag';
+import { beforeAll, describe, expect, it } from 'vitest';
+import { environments } from '../../infra/environments.js';
+import { readJobFile } from '../../shared/job/job-file.js';
+import { statesOf } from '../machine/interpreter.js';
+import { isAllowed } from '../machine/policy.js';
+import { cfnLint } from './cfn-lint.js';
+import { synthesize, type Synthesized } from './synth.js';
+
+const KEY = 'arn:aws:kms:us-east-1:222222222222:key/0a1b2c3d-0a1b-0a1b-0a1b-0a1b2c3d4e5f';
+
+let stacks: Record<'dev' | 'prod' | 'governed', Synthesized>;
+
+beforeAll(() => {
+  const governed = {
+    ...environments.prod!,
+    network: {
+      vpcId: 'vpc-00000001',
+      subnetIds: ['subnet-00000001'],
+      securityGroupIds: ['sg-00000001'],
+      endpoints: [],
+    },
+    lake: {
+      ...{ databases: ['lake'], existingBucket: 'our-lake', prefix: 'raw/sql', keyArn: KEY },
+      lakeFormation: { registeredLocationArn: 'arn:aws:s3:::our-lake/raw' },
+    },
+    alerts: { topicArn: 'arn:aws:sns:us-east-1:222222222222:pager' },
+  };
+  // A finding of cdk-nag that is not acknowledged fails the synthesis.
+  stacks = synthesize({ dev: environments.dev!, prod: environments.prod!, governed }, (app) =>
+    Validations.of(app).addPlugins(new AwsSolutionsChecks(app)),
+  );
+});
+
+const readJson = (...path: string[]) => JSON.parse(readFileSync(join(...path), 'utf8'));
+
+describe('the sample environments', () => {
+  it('pass cdk-nag, and look nothing up', () => {
+    const folder = dirname(stacks.dev.file);
+    console.log(
+      readdirSync(folder),
+      JSON.stringify(readJson(folder, 'validation-report.json')).slice(0, 3000),
+    );
+    expect(readJson(folder, 'manifest.json').missing).toBeUndefined();
+  });
+
+  it('pass cfn-lint', async () => {
+    const findings = await cfnLint(Object.values(stacks).map(({ file }) => file));
+    const expected = [
+      // The CDK states dependencies that a reference already implies.
+      /^W3005 /,
+    ];
+    expect(findings.filter((finding) => !expected.some((pattern) => pattern.test(finding)))).toEqual([]);
+  });
+
+  it('schedule the nightly job in prod alone, in its zone and with a dead-letter queue', () => {
+    const [queue] = stacks.prod.all('SQS::Queue');
+    expect(stacks.dev.all('Scheduler::Schedule')).toEqual([]);
+    expect(stacks.prod.all('Scheduler::Schedule')).toMatchObject([
+      {
+        Properties: {
+          ScheduleExpression: 'cron(0 2 * * ? *)',
+          ScheduleExpressionTimezone: 'Europe/Berlin',
+          Target: { DeadLetterConfig: { Arn: expect.stringContaining(queue!.id) } },
+        },
+      },
+    ]);
+  });
+
+  it('keep the lake, its key and the mask key when the stack is destroyed', () => {
+    const kept = ['S3::Bucket', 'KMS::Key', 'SecretsManager::Secret'].flatMap((type) =>
+      stacks.prod.all(type),
+    );
+    expect(kept.map(({ DeletionPolicy }) => DeletionPolicy)).toEqual(['Retain', 'Retain', 'Retain']);
+    expect(kept[0]!.Properties.LifecycleConfiguration.Rules).toEqual([
+      { Status: 'Enabled', AbortIncompleteMultipartUpload: { DaysAfterInitiation: 7 } },
+    ]);
+  });
+
+  it('send every alarm, and every event with an alert, to the topic', () => {
+    const [{ id: topic }] = stacks.prod.all('SNS::Topic');
+    expect(
+      stacks.prod
+        .all('CloudWatch::Alarm')
+        .map(({ Properties }) => [Properties.AlarmName, Properties.AlarmActions]),
+    ).toEqual(['run-failed', 'dead-letters', 'job-overdue'].map((kind) => [`sailfan-prod-${kind}`, [topic]]));
+    expect(stacks.prod.all('Events::Rule').map(({ Properties }) => Properties)).toContainEqual(
+      expect.objectContaining({
+        EventPattern: { source: ['sailfan'], detail: { environment: ['prod'], alert: [{ exists: true }] } },
+        Targets: [expect.objectContaining({ Arn: topic, InputPath: '$.detail.alert' })],
+      }),
+    );
+  });
+
+  it('ship each job under its version', () => {
+    const { version } = readJobFile('jobs/orders.json');
+    expect(readJobFile(join(stacks.prod.layerFolder, 'sailfan', 'jobs', `${version}.json`)).version).toBe(
+      version,
+    );
+  });
+});
+
+describe('the roles', () => {
+  it('have no wildcard action and no managed policy', () => {
+    for (const stack of Object.values(stacks)) {
+      const roles = stack.all('IAM::Role').map(({ Properties }) => Properties);
+      const policies = [
+        ...roles.flatMap((role) => role.Policies ?? []),
+        ...stack.all('IAM::Policy').map(({ Properties }) => Properties),
+      ];
+      const actions = policies.flatMap((policy) =>
+        policy.PolicyDocument.Statement.flatMap(({ Action }: any) => Action),
+      );
+      expect(actions).toContain('states:StartExecution');
+      expect(actions.filter((action) => action.includes('*'))).toEqual([]);
+      expect(roles.filter((role) => role.ManagedPolicyArns)).toEqual([]);
+    }
+  });
+
+  const login = 'arn:aws:rds-db:us-east-1:222222222222:dbuser:cluster-EXAMPLE0123456789ABCDEFGHI/sailfan';
+  const committers = ['plan', 'finalize', 'cleanup', 'operations'];
+  it.each([
+    { action: 'rds-db:connect', resource: login, holders: ['plan', 'lane', 'snapshots', 'operations'] },
+    {
+      action: 's3:GetObject',
+      resource: 'arn:aws:s3:::our-lake/raw/sql/lake/orders/a.parquet',
+      holders: committers,
+    },
+    {
+      action: 's3:DeleteObject',
+      resource: 'arn:aws:s3:::our-lake/raw/sql/lake/orders/a.parquet',
+      holders: committers,
+    },
+    { action: 's3:PutObject', resource: 'arn:aws:s3:::our-lake/raw/sql/other/orders/a.parquet', holders: [] },
+    {
+      action: 'glue:UpdateTable',
+      resource: 'arn:aws:glue:us-east-1:222222222222:table/lake/orders',
+      holders: committers,
+    },
+    { action: 'glue:GetTable', resource: 'arn:aws:glue:us-east-1:222222222222:table/hr/people', holders: [] },
+    { action: 'ec2:DeleteNetworkInterface', resource: 'any', holders: [] },
+  ])('let only $holders do $action on $resource', ({ holders, ...access }) => {
+    const { governed } = stacks;
+    expect(
+      Object.keys(governed.functions).filter((name) => isAllowed(access, governed.statementsOf(name))),
+    ).toEqual(holders);
+  });
+
+  it('call only services that have a VPC endpoint', () => {
+    const { dev } = stacks;
+    const actions = Object.keys(dev.functions).flatMap((name) =>
+      dev.statementsOf(name).flatMap(({ Action }) => Action),
+    );
+    // Lambda, S3 and Secrets Manager make these calls on the functions' behalf.
+    const indirect = ['ec2', 'logs', 'sqs', 'kms'];
+    const services = new Set(
+      actions.map((action) => action.split(':')[0]).filter((service) => !indirect.includes(service)),
+    );
+    const endpoints = dev
+      .all('EC2::VPCEndpoint')
+      .map(({ Properties }) => Properties.ServiceName.split('.').at(-1));
+    expect(new Set(endpoints)).toEqual(services);
+  });
+
+  it('get their Lake Formation permissions where it governs the lake', () => {
+    const granted = stacks.governed
+      .all('LakeFormation::PrincipalPermissions')
+      .map(({ Properties }) => Properties);
+    const own = granted.filter(
+      ({ Principal }) =>
+        Principal.DataLakePrincipalIdentifier === stacks.governed.functions.finalize!.Properties.Role,
+    );
+    expect(own.flatMap(({ Resource }) => Object.keys(Resource))).toEqual([
+      'Database',
+      'Table',
+      'DataLocation',
+    ]);
+    expect(stacks.governed.all('S3::Bucket')).toEqual([]);
+  });
+});
+
+describe('the state machine', () => {
+  it('is valid, and runs its lanes as Standard executions whose results are dropped', () => {
+    const { definition } = stacks.prod;
+    expect(validateDefinition(definition).errorsText()).toBe('');
+    expect(Object.fromEntries(statesOf(definition)).Lanes).toMatchObject({
+      ResultPath: null,
+      ItemProcessor: { ProcessorConfig: { Mode: 'DISTRIBUTED', ExecutionType: 'STANDARD' } },
+    });
+  });
+
+  it('retries each passing error of Lambda in every task, and never a wrong job', () => {
+    const lambdas = [
+      'Service',
+      'AWSLambda',
+      'SdkClient',
+      'ClientExecutionTimeout',
+      'TooManyRequests',
+      'ResourceNotReady',
+    ];
+    const expected = [
+      ...lambdas.map((kind) => `Lambda.${kind}Exception`),
+      ...[
+        'Lambda.Unknown',
+        'Sandbox.Timedout',
+        'Runtime.OutOfMemory',
+        'Runtime.ExitError',
+        'States.Timeout',
+        'TransientError',
+      ],
+    ];
+    const tasks = statesOf(stacks.prod.definition).filter(([, { Type }]) => Type === 'Task');
+    const retried = tasks.map(([, { Retry }]) => Retry.flatMap(({ ErrorEquals }: any) => ErrorEquals).sort());
+    expect(retried).toEqual(Array(6).fill(expected.sort()));
+  });
+});
+
+describe('the bundle', () => {
+  it("holds snappy's binary for Lambda's architecture", () => {
+    const { functions, bundleFolder } = stacks.prod;
+    expect(functions.lane!.Properties).toMatchObject({
+      Architectures: ['arm64'],
+      EphemeralStorage: { Size: 10_240 },
+    });
+    expect(
+      existsSync(
+        join(bundleFolder, 'node_modules/@napi-rs/snappy-linux-arm64-gnu/snappy.linux-arm64-gnu.node'),
+      ),
+    ).toBe(true);
+  });
+
+  it('starts a lane with no driver, no job parser and no client but that of S3', () => {
+    const files = new Set(['lane.mjs']);
+    const packages = new Set<string>();
+    for (const file of files) {
+      const code = readFileSync(join(stacks.prod.bundleFolder, file), 'utf8');
+      for (const [, chunk] of code.matchAll(/^(?:import|import .*from|\} from) "\.\/(.*)";$/gm))
+        files.add(chunk!);
+      for (const [, name] of code.matchAll(/^\/\/ .*node_modules\/((?:@[^/]+\/)?[^/]+)/gm))
+        packages.add(name!);
+    }
+    expect(packages).toContain('@aws-lambda-powertools/logger');
+    expect([...packages].filter((name) => /^(pg|mysql2|zod|luxon)$|client-(?!s3)/.test(name))).toEqual([]);
+  });
+});

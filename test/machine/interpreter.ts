@@ -1,0 +1,67 @@
+import { StateMachine } from 'aws-local-stepfunctions';
+
+// The interpreter is written for Node 22.
+(Promise as any).withResolvers ??= () => {
+  const parts: any = {};
+  parts.promise = new Promise((resolve, reject) => Object.assign(parts, { resolve, reject }));
+  return parts;
+};
+
+export interface Ended {
+  readonly status: 'SUCCEEDED' | 'FAILED' | 'ABORTED';
+  readonly output?: any;
+  readonly error?: string;
+  readonly cause?: string;
+}
+
+export interface Interpreted {
+  readonly startedAt: Date;
+  readonly ended: Promise<Ended>;
+  /** As on AWS, no Catch runs and functions that are running go on. */
+  stop(): void;
+}
+
+/** Every state of a definition, at any depth. */
+export function statesOf(definition: any): [name: string, state: any][] {
+  return Object.entries<any>(definition.States).flatMap(([name, state]) => [
+    [name, state] as [string, any],
+    ...[...(state.Branches ?? []), ...(state.ItemProcessor ? [state.ItemProcessor] : [])].flatMap(statesOf),
+  ]);
+}
+
+/** Executes a definition in this process. Retries wait no time; the waits that the functions ask for are real. */
+export function interpret(
+  definition: any,
+  { arn, input }: { arn: string; input: unknown },
+  invoke: (functionName: string, event: any) => Promise<any>,
+): Interpreted {
+  let startedAt: Date | undefined;
+  let isStopped = false;
+  const tasks = statesOf(definition).filter(([, state]) => state.Type === 'Task');
+  const handlerOf = (state: any) => (event: any) => {
+    // The interpreter picks the start time, and shows it only to the first state.
+    startedAt ??= new Date(event.execution.startedAt);
+    const call = isStopped ? undefined : invoke(state.Resource.split(':').at(-1), event);
+    return call ?? Promise.reject(new Error('The execution has ended.'));
+  };
+
+  const execution = new StateMachine(definition).run(input as never, {
+    context: { Execution: { Id: arn } },
+    overrides: {
+      taskResourceLocalHandlers: Object.fromEntries(tasks.map(([name, state]) => [name, handlerOf(state)])),
+      retryIntervalOverrides: Object.fromEntries(tasks.map(([name]) => [name, 0])),
+    },
+  });
+  return {
+    startedAt: startedAt!,
+    ended: execution.result.then(
+      (output): Ended => ({ status: 'SUCCEEDED', output }),
+      ({ cause }): Ended =>
+        isStopped ? { status: 'ABORTED' } : { status: 'FAILED', error: cause.name, cause: cause.message },
+    ),
+    stop() {
+      isStopped = true;
+      execution.abort();
+    },
+  };
+}

@@ -1,0 +1,40 @@
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { GetPartitionsCommand, GetTableCommand, GlueClient } from '@aws-sdk/client-glue';
+import { GetObjectCommand, ListObjectsV2Command, S3Client } from '@aws-sdk/client-s3';
+import { duckdb } from '../rig/readers.js';
+import { scratchFolder } from '../rig/scratch.js';
+
+/**
+ * Runs SQL in DuckDB over `t`, which is the table as Athena would find it: every file under the locations
+ * that Glue has for it. `table` is as in `lake.orders`.
+ */
+export async function queryLake(table: string, sql: string): Promise<Record<string, unknown>[]> {
+  const [DatabaseName, Name] = table.split('.');
+  const glue = new GlueClient({});
+  // moto gives the checksum of an upload's parts as if it were that of the whole object.
+  const s3 = new S3Client({ responseChecksumValidation: 'WHEN_REQUIRED' });
+  const { Table } = await glue.send(new GetTableCommand({ DatabaseName, Name }));
+  const keys = Table!.PartitionKeys ?? [];
+  const parts =
+    keys.length === 0
+      ? [{ ...Table, Values: [] }]
+      : (await glue.send(new GetPartitionsCommand({ DatabaseName, TableName: Name }))).Partitions!;
+
+  const root = scratchFolder();
+  for (const { Values, StorageDescriptor } of parts) {
+    const folder = join(
+      root,
+      ...Values!.map((value, index) => `${keys[index]!.Name}=${encodeURIComponent(value)}`),
+    );
+    mkdirSync(folder, { recursive: true });
+    const [, Bucket, Prefix] = /^s3:\/\/([^/]+)\/(.*?)\/?$/.exec(StorageDescriptor!.Location!)!;
+    const { Contents = [] } = await s3.send(new ListObjectsV2Command({ Bucket, Prefix: `${Prefix}/` }));
+    for (const [index, { Key }] of Contents.entries()) {
+      const { Body } = await s3.send(new GetObjectCommand({ Bucket, Key }));
+      writeFileSync(join(folder, `${index}.parquet`), await Body!.transformToByteArray());
+    }
+  }
+  const files = `read_parquet('${root}/**/*.parquet', hive_partitioning = true, hive_types_autocast = false)`;
+  return duckdb(`CREATE OR REPLACE TEMP VIEW t AS FROM ${files}; ${sql}`);
+}
