@@ -2,8 +2,8 @@ const { stdout, stderr } = process;
 
 const CLEAR_LINE = '\r\x1b[K';
 
-/** Controls, and the marks that reorder or break a line. With them a name or value could forge output. */
-const UNPRINTABLE = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
+/** Controls but the tab, and marks that reorder or break a line. With them a value could forge output. */
+const UNPRINTABLE = /(?!\t)[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
 
 let hasStatusLine = false;
 let outputFault: Error | undefined;

@@ -21,6 +21,7 @@ import type { Report, RunSummary } from '../../shared/run/report.js';
 import { openStore } from '../../shared/store/open-store.js';
 import { someOf } from '../../shared/wording.js';
 import { poll } from '../poll.js';
+import { commandLine } from '../views/layout.js';
 import type { Backend, JobCall, ResumeOrder, RunOrder, RunWatch } from './backend.js';
 import { StateMachine } from './state-machine.js';
 
@@ -107,7 +108,7 @@ export class AwsBackend implements Backend {
   async stop(runId: string): Promise<Report> {
     const own = (await this.machine.running()).filter((execution) => runOf(execution) === runId);
     for (const execution of own) await this.machine.stop(execution, 'The run was stopped by `sailfan stop`.');
-    return this.cleanedUp(`Run ${runId}`, async () => (await this.status(runId)).report);
+    return this.cleanedUp(runId, async () => (await this.status(runId)).report);
   }
 
   listRuns(filter: { job?: string; limit: number }): Promise<RunSummary[]> {
@@ -160,22 +161,30 @@ export class AwsBackend implements Backend {
 
   /** How the execution's run stands: undefined while it is planned, and with a report once it has ended. */
   private async look(execution: Execution): Promise<RunStatus | undefined> {
-    const { state, failure } = await this.machine.describe(execution.arn);
+    const runId = runOf(execution);
+    const lost = (cause: Error) => {
+      const command = commandLine(['status', runId, '--watch', ...this.flags]);
+      throw new SailfanError(`It is not known how run ${runId} stands. ${cause.message}\nSee: ${command}`);
+    };
+    const { state, failure } = await this.machine.describe(execution.arn).catch(lost);
     const ask = async () => (await operate(this.name, 'status', { execution })) ?? undefined;
+
+    // The run's own lanes may use all of the account's Lambda quota, and progress can wait.
+    if (state === 'RUNNING') return ask().catch(() => undefined);
     // A resume has no round of its own if the run turns out to be whole already.
-    if (state === 'SUCCEEDED') return this.status(runOf(execution));
-    const status = await ask();
-    if (!failure || status?.report) return status;
+    if (!failure) return this.status(runId).catch(lost);
+    const status = await ask().catch(lost);
+    if (status?.report) return status;
     if (state === 'FAILED' && !status) throw Object.assign(new Error(), failure);
-    return this.cleanedUp(`Run ${runOf(execution)}`, () => ask().then((now) => now?.report && now));
+    return this.cleanedUp(runId, () => ask().then((now) => now?.report && now, lost));
   }
 
-  private cleanedUp<T>(what: string, ask: () => Promise<T | undefined>): Promise<T> {
+  private cleanedUp<T>(runId: string, ask: () => Promise<T | undefined>): Promise<T> {
     const deadline = Date.now() + CLEAN_UP_WAIT_MS;
     return poll(async () => {
       if (Date.now() < deadline) return ask();
       throw new SailfanError(
-        `${what} is not running on the state machine, but has no report yet. The daily sweep will clean it ` +
+        `Run ${runId} is not running on the state machine, but has no report yet. The daily sweep will clean it ` +
           `up; until then \`sailfan runs --env ${this.name}\` lists it as running.`,
       );
     });

@@ -20,7 +20,7 @@ export const runsCommand = new Command('runs')
     const backend = await common.openBackend(options);
     const job = given && /\.jsonc?$/.test(given) ? (await backend.readJob(given)).name : given;
     const runs = await backend.listRuns({ job, limit: options.limit });
-    const heading = ['RUN', 'JOB', 'STATUS', 'TRIGGER', 'LOGICAL TIME', 'WRITTEN', 'DIRTY', 'TOOK', 'ERROR'];
+    const heading = ['RUN', 'JOB', 'STATUS', 'TRIGGER', 'LOGICAL TIME', 'READ', 'DIRTY', 'TOOK', 'ERROR'];
     common.show(options, runs, () =>
       runs.length > 0
         ? columns([heading, ...runs.map(cellsOf)], [5, 6, 7])
@@ -30,7 +30,7 @@ export const runsCommand = new Command('runs')
 
 function cellsOf(run: RunSummary): string[] {
   const { runId, job, status, trigger, at, rows, error = '' } = run;
-  const counts = [rows.written, rows.dirty].map((count) => (status === 'running' ? '' : formatCount(count)));
+  const counts = [rows.read, rows.dirty].map((count) => (status === 'running' ? '' : formatCount(count)));
   const cause = error.replaceAll('\n', ' ').slice(0, MOST_ERROR_CHARACTERS);
   const more = error.length > MOST_ERROR_CHARACTERS ? '...' : '';
   return [runId, job.name, status, trigger, formatInstant(at), ...counts, durationOf(run), cause + more];

@@ -1,4 +1,6 @@
+import { once } from 'node:events';
 import { readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { type AddressInfo, createServer } from 'node:net';
 import { describe, expect, it, vi } from 'vitest';
 import { DirectoryStore } from '../../shared/store/directory/directory-store.js';
 import { scratchFolder } from '../rig/scratch.js';
@@ -48,10 +50,28 @@ describe('interrupting a run', () => {
     expect(expectStatus(await ended, 1).stderr).toContain('The run was stopped by Ctrl-C.');
     await locker.close();
   });
+
+  it('exits at a second Ctrl-C, when cleaning up hangs', async () => {
+    const silentS3 = createServer().listen(0, '127.0.0.1');
+    await once(silentS3, 'listening');
+    const env = { AWS_ENDPOINT_URL: `http://127.0.0.1:${(silentS3.address() as AddressInfo).port}` };
+    const asked = once(silentS3, 'connection');
+    const { child, ended, says } = await shop.start(['run', shop.job('orders'), '--warehouse', 's3://lake'], {
+      env,
+    });
+    await asked;
+    child.kill('SIGINT');
+    await says(/Ctrl-C again/);
+
+    const pressing = setInterval(() => child.kill('SIGINT'), 100);
+    expect((await ended).signal).toBe('SIGINT');
+    clearInterval(pressing);
+    silentS3.close();
+  });
 });
 
 describe('sailfan run --resume', () => {
-  /** Kills a run whose login is written out in its job, with its lanes held up by a lock. */
+  /** Kills a run whose login is written out in its job, and that a speed limit keeps going. */
   async function killedRun() {
     const table = await shop.createOrders(30);
     const { host, port, user, password, database } = shop.database;

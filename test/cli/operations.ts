@@ -1,5 +1,5 @@
 import { beforeAll, describe, expect, it, vi } from 'vitest';
-import type { Ended, Options } from './sailfan.js';
+import { type Ended, onTerminal, type Options } from './sailfan.js';
 import { expectStatus, ordersJob, SLOW, type useShop } from './shop.js';
 
 /** A warehouse or a deployment, as the operations commands meet it. */
@@ -11,25 +11,11 @@ export interface Place {
   orders(table: string): Promise<Record<string, unknown[]>>;
 }
 
-/** Gives the command a terminal, and types `answer` once it asks. */
-const PTY = `
-import os, pty, sys
-def show(fd):
-    text = os.read(fd, 1024)
-    if b'[y/N]' in text: os.write(fd, sys.argv[1].encode() + b'\\r')
-    return text
-sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[2:], show)))`;
-
-export const onTerminal = (answer = ''): Options => ({
-  env: { TERM: 'xterm' },
-  wrap: (command) => ['python3', '-c', PTY, answer, ...command],
-});
-
 /** The commands that must behave alike with `--warehouse` and with `--env`. */
 export function testOperations(
   shop: ReturnType<typeof useShop>,
   open: (jobs: Record<string, object>) => Promise<Place>,
-): { place: () => Place } {
+): void {
   const tables: Record<string, string> = {};
   let place: Place;
   const sailfan = (args: string[], options?: Options) => shop.sailfan([...args, ...place.flags], options);
@@ -202,8 +188,6 @@ export function testOperations(
       );
     });
   });
-
-  return { place: () => place };
 }
 
 const SPOILED_COLUMNS = [

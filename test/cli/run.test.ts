@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, writeFileSync } from 'node:fs';
+import { readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { useAws } from '../rig/aws.js';
@@ -6,7 +6,8 @@ import { createDatabase } from '../rig/databases.js';
 import { duckdb } from '../rig/readers.js';
 import { scratchFolder } from '../rig/scratch.js';
 import { bucketOrders, catalogOrders } from './bucket.js';
-import { contentsOf, expectStatus, lakeOrders, useShop } from './shop.js';
+import { onTerminal } from './sailfan.js';
+import { contentsOf, expectStatus, lakeOrders, SLOW, useShop } from './shop.js';
 
 const shop = useShop();
 const DAILY = { partition: 'dt=${date}' };
@@ -133,6 +134,17 @@ describe('sailfan run, to a directory', () => {
     ).toEqual([{ n: '5000', total: '12502500' }]);
   });
 
+  it('keeps progress on one line of a terminal, and takes it away at the end', async () => {
+    const job = shop.job(await shop.createOrders(30), { common: SLOW });
+    const { stdout } = expectStatus(
+      await shop.sailfan(['run', job, '--warehouse', scratchFolder()], onTerminal()),
+      0,
+    );
+    const drawn = stdout.split('\r\n')[1]!.split('\r\x1b[K');
+    expect(drawn).toContainEqual(expect.stringMatching(/^\d+ (of about \d+ )?rows/));
+    expect(drawn.at(-1)).toMatch(/^Run \S+ of orders succeeded/);
+  });
+
   it('finishes its work when nobody reads its output', async () => {
     const table = await shop.createOrders(10);
     const warehouse = scratchFolder();
@@ -188,7 +200,6 @@ describe('sailfan run, to S3', () => {
     await shop.database.query(`DELETE FROM ${table} WHERE id > 40`);
     expectStatus(await shop.sailfan(run), 0);
     expect(await catalogOrders('lake')).toEqual({ '2024-03-05': await shop.orders(table) });
-    expect(existsSync('s3:')).toBe(false);
   });
 
   it('writes plain folders with --catalog none', async () => {

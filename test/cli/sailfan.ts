@@ -98,3 +98,17 @@ export function writeJob(job: object): string {
   writeFileSync(path, JSON.stringify({ job }, null, 2));
   return path;
 }
+
+const PTY = `
+import os, pty, sys
+def show(fd):
+    text = os.read(fd, 1024)
+    if b'[y/N]' in text: os.write(fd, sys.argv[1].encode() + b'\\r')
+    return text
+sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[2:], show)))`;
+
+/** Gives the command a terminal, whose text is all in `stdout`, and types `answer` if it asks. */
+export const onTerminal = (answer = ''): Options => ({
+  env: { TERM: 'xterm' },
+  wrap: (command) => ['python3', '-c', PTY, answer, ...command],
+});
