@@ -38,14 +38,16 @@ function mix(hash: number, word: number): number {
   return Math.imul(((hash << 13) | (hash >>> 19)) ^ word, 0x9e3779b1 | 0);
 }
 
-export function lookUpSingles(
+type LookUp = (
   table: Table,
   words: Int32Array,
   from: number,
   to: number,
   ids: Uint16Array,
   idShift: number,
-): number {
+) => number;
+
+export const lookUpSingles: LookUp = (table, words, from, to, ids, idShift) => {
   const { slots, shift, keys } = table;
   const mask = slots.length - 1;
   for (let i = from; i < to; i++) {
@@ -58,16 +60,9 @@ export function lookUpSingles(
     ids[i + idShift] = id;
   }
   return to;
-}
+};
 
-export function lookUpPairs(
-  table: Table,
-  words: Int32Array,
-  from: number,
-  to: number,
-  ids: Uint16Array,
-  idShift: number,
-): number {
+export const lookUpPairs: LookUp = (table, words, from, to, ids, idShift) => {
   const { slots, shift, keys } = table;
   const mask = slots.length - 1;
   for (let i = from; i < to; i++) {
@@ -83,16 +78,9 @@ export function lookUpPairs(
     ids[i + idShift] = id;
   }
   return to;
-}
+};
 
-export function lookUpQuads(
-  table: Table,
-  words: Int32Array,
-  from: number,
-  to: number,
-  ids: Uint16Array,
-  idShift: number,
-): number {
+export const lookUpQuads: LookUp = (table, words, from, to, ids, idShift) => {
   const { slots, shift, keys } = table;
   const mask = slots.length - 1;
   for (let i = from; i < to; i++) {
@@ -112,7 +100,7 @@ export function lookUpQuads(
     ids[i + idShift] = id;
   }
   return to;
-}
+};
 
 /** `ranges` lie in `source`, and the dictionary's strings in `stored`. */
 export function lookUpBytes(

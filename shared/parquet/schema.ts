@@ -98,7 +98,8 @@ function annotationsOf(type: ColumnType): Partial<SchemaElement> {
   }
 }
 
-const PLAIN_KINDS = [
+/** The types that take no parameters. */
+export const PLAIN_KINDS = [
   'boolean',
   'tinyint',
   'smallint',

@@ -13,7 +13,7 @@ describe('a process that writes Parquet', () => {
     { name: 'a row of 64 MB, in partitions', id: 'partitionedRow', rowCount: 100_001, fileCount: 3 },
     { name: '30 million rows', id: 'rows', rowCount: 30_000_000, fileCount: 1 },
     { name: '10,000 partitions', id: 'partitions', rowCount: 2_000_000, fileCount: 10_000 },
-  ])('stays under 384 MB with $name', { timeout: 180_000 }, async ({ id, rowCount, fileCount }) => {
+  ])('stays under 384 MB with $name', async ({ id, rowCount, fileCount }) => {
     const { stdout } = await promisify(execFile)(process.execPath, ['--import', 'tsx', SCRIPT, id]);
     const result = JSON.parse(stdout);
 

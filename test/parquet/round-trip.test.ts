@@ -3,26 +3,15 @@ import fc from 'fast-check';
 import { parquetMetadata, parquetReadObjects } from 'hyparquet';
 import { describe, expect, it } from 'vitest';
 import type { ColumnType, Field } from '../../shared/columns/types.js';
+import { PLAIN_KINDS } from '../../shared/parquet/schema.js';
 import type { Value } from '../columns/vectors.js';
 import { duckdb, python } from '../rig/readers.js';
 import { readRows, writeRows } from './files.js';
 
-const KINDS = [
-  'boolean',
-  'tinyint',
-  'smallint',
-  'int',
-  'bigint',
-  'float',
-  'double',
-  'date',
-  'string',
-  'binary',
-] as const;
 const LAST_MICROSECOND = 253_402_300_799_999_999n;
 
 const scalarTypes: fc.Arbitrary<ColumnType> = fc.oneof(
-  { weight: 10, arbitrary: fc.constantFrom(...KINDS).map((kind) => ({ kind })) },
+  { weight: 10, arbitrary: fc.constantFrom(...PLAIN_KINDS).map((kind) => ({ kind })) },
   { weight: 1, arbitrary: fc.boolean().map((utc) => ({ kind: 'timestamp' as const, utc })) },
   {
     weight: 4,
@@ -156,7 +145,7 @@ print(json.dumps({path: read(path) for path in sys.argv[1:]}))
 `;
 
 describe('random tables', () => {
-  it('come back exactly from our reader, DuckDB and pyarrow', { timeout: 120_000 }, async () => {
+  it('come back exactly from our reader, DuckDB and pyarrow', async () => {
     const written = [];
     const encodings = new Set<string>();
     for (const { fields, rows, options } of fc.sample(tables, { seed: 7, numRuns: 120 })) {
@@ -204,7 +193,7 @@ describe('random tables', () => {
     }
   });
 
-  it('come back by partition, each in the order of its rows', { timeout: 120_000 }, async () => {
+  it('come back by partition, each in the order of its rows', async () => {
     for (const [run, { fields, rows, options }] of fc.sample(tables, { seed: 9, numRuns: 60 }).entries()) {
       const partitionOf = (_row: Value[], index: number) => `p=${(index * index) % (1 + (run % 13))}`;
       const expected: Record<string, unknown[]> = {};
@@ -217,7 +206,7 @@ describe('random tables', () => {
     }
   });
 
-  it('have the true bounds and NULL count in every chunk', { timeout: 120_000 }, async () => {
+  it('have the true bounds and NULL count in every chunk', async () => {
     const paths = [];
     for (const { fields, rows, options } of fc.sample(tables, { seed: 10, numRuns: 80 })) {
       paths.push(...(await writeRows(fields, rows, options)).map(({ file }) => file.key));

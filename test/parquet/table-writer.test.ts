@@ -183,7 +183,7 @@ describe('partitions', () => {
       written.map(({ partition, file, rowCount }) => [partition, rowCount, idsOf.get(file.key)]),
     ).toEqual(rowsOf(5000, (p) => [`p=${p}`, 10, Array.from({ length: 10 }, (_, turn) => p + turn * 5000)]));
     expect(readdirSync(temporary)).toEqual([]);
-  }, 60_000);
+  });
 
   it('get a dictionary after a tiny one in which it did not pay', async () => {
     const written = await writeRows(
