@@ -92,7 +92,13 @@ export async function takeIncrements(
       };
     }),
   );
-  return narrowed.map((table, index) => ({ table, mark: marks[index] ?? requests[index]!.after }));
+  return narrowed.map((table, index) => {
+    const { after, table: whole } = requests[index]!;
+    const mark = marks[index] ?? after;
+    // A first run takes all but the newest rows, where a planner with no statistics would guess a third.
+    const { estimatedRows, estimatedBytes } = after === undefined && mark !== undefined ? whole : table;
+    return { table: { ...table, estimatedRows, estimatedBytes }, mark };
+  });
 }
 
 async function stateOf(session: Session): Promise<ServerState> {

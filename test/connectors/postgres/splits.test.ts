@@ -153,3 +153,22 @@ describe('splits by page', () => {
     expect(await source.split(table, 4)).toEqual([{ label: 'all rows', range: {} }]);
   });
 });
+
+it.each<{ reader: Partial<Reader>; plan: RegExp }>([
+  { reader: {}, plan: /^Tid Range Scan.*\n *TID Cond: \(\(ctid > .* AND \(ctid <= .*$/ },
+  {
+    reader: { consistency: 'split' },
+    plan: /^Index Scan.*\n *Index Cond: \(\(ROW.* > .* AND \(ROW.* <= .*$/,
+  },
+])('a split is one range for the server, with no sort, under $reader', async ({ reader, plan }) => {
+  const database = await databaseWith(
+    `CREATE TABLE t (n int, pad text, tenant varchar(9), k int, PRIMARY KEY (tenant, k));
+     INSERT INTO t SELECT n, repeat('x', 100), 'one', n FROM generate_series(1, ${ROWS}) n; ANALYZE t`,
+  );
+  const source = await sourceOn(database, reader);
+  const table = await describeOne(source);
+  const { sql } = source.explain(table, (await source.split(table, 4))[1]!.range);
+
+  const lines = await database.query(`EXPLAIN ${/^COPY \((.*)\) TO STDOUT/s.exec(sql)![1]}`);
+  expect(lines.flatMap(Object.values).join('\n')).toMatch(plan);
+});
