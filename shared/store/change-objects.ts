@@ -42,6 +42,8 @@ export async function changeObjects(objects: ObjectOperations, wanted: FolderCha
     return object && (await objects.copy(object, asideKeyOf(key))) ? [key] : [];
   });
 
+  // S3 takes no condition, so this only narrows the moment in which a slow change can undo a newer one.
+  if (remove.length > 0) await wanted.checkIsWanted?.();
   await mapInFull(arrivals, async ({ file, bringIn }) => {
     if (await bringIn()) return;
     const restore = await prepareRestore(file);

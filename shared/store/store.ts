@@ -34,6 +34,11 @@ export interface FolderChange {
   readonly remove: readonly string[];
   /** Where a key of this folder is kept while it is aside. */
   readonly asideKeyOf: (key: string) => string;
+  /**
+   * Throws if the change is out of date. A directory asks after it has looked at the folder, and swaps only
+   * if the folder is still as it saw it, so a slow change cannot land on top of a newer one.
+   */
+  readonly checkIsWanted?: () => Promise<void>;
 }
 
 /**

@@ -109,7 +109,19 @@ export class MemoryStore implements Store {
   changeFolder(change: FolderChange) {
     return this.options.like === 's3'
       ? changeObjects(this.objectOperations(), change)
-      : this.operation('changeFolder', change.folder, () => this.swap(checkChange(change)));
+      : this.swapIfUnchanged(checkChange(change));
+  }
+
+  private async swapIfUnchanged(change: FolderChange): Promise<void> {
+    const look = () => this.keysUnder(change.folder).join();
+    const seen = look();
+    await change.checkIsWanted?.();
+    const isSwapped = await this.operation('changeFolder', change.folder, () => {
+      if (look() !== seen) return false;
+      this.swap(change);
+      return true;
+    });
+    if (!isSwapped) await this.swapIfUnchanged(change);
   }
 
   private swap({ add, remove, asideKeyOf }: FolderChange) {

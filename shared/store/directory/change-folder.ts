@@ -82,6 +82,7 @@ class Attempt {
 
     if (leaving.length + arriving.length === 0) return this.isUnchanged();
 
+    await this.change.checkIsWanted?.();
     if (this.entries.length === 0) await this.create(arriving);
     else if (leaving.length === 0 && arriving.length === 1 && !arriving[0]!.name.includes('/')) {
       await this.addOne(arriving[0]!);
