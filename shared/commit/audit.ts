@@ -11,6 +11,8 @@ import type { PartitionFile } from './propose-write.js';
 export interface Tally {
   readonly isComplete: boolean;
   readonly rows: RowCounts;
+  /** What the lanes read for all the tables of its feed, each of which must have been given every row. */
+  readonly feedRowCount: number;
   readonly splits: readonly SplitReport[];
   /** What a commit takes. */
   readonly files: readonly PartitionFile[];
@@ -43,8 +45,15 @@ export function tallyTables(plan: Plan, round: Round, receipts: readonly Receipt
     (split) => split.feed,
   );
 
+  const lastReceipts = new Map(receipts.map((receipt) => [receipt.lane, receipt]));
+  const positionsByFeed = groupBy(
+    [...lastReceipts.values()].flatMap((receipt) => Object.entries(receipt.positions)),
+    ([feed]) => Number(feed),
+  );
+
   const tallies: Tally[] = [];
   plan.feeds.forEach((feed, feedIndex) => {
+    const feedRowCount = sumOf(positionsByFeed.get(feedIndex) ?? [], ([, position]) => position.rowsRead);
     for (const table of feed.tables) {
       const pieces = piecesByTable.get(table) ?? [];
       const counts = groupBy(
@@ -56,13 +65,13 @@ export function tallyTables(plan: Plan, round: Round, receipts: readonly Receipt
         const isDone = parts.filter((part) => part.isDone).length === 1;
         return { split: index, source: feed.inputs[input]!.origin, lane, isDone, rows: addRows(parts) };
       });
-      tallies[table] = tallyOf(pieces, splits);
+      tallies[table] = tallyOf(pieces, splits, feedRowCount);
     }
   });
   return tallies;
 }
 
-function tallyOf(pieces: readonly Piece[], splits: readonly SplitReport[]): Tally {
+function tallyOf(pieces: readonly Piece[], splits: readonly SplitReport[], feedRowCount: number): Tally {
   const files = pieces.flatMap((piece) => piece.files);
   const withRows = files.filter((file) => file.rowCount > 0);
   const groups = groupBy(
@@ -72,6 +81,7 @@ function tallyOf(pieces: readonly Piece[], splits: readonly SplitReport[]): Tall
   return {
     isComplete: splits.every((split) => split.isDone),
     rows: addRows(splits.map((split) => split.rows)),
+    feedRowCount,
     splits,
     files: withRows.length > 0 ? withRows : files,
     zeroDates: sumOf(pieces, (piece) => piece.zeroDates),
@@ -104,11 +114,11 @@ export function dirtyError(target: Target, tally: Tally, runId: string): DirtyRo
 /** Every row that was read must be in a file, in quarantine or filtered out, and in only one of them. */
 export function auditError(tally: Tally): SailfanError | undefined {
   const inFiles = sumOf(tally.files, (file) => file.rowCount);
-  if (inFiles === tally.rows.written && tally.splits.every((split) => split.rows.variance === 0))
-    return undefined;
   const { read, written, dirty, filtered } = tally.rows;
+  const isBalanced = tally.splits.every((split) => split.rows.variance === 0);
+  if (isBalanced && inFiles === written && read === tally.feedRowCount) return undefined;
   return new SailfanError(
-    `The audit does not balance: ${read} rows were read, ${written} written, ${dirty} dirty and ${filtered} ` +
+    `The audit does not balance: ${tally.feedRowCount} rows were read, ${written} written, ${dirty} dirty and ${filtered} ` +
       `filtered, and the files hold ${inFiles}. This is a fault in sailfan: run the job again, and report it.`,
   );
 }

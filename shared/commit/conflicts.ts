@@ -17,6 +17,12 @@ export function checkWatermarks(table: LakeTable, target: Target): void {
   const stored = table.manifest?.state.watermarks ?? [];
   for (const { from, to } of target.watermarks) {
     const now = stored.find((watermark) => isSameStream(watermark, from ?? to));
+    if (!from && table.manifest?.state.unmarkedSources.includes(to.source)) {
+      throw new CommitRefusedError(
+        `A whole copy of ${to.source} came into ${tableLabel(target.name)} while this run was reading, and a ` +
+          'first incremental run would add its rows again. Undo that copy with `sailfan rollback`, or write to a new table.',
+      );
+    }
     if (now?.mark === from?.mark) continue;
     throw new CommitRefusedError(
       `The watermark of ${to.source} in ${tableLabel(target.name)} moved while this run was reading, because ` +

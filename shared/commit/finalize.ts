@@ -13,7 +13,7 @@ import { summaryOf } from '../run/summary.js';
 import type { Services } from '../services.js';
 import type { Store } from '../store/store.js';
 import { tallyTables } from './audit.js';
-import { settleTable, type Outcome, type Settling } from './settle-table.js';
+import { committedFiles, settleTable, type Outcome, type Settling } from './settle-table.js';
 
 export type Finalized = { readonly status: 'again' } | { readonly status: 'done'; readonly report: Report };
 
@@ -123,11 +123,7 @@ async function readStop(store: Store, ref: RunRef): Promise<Settling['stop']> {
 async function discardLeftovers({ plan, outcomes, tallies }: Settled, store: Store): Promise<void> {
   const isFinal = (table: number) => outcomes[table]!.status === 'committed' || outcomes[table]!.isFinal;
   const committed = new Set(
-    outcomes.flatMap((outcome, table) =>
-      outcome.status === 'committed' && outcome.version !== undefined
-        ? tallies[table]!.files.map((file) => file.key)
-        : [],
-    ),
+    outcomes.flatMap((outcome, table) => committedFiles(outcome, tallies[table]!).map((file) => file.key)),
   );
   const leftovers = (await store.listStaged('')).filter(({ key }) => {
     const owner = ownerOfFile(key);

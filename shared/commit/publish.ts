@@ -1,61 +1,69 @@
-import pMap from 'p-map';
 import type { Catalog } from '../catalog/catalog.js';
-import { groupBy } from '../collections.js';
 import { InvalidJobError, TransientError } from '../errors.js';
-import { folderOfKey, ownerOfFile, tableKeys, tableLabel } from '../run/keys.js';
-import { STORE_CONCURRENCY, writeRecord } from '../run/records.js';
-import { mapInFull } from '../store/rules.js';
-import type { StagedFile } from '../store/store.js';
-import { partitionValues } from '../transform/partition-path.js';
+import { randomId } from '../run/ids.js';
+import { tableKeys, tableLabel } from '../run/keys.js';
+import { writeRecord } from '../run/records.js';
+import type { LakeServices } from '../services.js';
+import { applyVersions } from './apply-versions.js';
 import type { LakeTable } from './lake-table.js';
-import { partitionOfSlice, replacedFiles, type Entries, type Manifest } from './manifest.js';
-import { locationOfFolder, plainFolder } from './placement.js';
 
-/** The net effect of some versions on one partition. */
-interface Effect {
-  /** Undefined if the partition is gone. */
-  entry?: Entries['partition'];
-  readonly added: Map<string, StagedFile>;
-  readonly removed: Set<string>;
-  /** Its folder may hold files that no version here mentions, so it has to be listed. */
-  mayHoldStrays: boolean;
-  /** The overwrite that moves other programs' files aside. */
-  evictedBy?: number;
-  /** Other programs' files that come back, each with the version that had moved it aside. */
-  readonly restored: Map<string, number>;
-}
+/** Live lanes give a sign every few seconds, and no Lambda plans or commits for longer than 15 minutes. */
+export const ABANDONED_MS = 3_600_000;
+
+type Publisher = Pick<LakeServices, 'catalog' | 'now'>;
 
 /**
  * Makes the Store and the catalog match the manifest, for all that changed after `sinceVersion`. Anyone
- * may do this, any number of times. Neither takes a condition, so a publisher that finds a newer version
- * when it is done may have undone a rival's work, and starts over.
+ * may do this, any number of times. S3 and Glue take no condition, so a publisher that finds a newer
+ * version when it is done may have undone a rival's work, and starts over. In case it dies before then, it
+ * leaves a note while it works, for `publishPending`.
  */
 export async function publish(
   start: LakeTable,
-  catalog: Catalog | undefined,
+  { catalog, now }: Publisher,
   sinceVersion: number,
 ): Promise<void> {
-  for (let table = start; table.version > sinceVersion;) {
-    checkCatalogIsUsed(table, catalog);
+  if (start.version <= sinceVersion) return;
+  const { store, name } = start;
+  const note = `${tableKeys.publishers(name)}${sinceVersion}-${now()}-${randomId()}`;
+  checkCatalogIsUsed(start, catalog);
+  await store.put(note, new Uint8Array(), { durable: false });
+
+  for (let table = start; ;) {
     let fault: { error: unknown } | undefined;
     try {
-      await publishOnce(table, table.manifest!.usesCatalog ? catalog : undefined, sinceVersion);
+      await applyVersions(table, table.manifest!.usesCatalog ? catalog : undefined, sinceVersion);
     } catch (error) {
       // A newer version may have taken away a file that this one needs.
       fault = { error };
     }
     const newest = await table.newest();
     if (newest === table) {
+      if (!fault) await writeRecord(store, tableKeys.published(name), { version: table.version });
+      if (!fault || table === start) await store.delete([note]);
       if (fault) throw fault.error;
-      return writeRecord(table.store, tableKeys.published(table.name), { version: table.version });
+      return;
     }
     table = newest;
+    checkCatalogIsUsed(table, catalog);
   }
 }
 
-/** Finishes what a killed run left half published. A lasting fault must not block the write that mends it. */
-export async function publishPending(table: LakeTable, catalog: Catalog | undefined): Promise<void> {
-  await publish(table, catalog, table.publishedVersion).catch((error: unknown) => {
+/** Finishes what killed publishers left undone, or undid. */
+export async function publishPending(table: LakeTable, services: Publisher): Promise<void> {
+  const folder = tableKeys.publishers(table.name);
+  const notes = (table.manifest ? await table.store.list(folder) : []).map(({ key }) => {
+    const [sinceVersion, startedAtMs] = key.slice(folder.length).split('-').map(Number) as [number, number];
+    return { key, sinceVersion, isAbandoned: services.now() - startedAtMs >= ABANDONED_MS };
+  });
+  await publish(table, services, Math.min(table.publishedVersion, ...notes.map((note) => note.sinceVersion)));
+  const abandoned = notes.filter((note) => note.isAbandoned);
+  if (abandoned.length > 0) await table.store.delete(abandoned.map((note) => note.key));
+}
+
+/** For a caller that is about to commit: a lasting fault must not block the commit that mends it. */
+export async function tryPublishPending(table: LakeTable, services: Publisher): Promise<void> {
+  await publishPending(table, services).catch((error: unknown) => {
     if (error instanceof TransientError) throw error;
   });
 }
@@ -66,159 +74,4 @@ export function checkCatalogIsUsed(table: LakeTable, catalog: Catalog | undefine
     `${tableLabel(table.name)} is in a catalog, which would fall behind if it were changed without. ` +
       'Use --catalog glue, or write to another table.',
   );
-}
-
-async function publishOnce(
-  table: LakeTable,
-  catalog: Catalog | undefined,
-  sinceVersion: number,
-): Promise<void> {
-  const manifests = await table.manifestsAfter(sinceVersion);
-  const effects = await effectsOf(table, manifests);
-
-  await mapInFull([...effects], ([partition, effect]) => fillFolder(table, partition, effect));
-  if (catalog) await pointCatalog(table, catalog, manifests, effects);
-  await mapInFull([...effects.values()], (effect) => clearFormerFolders(table, effect));
-  for (const expired of manifests.flatMap((manifest) => manifest.expires))
-    await deleteReplaced(table, expired);
-}
-
-async function effectsOf(table: LakeTable, manifests: readonly Manifest[]): Promise<Map<string, Effect>> {
-  const effects = new Map<string, Effect>();
-  const effectOn = (partition: string): Effect => {
-    let effect = effects.get(partition);
-    if (!effect) {
-      effect = { added: new Map(), removed: new Set(), restored: new Map(), mayHoldStrays: false };
-      effects.set(partition, effect);
-    }
-    return effect;
-  };
-
-  for (const { changes, action, version } of manifests) {
-    const restores = action.type === 'rollback' ? [...action.restores] : [];
-    for (const change of changes) {
-      if (change.kind === 'slice') {
-        const effect = effectOn(partitionOfSlice(change.name));
-        for (const file of change.before?.files ?? []) {
-          effect.added.delete(file.key);
-          effect.removed.add(file.key);
-        }
-        for (const file of change.after?.files ?? []) {
-          effect.removed.delete(file.key);
-          effect.added.set(file.key, file);
-        }
-      } else if (change.kind === 'partition') {
-        const effect = effectOn(change.name);
-        if (change.after?.replacedBy?.runId === change.before?.replacedBy?.runId) continue;
-        const isPlain = change.after?.folder === plainFolder(table.name, change.name);
-        if (action.type === 'write' && isPlain) {
-          effect.mayHoldStrays = true;
-          effect.evictedBy = version;
-          for (const key of effect.restored.keys()) effect.added.delete(key);
-          effect.restored.clear();
-        } else if (action.type === 'rollback') {
-          effect.mayHoldStrays = true;
-          effect.evictedBy = undefined;
-          for (const file of restores.filter(({ key }) => key.startsWith(change.before!.folder ?? '\n'))) {
-            effect.added.set(file.key, { ...file, uploadId: '' });
-            effect.restored.set(file.key, action.undoes);
-          }
-        }
-      }
-    }
-  }
-  for (const [partition, effect] of effects) effect.entry = await table.get('partition', partition);
-  return effects;
-}
-
-function asideKeyOf(table: LakeTable, effect: Effect): (key: string) => string {
-  return (key) =>
-    ownerOfFile(key)
-      ? tableKeys.replacedFile(key)
-      : tableKeys.foreignFile(effect.restored.get(key) ?? effect.evictedBy ?? table.version, key);
-}
-
-/** Brings in the partition's new files and takes out its old ones, in the folder that queries will read. */
-async function fillFolder(table: LakeTable, partition: string, effect: Effect): Promise<void> {
-  const folder = effect.entry?.folder ?? plainFolder(table.name, partition);
-  const add = [...effect.added.values()].filter((file) => file.key.startsWith(folder));
-  let remove = [...effect.removed].filter((key) => key.startsWith(folder));
-
-  if (effect.mayHoldStrays) {
-    const wanted = new Set((await table.filesOf(partition)).map((file) => file.key));
-    const strays = (await table.store.list(folder))
-      .map((object) => object.key)
-      .filter((key) => !wanted.has(key) && !effect.removed.has(key))
-      .filter((key) => effect.evictedBy !== undefined || ownerOfFile(key));
-    // Files appear only after their commit, so one that is a rival's shows up as a newer version.
-    if (strays.length > 0 && (await table.newest()) !== table)
-      throw new TransientError('The table has moved on.');
-    remove = [...remove, ...strays];
-  }
-  if (add.length + remove.length === 0) return;
-  await table.store.changeFolder({ folder, add, remove, asideKeyOf: asideKeyOf(table, effect) });
-}
-
-/** Files stay in a version's folder for running queries, but not in a plain one, which is read directly. */
-async function clearFormerFolders(table: LakeTable, effect: Effect): Promise<void> {
-  if (effect.entry?.folder === undefined) return;
-  for (const [folder, remove] of groupBy(effect.removed, folderOfKey)) {
-    if (folder === effect.entry.folder || folder.startsWith(tableKeys.versions(table.name))) continue;
-    await table.store.changeFolder({ folder, add: [], remove, asideKeyOf: asideKeyOf(table, effect) });
-  }
-}
-
-async function pointCatalog(
-  table: LakeTable,
-  catalog: Catalog,
-  manifests: readonly Manifest[],
-  effects: ReadonlyMap<string, Effect>,
-): Promise<void> {
-  const { name, store } = table;
-  const { fields, partitionKeys } = table.manifest!.state;
-  const locationOf = (entry: Entries['partition'] | undefined) =>
-    entry?.foreignLocation ?? locationOfFolder(store, entry?.folder ?? plainFolder(name, ''));
-
-  await catalog.putTable(name, {
-    fields,
-    partitionKeys,
-    location: locationOf(await table.get('partition', '')),
-  });
-  if (partitionKeys.length === 0) return;
-
-  const entries = new Map([...effects].map(([partition, { entry }]) => [partition, entry]));
-  if (manifests.some((manifest) => manifest.joinsCatalog)) {
-    for (const [partition, entry] of await table.list('partition')) entries.set(partition, entry);
-  }
-  const byState = groupBy(entries, ([, entry]) => entry !== undefined);
-  const [present, gone] = [byState.get(true), byState.get(false)];
-  if (present) {
-    await catalog.putPartitions(
-      name,
-      present.map(([partition, entry]) => ({
-        values: partitionValues(partition),
-        location: locationOf(entry),
-      })),
-    );
-  }
-  if (gone)
-    await catalog.dropPartitions(
-      name,
-      gone.map(([partition]) => partitionValues(partition)),
-    );
-}
-
-/** The only place where data files are deleted: those that an expired version replaced. */
-async function deleteReplaced(
-  table: LakeTable,
-  { version, wasUndone }: Manifest['expires'][number],
-): Promise<void> {
-  const manifest = await table.manifestAt(version);
-  const files = wasUndone ? [] : replacedFiles(manifest);
-  // A file that was replaced before it was ever published is still an upload.
-  await pMap(files, (file) => table.store.abort(file), { concurrency: STORE_CONCURRENCY });
-  await table.store.delete([
-    ...files.flatMap((file) => [file.key, tableKeys.replacedFile(file.key)]),
-    ...manifest.replacedPages,
-  ]);
 }

@@ -7,7 +7,7 @@ import { advance, versionsDue } from './advance.js';
 import { tablesOfJob } from './job-tables.js';
 import { LakeTable } from './lake-table.js';
 import { replacedFiles } from './manifest.js';
-import { checkCatalogIsUsed, publish } from './publish.js';
+import { checkCatalogIsUsed, publishPending } from './publish.js';
 
 /** What a purge of one table would delete. */
 export interface Purge {
@@ -81,5 +81,5 @@ export async function expire(start: LakeTable, beforeMs: number, services: LakeS
       beforeMs,
     );
   }
-  await publish(table, services.catalog, table.publishedVersion);
+  await publishPending(table, services);
 }

@@ -9,7 +9,7 @@ import { advance, type Proposal } from './advance.js';
 import { tablesOfJob } from './job-tables.js';
 import { LakeTable } from './lake-table.js';
 import { partitionOfSlice, type Change, type Manifest } from './manifest.js';
-import { checkCatalogIsUsed, publish, publishPending } from './publish.js';
+import { checkCatalogIsUsed, publish, tryPublishPending } from './publish.js';
 
 /** One commit that can be undone. */
 export interface Rollback {
@@ -26,8 +26,8 @@ export interface Rollback {
 export async function findRollbacks(job: Job, { store }: LakeServices): Promise<Rollback[]> {
   const found: { table: LakeTable; manifest: Manifest; runId: string; job: string }[] = [];
   for (const table of await tablesOfJob(job, store)) {
-    const { lastWrite } = table.manifest!.state;
-    const manifest = lastWrite > 0 ? await table.manifestAt(lastWrite) : undefined;
+    const version = await versionToUndo(table);
+    const manifest = version > 0 ? await table.manifestAt(version) : undefined;
     if (manifest?.action.type === 'write') found.push({ table, manifest, ...manifest.action });
   }
   const own = found.filter((each) => each.job === job.name);
@@ -61,6 +61,14 @@ export async function findRollbacks(job: Job, { store }: LakeServices): Promise<
     });
 }
 
+/** A rollback that was cut short is to be finished: whoever repeats it does not mean to go further back. */
+async function versionToUndo(table: LakeTable): Promise<number> {
+  const { lastWrite } = table.manifest!.state;
+  const unpublished = await table.manifestsAfter(Math.max(table.publishedVersion, lastWrite));
+  const undone = unpublished.flatMap(({ action }) => (action.type === 'rollback' ? [action.undoes] : []));
+  return undone.at(-1) ?? lastWrite;
+}
+
 /** Undoes one commit by making another: its files, schema and watermarks all go back. It can be repeated. */
 export async function rollBack(
   { table: name, version }: Pick<Rollback, 'table' | 'version'>,
@@ -69,7 +77,7 @@ export async function rollBack(
   const { store, catalog } = services;
   const start = await LakeTable.open(store, name);
   checkCatalogIsUsed(start, catalog);
-  await publishPending(start, catalog);
+  await tryPublishPending(start, services);
   const isUndone = async (table: LakeTable) =>
     (await table.manifestsAfter(version)).some(
       ({ action }) => action.type === 'rollback' && action.undoes === version,
@@ -83,7 +91,7 @@ export async function rollBack(
     async (newest) => ((await isUndone(newest)) ? undefined : proposeRollback(newest, version)),
     never,
   );
-  await publish(table, catalog, Math.min(start.publishedVersion, version));
+  await publish(table, services, Math.min(start.publishedVersion, version));
 }
 
 async function proposeRollback(table: LakeTable, version: number): Promise<Proposal> {

@@ -1,3 +1,4 @@
+import { unique } from '../collections.js';
 import { CommitRefusedError, DirtyRowsError, failureOf, TransientError, type Failure } from '../errors.js';
 import type { RunPlan } from '../plan/plan.js';
 import type { RunRef } from '../run/ids.js';
@@ -8,13 +9,14 @@ import type { Services } from '../services.js';
 import { advance } from './advance.js';
 import { auditError, dirtyError, type Tally } from './audit.js';
 import { LakeTable } from './lake-table.js';
-import type { Manifest } from './manifest.js';
+import { partitionOfSlice, type Manifest } from './manifest.js';
 import { locationOfFolder, newFolder } from './placement.js';
-import { proposeWrite } from './propose-write.js';
+import { proposeWrite, type PartitionFile } from './propose-write.js';
 import { publish } from './publish.js';
 
 /** Whether a round commits a table. Finalize and a stop both claim it, and the second obeys the first. */
-type Decision = { readonly verdict: 'commit' } | ({ readonly verdict: 'abort' } & Failed);
+type Decision =
+  { readonly verdict: 'commit'; readonly atVersion: number } | ({ readonly verdict: 'abort' } & Failed);
 
 interface Failed {
   readonly failure: Failure;
@@ -29,9 +31,17 @@ export type Outcome =
       /** Absent if the run changed nothing. */
       readonly version?: number;
       readonly location: string;
+      /** Partitions whose staged files the commit had no use for: empty ones, or those past `retain_days`. */
+      readonly unusedPartitions: readonly string[];
       readonly notes: readonly string[];
     }
   | ({ readonly status: 'failed' } & Failed);
+
+export function committedFiles(outcome: Outcome, tally: Tally): PartitionFile[] {
+  if (outcome.status !== 'committed') return [];
+  const unused = new Set(outcome.unusedPartitions);
+  return tally.files.filter((file) => !unused.has(file.partition));
+}
 
 export interface Settling {
   readonly ref: RunRef;
@@ -52,31 +62,43 @@ export async function settleTable(table: number, settling: Settling): Promise<Ou
   const known = await readRecord<Outcome>(store, outcomeKey);
   if (known) return known;
 
-  const decision = await claimRecord(store, runKeys.decision(ref, table), await decide(table, settling));
+  const lake = await LakeTable.open(store, settling.plan.tables[table]!.name);
+  const decision = await claimRecord(
+    store,
+    runKeys.decision(ref, table),
+    await decide(table, lake, settling),
+  );
   const outcome: Outcome =
     decision.verdict === 'commit'
-      ? await commit(table, settling)
+      ? await commit(
+          table,
+          lake.version < decision.atVersion ? await lake.newest() : lake,
+          decision.atVersion,
+          settling,
+        )
       : { status: 'failed', failure: decision.failure, isFinal: decision.isFinal };
   return outcome.status === 'failed' && !outcome.isFinal ? outcome : claimRecord(store, outcomeKey, outcome);
 }
 
-async function decide(table: number, settling: Settling): Promise<Decision> {
+async function decide(table: number, lake: LakeTable, settling: Settling): Promise<Decision> {
   const { ref, plan, signals, stop, services } = settling;
   const target = plan.tables[table]!;
+  const go = { verdict: 'commit', atVersion: lake.version } as const;
   // An earlier round may have committed and then failed to publish. That can only be finished.
-  if (ref.round > 0 && (await ownCommit(await LakeTable.open(services.store, target.name), table, plan))) {
-    return { verdict: 'commit' };
-  }
+  if (ref.round > 0 && (await ownCommit(lake, table, plan))) return go;
 
   const tally = await settling.tallyOf(table);
   const wrong = dirtyError(target, tally, ref.runId) ?? (tally.isComplete ? auditError(tally) : undefined);
   if (wrong) return { verdict: 'abort', failure: failureOf(wrong), isFinal: true };
-  if (tally.isComplete) return stop ? { verdict: 'abort', ...stop } : { verdict: 'commit' };
+  if (tally.isComplete) return stop ? { verdict: 'abort', ...stop } : go;
 
   const lanes = tally.splits.filter((split) => !split.isDone).map((split) => split.lane);
-  const signal = [signalNames.tableFailed(table), ...lanes.map(signalNames.laneFailed)].find((name) =>
-    signals.has(name),
-  );
+  const feed = plan.feeds.findIndex(({ tables }) => tables.includes(table));
+  const signal = [
+    signalNames.tableDoomed(table),
+    signalNames.feedFailed(feed),
+    ...lanes.map(signalNames.laneFailed),
+  ].find((name) => signals.has(name));
   const failure =
     signal === undefined
       ? (stop?.failure ?? {
@@ -96,7 +118,12 @@ async function ownCommit(lake: LakeTable, table: number, plan: RunPlan): Promise
   return manifests.find(({ action }) => action.type === 'write' && action.runId === plan.runId);
 }
 
-async function commit(table: number, settling: Settling): Promise<Outcome> {
+async function commit(
+  table: number,
+  start: LakeTable,
+  decidedAtVersion: number,
+  settling: Settling,
+): Promise<Outcome> {
   const { plan, services } = settling;
   const { store, catalog } = services;
   const target = plan.tables[table]!;
@@ -107,16 +134,29 @@ async function commit(table: number, settling: Settling): Promise<Outcome> {
   let own: Manifest | undefined;
   try {
     const write = { plan, target, files: tally.files };
-    const lake = await advance(await LakeTable.open(store, target.name), services.now(), async (newest) =>
-      (await ownCommit(newest, table, plan)) ? undefined : proposeWrite(newest, write, catalog),
-    );
+    const lake = await advance(start, services.now(), async (newest) => {
+      if (await ownCommit(newest, table, plan)) return undefined;
+      // Another caller may have been refused by any version since the decision, and be dropping the files.
+      for (let version = decidedAtVersion; version < newest.version; version++) {
+        if (version > 0) await proposeWrite(newest.at(await newest.manifestAt(version)), write, catalog);
+      }
+      return proposeWrite(newest, write, catalog);
+    });
     own = await ownCommit(lake, table, plan);
     // From the plan's version, since an earlier attempt may have died while it undid a rival's publishing.
-    await publish(lake, catalog, Math.min(target.baseVersion, lake.publishedVersion));
+    await publish(lake, services, Math.min(target.baseVersion, lake.publishedVersion));
     const folder = (await lake.get('partition', target.partition))?.folder;
     const location = locationOfFolder(store, folder ?? newFolder(target, plan.runId, target.partition));
     const notes = own?.action.type === 'write' ? own.action.notes : [];
-    return { status: 'committed', version: own?.version, location, notes };
+    const used = new Set(
+      own?.changes
+        .filter(({ kind, after }) => kind === 'slice' && after)
+        .map(({ name }) => partitionOfSlice(name)),
+    );
+    const unusedPartitions = unique(tally.files.map((file) => file.partition)).filter(
+      (path) => !used.has(path),
+    );
+    return { status: 'committed', version: own?.version, location, unusedPartitions, notes };
   } catch (error) {
     if (error instanceof TransientError) throw error;
     const { name, message } = failureOf(error);

@@ -11,10 +11,9 @@ import { DAY_MS } from './advance.js';
 import { cleanUpRun } from './finalize.js';
 import { tablesIn } from './job-tables.js';
 import { LakeTable } from './lake-table.js';
+import { ABANDONED_MS } from './publish.js';
 import { expire } from './purge.js';
 
-/** Live lanes give a sign every few seconds, and no Lambda plans or commits for longer than 15 minutes. */
-const ABANDONED_MS = 3_600_000;
 const RESUMABLE_DAYS = 3;
 
 const SWEEPER = 'sweep';

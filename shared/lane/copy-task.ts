@@ -29,6 +29,8 @@ export interface StepContext {
   readonly signal: AbortSignal;
   /** Whether a table still wants rows. */
   isOpen(table: number): boolean;
+  /** Whether any lane has given up the task's feed for this round. */
+  hasFailed(task: LaneTask): boolean;
   /** Whether to end the step at the next place from which it can go on. */
   isDue(outputs: readonly Output[]): boolean;
   snapshotOf(name: string): Promise<Json | undefined>;
@@ -74,7 +76,7 @@ export async function copyTask(task: LaneTask, start: Position, step: StepContex
         const error = new DirtyRowsError(
           `At least ${counted(count, 'row')} are dirty, and ${maxCount} are allowed.`,
         );
-        await raiseSignal(services.store, ids, signalNames.tableFailed(table), { failure: failureOf(error) });
+        await raiseSignal(services.store, ids, signalNames.tableDoomed(table), { failure: failureOf(error) });
       }
       if (isDoomed || !step.isOpen(table)) outputs = outputs.filter((other) => other !== output);
     }
@@ -94,7 +96,7 @@ export async function copyTask(task: LaneTask, start: Position, step: StepContex
   /** False if the step is to end here. What is left of a pause then falls between this step and the next. */
   const pause = async (): Promise<boolean> => {
     for (;;) {
-      if (outputs.length === 0 || (canGoOn && step.isDue(outputs))) return false;
+      if (outputs.length === 0 || step.hasFailed(task) || (canGoOn && step.isDue(outputs))) return false;
       const leftMs = throttle.pausedUntilMs - services.now();
       if (leftMs <= 0) return true;
       await sleep(Math.min(leftMs, 1000), undefined, { signal });

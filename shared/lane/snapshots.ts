@@ -134,7 +134,7 @@ async function failSnapshotTables(
         'Resume the run to read its unfinished tables again, or set "consistency": "split".',
     ),
   );
-  for (const table of plan.feeds.filter(usesSnapshot).flatMap((feed) => feed.tables)) {
-    await raiseSignal(store, ref, signalNames.tableFailed(table), { failure });
+  for (const [index, feed] of plan.feeds.entries()) {
+    if (usesSnapshot(feed)) await raiseSignal(store, ref, signalNames.feedFailed(index), { failure });
   }
 }

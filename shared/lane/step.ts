@@ -74,11 +74,16 @@ export async function runLaneStep(
   }
 
   const attempt = randomId();
-  const closed = new Set(round.settledTables);
+  const settled = new Set(round.settledTables);
+  const failedFeeds = new Set<number>();
   const isOpen = (table: number) =>
-    !closed.has(table) && !heartbeat.signals.has(signalNames.tableFailed(table));
+    !settled.has(table) && !heartbeat.signals.has(signalNames.tableDoomed(table));
+  const hasFailed = ({ feed }: LaneTask) =>
+    failedFeeds.has(feed) || heartbeat.signals.has(signalNames.feedFailed(feed));
   const isLeft = (task: LaneTask) =>
-    (positions[task.feed]?.split ?? 0) < task.splits.length && task.tables.some(({ index }) => isOpen(index));
+    (positions[task.feed]?.split ?? 0) < task.splits.length &&
+    !hasFailed(task) &&
+    task.tables.some(({ index }) => isOpen(index));
 
   const { hardDeadline = Infinity } = options;
   const lastMomentMs = hardDeadline - Math.min(CLOSING_MS, (hardDeadline - startedAtMs) / 4);
@@ -93,6 +98,7 @@ export async function runLaneStep(
     throttle,
     signal: cutOff.signal,
     isOpen,
+    hasFailed,
     snapshotOf: findSnapshots(lane, services),
     countRows,
     isDue(outputs) {
@@ -138,8 +144,10 @@ export async function runLaneStep(
     ({ error }) => error instanceof TransientError && waitSeconds !== undefined,
   );
   for (const { task, error } of work.faults.filter((fault) => !passing.includes(fault))) {
-    await failTables(task, error, retries, lane, services);
-    for (const { index } of task.tables) closed.add(index);
+    await raiseSignal(store, lane, signalNames.feedFailed(task.feed), {
+      failure: failureAfter(error, retries),
+    });
+    failedFeeds.add(task.feed);
   }
   if (passing[0] && waitSeconds !== undefined) {
     const failure = failureOf(passing[0].error);
@@ -163,21 +171,12 @@ export async function recordLaneFailure(lane: LaneRef, failure: Failure, service
   await raiseSignal(services.store, lane, signalNames.laneEnded(lane.lane), {});
 }
 
-async function failTables(
-  task: LaneTask,
-  error: unknown,
-  retries: number,
-  lane: LaneRef,
-  services: Services,
-) {
+function failureAfter(error: unknown, retries: number): Failure {
   const { name, message } = failureOf(error);
-  const failure = {
+  return {
     name,
     message: error instanceof TransientError ? `${message} (Tried ${retries + 1} times.)` : message,
   };
-  for (const { index } of task.tables) {
-    await raiseSignal(services.store, lane, signalNames.tableFailed(index), { failure });
-  }
 }
 
 /** Longer as the wait goes on, to spare the execution's history, and uneven, so that waiting lanes part. */

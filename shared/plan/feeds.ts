@@ -2,7 +2,7 @@ import pMap from 'p-map';
 import { groupBy, unique } from '../collections.js';
 import { LakeTable } from '../commit/lake-table.js';
 import type { Watermark } from '../commit/manifest.js';
-import { publishPending } from '../commit/publish.js';
+import { tryPublishPending } from '../commit/publish.js';
 import { failureOf, InvalidJobError, TransientError } from '../errors.js';
 import type { Job, Reader } from '../job/job.js';
 import { tableLabel } from '../run/keys.js';
@@ -149,7 +149,7 @@ async function draftTable(
   if (pipelines.some((pipeline) => pipeline.needsMaskKey)) await services.maskKey();
 
   const table = await LakeTable.open(store, target.name);
-  if (mends) await publishPending(table, catalog);
+  if (mends) await tryPublishPending(table, services);
   const streams = inputs.filter(({ reader }) => reader.incremental).map((input) => streamOf(job, input));
   const label = tableLabel(target.name);
   return {

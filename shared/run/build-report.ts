@@ -1,6 +1,6 @@
 import { groupBy, sumOf, unique } from '../collections.js';
 import { addRows, type Tally } from '../commit/audit.js';
-import type { Outcome } from '../commit/settle-table.js';
+import { committedFiles, type Outcome } from '../commit/settle-table.js';
 import { DirtyRowsError, type Failure } from '../errors.js';
 import type { Receipt } from '../lane/receipt.js';
 import type { RefusedTable, RunPlan, Target } from '../plan/plan.js';
@@ -136,7 +136,7 @@ function tableReport(
   runId: string,
   store: Store,
 ): TableReport {
-  const files = outcome.status === 'committed' && outcome.version !== undefined ? tally.files : [];
+  const files = committedFiles(outcome, tally);
   return {
     name: tableLabel(target.name),
     source: target.source,

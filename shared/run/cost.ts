@@ -30,7 +30,7 @@ export function modelCostUsd(usage: Usage): number {
   const transitions = 8 + 2 * laneCount + 3 * stepCount;
   const heartbeats = (2 * laneSeconds) / 5;
   const requests =
-    12 + laneCount + 6 * stepCount + 6 * tableCount + 3 * fileCount + sizeBytes / PART_BYTES + heartbeats;
+    12 + laneCount + 6 * stepCount + 8 * tableCount + 3 * fileCount + sizeBytes / PART_BYTES + heartbeats;
   const total =
     (laneSeconds + planAndFinalizeSeconds) * (LAMBDA_MEMORY_MB / 1024) * PRICES.lambdaArmPerGbSecond +
     (stepCount + 2) * PRICES.lambdaPerCall +

@@ -75,6 +75,7 @@ export const tableKeys = {
   versions: (name: TableName): string => `${pathOf(name)}.versions/`,
   manifest: (name: TableName, version: number): string => `${stateFolder(name)}manifests/${version}.json`,
   published: (name: TableName): string => `${stateFolder(name)}published.json`,
+  publishers: (name: TableName): string => `${stateFolder(name)}publishers/`,
   pages: (name: TableName): string => `${stateFolder(name)}pages/`,
   quarantine: (name: TableName): string => `${ROOT}quarantine/${pathOf(name)}/`,
   runQuarantine: (name: TableName, runId: string): string => `${ROOT}quarantine/${pathOf(name)}/${runId}/`,

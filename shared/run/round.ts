@@ -64,7 +64,10 @@ export class Signals {
 
 export const signalNames = {
   stop: 'stop',
-  tableFailed: (table: number): string => `table-${table}`,
+  /** Too many dirty rows, which no resume can mend. The feed's other tables go on without it. */
+  tableDoomed: (table: number): string => `table-${table}`,
+  /** All of a feed's tables stop at the same row, so that a resume can go on from there. */
+  feedFailed: (feed: number): string => `feed-${feed}`,
   laneFailed: (lane: number): string => `lane-${lane}`,
   laneEnded: (lane: number): string => `ended-${lane}`,
   dirty: (table: number, lane: number, count: number): string => `dirty-${table}-${lane}-${count}`,

@@ -53,7 +53,7 @@ export function memorySource(
     async increments(requests) {
       return requests.map(({ table, after }) => {
         const last = tables[table.spec.name].rows.at(-1)?.[0];
-        const mark = last === undefined ? after : String(last);
+        const mark = last === undefined || last < Number(after) ? after : String(last);
         return { table: { ...table, spec: { ...table.spec, after, mark } }, mark };
       });
     },

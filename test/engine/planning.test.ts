@@ -153,9 +153,11 @@ describe("a server's limit on readers", () => {
     let most = 0;
     for (let seed = 0; seed < 200; seed++) {
       const scheduler = new Scheduler(seededRandom(seed), () => undefined);
-      const services = new World({}, scheduler.around).services();
+      const { store, now } = new World().services() as any;
       const takes = Array.from({ length: 5 }, (_, lane) =>
-        scheduler.call(() => new ReaderTicket('db:1', `lane${lane}`, services).take(2)),
+        scheduler.call((around) =>
+          new ReaderTicket('db:1', `lane${lane}`, { store: store.through(around), now }).take(2),
+        ),
       );
       most = Math.max(most, (await scheduler.drive(Promise.all(takes))).filter(Boolean).length);
     }

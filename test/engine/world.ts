@@ -38,20 +38,18 @@ export class World {
   };
   private runCount = 0;
 
-  constructor(
-    { like = 'directory', hasCatalog = false } = {},
-    private readonly around = (_operation, _key, run) => run(),
-  ) {
+  constructor({ like = 'directory', hasCatalog = false } = {}, around = (_operation, _key, run) => run()) {
     this.store = new MemoryStore({ like, around });
     this.catalog = hasCatalog ? new MemoryCatalog({ around }) : undefined;
   }
 
-  services(tables = this.tables): Services {
+  services(): Services {
+    const { tables } = this;
     return {
       store: this.store,
       catalog: this.catalog,
       connection: async () => this.connection as any,
-      openSource: async () => memorySource(tables, () => this.around('read', 'source', async () => {})),
+      openSource: async () => memorySource(tables),
       maskKey: async () => Buffer.from('a key for the masks of these tests'),
       now: () => this.nowMs++,
       notify: async (event) => void this.events.push(event),
@@ -82,10 +80,10 @@ export class World {
   }
 
   /** Plans a run and reads its rows, leaving it for the caller to finalize. */
-  async stage(settings = {}, request = {}) {
+  async stage(settings = {}, request: any = {}) {
     const services = this.services();
     const started = await startRun(
-      { runId: this.newRunId(), job: this.job(settings), trigger: 'manual', ...request },
+      { runId: this.newRunId(), job: request.job ?? this.job(settings), trigger: 'manual', ...request },
       services,
     );
     await this.runLanes(started);

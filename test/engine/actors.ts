@@ -1,0 +1,108 @@
+import { cleanUpRun, finalizeRun } from '../../shared/commit/finalize.js';
+import { purge } from '../../shared/commit/purge.js';
+import { findRollbacks, rollBack } from '../../shared/commit/rollback.js';
+import { CommitRefusedError, failureOf, TransientError } from '../../shared/errors.js';
+import { recordLaneFailure, runLaneStep } from '../../shared/lane/step.js';
+import { resumeRun, startRun } from '../../shared/run/start.js';
+import { memorySource } from './memory-source.js';
+import type { Scheduler } from './scheduler.js';
+import type { World } from './world.js';
+
+export interface RunOptions {
+  /** Of each call, before the run is given up. */
+  tries: number;
+  /** In operations, as `stopAfter` is. */
+  startAfter?: number;
+  stopAfter?: number;
+  resumes?: boolean;
+}
+
+/** Those who work on a lake at once, each call of theirs in a process of its own. */
+export class Actors {
+  constructor(
+    private readonly world: World,
+    private readonly scheduler: Scheduler,
+    private readonly tamper = (_store) => {},
+  ) {}
+
+  /**
+   * Does as the state machine does: retries each call, records a lane that gives up, and cleans up on
+   * failure. Gives every report that anyone was handed for the last round.
+   */
+  async run(job, tables, { tries, startAfter = 0, stopAfter, resumes }: RunOptions) {
+    await this.scheduler.pause(startAfter);
+    const runId = this.world.newRunId();
+    const untilDone = async (step, most = tries) => {
+      let result = { status: 'again', failures: 0 } as any;
+      while (result.status === 'again') {
+        result = await this.retried((services) => step(services, result.failures), most, tables);
+      }
+      return result.report;
+    };
+    const cleanUp = (ref, error, discard) =>
+      untilDone((services) => cleanUpRun(ref, { failure: failureOf(error), discard }, 0, services), Infinity);
+
+    const round = async (start) => {
+      let ref = { runId, round: 0 };
+      try {
+        const started = await start;
+        ref = { runId, round: started.round };
+        const runLane = (_, lane) =>
+          untilDone((services, failures) => runLaneStep({ ...ref, lane, failures }, 0, services)).catch(
+            (error) =>
+              this.retried(
+                (services) => recordLaneFailure({ ...ref, lane }, failureOf(error), services),
+                tries,
+              ),
+          );
+        await Promise.all(Array.from({ length: started.laneCount }, runLane));
+        return await untilDone((services) => finalizeRun(ref, 0, services));
+      } catch (error) {
+        return cleanUp(ref, error, false);
+      }
+    };
+
+    const stop = () => cleanUp({ runId, round: 0 }, new Error('Stopped.'), true);
+    const reports = await Promise.all([
+      round(this.retried((services) => startRun({ runId, job, trigger: 'manual' }, services), tries, tables)),
+      ...(stopAfter === undefined ? [] : [this.scheduler.pause(stopAfter).then(stop)]),
+    ]);
+    if (!resumes || !reports[0].isResumable) return reports;
+    return [await round(this.retried((services) => resumeRun({ runId, owner: 'resume' }, services)))];
+  }
+
+  /** Gives the version that it undid, or undefined if it was refused. */
+  async rollBack(job): Promise<number | undefined> {
+    try {
+      const [rollback] = await this.retried((services) => findRollbacks(job, services));
+      await this.retried((services) => rollBack(rollback, services));
+      return rollback.version;
+    } catch (error) {
+      if (!(error instanceof CommitRefusedError)) throw error;
+    }
+  }
+
+  purge() {
+    return this.retried((services) => purge({ database: 'lake', table: 'orders' }, services));
+  }
+
+  private async retried(body, tries = Infinity, tables = {}): Promise<any> {
+    const { world } = this;
+    for (let tried = 1; ; tried++) {
+      try {
+        return await this.scheduler.call((around) => {
+          const store = world.store.through(around);
+          this.tamper(store);
+          return body({
+            ...world.services(),
+            store,
+            catalog: world.catalog?.through(around),
+            openSource: async () => memorySource(tables, () => around('read', 'source', async () => {})),
+          });
+        });
+      } catch (error) {
+        if (!(error instanceof TransientError) || tried >= tries) throw error;
+      }
+    }
+  }
+}

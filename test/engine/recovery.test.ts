@@ -1,0 +1,82 @@
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import { findRollbacks, rollBack } from '../../shared/commit/rollback.js';
+import { SailfanError, TransientError } from '../../shared/errors.js';
+import { runLaneStep } from '../../shared/lane/step.js';
+import { resumeRun, startRun } from '../../shared/run/start.js';
+import { ID, memorySource, TEXT } from './memory-source.js';
+import { LAYOUTS, ordersOf, textOf, World } from './world.js';
+
+it('resumes a table whose other lane was reading when it failed', async () => {
+  vi.useFakeTimers({ toFake: ['setInterval', 'clearInterval'] });
+  onTestFinished(() => void vi.useRealTimers());
+  const world = new World();
+  world.tables.orders = ordersOf('x', 24);
+  const job = world.job({ reader: { reader_parallelism_num: 2 } });
+  const { runId } = await startRun({ runId: world.newRunId(), job, trigger: 'manual' }, world.services());
+  const step = (lane, beforeBatch) =>
+    runLaneStep({ runId, round: 0, lane, failures: 0 }, Infinity, {
+      ...world.services(),
+      openSource: async () => memorySource(world.tables, beforeBatch),
+    });
+
+  await step(0, async () => {
+    await step(1, () => Promise.reject(new SailfanError('Access denied.')));
+    await vi.advanceTimersToNextTimerAsync();
+  });
+  expect(await world.finalize({ runId, round: 0 })).toMatchObject({ isResumable: true, rows: { read: 3 } });
+
+  const resumed = await resumeRun({ runId, owner: 'me' }, world.services());
+  await world.runLanes(resumed);
+  expect((await world.finalize({ runId, round: resumed.round })).error).toBeUndefined();
+  expect(await world.visibleRows()).toEqual(textOf(world.tables.orders));
+});
+
+it('refuses a first increment if a whole copy came in while it was reading', async () => {
+  const world = new World();
+  world.tables.orders = ordersOf('x', 4);
+  const whole = await world.stage({ common: { job_name: 'whole' } });
+  const increment = await world.stage({
+    reader: { incremental: { column: 'id' } },
+    writer: { write_mode: 'append' },
+  });
+  await world.finalize(whole);
+  expect((await world.finalize(increment)).error).toMatch(/A whole copy of .* came into lake.orders/);
+  expect(await world.visibleRows()).toEqual(textOf(world.tables.orders));
+});
+
+describe.each(LAYOUTS)('in $name', (layout) => {
+  it('finishes a rollback that was cut short, and goes no further back', async () => {
+    const world = new World(layout);
+    for (const note of ['first', 'second', 'third']) {
+      world.tables.orders = ordersOf(note, 2);
+      await world.run();
+    }
+    const find = async () => (await findRollbacks(world.job(), world.services()))[0];
+    let hasCommitted = false;
+    const store = world.store.through((operation, _key, run) => {
+      if (hasCommitted) throw new TransientError('Killed.');
+      hasCommitted = operation === 'putIfAbsent';
+      return run();
+    });
+    await expect(rollBack(await find(), { ...world.services(), store })).rejects.toThrow('Killed.');
+
+    await rollBack(await find(), world.services());
+    expect(await world.visibleRows()).toEqual(textOf(ordersOf('second', 2)));
+    expect((await find()).version).toBe(2);
+  });
+
+  it('neither reports nor keeps the files of partitions that are already past retain_days', async () => {
+    const world = new World(layout);
+    world.tables.orders = {
+      fields: [ID, TEXT('day')],
+      rows: [
+        [1, '2020-01-01'],
+        [2, '2027-01-02'],
+      ],
+    };
+    const report = await world.run({ writer: { partition_by: ['day'], retain_days: 30 } });
+    expect(await world.visibleRows()).toEqual(['day=2027-01-02/2']);
+    expect(report.tables[0]).toMatchObject({ partitionCount: 1, fileCount: 1 });
+    expect(await world.store.listStaged('')).toEqual([]);
+  });
+});
