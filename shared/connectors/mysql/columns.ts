@@ -148,7 +148,9 @@ export function convertedOrRaw(
   raw: string,
 ): string {
   const converted = `CONVERT(${quoteName(column.name)} USING utf8mb4)`;
-  return `IF(${isFaithful(converted)}, CAST(${converted} AS BINARY), CONCAT(X'${RAW_TEXT_MARK.toString(16)}', CAST(${raw} AS BINARY)))`;
+  // CAST would cut a value short at max_allowed_packet.
+  const marked = `CONCAT(X'${RAW_TEXT_MARK.toString(16)}', CONVERT(${raw} USING binary))`;
+  return `IF(${isFaithful(converted)}, CONVERT(${converted} USING binary), ${marked})`;
 }
 
 /** Whether the server converts the column's text and marks what it cannot. */
@@ -164,11 +166,10 @@ export function valueSql(column: Column): string {
   // Each of latin1's 256 bytes has a character.
   if (column.charset === 'latin1') return `CONVERT(${name} USING utf8mb4)`;
   if (!isConvertedWithCheck(column)) return name;
-  // The server puts ? for what it cannot convert, so faithful text has no more of them than it had.
+  // The server puts ? for what it cannot convert, or drops it. Counting the ? is spared where there is none.
   const others = (text: string) => `CHAR_LENGTH(REPLACE(${text}, '?', ''))`;
-  return convertedOrRaw(
-    column,
-    (converted) => `INSTR(CAST(${converted} AS BINARY), '?') = 0 OR ${others(converted)} = ${others(name)}`,
-    `LEFT(${name}, 1000)`,
-  );
+  const isFaithful = (converted: string) =>
+    `CHAR_LENGTH(${converted}) = CHAR_LENGTH(${name}) AND ` +
+    `(INSTR(CONVERT(${converted} USING binary), '?') = 0 OR ${others(converted)} = ${others(name)})`;
+  return convertedOrRaw(column, isFaithful, `LEFT(${name}, 1000)`);
 }

@@ -61,7 +61,11 @@ export async function loadTables(
         `No database is named for table ${some[0]!.table}. Give the reader a "db_name".`,
       );
     }
-    const list = unique(some.map(({ table }) => quoteText(table))).join(', ');
+    // MariaDB would take a list of `T` and `t` alone for one name, and look only that file up.
+    const list = [
+      ...unique(some.map(({ table }) => quoteText(table))),
+      ...(some.length > 1 ? ["''"] : []),
+    ].join();
     // The dictionary compares names in its own way, so it may answer with more tables than were meant.
     const fold = (table: string) => (session.foldsTableNames ? table.toLowerCase() : table);
     const ask = async (view: string, fields: string, rest = '') => {

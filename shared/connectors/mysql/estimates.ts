@@ -1,5 +1,4 @@
-import type { Session } from './session.js';
-import { inChunks } from './session.js';
+import { inChunks, type Session } from './session.js';
 
 /** A table of up to this many rows is cheap to read whole while planning. */
 export const SMALL_TABLE_ROWS = 20_000;
@@ -16,10 +15,9 @@ export interface PlanStep {
 export async function explain(session: Session, selects: readonly string[]): Promise<PlanStep[][]> {
   const plans: PlanStep[][] = [];
   for (const some of inChunks(selects)) {
-    const format = '/*!80000 FORMAT=TRADITIONAL */';
-    const rows = await session.query(
-      `EXPLAIN ${format} ${some.map((select) => `(${select})`).join(' UNION ALL ')}`,
-    );
+    // MySQL does not look into a forced index for its estimate, unless the query is a union.
+    const union = [...some, 'SELECT 1'].map((select) => `(${select})`).join(' UNION ALL ');
+    const rows = await session.query(`EXPLAIN /*!80000 FORMAT=TRADITIONAL */ ${union}`);
     const found = new Map<string, PlanStep[]>();
     let steps: PlanStep[] = [];
     for (const row of rows) {
@@ -32,9 +30,10 @@ export async function explain(session: Session, selects: readonly string[]): Pro
       const buffers = /DERIVED/.test(selectType!) || /filesort|temporary/.test(row.at(-1) ?? '');
       steps.push({ rowCount: Number(rowCount), index: index ?? null, buffers });
     }
-    if (found.size === some.length) plans.push(...found.values());
+    const own = [...found.values()].slice(0, -1);
+    if (own.length === some.length) plans.push(...own);
     // A union within a select looks like the one around it.
-    else if (some.length === 1) plans.push([...found.values()].flat());
+    else if (some.length === 1) plans.push(own.flat());
     else for (const select of some) plans.push(...(await explain(session, [select])));
   }
   return plans;

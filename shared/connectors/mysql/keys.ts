@@ -41,13 +41,21 @@ export function orderSql(columns: readonly KeyColumn[], isReversed = false): str
   return ` ORDER BY ${terms.join(', ')}`;
 }
 
+/**
+ * When a condition pins a key's first column to NULL or to one member of an ENUM, the optimizer fails to see
+ * that the index still gives the order, and sorts. An alternative that never holds keeps it from noticing.
+ */
 export function keyParts(columns: readonly KeyColumn[]): KeyPart[] {
-  return columns.map((column) => ({
-    sql: quoteName(column.name),
-    nulls: column.isNullable ? (column.isDescending ? 'last' : 'first') : undefined,
-    compare: (comparison, value) =>
-      compare(column, column.isDescending ? MIRRORED[comparison] : comparison, value),
-  }));
+  return columns.map((column) => {
+    const name = quoteName(column.name);
+    return {
+      isNull: `(${name} IS NULL OR ${name} > NULL)`,
+      isNotNull: `${name} IS NOT NULL`,
+      nulls: column.isNullable ? (column.isDescending ? 'last' : 'first') : undefined,
+      compare: (comparison, value) =>
+        compare(column, column.isDescending ? MIRRORED[comparison] : comparison, value),
+    };
+  });
 }
 
 function compare(column: KeyColumn, comparison: Comparison, value: string): string {
@@ -58,6 +66,8 @@ function compare(column: KeyColumn, comparison: Comparison, value: string): stri
     const sign = (position: number) => '<=>'[Math.sign(position - Number(value)) + 1]!;
     const all = Array.from({ length: members.length + 1 }, (_, position) => position);
     const positions = all.filter((position) => comparison.includes(sign(position)));
+    // MariaDB drops a member that is repeated, and MySQL scans for one that does not exist.
+    if (positions.length === 1) return `${name} IN (${positions[0]}, ${positions[0]} /*M! + 65536 */)`;
     return positions.length > 0 ? `${name} IN (${positions.join(', ')})` : 'FALSE';
   }
   const subject = column.family === 'enum' || column.family === 'set' ? keySql(column) : name;

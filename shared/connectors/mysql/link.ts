@@ -64,20 +64,22 @@ export class Link {
   private onFailure?: (error: Error) => void;
 
   constructor(private readonly options: LinkOptions) {
-    const { endpoint, login, authorities } = options;
-    this.server = `${endpoint.host}:${endpoint.port}`;
-    this.socket = connect({ ...endpoint, noDelay: true, keepAlive: true, keepAliveInitialDelay: 30_000 });
+    const { login, authorities } = options;
+    const { host, port } = options.endpoint;
+    this.server = `${host}:${port}`;
+    this.socket = connect({ host, port, noDelay: true, keepAlive: true, keepAliveInitialDelay: 30_000 });
     // mysql2 gives TLS no name for an IP address, and Node would then check the certificate for "localhost".
-    Object.assign(this.socket, { _host: endpoint.host });
+    Object.assign(this.socket, { _host: host });
     this.driver = mysql.createConnection({
-      ...endpoint,
+      host,
+      port,
       stream: this.socket,
       user: login.user,
       password: login.password,
       ssl: authorities && { ca: authorities, rejectUnauthorized: true, verifyIdentity: true },
       enableCleartextPlugin: authorities !== undefined && login.isToken === true,
       // Elsewhere anyone on the way could offer a key of their own, and read the password.
-      allowPublicKeyRetrieval: isLoopback(endpoint.host),
+      allowPublicKeyRetrieval: isLoopback(host),
       charset: 'UTF8MB4_GENERAL_CI',
       flags: ['-LOCAL_FILES', '-IGNORE_SPACE'],
       multipleStatements: options.allowsMultipleStatements,

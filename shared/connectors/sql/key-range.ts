@@ -9,8 +9,9 @@ export type KeyRange = { readonly after?: Key; readonly upTo?: Key };
 export type Comparison = '<' | '<=' | '=' | '>=' | '>';
 
 export interface KeyPart {
-  /** The quoted column. */
-  readonly sql: string;
+  /** SQL for "the column is NULL", and for "it is not". */
+  readonly isNull: string;
+  readonly isNotNull: string;
   /** Where the index puts NULL. Absent for a column that has none. */
   readonly nulls?: 'first' | 'last';
   /** SQL for "the column comes before, with or after this value" in the index's order. */
@@ -39,12 +40,12 @@ function comparePart(part: KeyPart, comparison: Comparison, value: string | null
   const isTowardNulls = part.nulls !== undefined && comparison[0] === (part.nulls === 'first' ? '<' : '>');
   if (value !== null) {
     const condition = part.compare(comparison, value);
-    return isTowardNulls ? `(${condition} OR ${part.sql} IS NULL)` : condition;
+    return isTowardNulls ? `(${condition} OR ${part.isNull})` : condition;
   }
   const takesNull = comparison.endsWith('=');
   const takesValues = comparison !== '=' && !isTowardNulls;
   if (takesNull === takesValues) return takesNull ? 'TRUE' : 'FALSE';
-  return `${part.sql} IS ${takesNull ? '' : 'NOT '}NULL`;
+  return takesNull ? part.isNull : part.isNotNull;
 }
 
 export function rangeConditions(parts: readonly KeyPart[], { after, upTo }: KeyRange): string[] {

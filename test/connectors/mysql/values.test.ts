@@ -1,0 +1,224 @@
+import { asyncBufferFromFile, parquetReadObjects } from 'hyparquet';
+import parquetjs from 'parquetjs-lite';
+import { describe, expect, it } from 'vitest';
+import { typeName } from '../../../shared/columns/types.js';
+import type { Engine } from '../../rig/databases.js';
+import { pyarrowRead } from '../../rig/readers.js';
+import { databaseWith, describeOne, readRows, sourceOn } from '../sources.js';
+import { copyToParquet } from './copy.js';
+import { bothSides } from './server-text.js';
+
+const nines = (count: number) => '9'.repeat(count);
+
+/** A source type, the lake's type, and three values as SQL. */
+type Case = [sourceType: string, type: string, ...values: string[]];
+
+const CASES: Case[] = [
+  ['TINYINT(1)', 'tinyint', '-128', '127', '2'],
+  ['TINYINT UNSIGNED', 'smallint', '0', '255', '128'],
+  ['SMALLINT', 'smallint', '-32768', '32767', '-1'],
+  ['SMALLINT UNSIGNED', 'int', '0', '65535', '32768'],
+  ['MEDIUMINT', 'int', '-8388608', '8388607', '-1'],
+  ['MEDIUMINT UNSIGNED', 'int', '0', '16777215', '8388608'],
+  ['INT', 'int', '-2147483648', '2147483647', '-1'],
+  ['INT(12) ZEROFILL', 'bigint', '0', '4294967295', '2147483648'],
+  ['BIGINT', 'bigint', '-9223372036854775808', '9223372036854775807', '9007199254740993'],
+  ['BIGINT UNSIGNED', 'decimal(20,0)', '0', '18446744073709551615', '9007199254740993'],
+  ['DECIMAL(9,2)', 'decimal(9,2)', '-9999999.99', '9999999.99', '-0.01'],
+  ['DECIMAL(5,5)', 'decimal(5,5)', '-0.99999', '0.99999', '0'],
+  ['DECIMAL(18,0)', 'decimal(18,0)', `-${nines(18)}`, nines(18), '-4294967296'],
+  ['DECIMAL(20,3) ZEROFILL', 'decimal(20,3)', '0', `${nines(17)}.999`, '1.5'],
+  ['DECIMAL(38,30)', 'decimal(38,30)', `-${nines(8)}.${nines(30)}`, `${nines(8)}.${nines(30)}`, '-1e-30'],
+  ['DECIMAL(65,30)', 'string', `-${nines(35)}.${nines(30)}`, `${nines(35)}.${nines(30)}`, '0.5'],
+  ['FLOAT', 'float', '-3.40282346e38', '1.17549435e-38', '16777217'],
+  ['DOUBLE', 'double', '-1.7976931348623157e308', '2.2250738585072014e-308', '0.1'],
+  ['BIT(1)', 'boolean', '0', '1', '1'],
+  ['BIT(7)', 'tinyint', '0', '127', '49'],
+  ['BIT(8)', 'smallint', '0', '255', '49'],
+  ['BIT(63)', 'bigint', '0', '9223372036854775807', '256'],
+  ['BIT(64)', 'decimal(20,0)', '0', '18446744073709551615', '256'],
+  ['YEAR', 'smallint', '1901', '2155', '0'],
+  ['DATE', 'date', "'0001-01-01'", "'9999-12-31'", "'1582-10-10'"],
+  ['DATETIME', 'timestamp', "'1000-01-01'", "'9999-12-31 23:59:59'", "'2024-02-29 02:30:00'"],
+  [
+    'DATETIME(6)',
+    'timestamp',
+    "'0001-01-01 00:00:00.000001'",
+    "'9999-12-31 23:59:59.999999'",
+    "'1969-12-31 23:59:59.5'",
+  ],
+  [
+    'TIMESTAMP(3) NULL',
+    'timestamp',
+    "'1970-01-01 00:00:01'",
+    "'2038-01-19 03:14:07.999'",
+    "'2024-03-10 02:30:00'",
+  ],
+  ['TIME', 'string', "'-00:00:01'", "'838:59:59'", "'25:00:00'"],
+  ['TIME(4)', 'string', "'-838:59:58.9999'", "'00:00:00'", "'-00:00:00.0001'"],
+  ['CHAR(5)', 'string', "''", "'a  '", "'😀é'"],
+  ['VARCHAR(300)', 'string', "'a\\0b '", "REPEAT('é', 125)", "CONCAT(REPEAT('é', 125), 'x')"],
+  ['LONGTEXT', 'string', "''", "REPEAT('😀', 20000)", "'?'"],
+  ['VARCHAR(9) COLLATE utf8mb4_bin', 'string', "''", "'é'", "'z'"],
+  ['VARCHAR(9) CHARSET utf8mb3', 'string', "''", "'€'", "'z'"],
+  ['VARCHAR(9) CHARSET ascii', 'string', "''", "'?'", "'z'"],
+  ['VARCHAR(9) CHARSET latin1', 'string', "'€'", "'é?'", "X'81'"],
+  ['VARCHAR(9) CHARSET cp932', 'string', "'表?'", "X'ED40'", "''"],
+  ['TEXT CHARSET gbk', 'string', "'中文?'", "'??'", "''"],
+  ['CHAR(4) CHARSET utf16', 'string', "'😀?'", "'a'", "''"],
+  ["ENUM('a','it''s','é') CHARSET latin1", 'string', "'a'", "'it''s'", "'é'"],
+  ["SET('a','b','é')", 'string', "''", "'a,b,é'", "'b'"],
+  ['JSON', 'string', "'null'", `'{"é": [1, 2.5, "😀"]}'`, "'18446744073709551615'"],
+  ['BINARY(3)', 'binary', "''", "X'FF00FE'", "'a'"],
+  ['MEDIUMBLOB', 'binary', "''", "REPEAT(X'FB', 65535)", "REPEAT(X'00', 65536)"],
+  ['POINT', 'binary', 'POINT(0, 0)', 'POINT(-1.5, 1e300)', 'POINT(1, 2)'],
+  ['GEOMETRY', 'binary', 'POINT(1, 2)', "ST_GeomFromText('LINESTRING(0 0, 1 1)')", 'POINT(3, 4)'],
+];
+const MARIADB_CASES: Case[] = [
+  [
+    'UUID',
+    'string',
+    "'00000000-0000-0000-0000-000000000000'",
+    "'123e4567-e89b-12d3-a456-426614174000'",
+    'UUID()',
+  ],
+  ['INET6', 'string', "'::'", "'2001:db8::ff00:42:8329'", "'::ffff:192.0.2.128'"],
+];
+
+function allTypes(engine: Engine) {
+  const cases = [...CASES, ...(engine === 'mariadb' ? MARIADB_CASES : [])];
+  const rows = [0, 1, 2, 3].map(
+    (row) => `(${row}, ${cases.map(([, , ...values]) => values[row] ?? 'NULL')})`,
+  );
+  const sql = `SET time_zone = '+00:00';
+    CREATE TABLE t (id INT PRIMARY KEY, ${cases.map(([sourceType], place) => `c${place} ${sourceType}`)}) CHARSET utf8mb4;
+    INSERT INTO t VALUES ${rows}`;
+  return {
+    sql,
+    types: ['int', ...cases.map(([, type]) => type)],
+    nameOf: (type: string) => `c${cases.findIndex(([each]) => each === type)}`,
+  };
+}
+
+describe.each(['mariadb', 'mysql8'] as const)('values from %s', (engine) => {
+  it('equal the server’s for every type, in a table and through views', async () => {
+    const { sql, types } = allTypes(engine);
+    const views =
+      'CREATE VIEW merged AS SELECT * FROM t; CREATE ALGORITHM = TEMPTABLE VIEW copied AS SELECT * FROM t';
+    const database = await databaseWith(engine, `${sql}; ${views}`);
+    const source = await sourceOn(database);
+
+    for (const name of ['t', 'merged', 'copied']) {
+      const { table, file, dirty } = await copyToParquet(source, name);
+      const { server, lake } = await bothSides(database, 't', table.fields, file);
+      expect(table.fields.map(({ type }) => typeName(type))).toEqual(types);
+      expect(dirty).toEqual([]);
+      expect(server).toHaveLength(4);
+      expect(lake).toEqual(server);
+    }
+  });
+
+  it('are read by pyarrow, hyparquet and parquetjs-lite', async () => {
+    const { sql, nameOf } = allTypes(engine);
+    const database = await databaseWith(engine, sql);
+    const { file } = await copyToParquet(await sourceOn(database));
+    const [unsigned, big, moment, text] = ['BIGINT UNSIGNED', 'BIGINT', 'DATETIME(6)', 'CHAR(5)'].map(
+      nameOf,
+    ) as [string, string, string, string];
+
+    const arrow = await pyarrowRead([file]);
+    expect(arrow.rows[1]).toMatchObject({
+      [unsigned]: '18446744073709551615',
+      [moment]: '9999-12-31 23:59:59.999999',
+    });
+    expect(arrow.schema.find(({ name }) => name === nameOf('TIMESTAMP(3) NULL'))!.type).toBe(
+      'timestamp[us, tz=UTC]',
+    );
+    expect(arrow.schema.find(({ name }) => name === moment)!.type).toBe('timestamp[us]');
+
+    const objects = await parquetReadObjects({ file: await asyncBufferFromFile(file) });
+    expect(objects[2]).toMatchObject({ [big]: 9007199254740993n, [text]: '😀é' });
+    expect(Object.values(objects[3]!).filter((value) => value !== null)).toEqual([3]);
+
+    // It has no decimals.
+    const columns = ['id', text, nameOf('DOUBLE'), nameOf('BIT(1)')];
+    const plain = await copyToParquet(await sourceOn(database, { columns }));
+    const reader = await parquetjs.ParquetReader.openFile(plain.file);
+    const cursor = reader.getCursor();
+    const [, , third] = [await cursor.next(), await cursor.next(), await cursor.next()];
+    await reader.close();
+    expect(columns.map((name) => third[name])).toEqual([2, '😀é', 0.1, true]);
+  });
+
+  it('are NULL for zero dates, and dirty for dates that are not real', async () => {
+    const database = await databaseWith(
+      engine,
+      `SET sql_mode = 'ALLOW_INVALID_DATES';
+       CREATE TABLE t (id INT PRIMARY KEY, d DATE NOT NULL, dt DATETIME(6) NOT NULL, ts TIMESTAMP NULL);
+       INSERT INTO t VALUES (1, '0000-00-00', '0000-00-00', '0000-00-00'), (2, '2024-05-00', '0000-00-00 12:00:00', NULL),
+         (3, '0000-07-04', '2023-02-29 01:02:03.5', NULL)`,
+    );
+    const source = await sourceOn(database);
+    const { table, dirty, zeroDates } = await copyToParquet(source);
+
+    expect(await readRows(source, table)).toEqual([1, 2, 3].map((id) => [id, null, null, null]));
+    expect(zeroDates).toBe(3);
+    expect(dirty).toEqual([
+      [2, 'd', 'is not a real date', '2024-05-00'],
+      [3, 'd', 'is not a real date', '0000-07-04'],
+      [2, 'dt', 'is not a real date', '0000-00-00 12:00:00'],
+      [3, 'dt', 'is not a real date', '2023-02-29 01:02:03.500000'],
+    ]);
+  });
+
+  it('are dirty, never altered, for text that has no UTF-8 form', async () => {
+    const database = await databaseWith(
+      engine,
+      `SET sql_mode = '';
+       CREATE TABLE t (id INT PRIMARY KEY, wide VARCHAR(4) CHARSET ucs2, windows VARCHAR(4) CHARSET cp1250, japanese TEXT CHARSET sjis);
+       INSERT INTO t VALUES (1, X'D800', X'3F81', X'8540'), (2, X'003F', X'3F8A', X'3F');
+       CREATE VIEW v AS SELECT * FROM t`,
+    );
+    const source = await sourceOn(database);
+
+    for (const name of ['t', 'v']) {
+      const { table, dirty } = await copyToParquet(source, name);
+      expect(await readRows(source, table)).toEqual([
+        [1, null, null, null],
+        [2, '?', '?Š', '?'],
+      ]);
+      expect(dirty.map(([, column, , value]) => [column, value])).toEqual([
+        ['wide', expect.stringMatching(/^(eda080|d800)$/)],
+        ['windows', '3f81'],
+        ['japanese', '8540'],
+      ]);
+    }
+  });
+
+  it('include invisible and generated columns, under any name', async () => {
+    const database = await databaseWith(
+      engine,
+      `CREATE TABLE \`o'd\`\`d\` (\`a\`\`?\` INT PRIMARY KEY, secret INT INVISIBLE, twice INT AS (secret * 2) VIRTUAL,
+         \`é\` CHAR(1) CHARSET latin1, wide DECIMAL(40,1) ZEROFILL);
+       INSERT INTO \`o'd\`\`d\` (\`a\`\`?\`, secret, \`é\`, wide) VALUES (1, 21, 'é', 0.5)`,
+    );
+    const source = await sourceOn(database);
+    const table = await describeOne(source, "o'd`d");
+
+    expect(table.fields.map(({ name }) => name)).toEqual(['a`?', 'secret', 'twice', 'é', 'wide']);
+    expect(await readRows(source, table)).toEqual([[1, 21, 42, 'é', '0.5']]);
+  });
+
+  it('come from the expressions of a query', async () => {
+    const sql = `SELECT COUNT(*) AS n, SUM(price) AS total, AVG(price) AS mean, MAX(flags) + 0 AS flags, NULL AS nothing,
+      CONCAT('é', MIN(id)) AS label, MAX(price) > 1 AS dear, CAST('12:00:00.5' AS TIME(1)) AS noon FROM t GROUP BY id DIV 10 # all`;
+    const database = await databaseWith(
+      engine,
+      'CREATE TABLE t (id INT, price DECIMAL(6,2), flags BIT(8)); INSERT INTO t VALUES (1, 1.25, 3), (2, -4, 200)',
+    );
+    const source = await sourceOn(database, { select: { by: 'sql', sql: [sql] } });
+    const [row] = await readRows(source, await source.describeQuery());
+
+    expect(row!.map(String)).toEqual(['2', '-275', '-1375000', '200', 'null', 'é1', '1', '12:00:00.5']);
+  });
+});
