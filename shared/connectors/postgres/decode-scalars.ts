@@ -74,7 +74,7 @@ export function decodeDates(cells: Cells, vector: Vector, onDirty: OnDirty): voi
     } else {
       if (days !== INT_MIN && days !== INT_MAX) throw corruptData();
       markNull(vector, row);
-      onDirty(row, 'an infinite date', days > 0 ? 'infinity' : '-infinity');
+      onDirty(row, 'is an infinite date', days > 0 ? 'infinity' : '-infinity');
     }
   }
 }
@@ -99,15 +99,15 @@ export function decodeTimestamps(cells: Cells, vector: Vector, onDirty: OnDirty)
 }
 
 function timestampFault(microseconds: bigint): [reason: string, value: string] {
-  if (microseconds < 0n) return ['an infinite time', '-infinity'];
-  if (microseconds === 2n ** 63n - 1n) return ['an infinite time', 'infinity'];
+  if (microseconds < 0n) return ['is an infinite time', '-infinity'];
+  if (microseconds === 2n ** 63n - 1n) return ['is an infinite time', 'infinity'];
   const perDay = BigInt(MICROSECONDS_PER_DAY);
   const { year, month, day } = dateFromDays(Number(microseconds / perDay) + EPOCH_DAYS);
   const intoDay = Number(microseconds % perDay);
   const clock = new Date(intoDay / 1000).toISOString().slice(11, 19);
   const padded = (value: number, digits: number) => String(value).padStart(digits, '0');
   return [
-    'a time too late for 64 bits of microseconds',
+    'is a time too late for 64 bits of microseconds',
     `${year}-${padded(month, 2)}-${padded(day, 2)} ${clock}.${padded(intoDay % 1e6, 6)}`,
   ];
 }
@@ -129,7 +129,7 @@ export function decodeUncheckedText(cells: Cells, vector: Vector, onDirty: OnDir
     markNull(vector, row);
     onDirty(
       row,
-      'text that is not UTF-8',
+      'is not UTF-8',
       cells.bytes.toString('hex', vector.words[2 * row], vector.words[2 * row + 1]),
     );
   }
