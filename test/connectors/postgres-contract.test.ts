@@ -1,0 +1,3 @@
+import { sourceSuite } from './source-suite.js';
+
+sourceSuite('postgres');
