@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { InvalidJobError } from '../errors.js';
 import { newRunId, RUN_ID_PATTERN, type RunRef } from '../run/ids.js';
 import { latestRound, readRound } from '../run/round.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { findPurges, purge } from '../commit/purge.js';
 import { findRollbacks, rollBack } from '../commit/rollback.js';
 import { InvalidJobError } from '../errors.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import { InvalidJobError } from '../errors.js';
 import { DAY_MS, instantReaching } from '../job/zone.js';
 
