@@ -74,7 +74,7 @@ export class Alerts extends Construct {
       this.addAlarm('dead-letters', {
         metric: this.deadLetters.metricApproximateNumberOfMessagesVisible(),
         alarmDescription:
-          `A scheduled start, a clean-up or an alert was not carried out. Read why in ${this.deadLetters.queueUrl}, ` +
+          `A scheduled start, a clean-up, the watchdog's round or an alert was not carried out. Read why in ${this.deadLetters.queueUrl}, ` +
           `start a missed run with \`sailfan start JOB --at TIME ${env}\`, and then purge the queue.`,
       }),
     ];
@@ -92,19 +92,14 @@ export class Alerts extends Construct {
         statistic: 'Maximum',
         period: Duration.minutes(2 * WATCH_MINUTES),
       }),
-      treatMissingData: TreatMissingData.BREACHING,
       alarmDescription:
-        `A scheduled job has not succeeded ${alerts.overdueMinutes} minutes after its time, and another message names ` +
-        `it. If none came, the watchdog has not reported, as in a deployment's first ${WATCH_MINUTES} minutes: run ` +
-        `\`sailfan doctor ${env}\`.`,
+        `A scheduled job has not succeeded ${alerts.overdueMinutes} minutes after its time. Another message names it, ` +
+        `and \`sailfan runs ${env}\` shows what has run.`,
     });
     return [...alarms, overdue];
   }
 
-  private addAlarm(
-    kind: string,
-    props: Pick<AlarmProps, 'metric' | 'alarmDescription' | 'treatMissingData'>,
-  ): Alarm {
+  private addAlarm(kind: string, props: Pick<AlarmProps, 'metric' | 'alarmDescription'>): Alarm {
     const alarm = new Alarm(this, kind, {
       alarmName: `sailfan-${this.props.name}-${kind}`,
       threshold: 1,

@@ -3,7 +3,7 @@ import { cpSync, existsSync, mkdirSync, readFileSync, rmSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { buildSync } from 'esbuild';
+import { buildSync, type BuildOptions } from 'esbuild';
 import { SailfanError } from '../shared/errors.js';
 
 export const FUNCTION_NAMES = [
@@ -21,6 +21,21 @@ export type FunctionName = (typeof FUNCTION_NAMES)[number];
 const ROOT = fileURLToPath(new URL('..', import.meta.url));
 const SNAPPY_BINARY = '@napi-rs/snappy-linux-arm64-gnu';
 
+/** How both the functions and the command line are bundled. */
+export const BUNDLING = {
+  bundle: true,
+  splitting: true,
+  format: 'esm',
+  platform: 'node',
+  target: 'node20',
+  // The AWS SDK's ES modules shrink to the calls that are made; its CommonJS files do not.
+  mainFields: ['module', 'main'],
+  external: ['snappy', 'pg-native'],
+  banner: {
+    js: "import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);",
+  },
+} satisfies BuildOptions;
+
 /** One bundle serves every function. Each `import()` is a chunk, so a function loads only what it uses. */
 export function bundleFunctions(folder: string): void {
   rmSync(folder, { recursive: true, force: true });
@@ -29,17 +44,7 @@ export function bundleFunctions(folder: string): void {
     entryPoints: FUNCTION_NAMES.map((name) => ({ in: `./functions/${name}`, out: name })),
     outdir: folder,
     outExtension: { '.js': '.mjs' },
-    bundle: true,
-    splitting: true,
-    format: 'esm',
-    platform: 'node',
-    target: 'node20',
-    // The AWS SDK's ES modules shrink to the calls that are made; its CommonJS files do not.
-    mainFields: ['module', 'main'],
-    external: ['snappy', 'pg-native'],
-    banner: {
-      js: "import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);",
-    },
+    ...BUNDLING,
     logLevel: 'error',
   });
   addSnappy(folder);

@@ -1,5 +1,5 @@
 import { Duration, Size, Stage, Validations } from 'aws-cdk-lib';
-import { Effect, PolicyDocument, PolicyStatement, Role, ServicePrincipal } from 'aws-cdk-lib/aws-iam';
+import { Effect, PolicyStatement, Role, ServicePrincipal } from 'aws-cdk-lib/aws-iam';
 import {
   Architecture,
   Code,
@@ -53,7 +53,11 @@ export function createFunctions(scope: Construct, props: FunctionsProps): Functi
     snapshots: { description: "Keeps PostgreSQL's snapshot alive for the lanes", memorySize: 512 },
     finalize: { description: 'Audits and commits a run' },
     cleanup: { description: 'Settles failed runs and expires old files', deadLetterQueue: deadLetters },
-    watchdog: { description: 'Looks for scheduled jobs that are overdue', memorySize: 512 },
+    watchdog: {
+      description: 'Looks for scheduled jobs that are overdue',
+      memorySize: 512,
+      deadLetterQueue: deadLetters,
+    },
     operations: {
       description: 'Answers the command line',
       functionName: operationsFunctionName(environment),
@@ -99,10 +103,8 @@ function createRole(scope: Construct, logGroup: ILogGroup, permissions: PolicySt
       conditions: { Null: { 'lambda:SourceFunctionArn': 'false' } },
     }),
   ];
-  const role = new Role(scope, 'Role', {
-    assumedBy: new ServicePrincipal('lambda.amazonaws.com'),
-    inlinePolicies: { sailfan: new PolicyDocument({ statements }) },
-  });
+  const role = new Role(scope, 'Role', { assumedBy: new ServicePrincipal('lambda.amazonaws.com') });
+  for (const statement of statements) role.addToPolicy(statement);
   Validations.of(role).acknowledge({
     id: 'AwsSolutions-IAM5',
     reason:

@@ -1,4 +1,5 @@
-import { Duration, Validations } from 'aws-cdk-lib';
+import { ArnFormat, Duration, Stack, Validations } from 'aws-cdk-lib';
+import { PolicyStatement } from 'aws-cdk-lib/aws-iam';
 import type { IFunction } from 'aws-cdk-lib/aws-lambda';
 import type { ILogGroup } from 'aws-cdk-lib/aws-logs';
 import * as sfn from 'aws-cdk-lib/aws-stepfunctions';
@@ -68,6 +69,19 @@ export function createMachine(
     // A refused input may hold a password.
     logs: { destination: logGroup, level: sfn.LogLevel.ERROR, includeExecutionData: false },
   });
+  // The CDK's own grant misses the lanes' executions, whose ARNs have the Map's label after a slash.
+  const lanes = Stack.of(scope).formatArn({
+    service: 'states',
+    resource: 'execution',
+    resourceName: `${stateMachineName(name)}/*`,
+    arnFormat: ArnFormat.COLON_RESOURCE_NAME,
+  });
+  machine.addToRolePolicy(
+    new PolicyStatement({
+      actions: ['states:DescribeExecution', 'states:StopExecution'],
+      resources: [lanes],
+    }),
+  );
   Validations.of(machine).acknowledge(
     {
       id: 'AwsSolutions-SF1',

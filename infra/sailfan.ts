@@ -40,7 +40,12 @@ export class Sailfan extends Construct {
     const network = new Network(this, 'Network', props);
     const lake = new Lake(this, 'Lake', props.lake);
     const maskKeySecretArn = props.maskKeySecretArn ?? this.createMaskKey(props.name);
-    const logGroup = new LogGroup(this, 'Logs', { retention: props.logRetentionDays });
+    const logGroup = new LogGroup(this, 'Logs', {
+      // Under any other prefix Step Functions adds the group to a policy of the account, which holds only 5 KB.
+      logGroupName: `/aws/vendedlogs/sailfan/${props.name}`,
+      retention: props.logRetentionDays,
+      removalPolicy: RemovalPolicy.DESTROY,
+    });
     const alerts = new Alerts(this, 'Alerts', props);
 
     const layer = shipLayer(this, jobs, {

@@ -1,15 +1,32 @@
-import { join } from 'node:path';
-import { condaInstall, run } from '../rig/install.js';
+import { spawnSync } from 'node:child_process';
+import { aptInstall, condaInstall, run } from '../rig/install.js';
 
-// As with moto, the noarch packages are taken apart from their needs, not all of which are built for Arm.
-const NEEDS = [
-  ...['python=3.13', 'regex', 'pyyaml', 'sympy', 'networkx', 'jsonpatch', 'jsonschema', 'pydantic', 'boto3'],
+const PYTHON = '/usr/bin/python3';
+
+// These come from Debian, since conda-forge has no one Python on Arm for which all of them are built.
+const MODULES = [
+  'regex',
+  'yaml',
+  'sympy',
+  'networkx',
+  'jsonpatch',
+  'jsonschema',
+  'pydantic',
+  'boto3',
   'typing_extensions',
 ];
 
+function findPython(): string | undefined {
+  const script = 'import importlib.util as u, sys; sys.exit(not all(map(u.find_spec, sys.argv[1:])))';
+  return spawnSync(PYTHON, ['-s', '-c', script, ...MODULES]).status === 0 ? PYTHON : undefined;
+}
+
 /** cfn-lint's findings, as `RULE resource: message`. */
 export async function cfnLint(templates: readonly string[]): Promise<string[]> {
-  const python = join(await condaInstall('cfn-lint-python', NEEDS), 'bin', 'python');
+  const python = await aptInstall(
+    MODULES.map((name) => `python3-${name.replace('_', '-')}`),
+    findPython,
+  );
   const packages = await condaInstall('cfn-lint', ['cfn-lint=1.47.1', 'aws-sam-translator'], {
     platform: 'linux-64',
     noDeps: true,

@@ -1,18 +1,22 @@
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import validateDefinition from 'asl-validator';
-import { Validations } from 'aws-cdk-lib';
+import { Stack, Token } from 'aws-cdk-lib';
+import { CfnDBCluster } from 'aws-cdk-lib/aws-rds';
 import { AwsSolutionsChecks } from 'cdk-nag';
-import { beforeAll, describe, expect, it } from 'vitest';
+import { beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { environments } from '../../infra/environments.js';
+import { Sailfan } from '../../infra/index.js';
+import { readSettings } from '../../shared/aws/settings.js';
 import { readJobFile } from '../../shared/job/job-file.js';
 import { statesOf } from '../machine/interpreter.js';
 import { isAllowed } from '../machine/policy.js';
 import { cfnLint } from './cfn-lint.js';
-import { synthesize, type Synthesized } from './synth.js';
+import { createApp, synthesize, Synthesized, testEnvironment } from './synth.js';
 
 const KEY = 'arn:aws:kms:us-east-1:222222222222:key/0a1b2c3d-0a1b-0a1b-0a1b-0a1b2c3d4e5f';
 
+const app = createApp();
 let stacks: Record<'dev' | 'prod' | 'governed', Synthesized>;
 
 beforeAll(() => {
@@ -30,22 +34,47 @@ beforeAll(() => {
     },
     alerts: { topicArn: 'arn:aws:sns:us-east-1:222222222222:pager' },
   };
-  // A finding of cdk-nag that is not acknowledged fails the synthesis.
-  stacks = synthesize({ dev: environments.dev!, prod: environments.prod!, governed }, (app) =>
-    Validations.of(app).addPlugins(new AwsSolutionsChecks(app)),
-  );
+  const own = new Stack(app, 'own');
+  const cluster = new CfnDBCluster(own, 'Cluster', { engine: 'aurora-postgresql' });
+  const { account: _account, region: _region, ...props } = testEnvironment({}, { schedules: 'none' });
+  const shop = {
+    host: cluster.attrEndpointAddress,
+    port: Token.asNumber(cluster.getAtt('Endpoint.Port')),
+    iam: { user: 'sailfan', resourceId: cluster.attrDbClusterResourceId },
+  };
+  new Sailfan(own, 'Copy', { ...props, name: 'own', connections: { shop } });
+  stacks = synthesize({ dev: environments.dev!, prod: environments.prod!, governed }, app);
 });
 
-const readJson = (...path: string[]) => JSON.parse(readFileSync(join(...path), 'utf8'));
+const nag = (stackId: string) =>
+  new AwsSolutionsChecks()
+    .validateScope(app.node.findChild(stackId))
+    .violations.map(({ ruleName }) => ruleName);
+
+describe("the construct in an app of one's own", () => {
+  it('hands the functions the values that CloudFormation works out', () => {
+    const own = new Synthesized(app.outdir, 'own');
+    const variables = Object.entries<string>(own.functions.lane!.Properties.Environment.Variables);
+    onTestFinished(() => void vi.unstubAllEnvs());
+    for (const [name, value] of variables)
+      vi.stubEnv(name, { 'Endpoint.Address': 'db.internal', 'Endpoint.Port': '5432' }[value] ?? value);
+    vi.stubEnv('SAILFAN_LAYER', own.layerFolder);
+
+    const { connections, warehouse } = readSettings();
+
+    expect(connections.shop!.replicas).toEqual([{ host: 'db.internal', port: 5432 }]);
+    expect(warehouse).toBe(`s3://${own.all('S3::Bucket')[0]!.id}`);
+  });
+});
 
 describe('the sample environments', () => {
-  it('pass cdk-nag, and look nothing up', () => {
-    const folder = dirname(stacks.dev.file);
-    console.log(
-      readdirSync(folder),
-      JSON.stringify(readJson(folder, 'validation-report.json')).slice(0, 3000),
-    );
-    expect(readJson(folder, 'manifest.json').missing).toBeUndefined();
+  it('pass cdk-nag, which finds fault with a bare database', () => {
+    expect(Object.keys(stacks).flatMap((name) => nag(`sailfan-${name}`))).toEqual([]);
+    expect(nag('own')).toContain('AwsSolutions-RDS2');
+  });
+
+  it('look nothing up', () => {
+    expect(JSON.parse(readFileSync(join(app.outdir, 'manifest.json'), 'utf8')).missing).toBeUndefined();
   });
 
   it('pass cfn-lint', async () => {

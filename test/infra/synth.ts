@@ -12,7 +12,11 @@ export interface Resource {
   readonly DeletionPolicy?: string;
 }
 
-const PSEUDO_PARAMETERS: Record<string, string> = { 'AWS::Partition': 'aws', 'AWS::Region': 'us-east-1' };
+const PSEUDO_PARAMETERS: Record<string, string> = {
+  'AWS::AccountId': '123456789012',
+  'AWS::Partition': 'aws',
+  'AWS::Region': 'us-east-1',
+};
 
 /** A synthesized stack, read as CloudFormation would read it. */
 export class Synthesized {
@@ -50,11 +54,9 @@ export class Synthesized {
 
   statementsOf(functionName: string): any[] {
     const roleId = this.functions[functionName]!.Properties.Role.split(':').at(-1);
-    const role = this.all('IAM::Role').find(({ id }) => id === roleId)!;
-    const attached = this.all('IAM::Policy').filter(({ Properties }) => Properties.Roles.includes(roleId));
-    return [...role.Properties.Policies, ...attached.map(({ Properties }) => Properties)].flatMap(
-      (policy) => policy.PolicyDocument.Statement,
-    );
+    return this.all('IAM::Policy')
+      .filter(({ Properties }) => Properties.Roles.includes(roleId))
+      .flatMap(({ Properties }) => Properties.PolicyDocument.Statement);
   }
 
   get bundleFolder(): string {
@@ -73,7 +75,10 @@ export class Synthesized {
     if (typeof value !== 'object' || value === null) return value;
     if (Array.isArray(value)) return value.map((item) => this.resolve(item));
     if (value.Ref) return PSEUDO_PARAMETERS[value.Ref] ?? this.refOf(value.Ref);
-    if (value['Fn::GetAtt']) return this.arnOf(value['Fn::GetAtt'][0]);
+    if (value['Fn::GetAtt']) {
+      const [id, attribute] = value['Fn::GetAtt'];
+      return attribute === 'Arn' ? this.arnOf(id) : attribute;
+    }
     if (value['Fn::Join']) return this.resolve(value['Fn::Join'][1]).join(value['Fn::Join'][0]);
     return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, this.resolve(item)]));
   }
@@ -97,15 +102,19 @@ export class Synthesized {
 /** moto's Region and account. */
 export const PLACE = 'us-east-1:123456789012';
 
+/** An app with the context that `cdk` would give it. */
+export function createApp(): App {
+  const { context } = JSON.parse(readFileSync(new URL('../../cdk.json', import.meta.url), 'utf8'));
+  return new App({ outdir: scratchFolder(), context });
+}
+
 /** Synthesizes environments in one app, which bundles the functions once for all of them. */
 export function synthesize<Name extends string>(
   environments: Record<Name, Environment>,
-  prepare: (app: App) => void = () => {},
+  app = createApp(),
 ): Record<Name, Synthesized> {
-  const app = new App({ outdir: scratchFolder() });
   const names = Object.keys(environments) as Name[];
   const stacks = names.map((name) => addEnvironment(app, name, environments[name]));
-  prepare(app);
   app.synth();
   return Object.fromEntries(
     names.map((name, index) => [name, new Synthesized(app.outdir, stacks[index]!.stackName)]),

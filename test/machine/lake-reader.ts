@@ -12,8 +12,6 @@ import { scratchFolder } from '../rig/scratch.js';
 export async function queryLake(table: string, sql: string): Promise<Record<string, unknown>[]> {
   const [DatabaseName, Name] = table.split('.');
   const glue = new GlueClient({});
-  // moto gives the checksum of an upload's parts as if it were that of the whole object.
-  const s3 = new S3Client({ responseChecksumValidation: 'WHEN_REQUIRED' });
   const { Table } = await glue.send(new GetTableCommand({ DatabaseName, Name }));
   const keys = Table!.PartitionKeys ?? [];
   const parts =
@@ -27,14 +25,21 @@ export async function queryLake(table: string, sql: string): Promise<Record<stri
       root,
       ...Values!.map((value, index) => `${keys[index]!.Name}=${encodeURIComponent(value)}`),
     );
-    mkdirSync(folder, { recursive: true });
-    const [, Bucket, Prefix] = /^s3:\/\/([^/]+)\/(.*?)\/?$/.exec(StorageDescriptor!.Location!)!;
-    const { Contents = [] } = await s3.send(new ListObjectsV2Command({ Bucket, Prefix: `${Prefix}/` }));
-    for (const [index, { Key }] of Contents.entries()) {
-      const { Body } = await s3.send(new GetObjectCommand({ Bucket, Key }));
-      writeFileSync(join(folder, `${index}.parquet`), await Body!.transformToByteArray());
-    }
+    await download(StorageDescriptor!.Location!, folder);
   }
   const files = `read_parquet('${root}/**/*.parquet', hive_partitioning = true, hive_types_autocast = false)`;
   return duckdb(`CREATE OR REPLACE TEMP VIEW t AS FROM ${files}; ${sql}`);
+}
+
+/** Copies every object under an `s3://` location to a folder, each as a `.parquet` file. */
+export async function download(location: string, folder: string): Promise<void> {
+  // moto gives the checksum of an upload's parts as if it were that of the whole object.
+  const s3 = new S3Client({ responseChecksumValidation: 'WHEN_REQUIRED' });
+  mkdirSync(folder, { recursive: true });
+  const [, Bucket, Prefix] = /^s3:\/\/([^/]+)\/(.*?)\/?$/.exec(location)!;
+  const { Contents = [] } = await s3.send(new ListObjectsV2Command({ Bucket, Prefix: `${Prefix}/` }));
+  for (const [index, { Key }] of Contents.entries()) {
+    const { Body } = await s3.send(new GetObjectCommand({ Bucket, Key }));
+    writeFileSync(join(folder, `${index}.parquet`), await Body!.transformToByteArray());
+  }
 }

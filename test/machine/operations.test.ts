@@ -122,7 +122,7 @@ describe('operations', () => {
     const plan = await operate(aws.name, 'plan', { job: 'orders' });
     expect(plan).toMatchObject({
       tables: [{ name: 'lake.orders' }],
-      grants: [expect.stringContaining('GRANT SELECT')],
+      grants: ['SELECT ON `shop`.`orders`'],
     });
   });
 

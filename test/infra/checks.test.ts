@@ -1,0 +1,133 @@
+import { describe, expect, it } from 'vitest';
+import { connectionSettings } from '../../infra/connections.js';
+import { MOST_SCHEDULES, readJobs } from '../../infra/jobs.js';
+import { checkProps } from '../../infra/props.js';
+import { InvalidJobError } from '../../shared/errors.js';
+import { copyJob } from '../machine/shop.js';
+import { testEnvironment } from './synth.js';
+
+function check(jobs: Record<string, object | string>, changes: object = {}) {
+  const { account: _account, region: _region, ...props } = testEnvironment(jobs, changes);
+  const checked = checkProps({ ...props, name: 'test' });
+  connectionSettings(checked.connections);
+  return readJobs(checked);
+}
+
+function refusalOf(...args: Parameters<typeof check>): string {
+  try {
+    check(...args);
+  } catch (error) {
+    if (error instanceof InvalidJobError) return error.message;
+    throw error;
+  }
+  return 'Nothing was refused.';
+}
+
+const nightly = (name: string, reader = {}) => copyJob(name, reader, {}, { schedule: '0 2 * * *' });
+const hosts = {
+  connection: undefined,
+  user_name: 'me',
+  connections: [{ slaves: [{ db_url: 'jdbc:mysql://127.0.0.1:1/shop' }] }],
+};
+
+describe('a deploy refuses a job that', () => {
+  it.each([
+    { name: 'is not JSON', job: '{"job": ', message: /a\.json/ },
+    { name: 'has a wrong key', job: copyJob('a', { tabel: 'x' }), message: /a\.json.*tabel/ },
+    {
+      name: 'holds a password',
+      job: copyJob('a', { ...hosts, password: 'Passw0rd' }),
+      message: /a\.json: .*Secrets Manager/,
+    },
+    { name: 'names its own hosts', job: copyJob('a', { ...hosts, password: '' }), message: /its own hosts/ },
+    {
+      name: 'reads a variable of the shell',
+      job: copyJob('a', { filter: "x = '${env:X}'" }),
+      message: /only on the command line/,
+    },
+    {
+      name: 'names no connection',
+      job: copyJob('a', { connection: 'toString' }),
+      message: /no connection "toString". It has: shop/,
+    },
+    {
+      name: 'writes another database',
+      job: copyJob('a', {}, { db_name: 'hr' }),
+      message: /"lake.databases"/,
+    },
+    {
+      name: 'is scheduled with a variable',
+      job: nightly('a', { filter: "x = '${x}'" }),
+      message: /cannot give the variable/,
+    },
+    { name: "has another's name", job: copyJob('b'), message: /b\.json: .*a\.json has the job name "b" too/ },
+  ])('$name', ({ job, message }) => {
+    const refusal = refusalOf({ a: job, b: copyJob('b') });
+    expect(refusal).toMatch(message);
+    expect(refusal).not.toContain('Passw0rd');
+  });
+
+  it('is one schedule too many for a stack', () => {
+    const names = Array.from({ length: MOST_SCHEDULES + 1 }, (_, index) => `job${index}`);
+    expect(refusalOf(Object.fromEntries(names.map((name) => [name, nightly(name)])))).toMatch(
+      /401 jobs are scheduled.*500 resources/,
+    );
+  });
+});
+
+describe('schedules', () => {
+  const jobs = { a: nightly('a'), b: nightly('b'), c: copyJob('c') };
+
+  it.each([
+    { schedules: 'all', on: ['a', 'b'] },
+    { schedules: 'none', on: [] },
+    { schedules: ['b'], on: ['b'] },
+  ])('$schedules turns on $on', ({ schedules, on }) => {
+    expect(
+      check(jobs, { schedules }).flatMap(({ file, isScheduled }) => (isScheduled ? file.name : [])),
+    ).toEqual(on);
+  });
+
+  it('cannot name a job that has none', () => {
+    expect(refusalOf(jobs, { schedules: ['c'] })).toMatch(/names "c", but no job/);
+  });
+});
+
+describe('an environment is refused for', () => {
+  const iam = { user: 'me', resourceId: 'db-ABC' };
+  const shop = (connection: object) => ({
+    connections: { shop: { host: 'db', port: 1, iam, ...connection } },
+  });
+
+  it.each([
+    {
+      name: 'a password',
+      changes: shop({ password: 'Passw0rd' }),
+      message: /Secrets Manager[^]*connections.shop.password/,
+    },
+    { name: 'a URL as a host', changes: shop({ host: 'me:Passw0rd@db' }), message: /no port or login/ },
+    { name: 'no login', changes: shop({ iam: undefined }), message: /Give "secretArn" or "iam"/ },
+    { name: 'a token without TLS', changes: shop({ tls: 'off' }), message: /IAM login needs TLS/ },
+    {
+      name: "a secret's name for its ARN",
+      changes: shop({ iam: undefined, secretArn: 'shop' }),
+      message: /whole ARN/,
+    },
+    {
+      name: 'a missing authority',
+      changes: shop({ caFile: 'no.pem' }),
+      message: /"caFile" of connection "shop" cannot be read/,
+    },
+    { name: 'a file that is no authority', changes: shop({ caFile: 'cdk.json' }), message: /no certificate/ },
+    { name: 'a wrong key', changes: { shedules: 'all' }, message: /"shedules"/ },
+    {
+      name: 'endpoints without routes',
+      changes: { network: { vpcId: 'vpc-00000001', subnetIds: ['subnet-00000001'] } },
+      message: /"routeTableIds"[^]*"cidrs"/,
+    },
+  ])('$name', ({ changes, message }) => {
+    const refusal = refusalOf({}, changes);
+    expect(refusal).toMatch(message);
+    expect(refusal).not.toContain('Passw0rd');
+  });
+});
