@@ -1,4 +1,4 @@
-import { Argument, InvalidArgumentError, Option } from 'commander';
+import { Argument, Command, InvalidArgumentError, Option } from 'commander';
 import type { Backend, JobCall } from './backend/backend.js';
 import type { LocalBackend } from './backend/local.js';
 import type { CatalogKind } from './runner/services.js';
@@ -53,6 +53,15 @@ export const forceOption = new Option(
 );
 
 export const yesOption = new Option('-y, --yes', 'go ahead without asking');
+
+/** A command that takes a job to a warehouse or to a deployment. */
+export function jobCommand(name: string): Command {
+  return new Command(name)
+    .addOption(warehouseOption)
+    .addOption(catalogOption)
+    .addOption(envOption)
+    .addOption(varOption);
+}
 
 /** Parses an option that counts something. */
 export function countUpTo(most: number): (text: string) => number {

@@ -2,6 +2,7 @@ import { mkdir, readdir, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
+import { BUNDLING } from '../infra/bundle.js';
 
 export const ROOT = fileURLToPath(new URL('..', import.meta.url));
 
@@ -21,17 +22,7 @@ export async function bundleCommandLine(folder: string): Promise<void> {
     entryPoints: ENTRIES,
     outdir: folder,
     write: false,
-    bundle: true,
-    splitting: true,
-    format: 'esm',
-    platform: 'node',
-    target: 'node20',
-    // The AWS SDK's ES modules shrink to the calls that are made; its CommonJS files do not.
-    mainFields: ['module', 'main'],
-    external: ['snappy', 'pg-native'],
-    banner: {
-      js: "import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);",
-    },
+    ...BUNDLING,
     logLevel: 'warning',
   });
 

@@ -1,4 +1,3 @@
-import { Command } from 'commander';
 import type { WindowResult } from '../../shared/backfill/backfill.js';
 import { groupBy, sumOf, unique } from '../../shared/collections.js';
 import { counted, formatCount } from '../../shared/wording.js';
@@ -23,7 +22,8 @@ const WORDING: Record<WindowResult['status'], string> = {
   left: 'not started',
 };
 
-export const backfillCommand = new Command('backfill')
+export const backfillCommand = common
+  .jobCommand('backfill')
   .summary('run a job for each window of a past period')
   .description(
     'Runs a job once for each of its windows that starts in a period. Windows that a backfill or the schedule ' +
@@ -34,10 +34,6 @@ export const backfillCommand = new Command('backfill')
   .requiredOption('--to <time>', 'the last date or time, included')
   .option('--concurrency <count>', 'how many runs at once', common.countUpTo(64), 2)
   .option('--force', 'also copy the windows that are done')
-  .addOption(common.warehouseOption)
-  .addOption(common.catalogOption)
-  .addOption(common.envOption)
-  .addOption(common.varOption)
   .addHelpText('after', common.examples('backfill events --env prod --from 2026-12-01 --to 2026-12-31'))
   .action(async (job: string, options: BackfillOptions) => {
     const { from, to, concurrency, force } = options;

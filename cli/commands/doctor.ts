@@ -1,20 +1,16 @@
-import { Command } from 'commander';
 import type { Check } from '../../shared/doctor/check.js';
 import { counted } from '../../shared/wording.js';
 import { EXIT } from '../exit-status.js';
 import * as common from '../options.js';
 
-export const doctorCommand = new Command('doctor')
+export const doctorCommand = common
+  .jobCommand('doctor')
   .summary('check network, login, grants, bucket and catalog')
   .description(
     'Checks all that a run needs, and says how to mend what is wrong. With --env the checks run inside the ' +
       "deployment's network, and cover every deployed job unless one is named.",
   )
   .argument('[job]', common.jobArgument.description)
-  .addOption(common.warehouseOption)
-  .addOption(common.catalogOption)
-  .addOption(common.envOption)
-  .addOption(common.varOption)
   .addHelpText('after', common.examples('doctor orders.json --warehouse s3://my-lake', 'doctor --env prod'))
   .action(async (job: string | undefined, options: common.JobOptions) => {
     const backend = await common.openBackend(options);

@@ -1,20 +1,16 @@
-import { Command } from 'commander';
 import { EXIT } from '../exit-status.js';
 import * as common from '../options.js';
 import { planLines } from '../views/plan.js';
 
-export const planCommand = new Command('plan')
+export const planCommand = common
+  .jobCommand('plan')
   .summary('show what a run would do, and why')
   .description(
     "Asks the source about the job's tables and shows what a run would do: columns, lanes, SQL, grants and " +
       'modelled cost. It writes nothing. With a warehouse, it also holds the job against the lake.',
   )
   .addArgument(common.jobArgument)
-  .addOption(common.warehouseOption)
-  .addOption(common.catalogOption)
-  .addOption(common.envOption)
   .addOption(common.atOption)
-  .addOption(common.varOption)
   .addHelpText('after', common.examples('plan orders.json', 'plan orders --env prod --json'))
   .action(async (job: string, options: common.JobOptions) => {
     const backend = await common.openBackend(options);

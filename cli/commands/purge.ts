@@ -1,4 +1,3 @@
-import { Command } from 'commander';
 import { sumOf } from '../../shared/collections.js';
 import type { Purge } from '../../shared/commit/purge.js';
 import { counted, formatBytes } from '../../shared/wording.js';
@@ -6,17 +5,14 @@ import { confirm } from '../confirm.js';
 import * as common from '../options.js';
 import { indented } from '../views/layout.js';
 
-export const purgeCommand = new Command('purge')
+export const purgeCommand = common
+  .jobCommand('purge')
   .summary("delete a job's replaced files and dirty rows now")
   .description(
     "Deletes the replaced files and the quarantine of a job's tables at once, as an erasure request needs. " +
       'The present rows stay. It shows what would go and asks first.',
   )
   .addArgument(common.jobArgument)
-  .addOption(common.warehouseOption)
-  .addOption(common.catalogOption)
-  .addOption(common.envOption)
-  .addOption(common.varOption)
   .addOption(common.yesOption)
   .addHelpText(
     'after',

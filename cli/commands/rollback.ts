@@ -1,21 +1,17 @@
-import { Command } from 'commander';
 import type { Rollback } from '../../shared/commit/rollback.js';
 import { counted, formatCount, someOf } from '../../shared/wording.js';
 import { confirm } from '../confirm.js';
 import * as common from '../options.js';
 import { formatInstant, indented } from '../views/layout.js';
 
-export const rollbackCommand = new Command('rollback')
+export const rollbackCommand = common
+  .jobCommand('rollback')
   .summary("undo a job's last run")
   .description(
     "Undoes the commits of a job's last run: files, columns and watermarks all go back. It shows them and " +
       'asks first. Repeat it to go further back.',
   )
   .addArgument(common.jobArgument)
-  .addOption(common.warehouseOption)
-  .addOption(common.catalogOption)
-  .addOption(common.envOption)
-  .addOption(common.varOption)
   .addOption(common.yesOption)
   .addHelpText(
     'after',

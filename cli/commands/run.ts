@@ -1,4 +1,4 @@
-import { Command, Option } from 'commander';
+import { Option } from 'commander';
 import { InvalidJobError } from '../../shared/errors.js';
 import { endWithReport, withProgress } from '../follow-run.js';
 import { catchInterrupt } from '../interrupt.js';
@@ -9,17 +9,14 @@ interface RunOptions extends common.JobOptions {
   readonly force?: boolean;
 }
 
-export const runCommand = new Command('run')
+export const runCommand = common
+  .jobCommand('run')
   .summary("copy a job's tables, and wait for the result")
   .description(
     "Copies a job's tables and prints the report. Ctrl-C stops the run and leaves the lake as it was.",
   )
   .argument('[job]', common.jobArgument.description)
-  .addOption(common.warehouseOption)
-  .addOption(common.catalogOption)
-  .addOption(common.envOption)
   .addOption(common.atOption)
-  .addOption(common.varOption)
   .addOption(common.forceOption)
   .addOption(
     new Option('--resume <run>', 'finish a run that failed or was killed').conflicts(['at', 'force']),

@@ -12,7 +12,7 @@ let aws: TestDeployment;
 testOperations(shop, async (jobs) => {
   const files = Object.entries(jobs).map(([name, job]) => [name, { job }]);
   aws = await deploy({ jobs: Object.fromEntries(files), databases: { shop: shop.database } });
-  return { flags: ['--env', aws.name], job: (name) => name, orders: (table) => catalogOrders('lake', table) };
+  return { flags: ['--env', aws.name], job: (name) => name, orders: catalogOrders };
 });
 afterEach(() => void (aws.intercept = undefined));
 afterAll(() => aws?.close());
@@ -38,7 +38,7 @@ describe('start', () => {
     const job = shop.job(table, { writer: { partition: 'dt=${date}-${region}' } });
     const started = await sailfan('start', job, '--at', '2024-05-06', '--var', 'region=eu', '--wait');
     expect(expectStatus(started, 0).stdout).toContain('10 rows read, 10 written');
-    expect(await catalogOrders('lake')).toEqual({ '2024-05-06-eu': await shop.orders(table) });
+    expect(await catalogOrders('orders')).toEqual({ '2024-05-06-eu': await shop.orders(table) });
   });
 
   it('tells at once what is wrong with the job or the deployment', async () => {
@@ -69,7 +69,7 @@ describe('run --env', () => {
     expect(expectStatus(await ended, 1).json).toMatchObject({ job: { name: 'slow' }, isResumable: false });
   });
 
-  it('resumes a run that failed, and refuses one that cannot be', async () => {
+  it('resumes a run that failed, and refuses one that it does not know', async () => {
     const fault = new FunctionError({ errorType: 'SailfanError', errorMessage: 'The bucket is gone.' });
     aws.intercept = (name, _event, call) => (name === 'lane' ? Promise.reject(fault) : call());
     const { json, stderr } = expectStatus(await sailfan('run', 'plain', '--json'), 1);

@@ -195,11 +195,11 @@ describe('sailfan run, to S3', () => {
     const job = shop.job(table, { ...FOUR_LANES, writer: { ...FOUR_LANES.writer, ...DAILY } });
     const run = ['run', job, '--warehouse', warehouse, '--at', '2024-03-05'];
     expectStatus(await shop.sailfan(run), 0);
-    expect(await catalogOrders('lake')).toEqual({ '2024-03-05': await shop.orders(table) });
+    expect(await catalogOrders('orders')).toEqual({ '2024-03-05': await shop.orders(table) });
 
     await shop.database.query(`DELETE FROM ${table} WHERE id > 40`);
     expectStatus(await shop.sailfan(run), 0);
-    expect(await catalogOrders('lake')).toEqual({ '2024-03-05': await shop.orders(table) });
+    expect(await catalogOrders('orders')).toEqual({ '2024-03-05': await shop.orders(table) });
   });
 
   it('writes plain folders with --catalog none', async () => {
