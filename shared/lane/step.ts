@@ -89,7 +89,7 @@ export async function runLaneStep(
   const lastMomentMs = hardDeadline - Math.min(CLOSING_MS, (hardDeadline - startedAtMs) / 4);
   const cutOff = cutOffAt(lastMomentMs - startedAtMs, [heartbeat.stopSignal, options.signal]);
   const sources = new LaneSource(plan.readers, attempt, failures, services);
-  const throttle = new Throttle(plan.speed);
+  const throttle = new Throttle(plan.speed, Math.max(startedAtMs, last?.pausedUntilMs ?? 0));
   const step: StepContext = {
     ids: { ...lane, attempt },
     services,

@@ -14,7 +14,10 @@ export interface Traffic {
 export class Throttle {
   private readyAtMs: number | undefined;
 
-  constructor(private readonly speed: Job['speed']) {}
+  constructor(
+    private readonly speed: Job['speed'],
+    private readonly startedAtMs: number,
+  ) {}
 
   /** When the lane may go on, or 0 if nothing holds it back. */
   get pausedUntilMs(): number {
@@ -29,6 +32,7 @@ export class Throttle {
       traffic.writtenRows / (writerRows ?? Infinity),
       traffic.writtenBytes / (writerBytes ?? Infinity),
     );
-    if (seconds > 0) this.readyAtMs = Math.max(this.readyAtMs ?? nowMs, nowMs - SLACK_MS) + seconds * 1000;
+    if (seconds > 0)
+      this.readyAtMs = Math.max(this.readyAtMs ?? this.startedAtMs, nowMs - SLACK_MS) + seconds * 1000;
   }
 }

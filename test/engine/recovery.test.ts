@@ -1,10 +1,21 @@
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import { finalizeRun } from '../../shared/commit/finalize.js';
 import { findRollbacks, rollBack } from '../../shared/commit/rollback.js';
 import { SailfanError, TransientError } from '../../shared/errors.js';
 import { runLaneStep } from '../../shared/lane/step.js';
 import { resumeRun, startRun } from '../../shared/run/start.js';
 import { ID, memorySource, TEXT } from './memory-source.js';
 import { LAYOUTS, ordersOf, textOf, World } from './world.js';
+
+function killedAfterCommit(world: World) {
+  let hasCommitted = false;
+  const store = world.store.through((operation, key, run) => {
+    if (hasCommitted) throw new TransientError('Killed.');
+    hasCommitted = operation === 'putIfAbsent' && key.includes('/manifests/');
+    return run();
+  });
+  return { ...world.services(), store };
+}
 
 it('resumes a table whose other lane was reading when it failed', async () => {
   vi.useFakeTimers({ toFake: ['setInterval', 'clearInterval'] });
@@ -52,17 +63,26 @@ describe.each(LAYOUTS)('in $name', (layout) => {
       await world.run();
     }
     const find = async () => (await findRollbacks(world.job(), world.services()))[0];
-    let hasCommitted = false;
-    const store = world.store.through((operation, _key, run) => {
-      if (hasCommitted) throw new TransientError('Killed.');
-      hasCommitted = operation === 'putIfAbsent';
-      return run();
-    });
-    await expect(rollBack(await find(), { ...world.services(), store })).rejects.toThrow('Killed.');
+    await expect(rollBack(await find(), killedAfterCommit(world))).rejects.toThrow('Killed.');
 
     await rollBack(await find(), world.services());
     expect(await world.visibleRows()).toEqual(textOf(ordersOf('second', 2)));
     expect((await find()).version).toBe(2);
+  });
+
+  it('brings back no row that a killed run had dropped, when the next is rolled back', async () => {
+    const world = new World(layout);
+    const stage = (note, part) => {
+      world.tables.orders = { fields: [ID, TEXT('note'), TEXT('part')], rows: [[1, note, part]] };
+      return world.stage({ writer: { partition_by: ['part'] } });
+    };
+    await world.finalize(await stage('first', 'a'));
+    const [second, third] = [await stage('second', 'b'), await stage('third', 'a')];
+    await expect(finalizeRun(second, Infinity, killedAfterCommit(world))).rejects.toThrow('Killed.');
+    await world.finalize(third);
+
+    await rollBack((await findRollbacks(world.job(), world.services()))[0], world.services());
+    expect(await world.visibleRows()).toEqual(['part=b/1,second']);
   });
 
   it('neither reports nor keeps the files of partitions that are already past retain_days', async () => {

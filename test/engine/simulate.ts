@@ -11,7 +11,7 @@ const RUNS = [0, 1, 2, 3];
 const DIRTY_ID = 2;
 const idsUpTo = (last) => Array.from({ length: last }, (_, at) => at + 1);
 const copied = (run) => idsUpTo(7).map((id) => [id, `run ${run}`]);
-const grouped = (run) => copied(run).map((row) => [...row, `g${run + (Number(row[0]) % 2)}`]);
+const grouped = (run) => copied(run).map((row) => [...row, `g${(run + (Number(row[0]) % 2)) % 3}`]);
 const grown = (run) => idsUpTo(2 + 7 * run).map((id) => [id, 'new']);
 const last = (runs) => runs.slice(-1);
 const inPartition = ([id, note]) => `dt=1/${id},${note}`;
@@ -57,7 +57,7 @@ export interface Schedule {
   rollBackAfter?: number;
   purgeAfter?: number;
   faultAt(operation: number): Fault | undefined;
-  /** Whether a quiet run and its rollback follow, to show that nothing harmful was left behind. */
+  /** Whether a quiet run and two rollbacks follow, to show that nothing harmful was left behind. */
   goesOn?: boolean;
   /** Changes the Store that a process is given. */
   tamper?(store): void;
@@ -177,8 +177,11 @@ async function play(schedule: Schedule, scheduler: Scheduler) {
     assert.equal((await runQuietly(3)).error, undefined, 'the next run');
     assert.deepEqual(await world.visibleRows(), rowsAfter([...runs, 3]), 'the rows after the next run');
     const quiet = new Scheduler(seededRandom(0), () => undefined);
-    await quiet.drive(new Actors(world, quiet).rollBack(jobOf[0]));
-    assert.deepEqual(await world.visibleRows(), rowsAfter(runs), 'the rows after its rollback');
+    const canGoFurther = runs.length > 0 && schedule.purgeAfter === undefined;
+    for (const left of canGoFurther ? [runs, runs.slice(0, -1)] : [runs]) {
+      await quiet.drive(new Actors(world, quiet).rollBack(jobOf[0]));
+      assert.deepEqual(await world.visibleRows(), rowsAfter(left), 'the rows after a rollback');
+    }
   }
   return reports;
 }

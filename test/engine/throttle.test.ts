@@ -10,7 +10,7 @@ it.each([
   { key: 'writer_transport_channel_speed_record', limit: 2000, seconds: 25 },
   { key: 'writer_transport_channel_speed_byte', limit: 1_000_000, seconds: 10 },
 ])('$key holds a lane to its rate, though timers fire late', ({ key, limit, seconds }) => {
-  const throttle = new Throttle(new World().job({ common: { [key]: limit } }).speed);
+  const throttle = new Throttle(new World().job({ common: { [key]: limit } }).speed, 0);
   let nowMs = 0;
   for (let batch = 0; batch < 100; batch++) {
     throttle.charge(BATCH, nowMs);
@@ -20,7 +20,7 @@ it.each([
 });
 
 it('gives no burst for time that the lane stood still', () => {
-  const throttle = new Throttle({ readerRows: 1000 });
+  const throttle = new Throttle({ readerRows: 1000 }, 0);
   throttle.charge(BATCH, 0);
   throttle.charge(BATCH, 60_000);
   expect(throttle.pausedUntilMs).toBe(60_500);

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it, onTestFinished } from 'vitest';
 import { seededRandom } from '../engine/scheduler.js';
 import { startServer, createDatabase } from '../rig/databases.js';
-import { copyOf, createOrders, killedAt } from './shop.js';
+import { copyOf, createOrders, killedAt, until } from './shop.js';
 
 /** Repeats `work` on sessions of its own until the returned function is called. */
 async function keepWriting(db, sessionCount, work) {
@@ -57,11 +57,13 @@ it.each([
     });
 
     const copy = copyOf(db, { reader: { incremental: { column } } });
-    let killCount = 0;
-    for (const moment of [0, 6, 8, 0, 9, 10, 11, 0]) {
-      const { signal, status } = await copy.run(killedAt(moment));
-      if (signal === 'SIGKILL') killCount++;
-      else expect(status).toBe(0);
+    for (const path of ['/receipts/', '/manifests/', '/decisions/', '.parquet', '/outcomes/']) {
+      // A run that finds no new rows ends without coming to most of these.
+      await until(async () => {
+        const { signal, status, stderr } = await copy.run(killedAt(1, path));
+        expect(status ?? signal, stderr).toBeOneOf([0, 'SIGKILL']);
+        return signal;
+      });
     }
     await stop();
     // A time mark stays short of the current second, and PostgreSQL rounds to the nearest.
@@ -70,6 +72,5 @@ it.each([
 
     const [{ rows, amount }] = await db.query('SELECT COUNT(*) AS "rows", SUM(amount) AS amount FROM orders');
     expect(await copy.totals()).toEqual({ rows: Number(rows), ids: Number(rows), amount: Number(amount) });
-    expect(killCount).toBeGreaterThan(2);
   },
 );

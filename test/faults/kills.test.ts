@@ -28,7 +28,7 @@ describe('kill -9', () => {
       expect(await copy.totals()).toEqual({ rows: 1000, ids: 1000, amount: 1000 * amount });
     }
     expect(seen.length).toBeGreaterThanOrEqual(12);
-    expect(seen).toEqual(expect.arrayContaining(['old', 'new']));
+    expect(seen).toEqual(expect.arrayContaining(['old', undefined, 'new']));
   });
 
   it('is resumed without reading again the lanes that had ended', async () => {

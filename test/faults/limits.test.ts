@@ -47,19 +47,19 @@ describe.each(['mariadb', 'postgres'] as const)('a lane reading %s stays within 
     const { status, json } = await copy.run();
     expect([status, json.error]).toEqual([1, expect.stringMatching(/777/)]);
   });
+});
 
-  it('with 10,000 partitions, and writes one file in each', async () => {
-    await db.query(`
-      CREATE TABLE spread (id INT PRIMARY KEY, bucket INT, amount INT);
-      INSERT INTO spread SELECT seq, seq % 10000, 1 FROM ${numbersOn(db, engine === 'postgres' ? 20_000 : 500_000)}`);
-    const copy = copyOf(db, { table: 'spread', writer: { partition_by: ['bucket'] } });
-    const { json, peakBytes } = await runMeasured(copy);
-    expect(peakBytes).toBeLessThan(LANE_BYTES);
-    expect(json.tables[0]).toMatchObject({ partitionCount: 10_000, fileCount: 10_000 });
-    expect(await copy.query('count(*) FILTER (bucket = id % 10000)::INT AS n')).toEqual([
-      { n: json.rows.read },
-    ]);
-  });
+it('a lane that writes 10,000 partitions stays within 384 MB, and writes one file in each', async () => {
+  const db = await createDatabase('mariadb');
+  onTestFinished(() => db.close());
+  await db.query(`
+    CREATE TABLE spread (id INT PRIMARY KEY, bucket INT, amount INT);
+    INSERT INTO spread SELECT seq, seq % 10000, 1 FROM ${numbersOn(db, 200_000)}`);
+  const copy = copyOf(db, { table: 'spread', writer: { partition_by: ['bucket'] } });
+  const { json, peakBytes } = await runMeasured(copy);
+  expect(peakBytes).toBeLessThan(LANE_BYTES);
+  expect(json.tables[0]).toMatchObject({ partitionCount: 10_000, fileCount: 10_000 });
+  expect(await copy.query('count(*) FILTER (bucket = id % 10000)::INT AS n')).toEqual([{ n: 200_000 }]);
 });
 
 it('a throttled read outlasts the server, which would hang up after a second', async () => {

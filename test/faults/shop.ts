@@ -55,10 +55,11 @@ export async function until(condition) {
   }
 }
 
-export const killedAt = (moment) => ({
+export const killedAt = (moment, path = '') => ({
   wrap: ([node, ...rest]) => [
     'env',
     `KILL_AT=${moment}`,
+    `KILL_PATH=${path}`,
     node,
     '--import',
     `${import.meta.dirname}/kill-at.js`,
