@@ -67,35 +67,61 @@ export function decodeIntegers(cells: Cells, vector: Vector, sizeBytes: number, 
   return (BigInt(highs >>> 0) << 32n) | BigInt(lows >>> 0);
 }
 
+/** The number that the `count` digits (1 to 4) before `end` make, or -1 if any is not a digit. It has no loop. */
+function digitsBefore(view: DataView, end: number, count: number): number {
+  const digits = (view.getInt32(end - 4, true) ^ 0x30303030) & (-1 << (32 - 8 * count));
+  const pairs = (Math.imul(digits, 10) + (digits >> 8)) & 0x00ff00ff;
+  const isInvalid = ((digits + 0x76767676) | digits) & 0x80808080;
+  return isInvalid === 0 ? Math.imul(pairs, 100 * 0x10000 + 1) >> 16 : -1;
+}
+
 /** Decimals come as text. This loop takes the usual form: few digits, and the point where the scale puts it. */
 export function decodeDecimals(cells: Cells, vector: Vector, precision: number, scale: number): void {
-  const { bytes, positions, rowCount } = cells;
+  const { bytes, view, positions, rowCount } = cells;
   const { present, words, width } = vector;
   const limit = 10 ** Math.min(precision, EXACT_DIGITS);
+  const afterWhole = scale === 0 ? 0 : scale + 1;
+  // Digits are taken four at a time, after the odd ones.
+  const oddDecimals = scale & 3;
+  const oddFactor = SMALL_POWERS_OF_TEN[oddDecimals]!;
   for (let row = 0; row < rowCount; row++) {
     if (present[row] === 0) continue;
     const start = positions[row]! + 1;
     const end = start + bytes[start - 1]!;
     positions[row] = end;
-    const isNegative = bytes[start] === MINUS;
-    const point = scale === 0 ? end : end - scale - 1;
-    let at = isNegative ? start + 1 : start;
-    let isUsual = point > at && (scale === 0 || bytes[point] === POINT);
-    let value = 0;
-    for (; at < end; at++) {
-      if (at === point) continue;
-      const digit = bytes[at]! - ZERO;
-      if (digit >>> 0 > 9) isUsual = false;
-      value = value * 10 + digit;
-    }
-    if (!isUsual || value >= limit) {
+    const first = bytes[start] === MINUS ? start + 1 : start;
+    const point = end - afterWhole;
+    if (point <= first || (scale > 0 && bytes[point] !== POINT)) {
       decodeAnyDecimal(cells, vector, row, start, precision, scale);
       continue;
     }
-    if (isNegative) value = 0 - value;
+
+    let at = first + ((point - first - 1) & 3) + 1;
+    let group = digitsBefore(view, at, at - first);
+    let faults = group;
+    let value = group;
+    while (at < point) {
+      faults |= group = digitsBefore(view, (at += 4), 4);
+      value = value * 1e4 + group;
+    }
+    at += 1 + oddDecimals;
+    if (oddDecimals > 0) {
+      faults |= group = digitsBefore(view, at, oddDecimals);
+      value = value * oddFactor + group;
+    }
+    while (at < end) {
+      faults |= group = digitsBefore(view, (at += 4), 4);
+      value = value * 1e4 + group;
+    }
+    if (faults < 0 || value >= limit) {
+      decodeAnyDecimal(cells, vector, row, start, precision, scale);
+      continue;
+    }
+
+    if (first > start) value = 0 - value;
     words[row * width] = value;
     if (width === 1) continue;
-    const high = Math.floor(value / WORD) | 0;
+    const high = Math.floor(value * (1 / WORD)) | 0;
     words[row * width + 1] = high;
     if (width === 4) words[row * 4 + 2] = words[row * 4 + 3] = high >> 31;
   }

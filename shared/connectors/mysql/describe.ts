@@ -40,8 +40,7 @@ export async function describe(
   const tables: MysqlTable[] = [];
   for (const [place, relation] of relations.entries()) {
     const { label, name, storage } = relation;
-    const columns =
-      reader.columns?.map((wanted) => findColumn(relation.columns, wanted, label)) ?? relation.columns;
+    const { columns, nameOf } = pickColumns(relation, reader.columns);
     const size = sizes[place]!;
     const { key, rowCount, notes } = await chooseAccess(
       session,
@@ -54,9 +53,13 @@ export async function describe(
       notes.push('Its statistics are out of date, so its size is a guess. ANALYZE TABLE mends that.');
     tables.push({
       label,
-      fields: columns.map(({ name, type, sourceType }) => ({ name, type, sourceType })),
+      fields: columns.map((column) => ({
+        name: nameOf(column),
+        type: column.type,
+        sourceType: column.sourceType,
+      })),
       primaryKey: namesOf(storage?.primary?.columns ?? []),
-      splitKey: namesOf(key?.columns ?? []),
+      splitKey: (key?.columns ?? []).map(nameOf),
       isSplittable: key !== undefined,
       estimatedRows: rowCount,
       estimatedBytes: Math.round(rowCount * size.bytesPerRow),
@@ -65,6 +68,25 @@ export async function describe(
     });
   }
   return tables;
+}
+
+/** As in BitSail, a query's columns may be listed under other names, and then pair by position. */
+function pickColumns(
+  { label, name, columns }: Relation,
+  listed: readonly string[] | undefined,
+): { columns: readonly Column[]; nameOf: (column: Column) => string } {
+  const own = namesOf(columns).map((each) => each.toLowerCase());
+  const placeOf = (each: string) => own.indexOf(each.toLowerCase());
+  const pairsByPosition =
+    !name &&
+    listed?.length === columns.length &&
+    listed.some((each) => placeOf(each) < 0) &&
+    listed.every((each, place) => [-1, place].includes(placeOf(each)));
+  if (pairsByPosition) return { columns, nameOf: (column) => listed[placeOf(column.name)]! };
+  return {
+    columns: listed?.map((each) => findColumn(columns, each, label)) ?? columns,
+    nameOf: (column) => column.name,
+  };
 }
 
 function noteOn({ name, family, type }: Column): string[] {
@@ -152,7 +174,9 @@ async function chooseAccess(
 ): Promise<{ key?: TableKey; rowCount: number; notes: string[] }> {
   const { key, note } = chooseKey(relation, reader.splitKey);
   const isLarge = tableRows > SMALL_TABLE_ROWS;
-  const [step] = filtered ?? [];
+  // In a join, which is what IN (SELECT ...) becomes, no one step tells how many rows pass.
+  const steps = filtered?.filter((each) => !each.isInSubquery);
+  const step = steps?.length === 1 ? steps[0] : undefined;
   const isNarrow =
     step !== undefined && step.index !== null && isLarge && step.rowCount < tableRows * NARROW_SHARE;
   const rowCount = isNarrow ? step.rowCount : tableRows;

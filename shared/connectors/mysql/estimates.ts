@@ -7,6 +7,7 @@ export const SMALL_TABLE_ROWS = 20_000;
 export interface PlanStep {
   readonly rowCount: number;
   readonly index: string | null;
+  readonly isInSubquery: boolean;
   /** Whether it sorts, or fills a temporary table. */
   readonly buffers: boolean;
 }
@@ -24,11 +25,10 @@ export async function explain(session: Session, selects: readonly string[]): Pro
       // MySQL has the columns `partitions` and `filtered`, which MariaDB lacks.
       const [id, selectType] = row;
       const [index, , , rowCount] = row.slice(row.length > 10 ? 6 : 5);
-      if (/^(SIMPLE|PRIMARY|(UNCACHEABLE )?UNION)$/.test(selectType!)) {
-        found.set(id!, (steps = found.get(id!) ?? []));
-      }
+      const isInSubquery = !/^(SIMPLE|PRIMARY|(UNCACHEABLE )?UNION)$/.test(selectType!);
+      if (!isInSubquery) found.set(id!, (steps = found.get(id!) ?? []));
       const buffers = /DERIVED/.test(selectType!) || /filesort|temporary/.test(row.at(-1) ?? '');
-      steps.push({ rowCount: Number(rowCount), index: index ?? null, buffers });
+      steps.push({ rowCount: Number(rowCount), index: index ?? null, isInSubquery, buffers });
     }
     const own = [...found.values()].slice(0, -1);
     if (own.length === some.length) plans.push(...own);

@@ -1,5 +1,5 @@
 // The one file that knows mysql2, and the only one that uses its private parts.
-import { connect, type Socket } from 'node:net';
+import { connect, type OnReadOpts, type Socket } from 'node:net';
 import mysql from 'mysql2';
 import { InvalidJobError, SailfanError } from '../../errors.js';
 import type { Endpoint, Login } from '../connection.js';
@@ -44,12 +44,13 @@ export interface LinkOptions {
   readonly allowsMultipleStatements: boolean;
 }
 
+const READ_BYTES = 128 * 1024;
 const LOGIN_REFUSED = new Set([1045, 1698]);
 
 /** Whether text in this collation may be UTF-8. MariaDB's newest are unknown to mysql2, and pass. */
 export function mayBeUtf8(collationId: number): boolean {
   // MariaDB numbers each NO PAD collation 1024 above its padded twin.
-  const encoding = (mysql.CharsetToEncoding as unknown as string[])[collationId & ~1024];
+  const encoding = mysql.CharsetToEncoding[collationId & ~1024];
   return ['utf8', 'cesu8', 'ascii', undefined].includes(encoding);
 }
 
@@ -60,6 +61,8 @@ export class Link {
   private readonly driver: mysql.Connection & Internals;
   private readonly socket: Socket;
   private rows?: RawRows;
+  /** There while a prepared statement is being answered. */
+  private result?: ResultBuffer;
   private failure?: Error;
   private onFailure?: (error: Error) => void;
 
@@ -67,7 +70,15 @@ export class Link {
     const { login, authorities } = options;
     const { host, port } = options.endpoint;
     this.server = `${host}:${port}`;
-    this.socket = connect({ host, port, noDelay: true, keepAlive: true, keepAliveInitialDelay: 30_000 });
+    const onread = authorities ? undefined : this.reusedBuffer();
+    this.socket = connect({
+      host,
+      port,
+      onread,
+      noDelay: true,
+      keepAlive: true,
+      keepAliveInitialDelay: 30_000,
+    });
     // mysql2 gives TLS no name for an IP address, and Node would then check the certificate for "localhost".
     Object.assign(this.socket, { _host: host });
     this.driver = mysql.createConnection({
@@ -140,6 +151,19 @@ export class Link {
     this.socket.destroy();
   }
 
+  /** A new buffer for each read sets off full collections. Node cannot do without one under TLS that starts late. */
+  private reusedBuffer(): OnReadOpts {
+    const buffer = Buffer.allocUnsafeSlow(READ_BYTES);
+    const callback = (sizeBytes: number) => {
+      const chunk = buffer.subarray(0, sizeBytes);
+      // mysql2 keeps what it is given.
+      if (this.result) this.result.push(chunk);
+      else this.socket.emit('data', Buffer.from(chunk));
+      return true;
+    };
+    return { buffer, callback };
+  }
+
   private send(packet: Buffer): void {
     if (this.isOpen) this.driver.stream.write(packet);
   }
@@ -171,6 +195,7 @@ export class Link {
       timeoutSeconds,
       signal,
     });
+    this.result = result;
     driver.packetParser = { execute: (chunk) => result.push(chunk) };
     this.onFailure = (error) => result.fail(error);
     try {
@@ -184,7 +209,7 @@ export class Link {
       } else {
         this.close();
       }
-      this.onFailure = undefined;
+      this.onFailure = this.result = undefined;
     }
   }
 

@@ -285,3 +285,25 @@ describe.each(['mariadb', 'mysql8'] as const)('small tables on %s', (engine) => 
     ]);
   });
 });
+
+describe('tables of other kinds', () => {
+  it.each([
+    { name: 'partitions', rest: ', PRIMARY KEY (id)) PARTITION BY HASH (id) PARTITIONS 3' },
+    { name: 'history', rest: ', PRIMARY KEY (id)) WITH SYSTEM VERSIONING' },
+    { name: 'a key of prefixes', rest: ', PRIMARY KEY (k(6)))' },
+    { name: 'a hashed key', rest: ', PRIMARY KEY (id)) ENGINE MEMORY' },
+    { name: 'an ignored index', rest: ', PRIMARY KEY (id), KEY (k) IGNORED)', splitKey: ['k'] },
+    {
+      name: 'a unique index that may hold NULL',
+      rest: ', n INT, PRIMARY KEY (id), UNIQUE (n, k))',
+      splitKey: ['n', 'k'],
+    },
+  ])('are split evenly with $name', async ({ rest, splitKey }) => {
+    const sql = `CREATE TABLE t (id INT, k VARCHAR(40)${rest}; INSERT INTO t (id, k) SELECT seq, MD5(seq) FROM seq_1_to_40`;
+    const source = await sourceOn(await databaseWith('mariadb', sql), { splitKey });
+    const splits = await readSplits(source, await describeOne(source), 4);
+
+    expect(splits.map((rows) => rows.length)).toEqual([10, 10, 10, 10]);
+    expect(idsOf(splits.flat())).toEqual(upTo(40));
+  });
+});
