@@ -9,6 +9,8 @@ describe('a run over a Store and a catalog that fail', () => {
   it.each(
     [
       [LAYOUTS[0], 'an overwrite'],
+      [LAYOUTS[1], 'an increment'],
+      [LAYOUTS[2], 'an overwrite of a whole table'],
       [LAYOUTS[2], 'a repeated append'],
       [LAYOUTS[3], 'an overwrite with partition_by'],
     ].map(([layout, write]) => ({ layout, write }) as Pick<Schedule, 'layout' | 'write'>),

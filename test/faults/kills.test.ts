@@ -4,6 +4,12 @@ import { describe, expect, it, onTestFinished } from 'vitest';
 import { createDatabase, startServer } from '../rig/databases.js';
 import { copyOf, createOrders, killedAt, until } from './shop.js';
 
+async function killAfterFirstReceipt(copy): Promise<string> {
+  const { signal } = await copy.run(killedAt(1, '/receipts/'));
+  expect(signal).toBe('SIGKILL');
+  return readdirSync(`${copy.warehouse}/.sailfan/runs`)[0];
+}
+
 describe('kill -9', () => {
   it('at each change to the warehouse leaves old rows or new, and blocks no later run', async () => {
     const db = await createDatabase('mariadb');
@@ -40,13 +46,7 @@ describe('kill -9', () => {
       CREATE VIEW held AS SELECT *, IF(id > 990, GET_LOCK(DATABASE(), 100), 1) AS unlocked FROM orders;
       SELECT GET_LOCK(DATABASE(), 0)`);
     const copy = copyOf(db, { table: 'held', reader: { reader_parallelism_num: 2, split_pk: 'id' } });
-    const { child, ended, says } = await copy.start();
-    const [, runId] = await says(/Run (\S+):/);
-    await until(() =>
-      readdirSync(copy.warehouse, { recursive: true }).some((path) => /receipts.*json$/.test(path)),
-    );
-    child.kill('SIGKILL');
-    await ended;
+    const runId = await killAfterFirstReceipt(copy);
 
     await db.query('SELECT RELEASE_LOCK(DATABASE()); UPDATE orders SET amount = 2');
     const { status, json } = await copy.resume(runId);
@@ -56,6 +56,25 @@ describe('kill -9', () => {
         'count(*)::INT AS n, arg_min(amount, id)::INT AS first, arg_max(amount, id)::INT AS last',
       ),
     ).toEqual([{ n: 1000, first: 1, last: 2 }]);
+  });
+
+  it('is resumed from a new PostgreSQL snapshot, with no row of the old one', async () => {
+    const db = await createDatabase('postgres');
+    onTestFinished(() => db.close());
+    await createOrders(db, 1000);
+    // As above, the last rows wait for a lock. The function is stable so that planning does not call it.
+    await db.query(`
+      CREATE FUNCTION wait() RETURNS INT STABLE LANGUAGE plpgsql
+        AS 'BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN 1; END';
+      CREATE VIEW held AS SELECT *, CASE WHEN id > 990 THEN wait() END AS unlocked FROM orders;
+      SELECT pg_advisory_lock(1)`);
+    const copy = copyOf(db, { table: 'held', reader: { reader_parallelism_num: 2, split_pk: 'id' } });
+    const runId = await killAfterFirstReceipt(copy);
+
+    await db.query('SELECT pg_advisory_unlock(1); UPDATE orders SET amount = 2');
+    const { status, json } = await copy.resume(runId);
+    expect([status, json.rows.read]).toEqual([0, 1000]);
+    expect(await copy.totals()).toEqual({ rows: 1000, ids: 1000, amount: 2000 });
   });
 });
 
