@@ -9,7 +9,7 @@ import { ownerOfFile, runKeys, tableKeys, warehouseKeys } from '../run/keys.js';
 import { claimRecord, readRecord, requireRecord, STORE_CONCURRENCY } from '../run/records.js';
 import type { Report, RunSummary } from '../run/report.js';
 import { raiseSignal, readRound, signalNames, Signals } from '../run/round.js';
-import { summaryOf } from '../run/summary.js';
+import { hasUnpublishedTable, summaryOf } from '../run/summary.js';
 import type { Services } from '../services.js';
 import type { Store } from '../store/store.js';
 import { tallyTables } from './audit.js';
@@ -160,7 +160,7 @@ async function announce(ref: RunRef, report: Report, services: Services): Promis
         services.notify({ type: 'tableCommitted', runId, job: report.job.name, table }),
       { concurrency: TABLE_CONCURRENCY },
     );
-    await services.notify({ type: 'runEnded', summary });
+    await services.notify({ type: 'runEnded', summary, isUnpublished: hasUnpublishedTable(report) });
     if (!report.isResumable) await store.delete([warehouseKeys.openRuns + runId]);
     await store.put(announced, new Uint8Array(), { durable: false });
   }

@@ -119,4 +119,9 @@ export type RunEvent =
       readonly job: string;
       readonly table: TableSummary;
     }
-  | { readonly type: 'runEnded'; readonly summary: RunSummary };
+  | {
+      readonly type: 'runEnded';
+      readonly summary: RunSummary;
+      /** Whether any of its tables is. */
+      readonly isUnpublished: boolean;
+    };

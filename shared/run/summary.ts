@@ -1,4 +1,4 @@
-import type { RunSummary } from './report.js';
+import type { Report, RunSummary } from './report.js';
 
 /** Leaves out all that grows with the run's tables and lanes. */
 export function summaryOf(run: RunSummary): RunSummary {
@@ -8,4 +8,8 @@ export function summaryOf(run: RunSummary): RunSummary {
     ...{ status, runId, job, trigger, at, startedAt, endedAt, rows, parallelism, tableCounts },
     ...{ workId, sizeBytes, modelledCostUsd, isResumable, error, errorName },
   };
+}
+
+export function hasUnpublishedTable({ tables }: Report): boolean {
+  return tables.some((table) => table.isUnpublished);
 }
