@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { cpSync, existsSync, mkdirSync, readFileSync, rmSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -25,6 +25,7 @@ const SNAPPY_BINARY = '@napi-rs/snappy-linux-arm64-gnu';
 export const BUNDLING = {
   bundle: true,
   splitting: true,
+  write: false,
   format: 'esm',
   platform: 'node',
   target: 'node20',
@@ -36,10 +37,22 @@ export const BUNDLING = {
   },
 } satisfies BuildOptions;
 
+/**
+ * esbuild turns each module's top-level `const` into `var`, which V8 must load and check at every use. That
+ * slows the loops that decode and encode by a tenth. Their modules have no top-level `let`, so it can be undone.
+ */
+export function restoreConstants(chunk: string): string {
+  const isHot = (module: string) => /^\/\/ shared\/(columns|connectors|parquet|transform)\//.test(module);
+  return chunk
+    .split(/^(?=\/\/ \S+$)/m)
+    .map((module) => (isHot(module) ? module.replace(/^var (?=\w+ = )/gm, 'const ') : module))
+    .join('');
+}
+
 /** One bundle serves every function. Each `import()` is a chunk, so a function loads only what it uses. */
 export function bundleFunctions(folder: string): void {
   rmSync(folder, { recursive: true, force: true });
-  buildSync({
+  const { outputFiles } = buildSync({
     absWorkingDir: ROOT,
     entryPoints: FUNCTION_NAMES.map((name) => ({ in: `./functions/${name}`, out: name })),
     outdir: folder,
@@ -47,6 +60,8 @@ export function bundleFunctions(folder: string): void {
     ...BUNDLING,
     logLevel: 'error',
   });
+  mkdirSync(folder, { recursive: true });
+  for (const { path, text } of outputFiles) writeFileSync(path, restoreConstants(text));
   addSnappy(folder);
 }
 

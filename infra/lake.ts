@@ -58,7 +58,7 @@ export function grantLakeFormation(
   const catalogId = Stack.of(lake).account;
   const grant = (id: string, resource: CfnPrincipalPermissions.ResourceProperty, permissions: string[]) => {
     for (const role of roles) {
-      new CfnPrincipalPermissions(role, id, {
+      new CfnPrincipalPermissions(role.node.scope!, id, {
         principal: { dataLakePrincipalIdentifier: role.roleArn },
         resource,
         permissions,

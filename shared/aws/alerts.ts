@@ -5,22 +5,28 @@ import type { Settings } from './settings.js';
 
 // What a person on call is told: what happened, what state the lake is in, and the next command.
 
-type Where = Pick<Settings, 'environment' | 'warehouse'>;
+type Where = Pick<Settings, 'environment'>;
 
-export function explainFailure(run: RunSummary, { environment, warehouse }: Where): string {
-  const { runId, job, at, tableCounts } = run;
+export function explainFailure(run: RunSummary, isUnpublished: boolean, { environment }: Where): string {
+  const { runId, job, at } = run;
   const env = `--env ${environment}`;
+  // A run that died before it had a plan is found by the sweep, which cannot know its job.
+  const [subject, name] = job.name ? [`Job ${job.name}`, job.name] : ['A run', 'JOB'];
   return paragraph([
-    `Job ${job.name} failed in ${environment}: ${run.error}`,
-    tableCounts.committed > 0
-      ? `Committed: ${counted(tableCounts.committed, 'table')}. The others are as they were.`
-      : 'Nothing was committed.',
+    `${subject} failed in ${environment}: ${run.error}`,
+    isUnpublished ? 'Queries may see a part of the change until it is published.' : stateOfLake(run),
     `Report: sailfan status ${runId} ${env}`,
     run.errorName === DirtyRowsError.name
-      ? `Dirty rows: sailfan dirty ${runId} --warehouse ${warehouse}`
+      ? `Dirty rows: sailfan dirty ${runId} ${env}`
       : `Check the setup: sailfan doctor ${env}`,
-    `Once mended: sailfan ${run.isResumable ? `run --resume ${runId}` : `start ${job.name} --at ${at}`} ${env}`,
+    `Once mended: sailfan ${run.isResumable ? `run --resume ${runId}` : `start ${name} --at ${at}`} ${env}`,
   ]);
+}
+
+function stateOfLake({ tableCounts: { committed } }: RunSummary): string {
+  return committed > 0
+    ? `Committed: ${counted(committed, 'table')}. The others are as they were.`
+    : 'Nothing was committed.';
 }
 
 export function explainOverdue(

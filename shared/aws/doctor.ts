@@ -17,7 +17,7 @@ export async function examineDeployment(
   services: Services,
 ): Promise<Check[]> {
   const isWhole = input.job === undefined;
-  const files = (isWhole ? settings.jobs.map(({ name }) => name) : [input.job!]).map((job) =>
+  const files = (isWhole ? settings.jobs.map(({ name }) => name) : [input.job]).map((job) =>
     findJobFile(job, settings),
   );
   const unbound = files.filter((file) => isWhole && file.variableNames.length > 0);

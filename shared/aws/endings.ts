@@ -2,7 +2,7 @@ import { cleanUpRun, type Stop } from '../commit/finalize.js';
 import { InvalidJobError, type Failure } from '../errors.js';
 import { runKeys } from '../run/keys.js';
 import type { Report } from '../run/report.js';
-import { summaryOf } from '../run/summary.js';
+import { hasUnpublishedTable, summaryOf } from '../run/summary.js';
 import type { Services } from '../services.js';
 import { explainFailure } from './alerts.js';
 import type { Execution } from './deployment.js';
@@ -27,7 +27,11 @@ const ENDED_BY: Record<StatusChange['detail']['status'], string> = {
 
 export function verdictOf(report: Report, settings: Settings): Verdict {
   if (report.status === 'succeeded') return { status: 'succeeded', summary: summaryOf(report) };
-  return { status: 'failed', error: report.errorName!, cause: explainFailure(report, settings) };
+  return {
+    status: 'failed',
+    error: report.errorName!,
+    cause: explainFailure(report, hasUnpublishedTable(report), settings),
+  };
 }
 
 /** The cause of a function's error is Lambda's JSON, and that of any other is text. */

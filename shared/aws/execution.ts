@@ -8,7 +8,11 @@ import type { Execution, ExecutionInput } from './deployment.js';
 const USAGE =
   'Give {"job": "orders"}, with "at" and "vars" if you like, or {"resume": "RUN ID"}, or a whole job file.';
 
+/** A parent state machine adds this, to link its execution with ours. */
+const PARENT = { AWS_STEP_FUNCTIONS_STARTED_BY_EXECUTION_ID: z.string().optional() };
+
 const ResumeInput = z.strictObject({
+  ...PARENT,
   resume: z.string().regex(RUN_ID_PATTERN, 'Expected a run id, such as 20270103T020000Z-1a2b3c4d5e'),
 });
 
@@ -22,6 +26,7 @@ export const JobFields = z.strictObject({
 });
 
 const StartInput = JobFields.extend({
+  ...PARENT,
   $schema: z.string().optional(),
   trigger: z.enum(['schedule', 'backfill']).optional(),
 });

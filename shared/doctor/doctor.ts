@@ -49,7 +49,7 @@ export async function runDoctor(request: DoctorRequest, services: PlanServices):
 }
 
 export function unchecked(job: string, found: string): Check {
-  const mend = `Check it alone: sailfan doctor ${job}`;
+  const mend = 'Check it alone, by giving its name to `sailfan doctor`.';
   return { area: 'grants', subject: `job ${job}`, status: 'warning', found, mend };
 }
 

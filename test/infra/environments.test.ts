@@ -82,6 +82,8 @@ describe('the sample environments', () => {
     const expected = [
       // The CDK states dependencies that a reference already implies.
       /^W3005 /,
+      // This release of cfn-lint is older than the runtime, which Lambda's API lists.
+      /^E3030 \w+: 'nodejs26.x' is not one of/,
     ];
     expect(findings.filter((finding) => !expected.some((pattern) => pattern.test(finding)))).toEqual([]);
   });

@@ -207,6 +207,29 @@ describe('a run that fails', () => {
     expect(await aws.query('lake.resumed', TOTALS)).toEqual(totalsOf(MANY_ROWS));
   });
 
+  it('takes Cleanup, and then Finalize, through several calls when there are many tables', async () => {
+    const tableCount = 18;
+    for (let index = 0; index < tableCount; index++) await createOrders(shop, `part_${index}`, 1);
+    const repeated = new Set<string>();
+    let isBroken = true;
+    aws.intercept = async (name, _event, call) => {
+      if (name === 'finalize' && isBroken) throw failure('Lambda.Unknown');
+      const result = await call();
+      if (result.status === 'again') repeated.add(name);
+      return result;
+    };
+
+    const { cause } = await aws.run(
+      copyJob('parts', { table_name: undefined, tables: ['part_*'] }, { table_name: undefined }),
+    );
+    isBroken = false;
+    const { output } = await aws.run({ resume: lastEnded(aws).runId });
+
+    expect(cause).toContain('Lambda.Unknown: Injected.');
+    expect([...repeated]).toEqual(['lane', 'cleanup', 'finalize']);
+    expect(output.tableCounts).toEqual({ committed: tableCount, failed: 0 });
+  });
+
   it('ends a lane before its history is full, so that it can be resumed', async () => {
     aws.intercept = (name, event, call) => {
       if (name === 'lane') event.turn = MOST_LANE_TURNS;

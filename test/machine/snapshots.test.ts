@@ -21,10 +21,11 @@ it('copies one moment of a PostgreSQL table in four lanes while money moves betw
   aws = await deploy({
     databases: { bank },
     jobs: { accounts: copyJob('accounts', reader) },
-    changes: { stepSeconds: 0.001 },
+    changes: { stepSeconds: 0.001, lake: { databases: ['lake'], prefix: 'raw/sql' } },
   });
 
   // Money flows from the first lane's rows to the last's, so any two moments mixed give another total.
+  let transfers: Promise<unknown> = Promise.resolve();
   const transfer = () =>
     bank.query(
       `UPDATE accounts SET balance = balance + CASE WHEN id < ${ACCOUNTS / 2} THEN -1 ELSE 1 END
@@ -35,7 +36,7 @@ it('copies one moment of a PostgreSQL table in four lanes while money moves betw
   aws.intercept = async (name, event, call) => {
     // The last lane reads only when the first holder of the snapshot is long gone.
     if (name === 'lane' && event.lane === 3) await handedOver.promise;
-    const [result] = await Promise.all([call(), transfer()]);
+    const [result] = await Promise.all([call(), (transfers = transfers.then(transfer))]);
     if (name === 'snapshots' && (result.status === 'done' || ++handOvers === HAND_OVERS))
       handedOver.resolve();
     return result;

@@ -1,0 +1,51 @@
+import { describe, expect, it } from 'vitest';
+import { explainFailure } from '../../shared/aws/alerts.js';
+import { endingOf, failureOfCaught } from '../../shared/aws/endings.js';
+import { parseExecutionInput, runIdOf } from '../../shared/aws/execution.js';
+import { unplannedReport } from '../../shared/run/build-report.js';
+
+const arn = 'arn:aws:states:us-east-1:123456789012:execution:sailfan-dev:nightly';
+
+describe('a status event', () => {
+  it.each([
+    { status: 'ABORTED', discard: true },
+    { status: 'TIMED_OUT', discard: false },
+    { status: 'FAILED', discard: false },
+  ] as const)("$status finds Plan's run, even without the input", ({ status, discard }) => {
+    const ending = endingOf({
+      detail: { executionArn: arn, status, startDate: 1798851600123, input: null },
+    })!;
+
+    expect(ending.discard).toBe(discard);
+    expect(runIdOf(ending.execution)).toBe(runIdOf({ arn, startedAt: '2027-01-02T01:00:00.123Z' }));
+  });
+});
+
+it.each([
+  { caught: { Error: 'TransientError', Cause: '{"errorMessage": "Lost.", "trace": []}' }, message: 'Lost.' },
+  { caught: { Error: 'Lambda.Unknown', Cause: 'Not known.' }, message: 'Lambda.Unknown: Not known.' },
+  { caught: { Error: 'States.Timeout' }, message: 'States.Timeout: ' },
+])('a caught $caught.Error becomes text for people', ({ caught, message }) => {
+  expect(failureOfCaught(caught)).toEqual({ name: caught.Error, message });
+});
+
+it.each([{ job: 'orders' }, { resume: '20270102T010000Z-1a2b3c4d5e' }])(
+  'a parent state machine may start %j',
+  (input) => {
+    expect(parseExecutionInput({ ...input, AWS_STEP_FUNCTIONS_STARTED_BY_EXECUTION_ID: arn })).toMatchObject(
+      input,
+    );
+  },
+);
+
+it('an alert does not call the lake untouched while a commit is half published', () => {
+  const run = unplannedReport(
+    '20270102T010000Z-1a2b3c4d5e',
+    { name: 'Error', message: 'Glue\nrefused.' },
+    {},
+    0,
+  );
+  expect(explainFailure(run, true, { environment: 'dev' })).toMatch(
+    /^A run failed in dev: Glue refused. \| Queries may see a part of the change/,
+  );
+});
