@@ -63,21 +63,19 @@ export async function describeTables(
   });
 
   const described = [...answers.values()].filter((answer): answer is Described => !(answer instanceof Error));
-  // A rule may be meant for the very table that could not be described.
-  if (described.length === selected.length) checkRules(described);
+  checkRules(answers);
   checkNoneIsReadTwice(described);
   return answers;
 }
 
-function checkRules(described: readonly Described[]): void {
-  const uses = described.flatMap(({ listed, overrides, table }) =>
-    [listed, ...overrides].map(({ rules }) => ({ rules, table })),
+function checkRules(answers: ReadonlyMap<Selected, Described | Error>): void {
+  const uses = [...answers].flatMap(([{ listed, overrides }, answer]) =>
+    [listed, ...overrides].map(({ rules }) => ({ rules, answer })),
   );
   for (const [rules, group] of groupBy(uses, (use) => use.rules)) {
-    checkRulesMatch(
-      rules,
-      group.map((use) => use.table),
-    );
+    const tables = group.flatMap(({ answer }) => (answer instanceof Error ? [] : [answer.table]));
+    const failure = group.map(({ answer }) => answer).find((answer) => answer instanceof Error);
+    if (tables.length > 0) checkRulesMatch(rules, tables, failure);
   }
 }
 

@@ -76,15 +76,21 @@ export function planPipeline({
   };
 }
 
-/** Refuses a rule that matches in none of the tables, so that a renamed column cannot slip past its mask. */
-export function checkRulesMatch(rules: ColumnRules, sources: readonly SourceTable[]): void {
+/**
+ * Refuses a rule that matches in none of the tables, so that a renamed column cannot slip past its mask.
+ * `failure` says why one more table's columns are unknown. A rule may be meant for that table, but one that
+ * hides a column may as well be misspelled, so it gets no benefit of the doubt.
+ */
+export function checkRulesMatch(rules: ColumnRules, sources: readonly SourceTable[], failure?: Error): void {
   const names = new Set(sources.flatMap(({ fields }) => fields.map(({ name }) => name.toLowerCase())));
   const isConstant = (column: string) => rules.constants.some(({ name }) => isSameName(name, column));
   const columnsByKey = {
     exclude_columns: rules.exclude,
     mask: rules.mask.map(({ column }) => column),
-    cast: rules.cast.map(({ column }) => column).filter((column) => !isConstant(column)),
-    rename: rules.rename.map(({ column }) => column),
+    ...(!failure && {
+      cast: rules.cast.map(({ column }) => column).filter((column) => !isConstant(column)),
+      rename: rules.rename.map(({ column }) => column),
+    }),
   };
   const strays = Object.entries(columnsByKey).flatMap(([key, columns]) =>
     columns.filter((column) => !names.has(column.toLowerCase())).map((column) => `"${column}" in "${key}"`),
@@ -95,7 +101,10 @@ export function checkRulesMatch(rules: ColumnRules, sources: readonly SourceTabl
       sources.map(({ label }) => label),
       3,
     )} matches ${someOf(strays, 20)}. ` +
-      'Rules name columns as the source does. If one was renamed there, use its new name; if it is gone, remove the rule.',
+      'Rules name columns as the source does. If one was renamed there, use its new name; if it is gone, remove the rule.' +
+      (failure
+        ? ` If it is meant for a table that failed, move it to "overrides", or mend this: ${failure.message}`
+        : ''),
   );
 }
 
