@@ -4,6 +4,8 @@ import { DAY_MS } from './advance.js';
 import type { LakeTable } from './lake-table.js';
 
 const PERIOD = /^(\d{4})-(\d\d)(?:-(\d\d))?(?:-\d\d)?$/;
+/** As in `20270103` or `2027010305`, from a `--var`. It could be an id, so it never gives an age. */
+const COMPACT_DATE = /^20\d\d(0[1-9]|1[0-2])[0-3]\d(\d\d)?$/;
 
 /** The end of the day, or of the month, that a partition value such as `2027-01-03` names. */
 function endOfPeriodMs(value: string): number | undefined {
@@ -38,17 +40,19 @@ export async function partitionsPastRetention(
   nowMs: number,
 ): Promise<string[]> {
   if (target.writer.retainDays === undefined) return [];
-  const fixed = target.writer.partition.map((level) => level.value);
-  const dateLevel = fixed.findIndex((value) => PERIOD.test(value));
-  const owned =
-    dateLevel >= 0
-      ? fixed.slice(0, dateLevel)
-      : target.writer.partitionBy.length > 0
-        ? fixed
-        : fixed.slice(0, -1);
-  const prefix = target.partition.split('/').slice(0, owned.length).join('/');
-  const partitions = await table.partitionsUnder(prefix);
+  // A level that tells the time changes from run to run, so any value there is this job's.
+  const own = target.writer.partition.map(({ value, isTimed }) =>
+    isTimed || PERIOD.test(value) || COMPACT_DATE.test(value) ? undefined : value,
+  );
+  const isOwn = (path: string) =>
+    partitionValues(path).every((value, level) => (own[level] ?? value) === value);
+  const sharedLevels = own.includes(undefined) ? own.indexOf(undefined) : own.length;
+  const partitions = await table.partitionsUnder(
+    target.partition.split('/').slice(0, sharedLevels).join('/'),
+  );
   return partitions
-    .filter(([path, entry]) => entry.readAtMs > 0 && isPastRetention(target, path, entry.readAtMs, nowMs))
+    .filter(
+      ([path, { readAtMs }]) => readAtMs > 0 && isOwn(path) && isPastRetention(target, path, readAtMs, nowMs),
+    )
     .map(([path]) => path);
 }

@@ -141,8 +141,8 @@ export interface Writer {
   readonly database: string;
   /** Absent where each source table keeps its name. */
   readonly table?: string;
-  /** The fixed levels, which come before those of `partitionBy`. */
-  readonly partition: readonly { readonly name: string; readonly value: string }[];
+  /** The fixed levels, which come before those of `partitionBy`. `isTimed` marks one with a time variable. */
+  readonly partition: readonly { readonly name: string; readonly value: string; readonly isTimed?: true }[];
   readonly partitionBy: readonly PartitionBy[];
   /** Paired with the reader's columns by position if it lists them too, else by name. */
   readonly columns?: readonly WriterColumn[];
@@ -157,7 +157,7 @@ export interface Writer {
   /** The largest fraction of its rows that an overwritten partition may lose. */
   readonly maxShrink?: number;
   readonly overwriteOtherWindows: boolean;
-  /** Partitions last written longer ago than this are dropped. */
+  /** A partition is dropped once the first date in its path, or else its last write, is this old. */
   readonly retainDays?: number;
   /** How long replaced files are kept, for `rollback` and for running queries. */
   readonly keepReplacedDays: number;

@@ -192,8 +192,8 @@ describe('a writer', () => {
       database: '数据湖',
       table: 'заказы-1',
       partition: [
-        { name: 'dt', value: '20260301' },
-        { name: 'hour', value: '05' },
+        { name: 'dt', value: '20260301', isTimed: true },
+        { name: 'hour', value: '05', isTimed: true },
       ],
       partitionBy: [
         { column: 'country', name: 'country' },

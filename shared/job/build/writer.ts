@@ -1,4 +1,5 @@
 import { InvalidJobError } from '../../errors.js';
+import { MAX_FOLDER_BYTES, partitionPath } from '../../transform/partition-path.js';
 import { parseWriterType } from '../column-type.js';
 import { isObject } from '../document.js';
 import type { PartitionBy, TableOverride, Writer } from '../job.js';
@@ -101,9 +102,15 @@ function levelOf(level: string, variables: Variables): Writer['partition'][numbe
         'To partition by the values of a column, use "partition_by".',
     );
   }
-  const value = variables.fill(written);
+  const [value, timeUses] = variables.watchTime(() => variables.fill(written));
   if (value.trim() === '') throw new InvalidJobError(`The level ${name} has an empty value.`);
-  return { name: checkLakeName(name!), value };
+  const bound = { name: checkLakeName(name!), value };
+  if (Buffer.byteLength(partitionPath([bound])) > MAX_FOLDER_BYTES) {
+    throw new InvalidJobError(
+      `The level ${name} is longer than a folder's name may be, ${MAX_FOLDER_BYTES} bytes.`,
+    );
+  }
+  return { ...bound, ...(timeUses.length > 0 && { isTimed: true }) };
 }
 
 function partitionByOf(

@@ -40,7 +40,10 @@ export const lakeTableKeys = {
     choice('overwrite', 'append', 'no_overwrite'),
     'By default overwrite, or append for an incremental reader. no_overwrite fails if the partition exists.',
   ),
-  retain_days: key(wholeNumber(1), 'Drops partitions that were last written more than this many days ago.'),
+  retain_days: key(
+    wholeNumber(1),
+    'Drops a partition once the first date in its path, or else its last write, is this many days old.',
+  ),
 };
 
 const schema = object({
