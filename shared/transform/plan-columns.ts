@@ -122,10 +122,9 @@ function pairByPosition(
         `${placed.length} for them. The two lists pair by position, so make them the same length.`,
     );
   }
-  const sortedNames = (columns: readonly { name: string }[]) =>
-    JSON.stringify(columns.map(({ name }) => name.toLowerCase()).sort());
+  const readNames = new Set(ruled.map(({ name }) => name.toLowerCase()));
   const moved = read.findIndex(({ name }, place) => !isSameName(name, placed[place]!.name));
-  if (moved >= 0 && sortedNames(read) === sortedNames(placed)) {
+  if (moved >= 0 && placed.every(({ name }) => readNames.has(name.toLowerCase()))) {
     throw new InvalidJobError(
       `The reader and the writer list the same columns in a different order. They pair by position, so ` +
         `"${read[moved]!.name}" of ${source.label} would be written as "${placed[moved]!.name}". Put them in one order.`,

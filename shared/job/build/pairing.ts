@@ -16,7 +16,7 @@ export function checkPairing(
 ): void {
   for (const [reader, part] of readers) {
     for (const columns of [reader.columns, ...reader.overrides.map((override) => override.reader.columns)]) {
-      if (columns && writer.columns) checkColumns(columns, writer.columns, site.at('columns'));
+      if (columns && writer.columns) checkColumns(columns, writer.columns, reader, site.at('columns'));
     }
     checkModes(reader, part, keys.write_mode, site);
 
@@ -44,20 +44,33 @@ export function checkPairing(
   }
 }
 
-function checkColumns(read: readonly string[], written: NonNullable<Writer['columns']>, site: Site): void {
-  if (read.length !== written.length) {
+/** Refuses only lists that cannot pair. The plan, which knows each table's own rules, has the last word. */
+function checkColumns(
+  listed: readonly string[],
+  writerColumns: NonNullable<Writer['columns']>,
+  reader: Reader,
+  site: Site,
+): void {
+  const rules = [reader, ...reader.overrides].map((layer) => layer.rules);
+  const isAmong = (names: readonly (string | undefined)[], name: string) =>
+    names.some((other) => other?.toLowerCase() === name.toLowerCase());
+  const added = [reader.originColumn, ...rules.flatMap(({ constants }) => constants.map(({ name }) => name))];
+  const excluded = rules.flatMap(({ exclude }) => exclude);
+  const written = writerColumns.filter(({ name }) => !isAmong(added, name));
+  const keptCount = listed.filter((name) => !isAmong(excluded, name)).length;
+  if (written.length < keptCount || written.length > listed.length) {
     return site.fault(
-      `The reader lists ${counted(read.length, 'column')} and the writer ${written.length}. ` +
+      `The reader lists ${counted(listed.length, 'column')} and the writer ${written.length}. ` +
         'They pair by position, so list as many in each.',
     );
   }
-  const readNames = new Set(read.map((name) => name.toLowerCase()));
-  const moved = written.findIndex(({ name }, index) => name.toLowerCase() !== read[index]!.toLowerCase());
-  if (moved >= 0 && written.every(({ name }) => readNames.has(name.toLowerCase()))) {
+  if (written.length < listed.length) return;
+  const moved = written.findIndex(({ name }, index) => name.toLowerCase() !== listed[index]!.toLowerCase());
+  if (moved >= 0 && written.every(({ name }) => isAmong(listed, name))) {
     site
-      .at(moved)
+      .at(writerColumns.indexOf(written[moved]!))
       .fault(
-        `Columns pair by position, so ${written[moved]!.name} would get the values of ${read[moved]}. ` +
+        `Columns pair by position, so ${written[moved]!.name} would get the values of ${listed[moved]}. ` +
           "List them in the reader's order.",
       );
   }
