@@ -1,10 +1,11 @@
 import type { Catalog, TableName } from '../catalog/catalog.js';
-import { CommitRefusedError } from '../errors.js';
+import { CommitRefusedError, InvalidJobError } from '../errors.js';
 import type { Target } from '../plan/plan.js';
 import { tableKeys, tableLabel } from '../run/keys.js';
 import type { Services } from '../services.js';
 import type { Store } from '../store/store.js';
 import { partitionPath, partitionValues } from '../transform/partition-path.js';
+import { formatCount } from '../wording.js';
 import { LakeTable } from './lake-table.js';
 
 export function joinPartitions(...paths: string[]): string {
@@ -20,6 +21,21 @@ export function newFolder(target: Target, runId: string, partition: string): str
   return target.layout === 'plain' || target.writer.mode === 'append'
     ? plainFolder(target.name, partition)
     : `${tableKeys.versions(target.name)}${joinPartitions(runId, partition)}/`;
+}
+
+/** S3's limit. A directory keeps to it too, so that its lake can be moved to a bucket. */
+const MAX_OBJECT_KEY_BYTES = 1024;
+
+/** Refuses a data file whose key is too long, now or once it is set aside. The key holds rows' values. */
+export function checkKeyFits(store: Store, target: Target, key: string): void {
+  const bucketPrefix = /^s3:\/\/[^/]+\/(.*)/s.exec(store.locationOf(''))?.[1] ?? '';
+  const sizeBytes = Buffer.byteLength(bucketPrefix + tableKeys.replacedFile(key));
+  if (sizeBytes <= MAX_OBJECT_KEY_BYTES) return;
+  throw new InvalidJobError(
+    `A file of ${tableLabel(target.name)} would need a path of ${formatCount(sizeBytes)} bytes, and the limit is ` +
+      `${formatCount(MAX_OBJECT_KEY_BYTES)}. Partition by fewer or shorter values than those of ` +
+      `${target.partitionKeys.map(({ name }) => name).join(', ')}.`,
+  );
 }
 
 export function locationOfFolder(store: Store, folder: string): string {

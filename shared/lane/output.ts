@@ -1,5 +1,5 @@
 import { sumOf } from '../collections.js';
-import { joinPartitions, placeFiles } from '../commit/placement.js';
+import { checkKeyFits, joinPartitions, placeFiles } from '../commit/placement.js';
 import type { SourceBatch } from '../connectors/source.js';
 import { TableWriter, writeEmptyFile } from '../parquet/table-writer.js';
 import type { Input, LaneTask, PlannedSplit, Target } from '../plan/plan.js';
@@ -40,7 +40,9 @@ export class Output {
     let fileCount = 0;
     this.openFile = async (path) => {
       const name = dataFileName(ids.runId, table, `${unique}-${fileCount++}`);
-      return services.store.stage((await folderOf(joinPartitions(target.partition, path))) + name);
+      const key = (await folderOf(joinPartitions(target.partition, path))) + name;
+      checkKeyFits(services.store, target, key);
+      return services.store.stage(key);
     };
     this.writer = new TableWriter({
       fields: target.fields,
