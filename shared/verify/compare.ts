@@ -7,7 +7,8 @@ import { RowHashes } from './row-hash.js';
 /** Rows of one side, with the partition that each is in. */
 export interface PlacedRows {
   readonly batch: Batch;
-  partitionOf(row: number): Buffer;
+  /** Undefined for a row that is not to be compared. */
+  partitionOf(row: number): Buffer | undefined;
 }
 
 export interface KeyDifference {
@@ -114,6 +115,7 @@ async function visit(
     const hashes = new RowHashes(batch.rowCount).addColumns(batch.columns);
     for (let row = 0; row < batch.rowCount; row++) {
       const partition = placed.partitionOf(row);
+      if (!partition) continue;
       hashes.addBytes(row, partition, 0, partition.length);
       const bucket =
         ranges.rangeOf(keys, row) * BUCKETS_PER_RANGE + (keyHashes.low[row]! & (BUCKETS_PER_RANGE - 1));

@@ -3,6 +3,8 @@ import type { Field } from '../columns/types.js';
 import { LakeTable } from '../commit/lake-table.js';
 import { sliceName } from '../commit/manifest.js';
 import { joinPartitions, plainFolder } from '../commit/placement.js';
+import { isPastRetention } from '../commit/retention.js';
+import { failureOf, TransientError } from '../errors.js';
 import type { Job } from '../job/job.js';
 import { readParquet } from '../parquet/read-file.js';
 import type { Plan, Target } from '../plan/plan.js';
@@ -33,8 +35,15 @@ type LakeFile = StoredObject & { readonly partition: string };
 export async function verifyJob(job: Job, services: Services): Promise<Verification> {
   const plan = await planDirectRead(job, services);
   const tables: TableVerification[] = [];
-  for (const table of plan.tables.keys()) tables.push(await verifyTable(plan, table, services));
   const refused = plan.refused.map(({ name, failure }) => ({ name, error: failure.message }));
+  for (const [table, { name }] of plan.tables.entries()) {
+    try {
+      tables.push(await verifyTable(plan, table, services));
+    } catch (error) {
+      if (error instanceof TransientError || plan.tables.length === 1) throw error;
+      refused.push({ name: tableLabel(name), error: failureOf(error).message });
+    }
+  }
   const isEqual = refused.length === 0 && tables.every((table) => table.differences.length === 0);
   return { status: isEqual ? 'equal' : 'different', tables, refused };
 }
@@ -53,8 +62,12 @@ async function verifyTable(plan: Plan, table: number, services: Services): Promi
   }
   // An incremental job spreads its rows over fixed partitions by when it ran, which the source cannot tell.
   const ignoredLevels = target.watermarks.length > 0 ? target.writer.partition.length : 0;
+  // Rows past `retain_days` belong in neither side, whether or not a commit has dropped them yet.
+  const nowMs = Math.min(services.now(), Date.parse(plan.job.time.at));
   const comparedPath = (partition: string) =>
-    Buffer.from(partition.split('/').slice(ignoredLevels).join('/'));
+    isPastRetention(target, partition, nowMs, nowMs)
+      ? undefined
+      : Buffer.from(partition.split('/').slice(ignoredLevels).join('/'));
   const touched = new Set<string>();
   let dirtyRows = 0;
 
@@ -68,13 +81,13 @@ async function verifyTable(plan: Plan, table: number, services: Services): Promi
 
     async *source(): AsyncGenerator<PlacedRows> {
       dirtyRows = 0;
-      const paths = new Map<string, Buffer>();
+      const paths = new Map<string, Buffer | undefined>();
       const pathOf = (level: string) => {
         if (!paths.has(level)) {
           touched.add(joinPartitions(target.partition, level));
           paths.set(level, comparedPath(joinPartitions(target.partition, level)));
         }
-        return paths.get(level)!;
+        return paths.get(level);
       };
       for await (const { clean, partitions, ...rest } of readDirectly(plan, table, services)) {
         dirtyRows += rest.dirtyRows.length;
