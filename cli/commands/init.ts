@@ -37,7 +37,11 @@ export const initCommand = new Command('init')
   .action(async (options: InitOptions) => {
     const { draftJob } = await import('../../shared/preview/draft-job.js');
     const { sourceServices } = await import('../runner/services.js');
-    const { file, tableCount, variable } = await draftJob(options, process.env, sourceServices(new Map()));
+    const { file, tableCount, leftOut, variable } = await draftJob(
+      options,
+      process.env,
+      sourceServices(new Map()),
+    );
     const text = JSON.stringify(file, null, 2);
     const { output } = options;
     if (output !== undefined) {
@@ -49,6 +53,7 @@ export const initCommand = new Command('init')
     }
     common.show(options, file, () => (output === undefined ? [text] : []));
     tell(
+      ...leftOut.map((reason) => `The job excludes ${reason}`),
       `The job copies ${counted(tableCount, 'table')}. With the connection's URL in ${variable}, run it:`,
       `  ${commandLine(['run', output ?? 'JOB', '--warehouse', './lake'])}`,
     );

@@ -9,6 +9,13 @@ import type { Servers } from './servers.js';
 /** Well above any real database, and low enough that a plan fits a Lambda's memory. */
 export const MAX_TABLES = 20_000;
 
+export interface SourceName {
+  readonly schema?: string;
+  readonly table: string;
+  /** The other tables of its schema whose names differ from this one only in letter case. */
+  readonly twins?: readonly string[];
+}
+
 /** A source table that a job names, with its own settings applied. */
 export interface Selected {
   /** The job's reader, before any override. */
@@ -18,12 +25,12 @@ export interface Selected {
   readonly rules: ColumnRules;
   readonly shard: Shard;
   /** Undefined for the reader's query. */
-  readonly name?: { readonly schema?: string; readonly table: string };
+  readonly name?: SourceName;
   /** One for each of the job's writers. */
   readonly outputs: readonly { name: TableName; writer: Writer; dirty: Job['dirty'] }[];
 }
 
-type Matcher = (pattern: string, name: NonNullable<Selected['name']>) => boolean;
+type Matcher = (pattern: string, name: SourceName) => boolean;
 
 /** Finds the tables that a job reads, and the lake tables that each goes to. It describes none of them. */
 export async function selectTables(job: Job, servers: Servers): Promise<Selected[]> {
@@ -65,10 +72,18 @@ export async function selectTables(job: Job, servers: Servers): Promise<Selected
   return selected;
 }
 
+/** The tables that a reader's patterns match on its first shard. */
+export async function matchingTables(reader: Reader, servers: Servers): Promise<SourceName[]> {
+  const names = await namesIn(reader, reader.shards[0]!, servers, await globMatcher());
+  return names.filter((name) => name !== undefined);
+}
+
 async function globMatcher(): Promise<Matcher> {
   const { default: picomatch } = await import('picomatch');
   const compiled = new Map<string, (text: string) => boolean>();
-  return (pattern, { schema, table }) => {
+  return (pattern, { schema, table, twins }) => {
+    // Letter case is ignored, except where nothing else tells two tables apart.
+    if (twins?.some((twin) => pattern === twin || pattern === `${schema}.${twin}`)) return false;
     let isMatch = compiled.get(pattern);
     if (!isMatch)
       compiled.set(pattern, (isMatch = picomatch(pattern, { nocase: true, dot: true, bash: true })));
@@ -86,7 +101,13 @@ async function namesIn(
   if (select.by === 'sql') return [undefined];
   if (select.by === 'names') return (shard.tables ?? select.tables).map((table) => ({ table }));
   const all = await servers.ask(reader, shard.connection, (source) => source.listTables());
-  return all.filter(
+  const folded = ({ schema, table }: SourceName) => JSON.stringify([schema, table.toLowerCase()]);
+  const spellings = groupBy(all, folded);
+  const named = all.map((name): SourceName => {
+    const twins = spellings.get(folded(name))!.flatMap(({ table }) => (table === name.table ? [] : [table]));
+    return twins.length > 0 ? { ...name, twins } : name;
+  });
+  return named.filter(
     (name) =>
       select.include.some((pattern) => matches(pattern, name)) &&
       !select.exclude.some((pattern) => matches(pattern, name)),
@@ -138,6 +159,10 @@ export function lakeNameOf(sourceName: string): string {
   return sourceName.replace(/[^\p{L}\p{M}\p{N}_-]/gu, '_');
 }
 
+export function fullNameOf({ schema, table }: SourceName): string {
+  return schema ? `${schema}.${table}` : table;
+}
+
 function checkNamesAreDistinct(job: Job, selected: readonly Selected[]): void {
   const outputs = selected.flatMap((table) =>
     table.outputs.map((output, writer) => ({ table, output, writer })),
@@ -155,11 +180,9 @@ function checkNamesAreDistinct(job: Job, selected: readonly Selected[]): void {
     const sources = unique(group.map(({ table }) => table.name!.table));
     const schemas = groupBy(group, ({ table }) => table.shard).values();
     if (sources.length > 1 || [...schemas].some((onShard) => onShard.length > 1)) {
-      const names = group.map(({ table }) =>
-        [table.name!.schema, table.name!.table].filter(Boolean).join('.'),
-      );
+      const names = group.map(({ table }) => fullNameOf(table.name!));
       throw new InvalidJobError(
-        `${unique(names).join(' and ')} would both become ${label}, since the lake's names are in lower case. ` +
+        `${unique(names).join(' and ')} would both become ${label}, since a name in the lake has no schema, capitals or punctuation. ` +
           'Leave one out with "exclude_tables", or give it another "table_name" in "overrides".',
       );
     }

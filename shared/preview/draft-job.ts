@@ -1,11 +1,14 @@
+import { groupBy } from '../collections.js';
 import { connectionFromUrl, connectionVariable, localConnection } from '../connectors/local-connections.js';
 import { InvalidJobError } from '../errors.js';
 import { bindJob } from '../job/bind.js';
 import { parseJobFile } from '../job/job-file.js';
 import type { Environment } from '../job/variables.js';
 import { planDirectRead } from '../plan/read-directly.js';
-import { lakeNameOf } from '../plan/selection.js';
-import type { PlanServices } from '../plan/servers.js';
+import { fullNameOf, lakeNameOf, matchingTables, type SourceName } from '../plan/selection.js';
+import { Servers, type PlanServices } from '../plan/servers.js';
+
+const GLOB_MARKS = /[*?[\]{}()!+@|\\"]/g;
 
 export interface DraftRequest {
   /** A connection's name, or its URL. */
@@ -17,6 +20,8 @@ export interface DraftRequest {
 export interface DraftedJob {
   readonly file: object;
   readonly tableCount: number;
+  /** Each table that cannot be copied, with the reason. The job excludes them. */
+  readonly leftOut: readonly string[];
   /** The variable that must hold the connection's URL. */
   readonly variable: string;
 }
@@ -40,7 +45,7 @@ export async function draftJob(
   const name = isUrl ? plainName(database) : request.connection;
   const { table: tables = ['*'] } = request;
   const only = tables.length === 1 && !tables[0]!.includes('*') ? tables[0] : undefined;
-  const file = {
+  const draft = (readerKeys: object = {}) => ({
     job: {
       common: { job_name: plainName(only ?? database) },
       reader: {
@@ -48,23 +53,69 @@ export async function draftJob(
         connection: name,
         db_name: database,
         ...(only ? { table_name: only } : { tables }),
+        ...readerKeys,
       },
       writer: {
         class: 'hive',
         db_name: plainName(database),
-        ...(only && { table_name: lakeNameOf(only).toLowerCase() }),
+        ...(only && { table_name: statedNameOf(only) }),
         partition: 'dt=${date}',
       },
     },
+  });
+  const bound = (file: object) =>
+    bindJob(parseJobFile(JSON.stringify(file)), { at: new Date(), vars: {} }).job;
+  const connected = { ...services, connection: () => Promise.resolve(connection) };
+
+  const servers = new Servers(connected);
+  const found = await matchingTables(bound(draft()).readers[0]!, servers).finally(() => servers.close());
+  const renamed = namesForCollisions(found);
+  const patternOf = (table: SourceName) =>
+    (connection.kind === 'postgres' ? fullNameOf(table) : table.table).replace(GLOB_MARKS, '\\$&');
+  const without = (excluded: readonly SourceName[]) => {
+    const overrides = [...renamed].flatMap(([table, lakeName]) =>
+      excluded.includes(table) ? [] : [[patternOf(table), { table_name: lakeName }] as const],
+    );
+    return draft({
+      ...(excluded.length > 0 && { exclude_tables: excluded.map(patternOf) }),
+      ...(overrides.length > 0 && { overrides: Object.fromEntries(overrides) }),
+    });
   };
 
-  const { job } = bindJob(parseJobFile(JSON.stringify(file)), { at: new Date(), vars: {} });
-  const plan = await planDirectRead(job, { ...services, connection: () => Promise.resolve(connection) });
-  const [refused] = plan.refused;
-  if (refused) {
-    throw new InvalidJobError(
-      `${refused.source}: ${refused.failure.message} To go on without it, list the others with --table.`,
-    );
+  const plan = await planDirectRead(bound(without([])), connected);
+  const refused = new Set(plan.refused.map((table) => table.name));
+  const isRefused = (table: SourceName) =>
+    refused.has(`${plainName(database)}.${renamed.get(table) ?? lakeNameOf(table.table).toLowerCase()}`);
+  const leftOut = plan.refused.map(({ source, failure }) => `${source}: ${failure.message}`);
+  if (request.table && leftOut.length > 0) throw new InvalidJobError(leftOut[0]!);
+  return {
+    file: without(found.filter(isRefused)),
+    tableCount: plan.tables.length,
+    leftOut,
+    variable: connectionVariable(name),
+  };
+}
+
+/** A name that a job file states must start with a letter or digit. */
+function statedNameOf(sourceName: string): string {
+  return (
+    lakeNameOf(sourceName)
+      .toLowerCase()
+      .replace(/^[^\p{L}\p{N}]+/u, '') || 'table'
+  );
+}
+
+/** Tables that would share a name in the lake get their schema's in front, and a number if that is taken. */
+function namesForCollisions(tables: readonly SourceName[]): Map<SourceName, string> {
+  const byLakeName = groupBy(tables, ({ table }) => lakeNameOf(table).toLowerCase());
+  const taken = new Set(byLakeName.keys());
+  const renamed = new Map<SourceName, string>();
+  for (const table of [...byLakeName.values()].filter((same) => same.length > 1).flat()) {
+    const wanted = statedNameOf(fullNameOf(table));
+    let name = wanted;
+    for (let number = 2; taken.has(name); number++) name = `${wanted}_${number}`;
+    taken.add(name);
+    renamed.set(table, name);
   }
-  return { file, tableCount: plan.tables.length, variable: connectionVariable(name) };
+  return renamed;
 }

@@ -104,3 +104,21 @@ describe.each([
     expect((await run('init', '--connection', 'shop', '--output', job)).stderr).toMatch(/exists/);
   });
 });
+
+it('init names apart the tables that would collide, and excludes those that cannot be copied', async () => {
+  const db = await createDatabase('postgres');
+  await db.query(`
+    CREATE SCHEMA hr; CREATE TABLE "no (columns)*" (); CREATE TABLE hr_staff AS SELECT 1 AS n;
+    CREATE TABLE hr.staff AS SELECT 2 AS n; CREATE TABLE staff AS SELECT 3 AS n; CREATE TABLE "Staff" AS SELECT 4 AS n`);
+  await db.close();
+  const [job, warehouse] = [join(scratchFolder(), 'job.json'), scratchFolder()];
+  const options = { env: { SAILFAN_CONNECTION_SHOP: db.url } };
+  const { stderr } = await sailfan(['init', '--connection', 'shop', '--output', job], options);
+  expect(stderr).toMatch(/excludes no \(columns\)\*: .*has no columns[^]*copies 4 tables/);
+  expect((await sailfan(['run', job, '--warehouse', warehouse], options)).status).toBe(0);
+  expect(
+    await duckdb(`
+      SELECT count(DISTINCT n)::INT AS sources, count(DISTINCT parse_dirpath(filename))::INT AS tables
+      FROM read_parquet('${warehouse}/*/*/*/*.parquet', filename = true)`),
+  ).toEqual([{ sources: 4, tables: 4 }]);
+});
