@@ -44,10 +44,15 @@ export function evolveSchema(
     const [was, now] = [describeType(old.type), describeType(next.type)];
     if (isReadableAs(now, was)) return old;
     if (!replacesAll && !isReadableAs(was, now)) {
+      // No cast turns an instant into a wall clock, or back.
+      const cast =
+        typeName(old.type) === typeName(next.type)
+          ? 'Give'
+          : `Add "cast": {"${old.name}": "${typeName(old.type)}"} to the reader, give`;
       throw new CommitRefusedError(
         `Column ${old.name} of ${tableLabel(name)} is ${was}, and the source now gives ${now}. Files that ` +
-          `are in the lake could not be read as that. Add "cast": {"${old.name}": "${typeName(old.type)}"} ` +
-          'to the reader, give the column a new name with "rename", or write to a new table.',
+          `are in the lake could not be read as that. ${cast} the column a new name with "rename", ` +
+          'or write to a new table.',
       );
     }
     notes.push(`Column ${old.name} changes from ${was} to ${now}.`);

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { unique } from '../collections.js';
 import { typeName, type Field } from '../columns/types.js';
 import { checkReplaceable } from '../commit/conflicts.js';
@@ -25,7 +26,7 @@ export function defineTarget(
   writerIndex: number,
 ): { target: Target; pipelines: PipelineSpec[] } {
   const { name, writer, dirty } = inputs[0]!.outputs[writerIndex]!;
-  const pipelines = inputs.map(({ table, rules, reader }) =>
+  const planned = inputs.map(({ table, rules, reader }) =>
     planPipeline({
       source: table,
       rules,
@@ -34,6 +35,7 @@ export function defineTarget(
       originColumn: reader.originColumn,
     }),
   );
+  const pipelines = planned.map((pipeline) => inOrderOf(planned[0]!, pipeline));
   checkSchemasAgree(inputs, pipelines);
 
   const timeLabels = unique(inputs.flatMap(({ reader }) => reader.timeLabel ?? []));
@@ -45,6 +47,7 @@ export function defineTarget(
         'again. Make all of its readers incremental, or none.',
     );
   }
+  checkSettingsAgree(inputs, writerIndex);
   const isFiltered = ({ reader, rules }: Described) =>
     reader.filter ?? reader.incremental ?? reader.timeLabel ?? rules.where ?? reader.select.by === 'sql';
   const fixedKeys = writer.partition.map((level): Field => ({ name: level.name, type: { kind: 'string' } }));
@@ -90,6 +93,41 @@ function windowIdOf(job: Job, inputs: readonly Described[], writerIndex: number,
   return digestOf([job.name, schedule ? windowEnd : (timeLabel ?? at), rows, partition, where]);
 }
 
+/** A lake table has one commit and one dirty gate, so overrides cannot set these for a part of it. */
+function checkSettingsAgree(inputs: readonly Described[], writerIndex: number): void {
+  const settingsOf = ({ outputs }: Described) => {
+    const { writer, dirty } = outputs[writerIndex]!;
+    return Object.entries({
+      '"partition"': writer.partition,
+      '"partition_by"': writer.partitionBy,
+      '"retain_days"': writer.retainDays,
+      '"write_mode"': writer.mode,
+      'dirty thresholds': dirty,
+    });
+  };
+  const first = settingsOf(inputs[0]!);
+  for (const input of inputs) {
+    const differing = settingsOf(input).find(([, value], at) => !isDeepStrictEqual(value, first[at]![1]));
+    if (!differing) continue;
+    throw new InvalidJobError(
+      `${inputs[0]!.origin} and ${input.origin} go to one table, but "overrides" gives them different ` +
+        `${differing[0]}. Give both the same, or give each a "table_name" of its own.`,
+    );
+  }
+}
+
+/** Shards that were altered at different times can have the same columns in another order. */
+function inOrderOf(model: PipelineSpec, pipeline: PipelineSpec): PipelineSpec {
+  const places = new Map(pipeline.fields.map(({ name }, place) => [name.toLowerCase(), place]));
+  const order = model.fields.flatMap(({ name }) => places.get(name.toLowerCase()) ?? []);
+  if (order.length !== pipeline.fields.length) return pipeline;
+  return {
+    ...pipeline,
+    fields: order.map((place) => pipeline.fields[place]!),
+    fileFlows: order.map((place) => pipeline.fileFlows[place]!),
+  };
+}
+
 function checkSchemasAgree(inputs: readonly Described[], pipelines: readonly PipelineSpec[]): void {
   const columnsOf = ({ fields, partitionKeys }: PipelineSpec) =>
     [...fields, ...partitionKeys].map(
@@ -107,7 +145,7 @@ function checkSchemasAgree(inputs: readonly Described[], pipelines: readonly Pip
     const differences = [...only(inputs[0]!, first, other), ...only(inputs[index]!, other, first)];
     throw new InvalidJobError(
       `${inputs[0]!.origin} and ${inputs[index]!.origin} go to one table, but their columns differ: ` +
-        `${differences.join('; ') || 'the order is not the same'}. Make them agree with "columns", ` +
+        `${differences.join('; ')}. Make them agree with "columns", ` +
         '"exclude_columns" or "cast".',
     );
   });
