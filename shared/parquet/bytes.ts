@@ -1,5 +1,5 @@
 /** From this length on, a native copy is worth what it costs to call. */
-const NATIVE_COPY_BYTES = 128;
+export const NATIVE_COPY_BYTES = 128;
 
 const EMPTY = Buffer.from(new ArrayBuffer(0));
 const EMPTY_VIEW = viewOf(EMPTY);

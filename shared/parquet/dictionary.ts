@@ -2,6 +2,7 @@ import { copyBytes, GrowingBuffer, viewOf } from './bytes.js';
 import type { Values } from './levels.js';
 import {
   firstSlot,
+  KEY_BYTES,
   KEY_PLACE,
   KEY_WORDS,
   lookUpBytes,
@@ -9,7 +10,9 @@ import {
   lookUpQuads,
   lookUpSingles,
   miss,
-  PROBE_STEP,
+  MISS_HASH,
+  mix,
+  type LookUp,
   type Table,
 } from './lookup.js';
 import type { Leaf } from './schema.js';
@@ -18,10 +21,15 @@ import { ValueList } from './value-list.js';
 /** Ids take 16 bits, and a slot holds its id plus one. */
 const MAX_ENTRIES = 0xffff;
 const MAX_BYTES = 1024 * 1024;
+const FULL = -1;
 const FIRST_CAPACITY = 64;
 /** A sparse table keeps second probes, and so mispredicted branches, rare. */
 const SLOTS_PER_ENTRY = 4;
 const MIN_SLOTS = 4096;
+/** Odd, so that a search reaches every slot, and longer than a cache line's run of neighbours. */
+const PROBE_STEP = 33;
+
+const NUMBER_LOOK_UPS = { 1: lookUpSingles, 2: lookUpPairs, 4: lookUpQuads };
 
 /** Numbers the distinct values of a column chunk, by their bits. */
 export class Dictionary {
@@ -30,8 +38,10 @@ export class Dictionary {
   private table: Table;
   private readonly hashes = new GrowingBuffer();
   private readonly byteKeys = new GrowingBuffer();
+  private readonly lookUp: LookUp;
 
   constructor(private readonly leaf: Leaf) {
+    this.lookUp = leaf.isBytes ? lookUpBytes : NUMBER_LOOK_UPS[leaf.width];
     this.entries = new ValueList(leaf);
     this.table = this.buildTable();
   }
@@ -47,34 +57,15 @@ export class Dictionary {
   }
 
   /** Writes each value's id, from `ids[at]` on. False if the dictionary cannot hold them all. */
-  encode(values: Values, ids: Uint16Array, at: number): boolean {
-    const { words, from } = values;
-    const { isBytes, width } = this.leaf;
-    const to = from + values.count;
+  encode({ words, from, count, bytes }: Values, ids: Uint16Array, at: number): boolean {
+    const { lookUp } = this;
+    const to = from + count;
     const idShift = at - from;
-    const source = isBytes ? viewOf(values.bytes) : undefined;
-    const lookUp = isBytes
-      ? lookUpBytes
-      : width === 1
-        ? lookUpSingles
-        : width === 2
-          ? lookUpPairs
-          : lookUpQuads;
-    const { entries } = this;
-    let i = from;
-    while ((i = lookUp(this.table, words, i, to, ids, idShift, source!, entries.buffer.view)) < to) {
-      const id = entries.count;
-      if (id === MAX_ENTRIES || entries.sizeBytes + (source ? miss[2]! : 0) > MAX_BYTES) return false;
-      if (id === this.capacity) {
-        this.capacity = Math.min(id * 4, MAX_ENTRIES);
-        this.table = this.buildTable();
-        continue;
-      }
-      if (source) this.addBytes(source, words[i * 2]!, id);
-      else this.addWords(words, i * width, id);
-      this.hashes.words[id] = miss[0]!;
-      this.table.slots[miss[1]!] = ++entries.count;
-      ids[i++ + idShift] = id;
+    const source = viewOf(bytes.length < 4 ? Buffer.concat([bytes], 4) : bytes);
+    for (let i = from; (i = lookUp(this.table, words, i, to, ids, idShift, source)) < to; i++) {
+      const id = this.leaf.isBytes ? this.placeBytes(source, words[i * 2]!) : this.placeNumber();
+      if (id === FULL) return false;
+      ids[i + idShift] = id;
     }
     return true;
   }
@@ -93,23 +84,63 @@ export class Dictionary {
     return { words, from: 0, count: ids.length, bytes: this.entries.buffer.bytes };
   }
 
-  private addWords(words: Int32Array, at: number, id: number): void {
+  /** Finds or adds the number in `miss`. */
+  private placeNumber(): number {
+    const { entries } = this;
     const { width } = this.leaf;
-    for (let word = 0; word < width; word++) this.table.keys[id * width + word] = words[at + word]!;
-    this.entries.sizeBytes += width * 4;
+    const { slots, shift, keys } = this.table;
+    const hash = miss[MISS_HASH]!;
+    let slot = firstSlot(hash, shift);
+    for (; slots[slot] !== 0; slot = nextSlot(slot, slots)) {
+      if (isMissed(keys, (slots[slot]! - 1) * width, width)) return slots[slot]! - 1;
+    }
+    if (entries.count === MAX_ENTRIES || entries.sizeBytes > MAX_BYTES) return FULL;
+    for (let word = 0; word < width; word++) keys[entries.count * width + word] = miss[word]!;
+    entries.sizeBytes += width * 4;
+    return this.enter(hash, slot);
   }
 
-  private addBytes(source: DataView, start: number, id: number): void {
+  /** Finds or adds the byte string in `miss`. */
+  private placeBytes(source: DataView, start: number): number {
     const { entries } = this;
-    const { keys } = this.table;
-    const length = miss[2]!;
+    const { slots, shift, keys } = this.table;
+    const length = miss[0]!;
+    // The key lacks only what lies between a long string's first and last eight bytes.
+    const middleEnd = length > KEY_BYTES ? length - 8 : 0;
+    let hash = miss[MISS_HASH]!;
+    for (let at = 8; at < middleEnd; at += 4) hash = mix(hash, source.getInt32(start + at, true));
+    let slot = firstSlot(hash, shift);
+    for (; slots[slot] !== 0; slot = nextSlot(slot, slots)) {
+      const key = (slots[slot]! - 1) * KEY_WORDS;
+      if (!isMissed(keys, key, KEY_PLACE)) continue;
+      const stored = entries.buffer.view;
+      const place = keys[key + KEY_PLACE]!;
+      let at = 8;
+      while (at < middleEnd && stored.getInt32(place + at, true) === source.getInt32(start + at, true))
+        at += 4;
+      if (at >= middleEnd) return slots[slot]! - 1;
+    }
+    if (entries.count === MAX_ENTRIES || entries.sizeBytes + length > MAX_BYTES) return FULL;
     const { view } = entries.reserve(length + 4);
     const place = entries.sizeBytes + 4;
     view.setInt32(place - 4, length, true);
     copyBytes(source, start, length, view, place);
     entries.sizeBytes = place + length;
-    for (let word = 0; word < KEY_PLACE; word++) keys[id * KEY_WORDS + word] = miss[2 + word]!;
-    keys[id * KEY_WORDS + KEY_PLACE] = place;
+    for (let word = 0; word < KEY_PLACE; word++) keys[entries.count * KEY_WORDS + word] = miss[word]!;
+    keys[entries.count * KEY_WORDS + KEY_PLACE] = place;
+    return this.enter(hash, slot);
+  }
+
+  /** Gives the next id to the entry that was just stored, and leaves room for another. */
+  private enter(hash: number, slot: number): number {
+    const id = this.entries.count++;
+    this.hashes.words[id] = hash;
+    this.table.slots[slot] = id + 1;
+    if (id + 1 === this.capacity && this.capacity < MAX_ENTRIES) {
+      this.capacity = Math.min(this.capacity * 4, MAX_ENTRIES);
+      this.table = this.buildTable();
+    }
+    return id;
   }
 
   /** Makes room for `capacity` entries. Numbers are their own keys. */
@@ -120,7 +151,7 @@ export class Dictionary {
     const hashes = this.hashes.reserve(capacity * 4).words;
     for (let id = 0; id < entries.count; id++) {
       let slot = firstSlot(hashes[id]!, shift);
-      while (slots[slot] !== 0) slot = (slot + PROBE_STEP) & (slots.length - 1);
+      while (slots[slot] !== 0) slot = nextSlot(slot, slots);
       slots[slot] = id + 1;
     }
     const keys = leaf.isBytes
@@ -128,4 +159,13 @@ export class Dictionary {
       : entries.reserve((capacity - entries.count) * leaf.width * 4);
     return { slots, shift, keys: keys.words };
   }
+}
+
+function nextSlot(slot: number, slots: Uint16Array): number {
+  return (slot + PROBE_STEP) & (slots.length - 1);
+}
+
+function isMissed(keys: Int32Array, at: number, wordCount: number): boolean {
+  for (let word = 0; word < wordCount; word++) if (keys[at + word] !== miss[word]) return false;
+  return true;
 }

@@ -10,7 +10,7 @@ export interface Leaf {
   readonly element: SchemaElement;
   readonly path: string[];
   /** Words a value, as in a `Vector`. */
-  readonly width: number;
+  readonly width: 1 | 2 | 4;
   /** Whether the words are ranges of bytes. */
   readonly isBytes: boolean;
 }
