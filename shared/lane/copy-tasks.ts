@@ -1,6 +1,7 @@
 import { TransientError } from '../errors.js';
 import type { LaneTask } from '../plan/plan.js';
 import { copyTask, type StepContext } from './copy-task.js';
+import { relaxGarbageCollector } from './heap.js';
 import type { Piece, Position } from './receipt.js';
 
 /** Closing a small table's file is mostly waiting, so the next tables are read meanwhile. */
@@ -24,6 +25,7 @@ export async function copyTasks(
 ): Promise<StepWork> {
   const work: StepWork = { pieces: [], positions: {}, faults: [], mustWait: false };
   const finishing: Promise<unknown>[] = [];
+  relaxGarbageCollector();
 
   for (const task of tasks) {
     const start = positions[task.feed] ?? { split: 0, round: step.ids.round, rowsRead: 0, dirty: {} };
