@@ -64,6 +64,18 @@ export default defineConfig(
     },
   },
   {
+    files: ['shared/{columns,connectors,parquet,transform}/**'],
+    rules: {
+      'no-restricted-syntax': [
+        'error',
+        {
+          selector: ":matches(Program, ExportNamedDeclaration) > VariableDeclaration[kind='let']",
+          message: 'The bundles make every top-level variable here a constant: see restoreConstants.',
+        },
+      ],
+    },
+  },
+  {
     files: ['test/**'],
     rules: { '@typescript-eslint/no-explicit-any': 'off' },
   },

@@ -2,7 +2,7 @@ import { mkdir, readdir, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
-import { BUNDLING } from '../infra/bundle.js';
+import { BUNDLING, restoreConstants } from '../infra/bundle.js';
 
 export const ROOT = fileURLToPath(new URL('..', import.meta.url));
 
@@ -21,16 +21,15 @@ export async function bundleCommandLine(folder: string): Promise<void> {
     absWorkingDir: ROOT,
     entryPoints: ENTRIES,
     outdir: folder,
-    write: false,
     ...BUNDLING,
     logLevel: 'warning',
   });
 
   await mkdir(folder, { recursive: true });
   const rankOf = (path: string) => Object.keys(ENTRIES).indexOf(basename(path, '.js'));
-  for (const { path, contents } of outputFiles.sort((a, b) => rankOf(a.path) - rankOf(b.path))) {
+  for (const { path, text } of outputFiles.sort((a, b) => rankOf(a.path) - rankOf(b.path))) {
     const draft = `${path}.${process.pid}.tmp`;
-    await writeFile(draft, contents, { mode: rankOf(path) < 0 ? 0o644 : 0o755 });
+    await writeFile(draft, restoreConstants(text), { mode: rankOf(path) < 0 ? 0o644 : 0o755 });
     await rename(draft, path);
   }
   await removeStaleFiles(folder);
