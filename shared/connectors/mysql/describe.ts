@@ -6,7 +6,15 @@ import { chooseKey, namesOf } from './choose-key.js';
 import type { Column } from './columns.js';
 import type { Relation } from './dictionary.js';
 import { hasErrno } from './errors.js';
-import { countUpTo, explain, type PlanStep, rowsOfPlan, SMALL_TABLE_ROWS } from './estimates.js';
+import {
+  ASSUMED_ROWS,
+  countUpTo,
+  explain,
+  isHiddenPlan,
+  type PlanStep,
+  rowsOfPlan,
+  SMALL_TABLE_ROWS,
+} from './estimates.js';
 import { orderSql } from './keys.js';
 import { quoteText } from './quote.js';
 import type { Session } from './session.js';
@@ -14,8 +22,6 @@ import { filterSql, type MysqlTable, relationSql, type TableKey } from './spec.j
 
 /** A table that claims fewer rows than this is counted, since statistics may be from before it was loaded. */
 const DOUBTED_ROWS = 1000;
-/** What is assumed of a table that proves too large to count. Enough to use several readers. */
-const ASSUMED_ROWS = 1_000_000;
 const ASSUMED_BYTES_PER_VALUE = 10;
 /** With no index, planning sorts the table and each split scans all of it. That pays only up to here. */
 const MAX_UNINDEXED_ROWS = 200_000;
@@ -49,8 +55,14 @@ export async function describe(
       size.rowCount,
       filtered?.[place],
     );
-    if (size.isAssumed)
-      notes.push('Its statistics are out of date, so its size is a guess. ANALYZE TABLE mends that.');
+    if (size.isAssumed) {
+      notes.push(
+        storage
+          ? 'Its statistics are out of date, so its size is a guess. ANALYZE TABLE mends that.'
+          : 'Its size is a guess, and its indexes are unknown. The server tells them to a login that has ' +
+              'SHOW VIEW, and SELECT on the tables beneath the view.',
+      );
+    }
     tables.push({
       label,
       fields: columns.map((column) => ({
@@ -133,11 +145,12 @@ async function measure(session: Session, reader: Reader, relations: readonly Rel
     ...doubted.map((relation, place) => [relation, counts[place]!] as const),
     ...derived.map((relation, place) => [relation, rowsOfPlan(plans[place]!)] as const),
   ]);
+  const hidden = new Set(derived.filter((_, place) => isHiddenPlan(plans[place]!)));
 
   return relations.map((relation) => {
     const { storage, columns } = relation;
     const rowCount = found.get(relation) ?? storage!.claimedRows;
-    const isAssumed = storage !== undefined && found.get(relation) === SMALL_TABLE_ROWS;
+    const isAssumed = storage ? found.get(relation) === SMALL_TABLE_ROWS : hidden.has(relation);
     // The size on disk is updated less often than the count of rows.
     const bytesPerRow = Math.max(
       columns.length * ASSUMED_BYTES_PER_VALUE,

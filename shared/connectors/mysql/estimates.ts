@@ -1,7 +1,12 @@
+import { hasErrno } from './errors.js';
 import { inChunks, type Session } from './session.js';
 
 /** A table of up to this many rows is cheap to read whole while planning. */
 export const SMALL_TABLE_ROWS = 20_000;
+/** What is assumed of rows that can be neither counted nor estimated. Enough to use several readers. */
+export const ASSUMED_ROWS = 1_000_000;
+/** The server explains a view only to a login that may see its definition and the tables beneath it. */
+const VIEW_NOT_EXPLAINED = 1345;
 
 /** One table of a query's plan. */
 export interface PlanStep {
@@ -12,16 +17,28 @@ export interface PlanStep {
   readonly buffers: boolean;
 }
 
+/** Stands for a plan that the server will not show. It promises no index and no order. */
+const HIDDEN_STEP: PlanStep = { rowCount: ASSUMED_ROWS, index: null, isInSubquery: false, buffers: true };
+
+export function isHiddenPlan(steps: readonly PlanStep[]): boolean {
+  return steps.includes(HIDDEN_STEP);
+}
+
 /** The optimizer's plan for each select, in few round trips. No row of a table is read. */
 export async function explain(session: Session, selects: readonly string[]): Promise<PlanStep[][]> {
   const plans: PlanStep[][] = [];
   for (const some of inChunks(selects)) {
     // MySQL does not look into a forced index for its estimate, unless the query is a union.
     const union = [...some, 'SELECT 1'].map((select) => `(${select})`).join(' UNION ALL ');
-    const rows = await session.query(`EXPLAIN /*!80000 FORMAT=TRADITIONAL */ ${union}`);
+    const rows = await session
+      .query(`EXPLAIN /*!80000 FORMAT=TRADITIONAL */ ${union}`)
+      .catch((error: unknown) => {
+        if (!hasErrno(error, VIEW_NOT_EXPLAINED)) throw error;
+        return undefined;
+      });
     const found = new Map<string, PlanStep[]>();
     let steps: PlanStep[] = [];
-    for (const row of rows) {
+    for (const row of rows ?? []) {
       // MySQL has the columns `partitions` and `filtered`, which MariaDB lacks.
       const [id, selectType] = row;
       const [index, , , rowCount] = row.slice(row.length > 10 ? 6 : 5);
@@ -32,8 +49,8 @@ export async function explain(session: Session, selects: readonly string[]): Pro
     }
     const own = [...found.values()].slice(0, -1);
     if (own.length === some.length) plans.push(...own);
-    // A union within a select looks like the one around it.
-    else if (some.length === 1) plans.push(own.flat());
+    // A union within a select looks like the one around it, and one view hides the plans of all.
+    else if (some.length === 1) plans.push(rows ? own.flat() : [HIDDEN_STEP]);
     else for (const select of some) plans.push(...(await explain(session, [select])));
   }
   return plans;

@@ -3,7 +3,7 @@ import type { Split } from '../source.js';
 import { type Key, type KeyRange, quantiles, splitsBetween } from '../sql/key-range.js';
 import { whereAll } from '../sql/sql-text.js';
 import { Bisection } from './bisect.js';
-import { countUpTo, SMALL_TABLE_ROWS } from './estimates.js';
+import { countUpTo, explain, isHiddenPlan, SMALL_TABLE_ROWS } from './estimates.js';
 import { keySql, orderSql, queryKeys } from './keys.js';
 import type { Session } from './session.js';
 import { filterSql, type MysqlTable, relationSql } from './spec.js';
@@ -39,7 +39,12 @@ async function findBounds(
     const isLarge =
       table.estimatedRows > 2 * SMALL_TABLE_ROWS ||
       (await countUpTo(session, [from + whereAll([bounds])], SMALL_TABLE_ROWS))[0] === SMALL_TABLE_ROWS;
-    if (isLarge) return new Bisection(session, { from, columns, bounds, filter }).bounds(wanted);
+    if (isLarge) {
+      // A filter that reads a view may have no plan by which to weigh ranges.
+      const plans = await explain(session, filter ? [`SELECT 1 FROM ${from}${whereAll([filter])}`] : []);
+      const range = { from, columns, bounds, filter: plans.some(isHiddenPlan) ? undefined : filter };
+      return new Bisection(session, range).bounds(wanted);
+    }
   }
 
   // The rows are few, or the filter finds them cheaply, or each split will scan the table anyway.

@@ -7,7 +7,17 @@ import { networkError } from '../../../shared/connectors/sql/errors.js';
 import { InvalidJobError, TransientError } from '../../../shared/errors.js';
 import { rowsOf, type Value } from '../../columns/vectors.js';
 import { startServer, type TestServer } from '../../rig/databases.js';
-import { databaseWith, describeOne, idsOf, NEVER, readRows, sourceOn, upTo } from '../sources.js';
+import {
+  databaseWith,
+  describeOne,
+  idsOf,
+  NEVER,
+  readRows,
+  readSplits,
+  sequence,
+  sourceOn,
+  upTo,
+} from '../sources.js';
 import { listen, relayTo } from './relay.js';
 
 /** 60 MB as it is sent, which is more than the buffers on the way hold. */
@@ -310,6 +320,26 @@ describe.each(['mariadb', 'mysql8'] as const)('names and grants on %s', (engine)
     );
     const tables = await source.describe([{ table: 'T' }, { table: 't' }]);
     expect(tables.map(({ fields }) => fields.map(({ name }) => name))).toEqual([['large'], ['small']]);
+  });
+
+  it('need no more than SELECT to read a view, or to filter by one', async () => {
+    const database = await databaseWith(
+      engine,
+      `CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t SELECT seq FROM ${sequence(engine, 21_000)}; ` +
+        'ANALYZE TABLE t; CREATE VIEW v AS SELECT id FROM t WHERE id <= 3',
+    );
+    const user = database.database;
+    await database.query(
+      `CREATE USER ${user} IDENTIFIED BY '${database.password}'; GRANT SELECT ON * TO ${user}`,
+    );
+    const source = await sourceOn({ ...database, user });
+    const [table, view] = await source.describe([{ table: 't' }, { table: 'v' }]);
+    expect(table.notes.join()).not.toContain('SHOW VIEW');
+    expect(view.notes.join()).toContain('SHOW VIEW');
+    expect(idsOf(await readRows(source, view))).toEqual([1, 2, 3]);
+
+    const filtered = await sourceOn({ ...database, user }, { filter: ['id IN (SELECT id FROM v)'] });
+    expect(idsOf((await readSplits(filtered, await describeOne(filtered), 4)).flat())).toEqual([1, 2, 3]);
   });
 
   it('do not let a table be copied short of the columns that the login cannot see', async () => {
