@@ -85,7 +85,7 @@ function nextCommands(report: Report, typed: Typed): [why: string, ...words: str
   } else if (status === 'failed' && job !== undefined && errorName !== 'DirtyRowsError') {
     const call = [job, ...vars, ...(catalog ? ['--catalog', catalog] : [])];
     if (errorName === 'InvalidJobError') commands.push(['Once the job is mended, check it', 'plan', ...call]);
-    else if (report.tables.length === 0)
+    else if (report.tables.length === 0 && errorName !== 'CommitRefusedError')
       commands.push(['Check the source and the warehouse', 'doctor', ...call]);
   }
   return commands;

@@ -1,6 +1,7 @@
-import { sumOf } from '../collections.js';
+import { sumOf, unique } from '../collections.js';
 import { CommitRefusedError } from '../errors.js';
 import type { Target } from '../plan/plan.js';
+import { digestOf } from '../run/ids.js';
 import { tableLabel } from '../run/keys.js';
 import { counted } from '../wording.js';
 import type { LakeTable } from './lake-table.js';
@@ -29,6 +30,20 @@ export function checkWatermarks(table: LakeTable, target: Target): void {
         'another run committed or was rolled back. The next run goes on from the new watermark.',
     );
   }
+}
+
+export function digestOfSources(sources: readonly string[]): string {
+  return digestOf(unique(sources).sort());
+}
+
+/** A whole copy has no watermark, so an increment of the same tables cannot tell which rows it lacks. */
+export function checkIsNotWholeCopy(target: Target, partition: string, entry: Entries['partition']): void {
+  const sources = target.watermarks.map(({ to }) => to.source);
+  if (sources.length === 0 || entry.replacedBy?.wholeCopyOf !== digestOfSources(sources)) return;
+  throw new CommitRefusedError(
+    `A whole copy of ${target.source} is in ${describePartition(target.name, partition)}, and an incremental run ` +
+      'would add some of its rows again. Undo that copy with `sailfan rollback`, or write to another partition or table.',
+  );
 }
 
 export function checkReadOrder(what: string, theirReadAtMs: number | undefined, readAtMs: number): void {

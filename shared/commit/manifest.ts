@@ -78,7 +78,13 @@ export interface Entries {
     readonly foreignLocation?: string;
     /** When the latest run to write here began. */
     readonly readAtMs: number;
-    readonly replacedBy?: { readonly runId: string; readonly readAtMs: number; readonly timeLabel?: string };
+    readonly replacedBy?: {
+      readonly runId: string;
+      readonly readAtMs: number;
+      readonly timeLabel?: string;
+      /** Set by an unfiltered copy: a digest of its source tables. */
+      readonly wholeCopyOf?: string;
+    };
   };
   /** The files that one run put in one partition, by `sliceName`. */
   slice: { readonly files: readonly DataFile[] };

@@ -5,7 +5,15 @@ import type { RunPlan, Target } from '../plan/plan.js';
 import { folderOfKey } from '../run/keys.js';
 import { counted, someOf } from '../wording.js';
 import type { Proposal } from './advance.js';
-import { checkReadOrder, checkReplaceable, checkShrink, checkWatermarks, isSameStream } from './conflicts.js';
+import {
+  checkIsNotWholeCopy,
+  checkReadOrder,
+  checkReplaceable,
+  checkShrink,
+  checkWatermarks,
+  digestOfSources,
+  isSameStream,
+} from './conflicts.js';
 import type { LakeTable } from './lake-table.js';
 import {
   partitionOfSlice,
@@ -70,6 +78,7 @@ export async function proposeWrite(
   checkReadOrder(whole, (await table.get('copy', target.partition))?.readAtMs, readAtMs);
   for (const path of retired) await dropPartition(path);
 
+  const wholeCopyOf = target.isWholeCopy ? digestOfSources(target.unmarkedSources) : undefined;
   const replacedFiles: DataFile[][] = [];
   const existing = await existingPartitions(table, target, [...written.keys()], catalog);
   for (const [path, pathFiles] of written) {
@@ -79,13 +88,14 @@ export async function proposeWrite(
     let after: PartitionEntry;
     if (isAppend) {
       checkReadOrder(what, before?.replacedBy?.readAtMs, readAtMs);
+      if (before) checkIsNotWholeCopy(target, path, before);
       checkFolder(what, before ? before.folder : plainFolder(target.name, path), pathFiles);
       after = { folder, readAtMs: Math.max(readAtMs, before?.readAtMs ?? 0), replacedBy: before?.replacedBy };
     } else {
       checkReadOrder(what, before?.readAtMs, readAtMs);
       if (before) checkReplaceable(target, path, before);
       replacedFiles.push(await emptyPartition(path));
-      after = { folder, readAtMs, replacedBy: { runId, readAtMs, timeLabel: target.timeLabel } };
+      after = { folder, readAtMs, replacedBy: { runId, readAtMs, timeLabel: target.timeLabel, wholeCopyOf } };
     }
     set({ kind: 'partition', name: path, before, after });
     set({ kind: 'slice', name: sliceName(path, runId), after: { files: pathFiles.map(withoutPartition) } });

@@ -8,6 +8,7 @@ import type { StoredObject } from '../store/store.js';
 import { advance, type Proposal } from './advance.js';
 import { tablesOfJob } from './job-tables.js';
 import { LakeTable } from './lake-table.js';
+import { checkCanRestore } from './lost-files.js';
 import { partitionOfSlice, type Change, type Manifest } from './manifest.js';
 import { checkCatalogIsUsed, publish, tryPublishPending } from './publish.js';
 
@@ -42,23 +43,25 @@ export async function findRollbacks(job: Job, { store }: LakeServices): Promise<
   }
 
   const { runId } = own.reduce((a, b) => (b.manifest.committedAtMs > a.manifest.committedAtMs ? b : a));
-  return own
-    .filter((each) => each.runId === runId)
-    .map(({ table, manifest }) => {
-      checkNotExpired(table, manifest.version);
-      const slices = manifest.changes.filter((change) => change.kind === 'slice');
-      const rowsOf = (side: 'before' | 'after') =>
-        sumOf(slices, (slice) => sumOf(slice[side]?.files ?? [], (file) => file.rowCount));
-      return {
-        table: table.name,
-        version: manifest.version,
-        runId,
-        committedAt: new Date(manifest.committedAtMs).toISOString(),
-        partitions: unique(slices.map((slice) => partitionOfSlice(slice.name))),
-        rowsRemoved: rowsOf('after'),
-        rowsRestored: rowsOf('before'),
-      };
-    });
+  const commits = own.filter((each) => each.runId === runId);
+  for (const { table, manifest } of commits) {
+    checkNotExpired(table, manifest.version);
+    await checkCanRestore(table, manifest);
+  }
+  return commits.map(({ table, manifest }) => {
+    const slices = manifest.changes.filter((change) => change.kind === 'slice');
+    const rowsOf = (side: 'before' | 'after') =>
+      sumOf(slices, (slice) => sumOf(slice[side]?.files ?? [], (file) => file.rowCount));
+    return {
+      table: table.name,
+      version: manifest.version,
+      runId,
+      committedAt: new Date(manifest.committedAtMs).toISOString(),
+      partitions: unique(slices.map((slice) => partitionOfSlice(slice.name))),
+      rowsRemoved: rowsOf('after'),
+      rowsRestored: rowsOf('before'),
+    };
+  });
 }
 
 /** A rollback that was cut short is to be finished: whoever repeats it does not mean to go further back. */

@@ -1,6 +1,7 @@
 import pMap from 'p-map';
 import { groupBy, unique } from '../collections.js';
 import { LakeTable } from '../commit/lake-table.js';
+import { checkWatermarksHold } from '../commit/lost-files.js';
 import type { Watermark } from '../commit/manifest.js';
 import { tryPublishPending } from '../commit/publish.js';
 import { failureOf, InvalidJobError, TransientError } from '../errors.js';
@@ -19,7 +20,10 @@ import { findWatermark, streamOf } from './watermarks.js';
 export interface PlanOptions {
   /** The largest table that may be read in one query, where a step's time is limited. */
   readonly unsplitLimitBytes?: number;
-  /** Lets a reader with no time variable replace a partition older than the job's latest. */
+  /**
+   * Lets a reader with no time variable replace a partition older than the job's latest, and an incremental
+   * one go on although the lake's files and watermarks disagree.
+   */
   readonly force?: boolean;
   /** Finishes what a killed run left half published. Without it, planning writes nothing. */
   readonly mends?: boolean;
@@ -152,6 +156,7 @@ async function draftTable(
   if (mends) await tryPublishPending(table, services);
   const streams = inputs.filter(({ reader }) => reader.incremental).map((input) => streamOf(job, input));
   const label = tableLabel(target.name);
+  if (streams.length > 0 && !force) await checkWatermarksHold(table);
   return {
     target: await fitToLake(job, target, inputs, { table, catalog, force }),
     inputs,

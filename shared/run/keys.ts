@@ -73,6 +73,7 @@ export const ASIDE_SUFFIX = '.aside';
 export const tableKeys = {
   plain: (name: TableName): string => `${pathOf(name)}/`,
   versions: (name: TableName): string => `${pathOf(name)}.versions/`,
+  state: stateFolder,
   manifest: (name: TableName, version: number): string => `${stateFolder(name)}manifests/${version}.json`,
   published: (name: TableName): string => `${stateFolder(name)}published.json`,
   publishers: (name: TableName): string => `${stateFolder(name)}publishers/`,

@@ -149,6 +149,18 @@ describe.each(LAYOUTS)('commits in $name', (layout) => {
     expect(await world.visibleRows()).toEqual(textOf(ordersOf('x', 6)));
   });
 
+  it('adds no increment to a partition that holds a whole copy of its source', async () => {
+    const world = new World(layout);
+    const whole = { writer: { partition: 'region=eu' } };
+    await copy(world, ordersOf('x', 2), whole);
+    const report = await copy(world, ordersOf('x', 3), {
+      ...whole,
+      reader: { incremental: { column: 'id' } },
+    });
+    expect(report.error).toMatch(/whole copy .* would add some of its rows again/);
+    expect(await world.visibleRows()).toEqual(textOf(ordersOf('x', 2), 'region=eu'));
+  });
+
   it('commits only one of two incremental runs from the same watermark', async () => {
     const world = new World(layout);
     const settings = { reader: { incremental: { column: 'id' } } };
