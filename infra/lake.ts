@@ -1,5 +1,5 @@
 import { Duration, RemovalPolicy, Stack, Validations } from 'aws-cdk-lib';
-import type { IRole } from 'aws-cdk-lib/aws-iam';
+import type { Role } from 'aws-cdk-lib/aws-iam';
 import { Key } from 'aws-cdk-lib/aws-kms';
 import { CfnPrincipalPermissions } from 'aws-cdk-lib/aws-lakeformation';
 import { BlockPublicAccess, Bucket, BucketEncryption, type IBucket } from 'aws-cdk-lib/aws-s3';
@@ -52,13 +52,13 @@ export class Lake extends Construct {
 export function grantLakeFormation(
   lake: Lake,
   { databases, lakeFormation }: CheckedProps['lake'],
-  roles: readonly IRole[],
+  roles: readonly Role[],
 ): void {
   if (!lakeFormation) return;
   const catalogId = Stack.of(lake).account;
   const grant = (id: string, resource: CfnPrincipalPermissions.ResourceProperty, permissions: string[]) => {
     for (const role of roles) {
-      new CfnPrincipalPermissions(role.node.scope!, id, {
+      new CfnPrincipalPermissions(role, id, {
         principal: { dataLakePrincipalIdentifier: role.roleArn },
         resource,
         permissions,

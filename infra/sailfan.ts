@@ -1,6 +1,6 @@
 import { ArnFormat, CfnOutput, RemovalPolicy, Stack, Validations } from 'aws-cdk-lib';
 import type { ISecurityGroup } from 'aws-cdk-lib/aws-ec2';
-import type { IRole } from 'aws-cdk-lib/aws-iam';
+import type { Role } from 'aws-cdk-lib/aws-iam';
 import { LogGroup } from 'aws-cdk-lib/aws-logs';
 import type { IBucket } from 'aws-cdk-lib/aws-s3';
 import { Secret } from 'aws-cdk-lib/aws-secretsmanager';
@@ -31,7 +31,7 @@ export class Sailfan extends Construct {
   readonly securityGroup: ISecurityGroup;
   readonly alertTopic: ITopic;
   /** The roles that use the catalog, for a grant that this construct cannot know of. */
-  readonly catalogRoles: readonly IRole[];
+  readonly catalogRoles: readonly Role[];
 
   constructor(scope: Construct, id: string, givenProps: SailfanProps) {
     super(scope, id);
@@ -78,7 +78,7 @@ export class Sailfan extends Construct {
     addDashboard(this, { environment: props.name, alarms, functions, logGroup });
 
     const { plan, lane, finalize, cleanup, operations } = functions;
-    this.catalogRoles = [plan, lane, finalize, cleanup, operations].map((each) => each.role!);
+    this.catalogRoles = [plan, lane, finalize, cleanup, operations].map((each) => each.role as Role);
     grantLakeFormation(lake, props.lake, this.catalogRoles);
 
     this.stateMachine = stateMachine;
