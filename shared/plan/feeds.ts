@@ -184,7 +184,8 @@ async function planInput(
         'as the watermark. Copy that column as it is, or use another for "incremental".',
     );
   }
-  const keyStorage = !table.splitKey.some(isHidden)
+  const isUnlisted = (column: string) => !table.fields.some(({ name }) => name === column);
+  const keyStorage = !table.splitKey.some((column) => isHidden(column) || isUnlisted(column))
     ? 'clear'
     : await services.maskKey().then(
         () => 'sealed' as const,

@@ -5,6 +5,7 @@ import { createDatabase } from '../rig/databases.js';
 import { duckdb } from '../rig/readers.js';
 import { scratchFolder } from '../rig/scratch.js';
 import { sailfan, writeJob } from './sailfan.js';
+import { filesUnder } from './shop.js';
 
 describe.each([
   { engine: 'mariadb', kind: 'mysql', numbers: 'seq_1_to_5000' },
@@ -90,6 +91,18 @@ describe.each([
     expect(table.stdout).not.toContain('p42');
   });
 
+  it('plan and run show and store no value of a key that "columns" leaves out', async () => {
+    const reader = { columns: ['id'], split_pk: 'email', reader_parallelism_num: 2 };
+    await createPeople('unlisted');
+    await db.query('CREATE UNIQUE INDEX by_email ON unlisted (email)');
+    const [job, warehouse] = [jobOf('unlisted', reader), scratchFolder()];
+    const { stdout } = await run('plan', job);
+    expect(stdout).toContain('a range of a hidden key');
+    expect((await run('run', job, '--warehouse', warehouse, '--json')).json.rows.written).toBe(5000);
+    const stored = filesUnder(warehouse).map((file) => readFileSync(file, 'latin1'));
+    expect(stdout + stored.join()).not.toContain('@example.com');
+  });
+
   it('init writes a job that runs, with no password in it', async () => {
     const [job, warehouse] = [join(scratchFolder(), 'job.json'), scratchFolder()];
     const { stderr } = await run('init', '--connection', db.url, '--output', job);
@@ -108,7 +121,7 @@ describe.each([
 it('init names apart the tables that would collide, and excludes those that cannot be copied', async () => {
   const db = await createDatabase('postgres');
   await db.query(`
-    CREATE SCHEMA hr; CREATE TABLE "no (columns)*" (); CREATE TABLE hr_staff AS SELECT 1 AS n;
+    CREATE SCHEMA hr; CREATE TABLE "no (columns)*" (); CREATE TABLE hr_staff AS SELECT 1 AS n, 0 AS dt;
     CREATE TABLE hr.staff AS SELECT 2 AS n; CREATE TABLE staff AS SELECT 3 AS n; CREATE TABLE "Staff" AS SELECT 4 AS n`);
   await db.close();
   const [job, warehouse] = [join(scratchFolder(), 'job.json'), scratchFolder()];
@@ -119,6 +132,6 @@ it('init names apart the tables that would collide, and excludes those that cann
   expect(
     await duckdb(`
       SELECT count(DISTINCT n)::INT AS sources, count(DISTINCT parse_dirpath(filename))::INT AS tables
-      FROM read_parquet('${warehouse}/*/*/*/*.parquet', filename = true)`),
+      FROM read_parquet('${warehouse}/*/*/*/*.parquet', filename = true, union_by_name = true)`),
   ).toEqual([{ sources: 4, tables: 4 }]);
 });
