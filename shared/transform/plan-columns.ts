@@ -50,6 +50,9 @@ export function applyRules(
     // What hides a column takes every spelling of its name, so that none can slip past.
     const isNamed = (name: string) => !plain.added && isSameName(name, plain.name);
     const mask = rules.mask.findLast(({ column }) => isNamed(column))?.mask;
+    const name = renames.get(plain)?.to ?? plain.name;
+    const isExcluded = rules.exclude.some(isNamed);
+    if (!plain.added && !mask && !isExcluded) checkRenameEscapesNoMask(source, rules, plain.name, name);
     const wanted = casts.get(plain)?.type;
     const cast = wanted && convert(source, plain.name, plain.type, wanted);
     const { kind } = cast ?? plain.type;
@@ -62,10 +65,20 @@ export function applyRules(
     return {
       index,
       flow: { ...plain, ...(cast && { cast }), ...(mask && { mask }) },
-      name: renames.get(plain)?.to ?? plain.name,
-      isExcluded: rules.exclude.some(isNamed),
+      name,
+      isExcluded,
     };
   });
+}
+
+/** A mask on `email` matches one shard, and would seem to cover another whose `mail` is renamed to it. */
+function checkRenameEscapesNoMask(source: SourceTable, rules: ColumnRules, from: string, to: string): void {
+  const isMasked = rules.mask.some(({ column }) => isSameName(column, to));
+  if (!isMasked || source.fields.some(({ name }) => isSameName(name, to))) return;
+  throw new InvalidJobError(
+    `"${from}" of ${source.label} would be written in clear as "${to}", a name that the job masks. Rules name ` +
+      `columns as the source does, so add "${from}" to "mask", or rename it to something else.`,
+  );
 }
 
 function typeOf(value: string | number | boolean): ColumnType {

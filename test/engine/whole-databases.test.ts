@@ -54,6 +54,17 @@ describe('many tables', () => {
     expect(await world.visibleRows()).toEqual(['1,a1,b1', '2,a2,b2']);
   });
 
+  it("refuses to rename one shard's clear column to the name that is masked in another", async () => {
+    const world = new World();
+    world.tables = { s_0: ordersOf('secret', 1), s_1: { fields: [ID, TEXT('memo')], rows: [[2, 'secret']] } };
+    const run = (mask) => world.run({ reader: { table_name: 's_[0-1]', rename: { memo: 'note' }, mask } });
+    await expect(run({ note: 'null' })).rejects.toThrow(
+      /"memo" of shop.s_1 would be written in clear as "note"/,
+    );
+    await run({ note: 'null', memo: 'null' });
+    expect(await world.visibleRows()).toEqual(['1,', '2,']);
+  });
+
   it('verifies the other tables when one cannot be read', async () => {
     const world = new World();
     world.tables = { a: ordersOf('x', 1), b: ordersOf('y', 1) };
