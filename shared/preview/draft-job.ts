@@ -45,7 +45,7 @@ export async function draftJob(
   const name = isUrl ? plainName(database) : request.connection;
   const { table: tables = ['*'] } = request;
   const only = tables.length === 1 && !tables[0]!.includes('*') ? tables[0] : undefined;
-  const draft = (readerKeys: object = {}) => ({
+  const draft = (readerKeys: object = {}, partition?: string) => ({
     job: {
       common: { job_name: plainName(only ?? database) },
       reader: {
@@ -59,7 +59,7 @@ export async function draftJob(
         class: 'hive',
         db_name: plainName(database),
         ...(only && { table_name: statedNameOf(only) }),
-        partition: 'dt=${date}',
+        partition,
       },
     },
   });
@@ -72,14 +72,17 @@ export async function draftJob(
   const renamed = namesForCollisions(found);
   const patternOf = (table: SourceName) =>
     (connection.kind === 'postgres' ? fullNameOf(table) : table.table).replace(GLOB_MARKS, '\\$&');
-  const without = (excluded: readonly SourceName[]) => {
+  const without = (excluded: readonly SourceName[], partition?: string) => {
     const overrides = [...renamed].flatMap(([table, lakeName]) =>
       excluded.includes(table) ? [] : [[patternOf(table), { table_name: lakeName }] as const],
     );
-    return draft({
-      ...(excluded.length > 0 && { exclude_tables: excluded.map(patternOf) }),
-      ...(overrides.length > 0 && { overrides: Object.fromEntries(overrides) }),
-    });
+    return draft(
+      {
+        ...(excluded.length > 0 && { exclude_tables: excluded.map(patternOf) }),
+        ...(overrides.length > 0 && { overrides: Object.fromEntries(overrides) }),
+      },
+      partition,
+    );
   };
 
   const plan = await planDirectRead(bound(without([])), connected);
@@ -88,8 +91,9 @@ export async function draftJob(
     refused.has(`${plainName(database)}.${renamed.get(table) ?? lakeNameOf(table.table).toLowerCase()}`);
   const leftOut = plan.refused.map(({ source, failure }) => `${source}: ${failure.message}`);
   if (request.table && leftOut.length > 0) throw new InvalidJobError(leftOut[0]!);
+  const columnNames = plan.tables.flatMap(({ fields }) => fields.map((field) => field.name.toLowerCase()));
   return {
-    file: without(found.filter(isRefused)),
+    file: without(found.filter(isRefused), `${unusedName('dt', new Set(columnNames))}=\${date}`),
     tableCount: plan.tables.length,
     leftOut,
     variable: connectionVariable(name),
@@ -111,11 +115,15 @@ function namesForCollisions(tables: readonly SourceName[]): Map<SourceName, stri
   const taken = new Set(byLakeName.keys());
   const renamed = new Map<SourceName, string>();
   for (const table of [...byLakeName.values()].filter((same) => same.length > 1).flat()) {
-    const wanted = statedNameOf(fullNameOf(table));
-    let name = wanted;
-    for (let number = 2; taken.has(name); number++) name = `${wanted}_${number}`;
+    const name = unusedName(statedNameOf(fullNameOf(table)), taken);
     taken.add(name);
     renamed.set(table, name);
   }
   return renamed;
+}
+
+function unusedName(wanted: string, taken: ReadonlySet<string>): string {
+  let name = wanted;
+  for (let number = 2; taken.has(name); number++) name = `${wanted}_${number}`;
+  return name;
 }
