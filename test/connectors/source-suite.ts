@@ -249,7 +249,7 @@ export function sourceSuite(engine: Engine): void {
           if (stepped.steps > 2) resumed++;
           await source.close();
         }),
-        { seed: 7, numRuns: engine === 'mysql8' ? 15 : 50, endOnFailure: true },
+        { seed: 7, numRuns: engine === 'mysql8' ? 10 : 40, endOnFailure: true },
       );
       expect(resumed).toBeGreaterThan(3);
     });

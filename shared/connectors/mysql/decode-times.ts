@@ -15,26 +15,9 @@ const COLON = 0x3a;
 const SPACE = 0x20;
 const MAX_TIME_TEXT_BYTES = '-838:59:59.000000'.length;
 
+/** DATE, DATETIME and TIMESTAMP. */
 export function decodeDates(cells: Cells, vector: Vector): void {
-  const { bytes, positions, rowCount } = cells;
-  const { present, words } = vector;
-  for (let row = 0; row < rowCount; row++) {
-    if (present[row] === 0) continue;
-    const at = positions[row]!;
-    const length = bytes[at]!;
-    positions[row] = at + 1 + length;
-    const year = bytes[at + 1]! | (bytes[at + 2]! << 8);
-    const month = bytes[at + 3]!;
-    const day = bytes[at + 4]!;
-    if (length === 4 && year > 0 && year <= 9999 && isValidDate(year, month, day)) {
-      words[row] = daysFromDate(year, month, day);
-    } else {
-      takeOddDate(cells, vector, row, at);
-    }
-  }
-}
-
-export function decodeTimestamps(cells: Cells, vector: Vector): void {
+  const hasTime = vector.type.kind === 'timestamp';
   const { bytes, view, positions, rowCount } = cells;
   const { present, words } = vector;
   for (let row = 0; row < rowCount; row++) {
@@ -48,7 +31,7 @@ export function decodeTimestamps(cells: Cells, vector: Vector): void {
     let seconds = 0;
     let microseconds = 0;
     let isValid = length === 4;
-    if (length === 7 || length === 11) {
+    if (hasTime && (length === 7 || length === 11)) {
       const hour = bytes[at + 5]!;
       const minute = bytes[at + 6]!;
       const second = bytes[at + 7]!;
@@ -57,7 +40,9 @@ export function decodeTimestamps(cells: Cells, vector: Vector): void {
       isValid = hour < 24 && minute < 60 && second < 60 && microseconds >>> 0 < 1e6;
     }
     if (isValid && year > 0 && year <= 9999 && isValidDate(year, month, day)) {
-      writeTimestamp(words, 2 * row, daysFromDate(year, month, day), seconds, microseconds);
+      const days = daysFromDate(year, month, day);
+      if (hasTime) writeTimestamp(words, 2 * row, days, seconds, microseconds);
+      else words[row] = days;
     } else {
       takeOddDate(cells, vector, row, at);
     }

@@ -7,7 +7,7 @@ import type { CellDecoder, Cells } from './cells.js';
 import { type Column, factsOf, fixedSizeOf, isConvertedWithCheck, mapType } from './columns.js';
 import { decodeBytes, decodeDecimalTexts, decodeGeometries, decodeText } from './decode-bytes.js';
 import { decodeDecimals, decodeIntegers, decodeOneWord, decodeTwoWords } from './decode-numbers.js';
-import { decodeDates, decodeTimes, decodeTimestamps } from './decode-times.js';
+import { decodeDates, decodeTimes } from './decode-times.js';
 import { mayBeUtf8 } from './link.js';
 import { nullBitOf, nullMapBytes, withinBounds, type WireColumn } from './packets.js';
 
@@ -155,10 +155,9 @@ function decoderOf(column: Column, wire: WireColumn, label: string): CellDecoder
     case 'double':
       return decodeTwoWords;
     case 'date':
-      return decodeDates;
     case 'datetime':
     case 'timestamp':
-      return decodeTimestamps;
+      return decodeDates;
     case 'time':
       return (cells, vector) => decodeTimes(cells, vector, Math.min(wire.decimals, 6));
     case 'geometry':

@@ -59,6 +59,26 @@ describe('rows taken from under mysql2', () => {
     expect(batchSizes).toEqual(expect.arrayContaining([FULL_PACKET_BYTES, 2 * FULL_PACKET_BYTES]));
   });
 
+  it('arrive whole through a heavy stretch, in memory that follows the largest row', async () => {
+    const database = await databaseWith(
+      'mariadb',
+      `CREATE TABLE t (id INT PRIMARY KEY, size INT, body LONGBLOB AS (REPEAT('0123456789', size / 10)) VIRTUAL);
+       INSERT INTO t (id, size) SELECT seq, IF(seq > 20000, 20000000, 50) FROM seq_1_to_20012`,
+    );
+    const source = await sourceOn(database);
+    const buffers = new Set<Buffer>();
+    let sizeBytes = 0;
+    for await (const { columns, rowCount } of source.read(await describeOne(source), {}, { signal: NEVER })) {
+      const { bytes, words } = columns[2]!;
+      buffers.add(bytes);
+      for (let row = 0; row < rowCount; row++) sizeBytes += words[2 * row + 1]! - words[2 * row]!;
+      expect(words[2 * rowCount - 1]).toBeLessThan(25e6);
+    }
+
+    expect(sizeBytes).toBe(20_000 * 50 + 12 * 20_000_000);
+    expect(buffers.size).toBeLessThanOrEqual(3);
+  });
+
   it('are refused past the limit, by their key unless that is masked', async () => {
     const database = await databaseWith(
       'mariadb',
