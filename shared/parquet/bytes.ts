@@ -1,5 +1,7 @@
 /** From this length on, a native copy is worth what it costs to call. */
-export const NATIVE_COPY_BYTES = 128;
+const NATIVE_COPY_BYTES = 128;
+/** How much `copyBlocks` moves at a time, and so the most that it writes too much. */
+export const COPY_BLOCK_BYTES = 16;
 
 const EMPTY = Buffer.from(new ArrayBuffer(0));
 const EMPTY_VIEW = viewOf(EMPTY);
@@ -56,6 +58,31 @@ export function copyBytes(
       new Uint8Array(source.buffer, source.byteOffset + start, length),
     );
   }
+}
+
+/**
+ * `copyBytes` for a target in which what follows is written later. Whole blocks make for few turns of the
+ * loop, and so few mispredicted branches. `sourceBytes` is the view's length, which is slow to ask for.
+ */
+export function copyBlocks(
+  source: DataView,
+  sourceBytes: number,
+  start: number,
+  length: number,
+  target: DataView,
+  at: number,
+): void {
+  const end = (start + length) | 0;
+  if (length >= NATIVE_COPY_BYTES || end > sourceBytes - COPY_BLOCK_BYTES) {
+    return copyBytes(source, start, length, target, at);
+  }
+  do {
+    target.setInt32(at, source.getInt32(start, true), true);
+    target.setInt32((at + 4) | 0, source.getInt32((start + 4) | 0, true), true);
+    target.setInt32((at + 8) | 0, source.getInt32((start + 8) | 0, true), true);
+    target.setInt32((at + 12) | 0, source.getInt32((start + 12) | 0, true), true);
+    at = (at + COPY_BLOCK_BYTES) | 0;
+  } while ((start = (start + COPY_BLOCK_BYTES) | 0) < end);
 }
 
 /** Writes an unsigned LEB128 number, and returns where it ends. */

@@ -1,7 +1,7 @@
 import type { Vector } from '../columns/vector.js';
-import { copyBytes, GrowingBuffer, viewOf } from './bytes.js';
+import { COPY_BLOCK_BYTES, copyBlocks, copyBytes, GrowingBuffer, viewOf } from './bytes.js';
 import { hasContent, TILE_ROWS, type RecordLayout } from './record-layout.js';
-import { variableBytesOf } from './slices.js';
+import { lengthOf, variableBytesOf } from './slices.js';
 
 /** For each row in hand, the word at which its record starts. */
 const recordStarts = new GrowingBuffer();
@@ -21,19 +21,30 @@ export function encodeRecords(
   const starts = recordStarts.reserve((count + 1) * 4).words;
   const cursors = contentCursors.reserve(count * 4).words.fill(0, 0, count);
   for (const vector of columns) if (hasContent(vector.type)) addSizes(vector, from, count, cursors);
-  const { words, view } = target.reserve(placeRecords(count, fixedWords, at, starts, cursors) * 4);
+  const endWord = placeRecords(count, fixedWords, at, starts, cursors);
+  const { words, view } = target.reserve(endWord * 4 + COPY_BLOCK_BYTES);
   const sources = columns.map(contentOf);
   for (let first = 0; first < count; first += TILE_ROWS) {
     const end = Math.min(count, first + TILE_ROWS);
-    startRecords(nullWords, first, end, starts, words);
-    for (let column = 0; column < columns.length; column++) {
+    // Content comes first, since its copies reach into the start of the next record.
+    sources.forEach((source, column) => {
       const vector = columns[column]!;
-      const source = sources[column];
-      const place = places[column]!;
+      if (source)
+        (vector.elements ? encodeArrays : encodeBytes)(vector, from, first, end, source, view, cursors);
+    });
+    startRecords(nullWords, first, end, starts, words);
+    columns.forEach((vector, column) => {
       if (vector.nullCount > 0) markNulls(vector.present, from, first, end, starts, words, column);
-      if (source) encodeContent(vector, from, first, end, starts, words, place, source, view, cursors);
-      else encodeWords(vector, from, first, end, starts, words, place);
-    }
+      (sources[column] ? encodeLengths : encodeWords)(
+        vector,
+        from,
+        first,
+        end,
+        starts,
+        words,
+        places[column]!,
+      );
+    });
   }
   return starts;
 }
@@ -51,9 +62,7 @@ function addSizes(vector: Vector, from: number, count: number, sizes: Int32Array
     for (let i = 0; i < count; i++) sizes[i]! += variableBytesOf(vector, from + i, from + i + 1);
     return;
   }
-  for (let i = 0, row = from; i < count; i++, row++) {
-    sizes[i]! += Math.imul(words[(row << 1) | 1]! - words[row << 1]!, present[row]!);
-  }
+  for (let i = 0, row = from; i < count; i++, row++) sizes[i]! += lengthOf(words, present, row);
 }
 
 /** Turns the size of each row's content, in `cursors`, into its place. Returns where the records end. */
@@ -124,27 +133,56 @@ function encodeWords(
   }
 }
 
-function encodeContent(
-  { present, words, elements }: Vector,
+function encodeLengths(
+  { present, words }: Vector,
   from: number,
   first: number,
   end: number,
   starts: Int32Array,
   records: Int32Array,
   place: number,
+) {
+  for (let i = first, row = from + first; i < end; i++, row = (row + 1) | 0) {
+    records[(starts[i]! + place) | 0] = lengthOf(words, present, row);
+  }
+}
+
+type EncodeContent = (
+  vector: Vector,
+  from: number,
+  first: number,
+  end: number,
   source: DataView,
   target: DataView,
   cursors: Int32Array,
-) {
-  for (let i = first, row = from + first; i < end; i++, row++) {
-    const content = words[row << 1]!;
-    const length = Math.imul(words[(row << 1) | 1]! - content, present[row]!);
+) => void;
+
+const encodeBytes: EncodeContent = ({ present, words }, from, first, end, source, target, cursors) => {
+  const sourceBytes = source.byteLength;
+  for (let i = first, row = from + first; i < end; i++, row = (row + 1) | 0) {
+    if (present[row] === 0) continue;
+    const start = words[row << 1]!;
+    const length = (words[(row << 1) | 1]! - start) | 0;
     const at = cursors[i]!;
-    records[starts[i]! + place] = length;
-    if (!elements) copyBytes(source, content, length, target, at);
-    cursors[i] = elements ? encodeElements(elements, content, length, source, target, at) : at + length;
+    cursors[i] = at + length;
+    copyBlocks(source, sourceBytes, start, length, target, at);
   }
-}
+};
+
+const encodeArrays: EncodeContent = (
+  { present, words, elements },
+  from,
+  first,
+  end,
+  source,
+  target,
+  cursors,
+) => {
+  for (let i = first, row = from + first; i < end; i++, row++) {
+    const count = lengthOf(words, present, row);
+    cursors[i] = encodeElements(elements!, words[row << 1]!, count, source, target, cursors[i]!);
+  }
+};
 
 function encodeElements(
   vector: Vector,

@@ -1,4 +1,5 @@
 import { widthOf, type ColumnType, type Field } from '../columns/types.js';
+import { COPY_BLOCK_BYTES } from './bytes.js';
 import { holdsBytes } from './schema.js';
 
 /** Each column passes over this many records in turn, which are few enough to stay in the first-level cache. */
@@ -17,7 +18,7 @@ export interface RecordLayout {
   readonly nullWords: number;
   /** For each column, its first word in a record. */
   readonly places: readonly number[];
-  /** The first three parts. */
+  /** The first three parts. They are long enough to take what a copy by blocks spills from the record before. */
   readonly fixedWords: number;
 }
 
@@ -29,7 +30,7 @@ export function layoutOf(fields: readonly Field[]): RecordLayout {
     places.push(fixedWords);
     fixedWords += hasContent(type) ? 1 : widthOf(type);
   }
-  return { nullWords, places, fixedWords };
+  return { nullWords, places, fixedWords: Math.max(fixedWords, COPY_BLOCK_BYTES / 4) };
 }
 
 export function hasContent(type: ColumnType): boolean {

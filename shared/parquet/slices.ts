@@ -58,7 +58,11 @@ export function sumLengths(ranges: Int32Array, from: number, to: number): number
 
 function sumPresentLengths(ranges: Int32Array, present: Uint8Array, from: number, to: number): number {
   let sum = 0;
-  for (let row = from; row < to; row++)
-    sum += Math.imul(ranges[(row << 1) | 1]! - ranges[row << 1]!, present[row]!);
+  for (let row = from; row < to; row++) sum += lengthOf(ranges, present, row);
   return sum;
+}
+
+/** Of bytes or of an array. A NULL has none. */
+export function lengthOf(ranges: Int32Array, present: Uint8Array, row: number): number {
+  return Math.imul(ranges[(row << 1) | 1]! - ranges[row << 1]!, present[row]!);
 }

@@ -1,11 +1,10 @@
-import { copyBytes, GrowingBuffer, NATIVE_COPY_BYTES, viewOf } from './bytes.js';
+import { COPY_BLOCK_BYTES, copyBlocks, GrowingBuffer, viewOf } from './bytes.js';
 import type { Values } from './levels.js';
 import type { Leaf } from './schema.js';
 import { sumLengths } from './slices.js';
 
-const BLOCK_BYTES = 16;
 /** Loops may read or write a block that starts in the last value and ends past it. */
-const SLACK_BYTES = BLOCK_BYTES;
+const SLACK_BYTES = COPY_BLOCK_BYTES;
 
 /** What `values` take in a `ValueList`. */
 export function listBytesOf({ words, from, count }: Values, leaf: Leaf): number {
@@ -60,25 +59,13 @@ function copyRanges(
   target: DataView,
   at: number,
 ) {
-  const lastBlock = source.byteLength - BLOCK_BYTES;
+  const sourceBytes = source.byteLength;
   for (let i = from * 2; i < to * 2; i += 2) {
-    let start = ranges[i]!;
-    const end = ranges[i | 1]!;
-    const length = (end - start) | 0;
+    const start = ranges[i]!;
+    const length = (ranges[i | 1]! - start) | 0;
     target.setInt32(at, length, true);
-    let place = (at + 4) | 0;
-    at = (place + length) | 0;
-    if (length >= NATIVE_COPY_BYTES || end > lastBlock) {
-      copyBytes(source, start, length, target, place);
-      continue;
-    }
-    // Whole blocks make for few turns of the loop. The next value writes over what they bring too much.
-    for (; start < end; start = (start + BLOCK_BYTES) | 0, place = (place + BLOCK_BYTES) | 0) {
-      target.setInt32(place, source.getInt32(start, true), true);
-      target.setInt32((place + 4) | 0, source.getInt32((start + 4) | 0, true), true);
-      target.setInt32((place + 8) | 0, source.getInt32((start + 8) | 0, true), true);
-      target.setInt32((place + 12) | 0, source.getInt32((start + 12) | 0, true), true);
-    }
+    copyBlocks(source, sourceBytes, start, length, target, (at + 4) | 0);
+    at = (at + length + 4) | 0;
   }
 }
 
