@@ -21,3 +21,6 @@ export interface Services {
 
 /** Enough to change a lake with no source at hand. */
 export type LakeServices = Pick<Services, 'store' | 'catalog' | 'now'>;
+
+/** Enough to end a run. */
+export type EndingServices = LakeServices & Pick<Services, 'notify'>;

@@ -10,7 +10,7 @@ import { claimRecord, readRecord, requireRecord, STORE_CONCURRENCY } from '../ru
 import type { Report, RunSummary } from '../run/report.js';
 import { raiseSignal, readRound, signalNames, Signals } from '../run/round.js';
 import { hasUnpublishedTable, summaryOf } from '../run/summary.js';
-import type { Services } from '../services.js';
+import type { EndingServices } from '../services.js';
 import type { Store } from '../store/store.js';
 import { tallyTables } from './audit.js';
 import { committedFiles, settleTable, type Outcome, type Settling } from './settle-table.js';
@@ -26,7 +26,11 @@ export interface Stop extends Partial<Pick<RunSummary, 'job' | 'trigger'>> {
 const TABLE_CONCURRENCY = 16;
 
 /** Audits, gates and commits each table of a run whose lanes have ended, and reports. It can be repeated. */
-export async function finalizeRun(ref: RunRef, deadline: number, services: Services): Promise<Finalized> {
+export async function finalizeRun(
+  ref: RunRef,
+  deadline: number,
+  services: EndingServices,
+): Promise<Finalized> {
   const report = await readRecord<Report>(services.store, runKeys.report(ref));
   if (report) return announce(ref, report, services);
   const plan = await requireRecord<RunPlan>(services.store, runKeys.plan(ref.runId));
@@ -41,7 +45,7 @@ export async function cleanUpRun(
   ref: RunRef,
   stop: Stop,
   deadline: number,
-  services: Services,
+  services: EndingServices,
 ): Promise<Finalized> {
   const { store } = services;
   const report = await readRecord<Report>(store, runKeys.report(ref));
@@ -63,7 +67,7 @@ async function settleRun(
   plan: RunPlan,
   givenStop: Settling['stop'],
   deadline: number,
-  services: Services,
+  services: EndingServices,
 ): Promise<Finalized> {
   const { store } = services;
   const [round, signals] = await Promise.all([readRound(store, ref), Signals.read(store, ref)]);
@@ -146,7 +150,7 @@ async function discardLeftovers({ plan, outcomes, tallies }: Settled, store: Sto
 }
 
 /** All that follows from a stored report, repeated in case its writer died before it was through. */
-async function announce(ref: RunRef, report: Report, services: Services): Promise<Finalized> {
+async function announce(ref: RunRef, report: Report, services: EndingServices): Promise<Finalized> {
   const { store } = services;
   const { runId } = report;
   const summary = summaryOf(report);

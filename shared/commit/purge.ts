@@ -1,13 +1,14 @@
 import type { TableName } from '../catalog/catalog.js';
-import { sumOf } from '../collections.js';
+import { sumOf, unique } from '../collections.js';
 import type { Job } from '../job/job.js';
-import { tableKeys } from '../run/keys.js';
+import { tableKeys, warehouseKeys } from '../run/keys.js';
 import type { LakeServices } from '../services.js';
-import { advance, versionsDue } from './advance.js';
+import type { Store } from '../store/store.js';
+import { expire } from './expire.js';
 import { tablesOfJob } from './job-tables.js';
 import { LakeTable } from './lake-table.js';
 import { replacedFiles } from './manifest.js';
-import { checkCatalogIsUsed, publishPending } from './publish.js';
+import { discardFailedRuns } from './sweep.js';
 
 /** What a purge of one table would delete. */
 export interface Purge {
@@ -21,11 +22,15 @@ export async function findPurges(job: Job, { store }: LakeServices): Promise<Pur
   const names = new Map<string, TableName>();
   for (const { name } of await tablesOfJob(job, store)) names.set(tableKeys.plain(name), name);
   // A table whose every run has failed has quarantine but no manifest.
-  for (const writer of job.writers) {
-    const name = writer.table && {
-      database: writer.database.toLowerCase(),
-      table: writer.table.toLowerCase(),
-    };
+  for (const database of unique(job.writers.map((writer) => writer.database.toLowerCase()))) {
+    for (const table of await store.listFolders(`${warehouseKeys.quarantine}${database}/`)) {
+      const name = { database, table };
+      if (!names.has(tableKeys.plain(name)) && (await isQuarantineOf(job, name, store)))
+        names.set(tableKeys.plain(name), name);
+    }
+  }
+  for (const { database, table } of job.writers) {
+    const name = table && { database: database.toLowerCase(), table: table.toLowerCase() };
     if (name) names.set(tableKeys.plain(name), name);
   }
 
@@ -47,39 +52,20 @@ export async function findPurges(job: Job, { store }: LakeServices): Promise<Pur
   return purges;
 }
 
-/** Deletes a table's replaced files and its quarantine now. No commit so far can be rolled back afterwards. */
-export async function purge(name: TableName, services: LakeServices): Promise<void> {
-  const { store } = services;
-  await expire(await LakeTable.open(store, name), Infinity, services);
-  await store.delete((await store.list(tableKeys.quarantine(name))).map(({ key }) => key));
+async function isQuarantineOf(job: Job, name: TableName, store: Store): Promise<boolean> {
+  for (const runId of await store.listFolders(tableKeys.quarantine(name))) {
+    if (await store.get(warehouseKeys.historyEntry(job.name, runId))) return true;
+  }
+  return false;
 }
 
-/** Deletes the files that commits made before `beforeMs` replaced. */
-export async function expire(start: LakeTable, beforeMs: number, services: LakeServices): Promise<void> {
-  checkCatalogIsUsed(start, services.catalog);
-  // Expiring is itself a commit, which must not call for another without end.
-  const isWorthIt = async (table: LakeTable) => {
-    const first = (table.manifest?.expiredThrough ?? 0) + 1;
-    const due = (await versionsDue(table, beforeMs)).filter((version) => version <= start.version);
-    return due.length > 1 || (due.length === 1 && (await table.manifestAt(first)).action.type !== 'expire');
-  };
-  let table = start;
-  while (await isWorthIt(table)) {
-    table = await advance(
-      table,
-      services.now(),
-      ({ manifest }) => {
-        const { state, usesCatalog, keepReplacedDays } = manifest!;
-        return Promise.resolve({
-          action: { type: 'expire' },
-          state,
-          changes: [],
-          usesCatalog,
-          keepReplacedDays,
-        });
-      },
-      beforeMs,
-    );
-  }
-  await publishPending(table, services);
+/**
+ * Deletes a table's replaced files, its quarantine and what its failed runs staged. Afterwards no commit so
+ * far can be rolled back, and none of those runs resumed.
+ */
+export async function purge(name: TableName, services: LakeServices): Promise<void> {
+  const { store } = services;
+  await discardFailedRuns(name, services);
+  await expire(await LakeTable.open(store, name), Infinity, services);
+  await store.delete((await store.list(tableKeys.quarantine(name))).map(({ key }) => key));
 }

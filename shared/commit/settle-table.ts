@@ -5,7 +5,7 @@ import type { RunRef } from '../run/ids.js';
 import { runKeys } from '../run/keys.js';
 import { claimRecord, readRecord } from '../run/records.js';
 import { readFailure, signalNames, type Signals } from '../run/round.js';
-import type { Services } from '../services.js';
+import type { EndingServices } from '../services.js';
 import { advance } from './advance.js';
 import { auditError, dirtyError, type Tally } from './audit.js';
 import { LakeTable } from './lake-table.js';
@@ -51,7 +51,7 @@ export interface Settling {
   readonly stop?: Failed;
   /** With `fresh`, from receipts that are read now. */
   tallyOf(table: number, options?: { fresh: boolean }): Promise<Tally>;
-  readonly services: Services;
+  readonly services: EndingServices;
 }
 
 /** Commits one table or gives it up. Any number of callers may do this at once, and all get one outcome. */
@@ -125,7 +125,9 @@ async function commit(
   settling: Settling,
 ): Promise<Outcome> {
   const { plan, services } = settling;
-  const { store, catalog } = services;
+  const { store } = services;
+  // A sweep may settle a run that was given another catalog than its own caller was.
+  const catalog = plan.usesCatalog ? services.catalog : undefined;
   const target = plan.tables[table]!;
   // Whoever decided saw every receipt, and this caller may have looked before the last was written.
   let tally = await settling.tallyOf(table);

@@ -1,25 +1,30 @@
 import pMap from 'p-map';
+import type { TableName } from '../catalog/catalog.js';
 import type { RunPlan } from '../plan/plan.js';
 import { readStatus } from '../run/history.js';
-import { startOfRun } from '../run/ids.js';
-import { runKeys, warehouseKeys } from '../run/keys.js';
+import { startOfRun, type RunRef } from '../run/ids.js';
+import { runKeys, tableLabel, warehouseKeys } from '../run/keys.js';
 import { readRecord, STORE_CONCURRENCY } from '../run/records.js';
+import type { Report } from '../run/report.js';
 import { readRound } from '../run/round.js';
 import { claimRound } from '../run/start.js';
-import type { Services } from '../services.js';
+import type { EndingServices, LakeServices } from '../services.js';
 import { DAY_MS } from './advance.js';
+import { expire } from './expire.js';
 import { cleanUpRun } from './finalize.js';
 import { tablesIn } from './job-tables.js';
 import { LakeTable } from './lake-table.js';
 import { ABANDONED_MS } from './publish.js';
-import { expire } from './purge.js';
 
 const RESUMABLE_DAYS = 3;
 
 const SWEEPER = 'sweep';
 
 /** Does what nobody stayed to do: ends abandoned runs, finishes publishing, and expires old files. */
-export async function sweep(deadline: number, services: Services): Promise<{ status: 'done' | 'again' }> {
+export async function sweep(
+  deadline: number,
+  services: EndingServices,
+): Promise<{ status: 'done' | 'again' }> {
   const { store } = services;
   if ((await sweepRuns(deadline, services)).status === 'again') return { status: 'again' };
 
@@ -39,7 +44,10 @@ export async function sweep(deadline: number, services: Services): Promise<{ sta
 }
 
 /** Reports runs that died with nobody to clean up, and drops what failed runs staged once it is too old. */
-export async function sweepRuns(deadline: number, services: Services): Promise<{ status: 'done' | 'again' }> {
+export async function sweepRuns(
+  deadline: number,
+  services: EndingServices,
+): Promise<{ status: 'done' | 'again' }> {
   const { store } = services;
   for (const { key } of await store.list(warehouseKeys.openRuns)) {
     const runId = key.slice(warehouseKeys.openRuns.length);
@@ -50,7 +58,7 @@ export async function sweepRuns(deadline: number, services: Services): Promise<{
 }
 
 /** Returns whether there was anything to do. */
-async function sweepRun(runId: string, deadline: number, services: Services): Promise<boolean> {
+async function sweepRun(runId: string, deadline: number, services: EndingServices): Promise<boolean> {
   const { store } = services;
   const plan = await readRecord<RunPlan>(store, runKeys.plan(runId));
   const failure = {
@@ -62,6 +70,9 @@ async function sweepRun(runId: string, deadline: number, services: Services): Pr
     await store.delete([warehouseKeys.openRuns + runId]);
     return true;
   }
+
+  // Such a run waits for a sweep that has its catalog.
+  if (plan.usesCatalog && !services.catalog) return false;
 
   const { round, report, progress } = await readStatus(store, runId);
   const ref = { runId, round };
@@ -76,12 +87,42 @@ async function sweepRun(runId: string, deadline: number, services: Services): Pr
     await store.delete([warehouseKeys.openRuns + runId]);
   } else {
     if (!isTooOld) return false;
-    // Discarding takes a round of its own, so that it cannot cross a resume.
-    const next = { runId, round: round + 1 };
-    if ((await claimRound(next, SWEEPER, plan, last, services)).owner !== SWEEPER) return false;
-    const message = `It was not resumed in ${RESUMABLE_DAYS} days, so its staged files were dropped. ${report.error}`;
-    const quiet = { ...services, notify: () => Promise.resolve() };
-    await cleanUpRun(next, { failure: { name: report.errorName!, message }, discard: true }, deadline, quiet);
+    await discardRun(ref, plan, report, `It was not resumed in ${RESUMABLE_DAYS} days`, deadline, services);
   }
   return true;
+}
+
+/** Drops what the failed runs of a table keep for a resume. */
+export async function discardFailedRuns(name: TableName, services: LakeServices): Promise<void> {
+  const { store } = services;
+  for (const { key } of await store.list(warehouseKeys.openRuns)) {
+    const runId = key.slice(warehouseKeys.openRuns.length);
+    const plan = await readRecord<RunPlan>(store, runKeys.plan(runId));
+    if (!plan?.tables.some((target) => tableLabel(target.name) === tableLabel(name))) continue;
+    const { round, report } = await readStatus(store, runId);
+    if (!report?.isResumable) continue;
+    await discardRun({ runId, round }, plan, report, `${tableLabel(name)} was purged`, Infinity, services);
+  }
+}
+
+/** Discarding takes a round of its own, so that it cannot cross a resume. The failure is no news by now. */
+async function discardRun(
+  last: RunRef,
+  plan: RunPlan,
+  report: Report,
+  why: string,
+  deadline: number,
+  services: LakeServices,
+): Promise<void> {
+  const next = { ...last, round: last.round + 1 };
+  const round = await claimRound(next, SWEEPER, plan, await readRound(services.store, last), services);
+  if (round.owner !== SWEEPER) return;
+  const failure = {
+    name: report.errorName!,
+    message: `${why}, so the run's staged files were dropped. ${report.error}`,
+  };
+  await cleanUpRun(next, { failure, discard: true }, deadline, {
+    ...services,
+    notify: () => Promise.resolve(),
+  });
 }

@@ -61,6 +61,7 @@ export const warehouseKeys = {
     `${ROOT}claims/${folderName(job)}/${at.replaceAll(':', '')}.json`,
   readerTickets: (server: string): string => `${ROOT}readers/${folderName(server)}/`,
   tables: `${ROOT}tables/`,
+  quarantine: `${ROOT}quarantine/`,
 };
 
 const pathOf = (name: TableName): string => `${name.database}/${name.table}`;
@@ -78,8 +79,9 @@ export const tableKeys = {
   published: (name: TableName): string => `${stateFolder(name)}published.json`,
   publishers: (name: TableName): string => `${stateFolder(name)}publishers/`,
   pages: (name: TableName): string => `${stateFolder(name)}pages/`,
-  quarantine: (name: TableName): string => `${ROOT}quarantine/${pathOf(name)}/`,
-  runQuarantine: (name: TableName, runId: string): string => `${ROOT}quarantine/${pathOf(name)}/${runId}/`,
+  quarantine: (name: TableName): string => `${warehouseKeys.quarantine}${pathOf(name)}/`,
+  runQuarantine: (name: TableName, runId: string): string =>
+    `${warehouseKeys.quarantine}${pathOf(name)}/${runId}/`,
   replacedFile: (key: string): string => `${ROOT}replaced/${key}${ASIDE_SUFFIX}`,
   foreignFolder,
   foreignFile: (version: number, key: string): string => `${foreignFolder(version)}${key}${ASIDE_SUFFIX}`,

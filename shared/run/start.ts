@@ -7,7 +7,7 @@ import { readReceipts } from '../lane/receipt.js';
 import type { PlanOptions } from '../plan/feeds.js';
 import { planJob } from '../plan/plan-job.js';
 import { estimatedRowsOf, holdsSnapshots, lanePlanOf, usesSnapshot, type RunPlan } from '../plan/plan.js';
-import type { Services } from '../services.js';
+import type { LakeServices, Services } from '../services.js';
 import type { Store } from '../store/store.js';
 import { runningSummary } from './build-report.js';
 import { recordInHistory, unknownRun } from './history.js';
@@ -122,7 +122,7 @@ export async function claimRound(
   owner: string,
   plan: RunPlan,
   last: Round,
-  services: Services,
+  services: LakeServices,
 ): Promise<Round> {
   const { store } = services;
   const tallies = tallyTables(plan, last, await readReceipts(store, ref.runId));

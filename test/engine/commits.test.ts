@@ -138,6 +138,21 @@ describe.each(LAYOUTS)('commits in $name', (layout) => {
     expect(await world.visibleRows()).toEqual(['1,kept']);
   });
 
+  it('purges what failed runs left, in tables that were never committed too', async () => {
+    const world = new World(layout);
+    const settings = { reader: { tables: ['*'] } };
+    world.tables = { good: ordersOf('erase me', 2), bad: { ...ordersOf('', 0), rows: [[1, BAD]] } };
+    await world.run(settings);
+    expect((await world.stop(await world.stage(settings), false)).isResumable).toBe(true);
+    for (const { table } of await findPurges(world.job(settings), world.services())) {
+      await purge(table, world.services());
+    }
+    expect([await world.store.listStaged(''), await world.store.list('.sailfan/quarantine/')]).toEqual([
+      [],
+      [],
+    ]);
+  });
+
   it('moves the watermark with the data, and back with a rollback', async () => {
     const world = new World(layout);
     const settings = { reader: { incremental: { column: 'id' } } };
