@@ -97,7 +97,7 @@ export interface Incremental {
   readonly column: string;
   /** How long to wait for transactions that were open when the mark was taken. */
   readonly waitSeconds: number;
-  /** How far to trail the column's high mark when no primary is named: seconds, or a count of ids. */
+  /** How far to trail the column's high mark: seconds, or a count of ids. */
   readonly margin?: number;
 }
 

@@ -155,6 +155,18 @@ export function sourceSuite(engine: Engine): void {
       expect(await readRows(source, await describeOne(source))).toEqual([[2, 2, text]]);
     });
 
+    it('gives the columns of a query the names that are listed for them, by position', async () => {
+      const reader = {
+        select: { by: 'sql', sql: ["SELECT 1 AS id, CONCAT('a', 'b')"] },
+        columns: ['ID', 'word'],
+      } as const;
+      const source = await sourceOn(await databaseWith(engine, 'SELECT 1'), reader);
+      const table = await source.describeQuery();
+
+      expect(table.fields.map(({ name }) => name)).toEqual(['ID', 'word']);
+      expect(String(await readRows(source, table))).toBe('1,ab');
+    });
+
     it('reads a query, and splits it on a column that is named', async () => {
       const select = { by: 'sql', sql: ['SELECT id, grp AS kind FROM t WHERE id <= 30;'] } as const;
       const source = await sourceOn(await numbered(40), { select, splitKey: ['id'] });

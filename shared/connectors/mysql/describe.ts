@@ -1,6 +1,6 @@
 import { InvalidJobError } from '../../errors.js';
 import type { Reader } from '../../job/job.js';
-import { findColumn } from '../sql/names.js';
+import { findColumn, renamesByPosition } from '../sql/names.js';
 import { renderSql, whereAll } from '../sql/sql-text.js';
 import { chooseKey, namesOf } from './choose-key.js';
 import type { Column } from './columns.js';
@@ -82,19 +82,14 @@ export async function describe(
   return tables;
 }
 
-/** As in BitSail, a query's columns may be listed under other names, and then pair by position. */
 function pickColumns(
   { label, name, columns }: Relation,
   listed: readonly string[] | undefined,
 ): { columns: readonly Column[]; nameOf: (column: Column) => string } {
-  const own = namesOf(columns).map((each) => each.toLowerCase());
-  const placeOf = (each: string) => own.indexOf(each.toLowerCase());
-  const pairsByPosition =
-    !name &&
-    listed?.length === columns.length &&
-    listed.some((each) => placeOf(each) < 0) &&
-    listed.every((each, place) => [-1, place].includes(placeOf(each)));
-  if (pairsByPosition) return { columns, nameOf: (column) => listed[placeOf(column.name)]! };
+  const own = namesOf(columns);
+  if (!name && renamesByPosition(own, listed)) {
+    return { columns, nameOf: (column) => listed[own.indexOf(column.name)]! };
+  }
   return {
     columns: listed?.map((each) => findColumn(columns, each, label)) ?? columns,
     nameOf: (column) => column.name,

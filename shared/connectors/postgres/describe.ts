@@ -1,7 +1,7 @@
 import { groupBy, sumOf } from '../../collections.js';
 import { InvalidJobError } from '../../errors.js';
 import type { Reader, SqlText } from '../../job/job.js';
-import { findColumn } from '../sql/names.js';
+import { findColumn, renamesByPosition } from '../sql/names.js';
 import { bracketed } from '../sql/sql-text.js';
 import { readColumns, readRelations, readTypes, type Column, type Relation } from './catalog.js';
 import { chooseKey, fromSql, isStored, type Subject, type Surroundings } from './choose-key.js';
@@ -45,9 +45,9 @@ export async function describeTables(
 
 export async function describeQuery(session: Session, reader: Reader, sql: SqlText): Promise<PostgresTable> {
   const alias = 'query';
-  const from = `${bracketed(authorSql(sql))} AS ${quoteName(alias)}`;
+  const query = `${bracketed(authorSql(sql))} AS ${quoteName(alias)}`;
   const [probe, locked] = await session.runTogether(
-    [`SELECT * FROM ${from} LIMIT 0`, `SELECT c.oid FROM ${LOCKED_RELATIONS}`],
+    [`SELECT * FROM ${query} LIMIT 0`, `SELECT c.oid FROM ${LOCKED_RELATIONS}`],
     "run the reader's query",
   );
   const typeNames = probe!.fields.map(
@@ -56,8 +56,15 @@ export async function describeQuery(session: Session, reader: Reader, sql: SqlTe
   const [typed] = await session.records<{ names: string[] }>(
     `SELECT ARRAY[${typeNames.join()}]::text[] AS names`,
   );
-  const columns = probe!.fields.map(({ name, dataTypeID, dataTypeModifier }, place): Column => ({
-    ...{ name, type: { id: dataTypeID, modifier: dataTypeModifier }, typeName: typed!.names[place]! },
+  const own = probe!.fields.map(({ name }) => name);
+  const names = renamesByPosition(own, reader.columns) ? reader.columns : own;
+  const from = names === own ? query : `${query} (${names.map(quoteName).join(', ')})`;
+  const columns = probe!.fields.map(({ dataTypeID, dataTypeModifier }, place): Column => ({
+    ...{
+      name: names[place]!,
+      type: { id: dataTypeID, modifier: dataTypeModifier },
+      typeName: typed!.names[place]!,
+    },
     ...{ isNullable: true, isReadable: true, isIndexed: false, isDeterministic: false, widthBytes: 0 },
   }));
 

@@ -22,3 +22,16 @@ export function findColumn<T extends { readonly name: string }>(
     `${table} has no column "${name}" that the login can see.${nearestHint(name, names)}`,
   );
 }
+
+/** As in BitSail, a query's columns may be listed under other names, and then pair by position. */
+export function renamesByPosition(
+  own: readonly string[],
+  listed: readonly string[] | undefined,
+): listed is string[] {
+  const places = listed?.map((name) => own.findIndex((each) => each.toLowerCase() === name.toLowerCase()));
+  return (
+    places?.length === own.length &&
+    places.includes(-1) &&
+    places.every((at, place) => at === -1 || at === place)
+  );
+}

@@ -42,7 +42,10 @@ const tableKeys = {
       object({
         column: text,
         wait_seconds: key(wholeNumber(0), 'How long to wait for open transactions. By default 60.'),
-        margin: key(wholeNumber(0), 'On a replica with no primary named: the seconds, or ids, to trail by.'),
+        margin: key(
+          wholeNumber(0),
+          'The seconds, or ids, to trail by. A replica with no primary named needs it.',
+        ),
       }),
     ),
     'Copies only the rows whose id or time is above the last run. In an override, null turns it off.',

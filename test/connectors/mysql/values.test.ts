@@ -209,18 +209,6 @@ describe.each(['mariadb', 'mysql8'] as const)('values from %s', (engine) => {
     expect(await readRows(source, table)).toEqual([[1, 21, 42, 'é', '0.5']]);
   });
 
-  it('of a query take the names that are listed for them, by position', async () => {
-    const reader = {
-      select: { by: 'sql', sql: ["SELECT 1 AS id, CONCAT('a', 'b')"] },
-      columns: ['ID', 'word'],
-    } as const;
-    const source = await sourceOn(await databaseWith(engine, 'DO 0'), reader);
-    const table = await source.describeQuery();
-
-    expect(table.fields.map(({ name }) => name)).toEqual(['ID', 'word']);
-    expect(String(await readRows(source, table))).toBe('1,ab');
-  });
-
   it('come from 1,000 columns', async () => {
     const values = upTo(1000).map((number) => (number % 7 === 0 ? null : number));
     const sql = `CREATE TABLE t (${upTo(1000).map((number) => `c${number} INT`)}); INSERT INTO t VALUES (${values.map(String)})`;
