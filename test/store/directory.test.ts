@@ -287,6 +287,12 @@ describe('a directory', () => {
     await Promise.all(calls.map((call) => expect(call).rejects.toThrow('a file is where a folder must be')));
   });
 
+  it('names a symbolic link to an empty folder as the cause', async () => {
+    const change = changeOf([await stage(store, 'a', 'alias/')], [], 'alias/');
+    symlinkSync(scratchFolder(), join(root, 'alias'));
+    await expect(store.changeFolder(change)).rejects.toThrow('is a symbolic link');
+  });
+
   it('refuses to swap a symbolic link', async () => {
     writeByHand('x');
     symlinkSync(join(root, FOLDER), join(root, 'alias'));

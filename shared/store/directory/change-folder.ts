@@ -1,4 +1,4 @@
-import { readdirSync } from 'node:fs';
+import { readdirSync, type Stats } from 'node:fs';
 import { chmod, link, lstat, readdir, rename } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { unique } from '../../collections.js';
@@ -120,7 +120,18 @@ class Attempt {
     await syncFolder(this.live);
   }
 
+  private async statRealFolder(): Promise<Stats | undefined> {
+    const stats = await ifPresent(lstat(this.live));
+    if (stats?.isSymbolicLink()) {
+      throw new SailfanError(
+        `${this.live} is a symbolic link, which cannot be swapped safely. Put the folder itself there.`,
+      );
+    }
+    return stats;
+  }
+
   private async create(members: readonly Member[]): Promise<void> {
+    await this.statRealFolder();
     const swap = Swap.of(this.layout, this.change.folder);
     try {
       if (!(await this.fill(swap, members))) return;
@@ -132,13 +143,8 @@ class Attempt {
   }
 
   private async replace(members: readonly Member[], aside: SwapPlan['aside']): Promise<void> {
-    const stats = await ifPresent(lstat(this.live));
+    const stats = await this.statRealFolder();
     if (!stats) return;
-    if (stats.isSymbolicLink()) {
-      throw new SailfanError(
-        `${this.live} is a symbolic link, which cannot be swapped safely. Put the folder itself there.`,
-      );
-    }
     // A name that is too long for its place aside must fail now: later it would stop the swap from ever ending.
     await mapInFull(aside, ([, key]) => ifPresent(lstat(join(this.layout.root, basename(key)))));
     const swap = Swap.of(this.layout, this.change.folder);
