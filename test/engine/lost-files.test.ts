@@ -2,52 +2,47 @@ import { describe, expect, it } from 'vitest';
 import { findRollbacks } from '../../shared/commit/rollback.js';
 import { LAYOUTS, ordersOf, textOf, World } from './world.js';
 
+const INCREMENTAL = { reader: { incremental: { column: 'id' } } };
+
 async function deleteFolder(world: World, folder: string) {
   await world.store.delete((await world.store.list(folder)).map(({ key }) => key));
 }
 
 describe.each(LAYOUTS)('files deleted by hand from $name', (layout) => {
-  it('stop an incremental run, until the table is forgotten as the message says', async () => {
+  async function copyAndDelete(folder: string, settings: object) {
     const world = new World(layout);
-    const settings = { reader: { incremental: { column: 'id' } } };
     world.tables.orders = ordersOf('x', 2);
     await world.run(settings);
-    await deleteFolder(world, 'lake/');
+    await deleteFolder(world, folder);
+    return world;
+  }
+
+  it('stop an incremental run, until the table is forgotten as the message says', async () => {
+    const world = await copyAndDelete('lake/', INCREMENTAL);
     world.tables.orders = ordersOf('x', 3);
 
     const state = '.sailfan/tables/lake/orders/';
-    await expect(world.run(settings)).rejects.toThrow(`delete ${world.store.locationOf(state)} too`);
+    await expect(world.run(INCREMENTAL)).rejects.toThrow(`delete ${world.store.locationOf(state)} too`);
     await deleteFolder(world, state);
-    await world.run(settings);
+    await world.run(INCREMENTAL);
     expect(await world.visibleRows()).toEqual(textOf(world.tables.orders));
   });
 
   it('let a forced incremental run go on without them', async () => {
-    const world = new World(layout);
-    const settings = { reader: { incremental: { column: 'id' } } };
-    world.tables.orders = ordersOf('x', 2);
-    await world.run(settings);
-    await deleteFolder(world, 'lake/');
+    const world = await copyAndDelete('lake/', INCREMENTAL);
     world.tables.orders = ordersOf('x', 3);
-    await world.run(settings, { force: true });
+    await world.run(INCREMENTAL, { force: true });
     expect(await world.visibleRows()).toEqual(['3,x']);
   });
 
   it('stop an incremental run if they held its watermark', async () => {
-    const world = new World(layout);
-    const settings = { reader: { incremental: { column: 'id' } } };
-    world.tables.orders = ordersOf('x', 2);
-    await world.run(settings);
-    await deleteFolder(world, '.sailfan/');
-    await expect(world.run(settings)).rejects.toThrow(/their watermark is gone/);
+    const world = await copyAndDelete('.sailfan/', INCREMENTAL);
+    await expect(world.run(INCREMENTAL)).rejects.toThrow(/their watermark is gone/);
     expect(await world.visibleRows()).toEqual(textOf(world.tables.orders));
   });
 
   it('cannot be rolled back to', async () => {
-    const world = new World(layout);
-    world.tables.orders = ordersOf('x', 2);
-    await world.run();
-    await deleteFolder(world, 'lake/');
+    const world = await copyAndDelete('lake/', {});
     await world.run();
     expect(await world.visibleRows()).toEqual(textOf(world.tables.orders));
     await expect(findRollbacks(world.job(), world.services())).rejects.toThrow(/has deleted 1 file/);
