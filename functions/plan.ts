@@ -1,6 +1,6 @@
 import type { DuplicateFiring, Execution } from '../shared/aws/deployment.js';
 import { parseExecutionInput, runIdOf } from '../shared/aws/execution.js';
-import { bindDeployedJob, findJobFile, UNSPLIT_LIMIT_BYTES } from '../shared/aws/jobs.js';
+import { bindDeployedJob, findJobFile, UNSPLIT_LIMIT_BYTES, varsToRepeat } from '../shared/aws/jobs.js';
 import type { PlanEvent, Planned } from '../shared/aws/states.js';
 import { resumeRun, startRun, type StartedRun } from '../shared/run/start.js';
 import { defineHandler, logger, services, settings } from './runtime.js';
@@ -27,6 +27,7 @@ function begin(execution: Execution): Promise<StartedRun> {
       runId: runIdOf(execution),
       job: bindDeployedJob(file, { at: execution.startedAt, ...input }, settings),
       trigger: input.trigger ?? 'manual',
+      vars: varsToRepeat(file, input),
       force: input.force,
       unsplitLimitBytes: UNSPLIT_LIMIT_BYTES,
     },

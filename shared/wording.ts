@@ -19,3 +19,10 @@ export function someOf(items: readonly string[], most = 5): string {
   const rest = items.length - most;
   return items.slice(0, most).join(', ') + (rest > 0 ? ` and ${formatCount(rest)} more` : '');
 }
+
+/** A command that can be pasted into a shell, whatever its words hold. */
+export function commandLine(words: readonly string[]): string {
+  const quoted = (word: string) =>
+    /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+  return ['sailfan', ...words.map(quoted)].join(' ');
+}

@@ -19,9 +19,8 @@ import type { RunStatus } from '../../shared/run/history.js';
 import { newRunId } from '../../shared/run/ids.js';
 import type { Report, RunSummary } from '../../shared/run/report.js';
 import { openStore } from '../../shared/store/open-store.js';
-import { someOf } from '../../shared/wording.js';
+import { commandLine, someOf } from '../../shared/wording.js';
 import { poll } from '../poll.js';
-import { commandLine } from '../views/layout.js';
 import type { Backend, JobCall, ResumeOrder, RunOrder, RunWatch } from './backend.js';
 import { StateMachine } from './state-machine.js';
 

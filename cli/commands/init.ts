@@ -1,10 +1,9 @@
 import { writeFile } from 'node:fs/promises';
 import { Command } from 'commander';
 import { InvalidJobError } from '../../shared/errors.js';
-import { counted } from '../../shared/wording.js';
+import { commandLine, counted } from '../../shared/wording.js';
 import * as common from '../options.js';
 import { tell } from '../terminal.js';
-import { commandLine } from '../views/layout.js';
 
 interface InitOptions {
   readonly connection: string;

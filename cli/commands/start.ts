@@ -1,8 +1,8 @@
 import { Command, Option } from 'commander';
 import { InvalidJobError } from '../../shared/errors.js';
+import { commandLine } from '../../shared/wording.js';
 import { endWithReport, withProgress } from '../follow-run.js';
 import * as common from '../options.js';
-import { commandLine } from '../views/layout.js';
 
 interface StartOptions extends common.JobOptions {
   readonly wait?: boolean;

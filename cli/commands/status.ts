@@ -1,12 +1,12 @@
 import { Command } from 'commander';
 import type { RunProgress, RunStatus } from '../../shared/run/history.js';
-import { counted } from '../../shared/wording.js';
+import { commandLine, counted } from '../../shared/wording.js';
 import type { Backend } from '../backend/backend.js';
 import { endWithReport, withProgress } from '../follow-run.js';
 import * as common from '../options.js';
 import { poll } from '../poll.js';
 import { tell } from '../terminal.js';
-import { commandLine, formatDuration, indented } from '../views/layout.js';
+import { formatDuration, indented } from '../views/layout.js';
 import { describeProgress } from '../views/progress.js';
 import { durationOf, reportLines } from '../views/report.js';
 

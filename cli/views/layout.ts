@@ -38,10 +38,3 @@ export function formatDuration(durationMs: number): string {
 export function formatInstant(instant: string): string {
   return instant.replace(/\.\d+/, '');
 }
-
-/** A command that can be pasted into a shell, whatever its words hold. */
-export function commandLine(words: readonly string[]): string {
-  const quoted = (word: string) =>
-    /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
-  return ['sailfan', ...words.map(quoted)].join(' ');
-}

@@ -1,6 +1,6 @@
 import type { Report, RunSummary, TableReport } from '../../shared/run/report.js';
-import { counted, formatBytes, formatCount } from '../../shared/wording.js';
-import { commandLine, formatDuration, indented } from './layout.js';
+import { commandLine, counted, formatBytes, formatCount } from '../../shared/wording.js';
+import { formatDuration, indented } from './layout.js';
 
 /** A summary fits a screen, however many tables the run has. */
 const MOST_TABLES = 10;

@@ -1,6 +1,6 @@
 import { DirtyRowsError } from '../errors.js';
 import type { RunSummary } from '../run/report.js';
-import { counted } from '../wording.js';
+import { commandLine, counted } from '../wording.js';
 import type { Settings } from './settings.js';
 
 // What a person on call is told: what happened, what state the lake is in, and the next command.
@@ -8,10 +8,10 @@ import type { Settings } from './settings.js';
 type Where = Pick<Settings, 'environment'>;
 
 export function explainFailure(run: RunSummary, isUnpublished: boolean, { environment }: Where): string {
-  const { runId, job, at } = run;
+  const { runId, job } = run;
   const env = `--env ${environment}`;
   // A run that died before it had a plan is found by the sweep, which cannot know its job.
-  const [subject, name] = job.name ? [`Job ${job.name}`, job.name] : ['A run', 'JOB'];
+  const subject = job.name ? `Job ${job.name}` : 'A run';
   return paragraph([
     `${subject} failed in ${environment}: ${run.error}`,
     isUnpublished ? 'Queries may see a part of the change until it is published.' : stateOfLake(run),
@@ -19,8 +19,16 @@ export function explainFailure(run: RunSummary, isUnpublished: boolean, { enviro
     run.errorName === DirtyRowsError.name
       ? `Dirty rows: sailfan dirty ${runId} ${env}`
       : `Check the setup: sailfan doctor ${env}`,
-    `Once mended: sailfan ${run.isResumable ? `run --resume ${runId}` : `start ${name} --at ${at}`} ${env}`,
+    `Once mended: ${run.isResumable ? `sailfan run --resume ${runId} ${env}` : howToRepeat(run, environment)}`,
   ]);
+}
+
+function howToRepeat({ job, at, vars }: RunSummary, environment: string): string {
+  const flags = Object.entries(vars ?? {}).flatMap((pair) => ['--var', pair.join('=')]);
+  const command = commandLine(['start', job.name, '--at', at, ...flags, '--env', environment]);
+  // A value that was changed on its way to the reader would copy other rows.
+  const arrivesWhole = JSON.stringify(paragraph([command])) === `"${command}"`;
+  return vars && arrivesWhole ? command : `start it again with the same job and variables, at ${at}.`;
 }
 
 function stateOfLake({ tableCounts: { committed } }: RunSummary): string {
@@ -41,7 +49,7 @@ export function explainOverdue(
     return paragraph([
       lead,
       "No run has begun: look at the state machine's executions and the dead-letter queue.",
-      `Start it: sailfan start ${job} --at ${dueAt} ${env}`,
+      `Start it: ${commandLine(['start', job, '--at', dueAt])} ${env}`,
     ]);
   }
   const state = latest.status === 'running' ? 'is still running.' : `ended with: ${latest.error}`;

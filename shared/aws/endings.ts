@@ -1,5 +1,6 @@
 import { cleanUpRun, type Stop } from '../commit/finalize.js';
 import { InvalidJobError, type Failure } from '../errors.js';
+import type { KnownOfRun } from '../run/build-report.js';
 import { runKeys } from '../run/keys.js';
 import type { Report } from '../run/report.js';
 import { hasUnpublishedTable, summaryOf } from '../run/summary.js';
@@ -7,7 +8,7 @@ import type { Services } from '../services.js';
 import { explainFailure } from './alerts.js';
 import type { Execution } from './deployment.js';
 import { parseExecutionInput, roundOf } from './execution.js';
-import { findJobFile } from './jobs.js';
+import { findJobFile, varsToRepeat } from './jobs.js';
 import type { Settings } from './settings.js';
 import type { Caught, StatusChange, Verdict } from './states.js';
 
@@ -78,12 +79,17 @@ export async function cleanUpExecution(
 }
 
 /** What the report of a run with no plan can say. Undefined if the input names no job that can run. */
-function describeRun({ input }: Execution, settings: Settings): Pick<Stop, 'job' | 'trigger'> | undefined {
+function describeRun({ input }: Execution, settings: Settings): KnownOfRun | undefined {
   try {
     const parsed = parseExecutionInput(input);
     if ('resume' in parsed) return undefined;
-    const { name, version } = findJobFile(parsed.job, settings);
-    return { job: { name, version }, trigger: parsed.trigger };
+    const file = findJobFile(parsed.job, settings);
+    return {
+      job: { name: file.name, version: file.version },
+      trigger: parsed.trigger,
+      at: parsed.at && new Date(parsed.at).toISOString(),
+      vars: varsToRepeat(file, parsed),
+    };
   } catch (error) {
     if (error instanceof InvalidJobError) return undefined;
     throw error;

@@ -69,6 +69,18 @@ export function findJobFile(job: JobInput['job'], settings: Settings): JobFile {
   );
 }
 
+/** A summary must stay small, for events and listings. */
+const MOST_VARS_CHARACTERS = 1000;
+
+/** The summary's `vars`. One that the job does not use is left out: it may be a misplaced password. */
+export function varsToRepeat(
+  { variableNames }: Pick<JobFile, 'variableNames'>,
+  { job, vars = {} }: JobInput,
+): JobInput['vars'] {
+  const used = Object.fromEntries(Object.entries(vars).filter(([name]) => variableNames.includes(name)));
+  return typeof job === 'string' && JSON.stringify(used).length <= MOST_VARS_CHARACTERS ? used : undefined;
+}
+
 export function bindDeployedJob(
   file: JobFile,
   { at, vars }: Pick<JobInput, 'at' | 'vars'>,

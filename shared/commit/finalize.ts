@@ -2,12 +2,12 @@ import pMap from 'p-map';
 import type { Failure } from '../errors.js';
 import { readReceipts } from '../lane/receipt.js';
 import type { RunPlan } from '../plan/plan.js';
-import { buildReport, unplannedReport, type Settled } from '../run/build-report.js';
+import { buildReport, unplannedReport, type KnownOfRun, type Settled } from '../run/build-report.js';
 import { recordInHistory } from '../run/history.js';
 import type { RunRef } from '../run/ids.js';
 import { ownerOfFile, runKeys, tableKeys, warehouseKeys } from '../run/keys.js';
 import { claimRecord, readRecord, requireRecord, STORE_CONCURRENCY } from '../run/records.js';
-import type { Report, RunSummary } from '../run/report.js';
+import type { Report } from '../run/report.js';
 import { raiseSignal, readRound, signalNames, Signals } from '../run/round.js';
 import { hasUnpublishedTable, summaryOf } from '../run/summary.js';
 import type { EndingServices } from '../services.js';
@@ -17,7 +17,7 @@ import { committedFiles, settleTable, type Outcome, type Settling } from './sett
 
 export type Finalized = { readonly status: 'again' } | { readonly status: 'done'; readonly report: Report };
 
-export interface Stop extends Partial<Pick<RunSummary, 'job' | 'trigger'>> {
+export interface Stop extends KnownOfRun {
   readonly failure: Failure;
   /** Drops staged files at once. Without it they are kept for a resume. */
   readonly discard: boolean;

@@ -33,6 +33,8 @@ export interface RunPlan extends Plan {
   readonly startedAtMs: number;
   /** Where a local run's job file is, so that a resume can read its passwords again. */
   readonly jobFile?: string;
+  /** For the run's summary. A local run has none, since its variables may hold a password. */
+  readonly vars?: Readonly<Record<string, string>>;
   /** The run's files are laid out for a catalog or for none, so whoever ends the run must do the same. */
   readonly usesCatalog: boolean;
 }

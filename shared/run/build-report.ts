@@ -20,6 +20,7 @@ export function runningSummary(plan: RunPlan): RunSummary {
     job: { name: plan.job.name, version: plan.job.version },
     trigger: plan.trigger,
     at: plan.job.time.at,
+    vars: plan.vars,
     workId: workIdOf(plan.job),
     startedAt: new Date(plan.startedAtMs).toISOString(),
     parallelism: plan.parallelism,
@@ -44,19 +45,19 @@ function emptySummary(runId: string): RunSummary {
   };
 }
 
+/** What can be said of a run without its plan. */
+export type KnownOfRun = Partial<Pick<RunSummary, 'job' | 'trigger' | 'at' | 'vars'>>;
+
 /** The report of a run that failed before it had a plan. */
-export function unplannedReport(
-  runId: string,
-  failure: Failure,
-  known: Partial<Pick<RunSummary, 'job' | 'trigger'>>,
-  nowMs: number,
-): Report {
+export function unplannedReport(runId: string, failure: Failure, known: KnownOfRun, nowMs: number): Report {
   const empty = emptySummary(runId);
   return {
     ...empty,
     status: 'failed',
     job: known.job ? { name: known.job.name, version: known.job.version } : empty.job,
     trigger: known.trigger ?? empty.trigger,
+    at: known.at ?? empty.at,
+    vars: known.vars,
     endedAt: new Date(nowMs).toISOString(),
     error: failure.message.slice(0, MOST_ERROR_CHARACTERS),
     errorName: failure.name,

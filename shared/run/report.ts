@@ -76,6 +76,8 @@ export interface RunSummary {
   readonly trigger: Trigger;
   /** The logical time. */
   readonly at: string;
+  /** On AWS, the variables with which `sailfan start NAME` repeats the run. Absent if no such command can. */
+  readonly vars?: Readonly<Record<string, string>>;
   /** Tells a backfill which window the run copied. Absent if the run failed before it had a plan. */
   readonly workId?: string;
   readonly startedAt: string;

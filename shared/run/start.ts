@@ -22,6 +22,7 @@ export interface RunRequest extends Omit<PlanOptions, 'mends'> {
   readonly job: Job;
   readonly trigger: Trigger;
   readonly jobFile?: string;
+  readonly vars?: RunPlan['vars'];
 }
 
 export interface StartedRun extends RunRef {
@@ -34,7 +35,7 @@ export interface StartedRun extends RunRef {
 
 /** Plans a run and stores the plan. Of two attempts one plan stands, and both return it. */
 export async function startRun(request: RunRequest, services: Services): Promise<StartedRun> {
-  const { runId, job, trigger, jobFile, ...options } = request;
+  const { runId, job, trigger, jobFile, vars, ...options } = request;
   const { store } = services;
   if (trigger === 'schedule') {
     const claim = await claimRecord(store, warehouseKeys.scheduleClaim(job.name, job.time.at), { runId });
@@ -62,6 +63,7 @@ export async function startRun(request: RunRequest, services: Services): Promise
       trigger,
       startedAtMs,
       jobFile,
+      vars,
       usesCatalog: services.catalog !== undefined,
     });
   }

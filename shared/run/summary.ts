@@ -3,10 +3,10 @@ import type { Report, RunSummary } from './report.js';
 /** Leaves out all that grows with the run's tables and lanes. */
 export function summaryOf(run: RunSummary): RunSummary {
   const { status, runId, job, trigger, at, startedAt, endedAt, rows, parallelism, tableCounts } = run;
-  const { workId, sizeBytes, modelledCostUsd, isResumable, error, errorName } = run;
+  const { vars, workId, sizeBytes, modelledCostUsd, isResumable, error, errorName } = run;
   return {
     ...{ status, runId, job, trigger, at, startedAt, endedAt, rows, parallelism, tableCounts },
-    ...{ workId, sizeBytes, modelledCostUsd, isResumable, error, errorName },
+    ...{ vars, workId, sizeBytes, modelledCostUsd, isResumable, error, errorName },
   };
 }
 

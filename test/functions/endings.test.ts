@@ -2,6 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { explainFailure } from '../../shared/aws/alerts.js';
 import { endingOf, failureOfCaught } from '../../shared/aws/endings.js';
 import { parseExecutionInput, runIdOf } from '../../shared/aws/execution.js';
+import { varsToRepeat } from '../../shared/aws/jobs.js';
 import { unplannedReport } from '../../shared/run/build-report.js';
 
 const arn = 'arn:aws:states:us-east-1:123456789012:execution:sailfan-dev:nightly';
@@ -48,4 +49,33 @@ it('an alert does not call the lake untouched while a commit is half published',
   expect(explainFailure(run, true, { environment: 'dev' })).toMatch(
     /^A run failed in dev: Glue refused. \| Queries may see a part of the change/,
   );
+});
+
+describe('an alert says how to repeat', () => {
+  const at = '2026-12-24T01:00:00.000Z';
+  const inWords = `start it again with the same job and variables, at ${at}.`;
+  const withFlag = (flag: string) => `sailfan start orders --at ${at} ${flag} --env dev`;
+
+  it.each([
+    { name: 'a variable', vars: { country: 'NZ' }, advice: withFlag('--var country=NZ') },
+    {
+      name: 'a value for the shell',
+      vars: { country: '$(a); b' },
+      advice: withFlag("--var 'country=$(a); b'"),
+    },
+    { name: 'no stray variable', vars: { country: 'NZ', pw: 'x' }, advice: withFlag('--var country=NZ') },
+    { name: 'a line break', vars: { country: 'a\nb' }, advice: inWords },
+    { name: 'a quotation mark', vars: { country: 'a"b' }, advice: inWords },
+    { name: 'a long value', vars: { country: 'x'.repeat(50_000) }, advice: inWords },
+    { name: 'a pasted job', job: {}, vars: {}, advice: inWords },
+  ])('a run with $name', ({ job = 'orders', vars, advice }) => {
+    const known = {
+      job: { name: 'orders', version: '1' },
+      at,
+      vars: varsToRepeat({ variableNames: ['country'] }, { job, vars: vars as Record<string, string> }),
+    };
+    const run = unplannedReport('20270102T010000Z-1a2b3c4d5e', { name: 'Error', message: 'No.' }, known, 0);
+
+    expect(explainFailure(run, false, { environment: 'dev' }).split('Once mended: ')[1]).toBe(advice);
+  });
 });

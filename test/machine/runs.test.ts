@@ -33,6 +33,7 @@ beforeAll(async () => {
         { partition: 'dt=${date}' },
         { schedule: '0 2 * * *', time_zone: 'Europe/Berlin' },
       ),
+      chosen: copyJob('chosen', { table_name: '${table}' }),
       many: copyJob('many', twoLanes),
       nothing: copyJob('nothing', { table_name: 'nothing' }),
     },
@@ -189,6 +190,17 @@ describe('a run that fails', () => {
     expect(lastEnded(aws)).toMatchObject({ status: 'failed', job: { name: 'lost' } });
   });
 
+  it('keeps its time and variables for a rerun, with a plan or without', async () => {
+    const at = '2026-12-24T01:00:00.000Z';
+
+    const planned = await aws.run({ job: 'chosen', at, vars: { table: 'orders' } });
+    const { cause } = await aws.run({ job: 'chosen', at, vars: { table: 'gone' } });
+
+    expect(planned.output.vars).toEqual({ table: 'orders' });
+    expect(cause).toContain(`Once mended: sailfan start chosen --at ${at} --var table=gone --env test`);
+    expect(lastEnded(aws).alert).toBe(cause);
+  });
+
   it('lets the other lanes finish, and is resumed without reading their rows again', async () => {
     aws.intercept = (name, event, call) =>
       name === 'lane' && event.lane === 1 && event.turn > 0
@@ -299,7 +311,7 @@ describe('a wrong input', () => {
   it.each([
     { name: 'is empty', input: {}, cause: /"job": Expected a job's name.*Give \{"job": "orders"\}/ },
     { name: 'is not an object', input: 'daily', cause: /expected object.*Give \{"job"/ },
-    { name: 'names no job', input: { job: 'dialy' }, cause: /no job "dialy"\. It has: daily, many, nothing/ },
+    { name: 'names no job', input: { job: 'dialy' }, cause: /no job "dialy"\. It has: chosen, daily, many, nothing/ },
     {
       name: 'has a URL for a name',
       input: { job: 'mysql://me:Passw0rd@db/x' },
