@@ -67,6 +67,9 @@ export class Alerts extends Construct {
           usingMetrics: { failed: stateMachine.metricFailed(), timedOut: stateMachine.metricTimedOut() },
           period: Duration.minutes(1),
         }),
+        // A metric arrives late, and FILL gives 0 for the newest minute until then. That minute alone might never ring.
+        evaluationPeriods: 10,
+        datapointsToAlarm: 1,
         alarmDescription:
           `A run failed or timed out. \`sailfan runs ${env}\` gives its cause. If it is not listed, open the failed ` +
           `execution of the state machine, and run \`sailfan doctor ${env}\`.`,
@@ -99,7 +102,7 @@ export class Alerts extends Construct {
     return [...alarms, overdue];
   }
 
-  private addAlarm(kind: string, props: Pick<AlarmProps, 'metric' | 'alarmDescription'>): Alarm {
+  private addAlarm(kind: string, props: Pick<AlarmProps, 'metric'> & Partial<AlarmProps>): Alarm {
     const alarm = new Alarm(this, kind, {
       alarmName: `sailfan-${this.props.name}-${kind}`,
       threshold: 1,

@@ -66,10 +66,14 @@ export function createFunctions(scope: Construct, props: FunctionsProps): Functi
 
   const create = (name: FunctionName) => {
     const parent = new Construct(scope, name);
+    Validations.of(parent).acknowledge({
+      id: 'AwsSolutions-L1',
+      reason: 'The CDK also lists nodejs26.x, which AWS released as a preview that is not for production.',
+    });
     return new Lambda(parent, 'Function', {
       code,
       handler: `${name}.handler`,
-      runtime: Runtime.NODEJS_26_X,
+      runtime: Runtime.NODEJS_24_X,
       architecture: Architecture.ARM_64,
       memorySize: LAMBDA_MEMORY_MB,
       timeout: Duration.seconds(FUNCTION_TIMEOUT_SECONDS),

@@ -5,7 +5,7 @@ import type { ILogGroup } from 'aws-cdk-lib/aws-logs';
 import * as sfn from 'aws-cdk-lib/aws-stepfunctions';
 import { LambdaInvoke, type LambdaInvokeProps } from 'aws-cdk-lib/aws-stepfunctions-tasks';
 import { Construct } from 'constructs';
-import { stateMachineName } from '../shared/aws/names.js';
+import { stateMachineName, WAKING_ERRORS } from '../shared/aws/names.js';
 import { FUNCTION_TIMEOUT_SECONDS, type Functions } from './functions.js';
 import type { CheckedProps } from './props.js';
 
@@ -17,7 +17,9 @@ const backOff = { interval: Duration.seconds(2), backoffRate: 2, maxDelay: Durat
 const RETRIES: sfn.RetryProps[] = [
   {
     // No code has run. Other lanes may hold the account's concurrency, and an idle function takes minutes to wake.
-    errors: ['Lambda.TooManyRequestsException', 'Lambda.ResourceNotReadyException'],
+    errors: ['TooManyRequestsException', 'EC2ThrottledException', ...WAKING_ERRORS].map(
+      (name) => `Lambda.${name}`,
+    ),
     ...backOff,
     maxAttempts: 100,
     jitterStrategy: sfn.JitterType.FULL,

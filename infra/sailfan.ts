@@ -73,7 +73,14 @@ export class Sailfan extends Construct {
       permissions: permissionsOf(Stack.of(this), props, lake, maskKeySecretArn),
     });
     const stateMachine = createMachine(this, props, functions, logGroup);
-    new Triggers(this, 'Triggers', { jobs, stateMachine, functions, deadLetters: alerts.deadLetters });
+    const triggers = new Triggers(this, 'Triggers', {
+      jobs,
+      stateMachine,
+      functions,
+      deadLetters: alerts.deadLetters,
+    });
+    // A rule or schedule may fire as soon as it exists. No reference leads to the endpoints or to the Map's policy.
+    triggers.node.addDependency(network, stateMachine);
     const alarms = alerts.addAlarms(stateMachine, jobs);
     addDashboard(this, { environment: props.name, alarms, functions, logGroup });
 

@@ -8,7 +8,7 @@ import type { PlanExplanation } from '../plan/explain.js';
 import type { RunStatus } from '../run/history.js';
 import type { RunSummary, Trigger } from '../run/report.js';
 import { formatBytes } from '../wording.js';
-import { ENVIRONMENT_NAME_PATTERN, operationsFunctionName } from './names.js';
+import { ENVIRONMENT_NAME_PATTERN, operationsFunctionName, WAKING_ERRORS } from './names.js';
 
 // `--env NAME` finds a deployment through one function with a fixed name, in the account and Region of the
 // caller's AWS settings. `describe` gives the state machine, which the Step Functions client starts and stops.
@@ -132,6 +132,12 @@ async function invokeOperation<Name extends Operation>(
         throw new InvalidJobError(
           `There is no deployment "${environment}" in this account in ${await client.config.region()}. Check ` +
             `AWS_PROFILE and AWS_REGION, or deploy it with \`npx cdk deploy -c env=${environment}\`.`,
+          { cause },
+        );
+      }
+      if (WAKING_ERRORS.includes(cause.name)) {
+        throw new TransientError(
+          `Lambda is waking the function ${name}, which is new or has been idle for weeks. Try again in a few minutes.`,
           { cause },
         );
       }

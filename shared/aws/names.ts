@@ -37,3 +37,6 @@ export type MetricName = keyof typeof METRIC_UNITS;
 
 /** How often the watchdog gives its `OverdueJobs`. */
 export const WATCH_MINUTES = 15;
+
+/** Lambda's answers to the call that wakes a VPC function after weeks of idleness, and to those until it is awake. */
+export const WAKING_ERRORS = ['ResourceNotReadyException', 'ResourceConflictException'];

@@ -79,13 +79,8 @@ describe('the sample environments', () => {
 
   it('pass cfn-lint', async () => {
     const findings = await cfnLint(Object.values(stacks).map(({ file }) => file));
-    const expected = [
-      // The CDK states dependencies that a reference already implies.
-      /^W3005 /,
-      // This release of cfn-lint is older than the runtime, which Lambda's API lists.
-      /^E3030 \w+: 'nodejs26.x' is not one of/,
-    ];
-    expect(findings.filter((finding) => !expected.some((pattern) => pattern.test(finding)))).toEqual([]);
+    // The CDK states dependencies that a reference already implies.
+    expect(findings.filter((finding) => !finding.startsWith('W3005 '))).toEqual([]);
   });
 
   it('schedule the nightly job in prod alone, in its zone and with a dead-letter queue', () => {
@@ -100,6 +95,20 @@ describe('the sample environments', () => {
         },
       },
     ]);
+  });
+
+  it('start nothing before the network and the right to start lanes are there', () => {
+    const { prod } = stacks;
+    const needed = [
+      ...['EC2::VPCEndpoint', 'EC2::SecurityGroupIngress'].flatMap((type) => prod.all(type)),
+      prod.all('IAM::Policy').find(({ id }) => id.includes('DistributedMap'))!,
+    ].map(({ id }) => id);
+    expect(prod.all('Scheduler::Schedule')[0]!.DependsOn).toEqual(expect.arrayContaining(needed));
+  });
+
+  it('ring for a failed run whose metric arrives minutes late', () => {
+    const { Properties } = stacks.prod.all('CloudWatch::Alarm').find(({ id }) => id.includes('runfailed'))!;
+    expect(Properties).toMatchObject({ DatapointsToAlarm: 1, EvaluationPeriods: 10 });
   });
 
   it('keep the lake, its key and the mask key when the stack is destroyed', () => {
@@ -231,7 +240,9 @@ describe('the state machine', () => {
       'SdkClient',
       'ClientExecutionTimeout',
       'TooManyRequests',
+      'EC2Throttled',
       'ResourceNotReady',
+      'ResourceConflict',
     ];
     const expected = [
       ...lambdas.map((kind) => `Lambda.${kind}Exception`),

@@ -10,6 +10,7 @@ export interface Resource {
   readonly Type: string;
   readonly Properties: any;
   readonly DeletionPolicy?: string;
+  readonly DependsOn?: string[];
 }
 
 const PSEUDO_PARAMETERS: Record<string, string> = {
