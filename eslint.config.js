@@ -8,7 +8,15 @@ const MAY_IMPORT = {
   'shared/': [],
   'functions/': ['shared/'],
   'cli/': ['shared/'],
-  'infra/': ['shared/'],
+  'infra/': [
+    'shared/job/',
+    'shared/aws/jobs.js',
+    'shared/aws/names.js',
+    'shared/aws/settings.js',
+    'shared/connectors/connection.js',
+    'shared/errors.js',
+    'shared/run/cost.js',
+  ],
 };
 const CDK_PACKAGE = /^(aws-cdk|aws-cdk-lib|@aws-cdk|constructs|cdk-nag)(\/|$)/;
 
