@@ -4,7 +4,8 @@ import { environments } from './environments.js';
 import { addEnvironment } from './stack.js';
 
 try {
-  const app = new App();
+  // Otherwise a refused, half-built stack is still written at exit, with warnings of its own.
+  const app = new App({ autoSynth: false });
   const name = String(app.node.tryGetContext('env'));
   if (!Object.hasOwn(environments, name)) {
     const choices = Object.keys(environments).map((each) => `-c env=${each}`);

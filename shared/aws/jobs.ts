@@ -2,7 +2,7 @@ import { InvalidJobError } from '../errors.js';
 import { bindJob } from '../job/bind.js';
 import { parseJobFile, type JobFile } from '../job/job-file.js';
 import type { Job } from '../job/job.js';
-import { ENVIRONMENT_VARIABLE } from '../job/variables.js';
+import { ENVIRONMENT_VARIABLE, hasVariable } from '../job/variables.js';
 import { someOf } from '../wording.js';
 import { findConnection } from './connections.js';
 import type { JobInput } from './deployment.js';
@@ -40,13 +40,16 @@ export function checkDeployable(file: JobFile, offer: Offer): void {
     );
   }
   for (const name of file.connectionNames) findConnection(name, offer);
+  // A name with a variable in it is checked when a run fills it in.
+  const fixed = file.parts.writers.map(({ keys }) => keys.db_name).filter((name) => !hasVariable(name));
+  checkDatabases(fixed, offer);
 }
 
-function checkDatabases(job: Job, { environment, databases }: Offer): void {
-  const other = job.writers.find(({ database }) => !databases.includes(database.toLowerCase()));
+function checkDatabases(written: readonly string[], { environment, databases }: Offer): void {
+  const other = written.find((database) => !databases.includes(database.toLowerCase()));
   if (!other) return;
   throw new InvalidJobError(
-    `The job writes to the database "${other.database}", and the environment "${environment}" may write only to ` +
+    `The job writes to the database "${other}", and the environment "${environment}" may write only to ` +
       `${databases.join(', ')}. Add it to the environment's "lake.databases" and deploy.`,
   );
 }
@@ -87,6 +90,9 @@ export function bindDeployedJob(
   offer: Offer,
 ): Job {
   const { job } = bindJob(file, { at: at === undefined ? new Date() : new Date(at), vars });
-  checkDatabases(job, offer);
+  checkDatabases(
+    job.writers.map(({ database }) => database),
+    offer,
+  );
   return job;
 }

@@ -56,6 +56,11 @@ describe('a deploy refuses a job that', () => {
       message: /"lake.databases"/,
     },
     {
+      name: 'has a variable and writes another database',
+      job: copyJob('a', { filter: "x = '${x}'" }, { db_name: 'hr' }),
+      message: /"lake.databases"/,
+    },
+    {
       name: 'is scheduled with a variable',
       job: nightly('a', { filter: "x = '${x}'" }),
       message: /cannot give the variable/,
