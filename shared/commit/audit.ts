@@ -98,7 +98,7 @@ export function dirtyError(target: Target, tally: Tally, runId: string): DirtyRo
   const { dirty, read } = tally.rows;
   const limit =
     dirty > maxCount
-      ? `"dirty_records_count_threshold" allows ${formatCount(maxCount)}`
+      ? `the job allows ${maxCount === 0 ? 'none' : formatCount(maxCount)} ("dirty_records_count_threshold")`
       : tally.isComplete && dirty / read > maxFraction
         ? `that is ${Number((dirty / read).toPrecision(3))}, and "dirty_records_percentage_threshold" allows ${maxFraction}`
         : undefined;
