@@ -26,15 +26,25 @@ for (let index = 0; index < ERA_YEARS * 12; index++) {
   MONTH_STARTS[index + 1] = MONTH_STARTS[index]! + daysInMonth((index / 12) | 0, (index % 12) + 1);
 }
 
+// These two have no branch that usual dates leave untaken, which would stop V8 from tuning a loop that calls them.
+
 export function isValidDate(year: number, month: number, day: number): boolean {
-  return month >= 1 && month <= 12 && day >= 1 && (day <= 28 || day <= daysInMonth(year, month));
+  if (!(month >= 1 && month <= 12 && day >= 1)) return false;
+  const index = monthOfEra(year, month);
+  return day <= MONTH_STARTS[index + 1]! - MONTH_STARTS[index]!;
 }
 
 /** Days since 1970 of a valid date. */
 export function daysFromDate(year: number, month: number, day: number): number {
-  const era = ((year >= 0 ? year : year - ERA_YEARS + 1) / ERA_YEARS) | 0;
-  const monthStart = MONTH_STARTS[(year - era * ERA_YEARS) * 12 + month - 1]!;
-  return era * ERA_DAYS + monthStart + day - 1 - DAYS_BEFORE_1970;
+  return eraOf(year) * ERA_DAYS + MONTH_STARTS[monthOfEra(year, month)]! + day - 1 - DAYS_BEFORE_1970;
+}
+
+function eraOf(year: number): number {
+  return (((year - ((year >> 31) & (ERA_YEARS - 1))) | 0) / ERA_YEARS) | 0;
+}
+
+function monthOfEra(year: number, month: number): number {
+  return (Math.imul(year - Math.imul(eraOf(year), ERA_YEARS), 12) + month - 1) | 0;
 }
 
 /** Months since January of year 0, for a count of days since 1970. */

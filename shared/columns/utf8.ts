@@ -1,8 +1,10 @@
 import { isUtf8 } from 'node:buffer';
 import type { Vector } from './vector.js';
+import { firstWordOf, lastWordOf } from './words.js';
 
 /** From this length on, the native check repays the cost of calling it. */
 const NATIVE_BYTES = 192;
+const HIGH_BITS = 0x80808080 | 0;
 
 export function isValidUtf8(bytes: Uint8Array, start: number, end: number): boolean {
   if (end - start >= NATIVE_BYTES) return isUtf8(bytes.subarray(start, end));
@@ -27,7 +29,7 @@ export function findInvalidUtf8(vector: Vector, rowCount: number): number[] {
   const { bytes, words, present } = vector;
   const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   const invalid: number[] = [];
-  for (let row = 0; row < rowCount; row++) {
+  for (let row = countShortAscii(vector, view, rowCount); row < rowCount; row++) {
     if (present[row] === 0) continue;
     const start = words[2 * row]!;
     const end = words[2 * row + 1]!;
@@ -40,11 +42,25 @@ export function findInvalidUtf8(vector: Vector, rowCount: number): number[] {
         bits = view.getInt32(end - 4, true);
         for (let at = start; at < end - 4; at += 4) bits |= view.getInt32(at, true);
       }
-      if ((bits & 0x80808080) === 0) continue;
+      if ((bits & HIGH_BITS) === 0) continue;
     }
     if (!isValidUtf8(bytes, start, end)) invalid.push(row);
   }
   return invalid;
+}
+
+/** How many rows from the first are NULL or up to 8 bytes of ASCII. Columns of codes pass with no branch to mispredict. */
+function countShortAscii({ bytes, words, present }: Vector, view: DataView, rowCount: number): number {
+  const lastStart = bytes.length - 4;
+  if (lastStart < 0) return 0;
+  for (let row = 0; row < rowCount; row++) {
+    if (present[row] === 0) continue;
+    const start = words[row << 1]!;
+    const length = (words[(row << 1) | 1]! - start) | 0;
+    const bits = firstWordOf(view, lastStart, start, length) | lastWordOf(view, start, length);
+    if (length > 8 || (bits & HIGH_BITS) !== 0) return row;
+  }
+  return rowCount;
 }
 
 /** Whether a byte of UTF-8 is any but the first of its character. */

@@ -6,6 +6,12 @@ const WORD = 2 ** 32;
 /** The most decimal digits that one `multiplyAdd` or `divide` can move. */
 export const DIGITS_PER_STEP = 9;
 export const SMALL_POWERS_OF_TEN = Int32Array.of(1, 10, 100, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9);
+/** A double holds any integer of this many digits. */
+export const EXACT_DIGITS = 15;
+/** A table, since V8 may move a `**` into the loop that uses its result. */
+export const EXACT_POWERS_OF_TEN = Float64Array.from({ length: EXACT_DIGITS + 1 }, (_, power) =>
+  Number(`1e${power}`),
+);
 
 /**
  * Unsigned `value * factor + addend`, both from 0 to 10^9. Returns what overflowed the last word.

@@ -8,10 +8,12 @@ import {
   lookUpBytes,
   lookUpPairs,
   lookUpQuads,
+  lookUpShortBytes,
   lookUpSingles,
   miss,
   MISS_HASH,
   mix,
+  SHORT_BYTES,
   type LookUp,
   type Table,
 } from './lookup.js';
@@ -38,10 +40,10 @@ export class Dictionary {
   private table: Table;
   private readonly hashes = new GrowingBuffer();
   private readonly byteKeys = new GrowingBuffer();
-  private readonly lookUp: LookUp;
+  private lookUp: LookUp;
 
   constructor(private readonly leaf: Leaf) {
-    this.lookUp = leaf.isBytes ? lookUpBytes : NUMBER_LOOK_UPS[leaf.width];
+    this.lookUp = leaf.isBytes ? lookUpShortBytes : NUMBER_LOOK_UPS[leaf.width];
     this.entries = new ValueList(leaf);
     this.table = this.buildTable();
   }
@@ -58,14 +60,18 @@ export class Dictionary {
 
   /** Writes each value's id, from `ids[at]` on. False if the dictionary cannot hold them all. */
   encode({ words, from, count, bytes }: Values, ids: Uint16Array, at: number): boolean {
-    const { lookUp } = this;
+    const { isBytes } = this.leaf;
     const to = from + count;
     const idShift = at - from;
     const source = viewOf(bytes.length < 4 ? Buffer.concat([bytes], 4) : bytes);
-    for (let i = from; (i = lookUp(this.table, words, i, to, ids, idShift, source)) < to; i++) {
-      const id = this.leaf.isBytes ? this.placeBytes(source, words[i * 2]!) : this.placeNumber();
+    for (let i = from; (i = this.lookUp(this.table, words, i, to, ids, idShift, source)) < to;) {
+      if (this.lookUp === lookUpShortBytes && miss[0]! > SHORT_BYTES) {
+        this.lookUp = lookUpBytes;
+        continue;
+      }
+      const id = isBytes ? this.placeBytes(source, words[i * 2]!) : this.placeNumber();
       if (id === FULL) return false;
-      ids[i + idShift] = id;
+      ids[i++ + idShift] = id;
     }
     return true;
   }

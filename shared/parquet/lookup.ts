@@ -4,6 +4,8 @@
  * not there, leaving it in `miss`: V8 lifts its checks of typed arrays only out of a loop with no loop inside.
  */
 
+import { firstWordOf, lastWordOf } from '../columns/words.js';
+
 /** An open-addressed table. A slot holds an id plus one. */
 export interface Table {
   readonly slots: Uint16Array;
@@ -19,6 +21,8 @@ export interface Table {
 export const KEY_WORDS = 7;
 export const KEY_PLACE = 6;
 export const KEY_BYTES = 20;
+/** Up to this length, the last three of those words are 0. */
+export const SHORT_BYTES = 8;
 
 /** The key of the value that was not found, and then its hash. */
 export const miss = new Int32Array(KEY_PLACE + 1);
@@ -90,41 +94,45 @@ export const lookUpQuads: LookUp = ({ slots, shift, keys }, words, from, to, ids
   return to;
 };
 
-/** A string that is longer than its key is always left as a miss. */
-export const lookUpBytes: LookUp = ({ slots, shift, keys }, ranges, from, to, ids, idShift, source) => {
-  const lastWord = (source.byteLength - 4) | 0;
-  // Once a column has shown a long string, taking every string for one is a branch that can be predicted.
-  let seenLong = 0;
+/** What it leaves in `miss` is right only for a string of up to `SHORT_BYTES`, but for the length. */
+export const lookUpShortBytes: LookUp = ({ slots, shift, keys }, ranges, from, to, ids, idShift, source) => {
+  const lastStart = (source.byteLength - 4) | 0;
   for (let i = from | 0; i < to; i++) {
     const start = ranges[i << 1]!;
     const length = (ranges[(i << 1) | 1]! - start) | 0;
-    const isShort = (length - 4) >> 31;
-    const isLong = (8 - length) >> 31;
-    const last = (length - 4) & ~isShort;
-    const first = start < lastWord ? start : lastWord;
-    const head = (source.getInt32(first, true) >> ((start - first) << 3)) & ~(isShort << (length << 3));
-    const tail = source.getInt32((first + last) | 0, true) & ~isShort;
-    let hash = mix(head ^ length, tail);
-    let a = 0;
-    let b = 0;
-    let c = 0;
-    seenLong |= isLong;
-    if (seenLong !== 0) {
-      // A string that is not long reads the first word of `source`, and drops it.
-      a = source.getInt32((start + 4) & isLong, true) & isLong;
-      b = source.getInt32((start + (last >> 1)) & isLong, true) & isLong;
-      c = source.getInt32((start + last - 4) & isLong, true) & isLong;
-      hash ^= mix(mix(mix(0, a), b), c);
+    const head = firstWordOf(source, lastStart, start, length);
+    const tail = lastWordOf(source, start, length);
+    const hash = mix(mix(head ^ length, tail), 0);
+    const id = slots[firstSlot(hash, shift)]! - 1;
+    if (id < 0 || differences(keys, Math.imul(id, KEY_WORDS), length, head, tail) !== 0) {
+      miss[4] = miss[5] = 0;
+      return missAt(i, hash, length, head, tail, 0);
     }
-    hash = mix(hash, 0);
+    ids[(i + idShift) | 0] = id;
+  }
+  return to;
+};
+
+/** A string that is longer than its key is always left as a miss. */
+export const lookUpBytes: LookUp = ({ slots, shift, keys }, ranges, from, to, ids, idShift, source) => {
+  const lastStart = (source.byteLength - 4) | 0;
+  for (let i = from | 0; i < to; i++) {
+    const start = ranges[i << 1]!;
+    const length = (ranges[(i << 1) | 1]! - start) | 0;
+    const head = firstWordOf(source, lastStart, start, length);
+    const tail = lastWordOf(source, start, length);
+    // A short string reads the first word of `source`, and drops it.
+    const isLong = (SHORT_BYTES - length) >> 31;
+    const a = source.getInt32((start + 4) & isLong, true) & isLong;
+    const b = source.getInt32((start + (length >> 1) - 2) & isLong, true) & isLong;
+    const c = source.getInt32((start + length - 8) & isLong, true) & isLong;
+    const hash = mix(mix(head ^ length, tail), mix(mix(a, b), c));
     const id = slots[firstSlot(hash, shift)]! - 1;
     const key = Math.imul(id, KEY_WORDS);
     if (
       id < 0 ||
-      (keys[key]! ^ length) | (keys[(key + 1) | 0]! ^ head) | (keys[(key + 2) | 0]! ^ tail) ||
-      (seenLong !== 0 &&
-        (length > KEY_BYTES ||
-          (keys[(key + 3) | 0]! ^ a) | (keys[(key + 4) | 0]! ^ b) | (keys[(key + 5) | 0]! ^ c)))
+      length > KEY_BYTES ||
+      differences(keys, key, length, head, tail) | differences(keys, (key + 3) | 0, a, b, c)
     ) {
       miss[4] = b;
       miss[5] = c;
@@ -134,6 +142,11 @@ export const lookUpBytes: LookUp = ({ slots, shift, keys }, ranges, from, to, id
   }
   return to;
 };
+
+/** The bits in which three words of `keys` differ from these. */
+function differences(keys: Int32Array, at: number, a: number, b: number, c: number): number {
+  return (keys[at]! ^ a) | (keys[(at + 1) | 0]! ^ b) | (keys[(at + 2) | 0]! ^ c);
+}
 
 function missAt(index: number, hash: number, a: number, b: number, c: number, d: number): number {
   miss[0] = a;

@@ -1,6 +1,8 @@
 import type { Vector } from '../../columns/vector.js';
 import {
   DIGITS_PER_STEP,
+  EXACT_DIGITS,
+  EXACT_POWERS_OF_TEN,
   fitsPrecision,
   multiplyAdd,
   negate,
@@ -13,8 +15,6 @@ const ZERO = 0x30;
 const MINUS = 0x2d;
 const POINT = 0x2e;
 const WORD = 2 ** 32;
-/** A double holds any integer of this many digits. */
-const EXACT_DIGITS = 15;
 
 /** Integers of up to 4 bytes, and floats, into one word. */
 export function decodeOneWord(cells: Cells, vector: Vector, sizeBytes: number, isUnsigned: boolean): void {
@@ -69,7 +69,7 @@ export function decodeIntegers(cells: Cells, vector: Vector, sizeBytes: number, 
 
 /** The number that the `count` digits (1 to 4) before `end` make, or -1 if any is not a digit. It has no loop. */
 function digitsBefore(view: DataView, end: number, count: number): number {
-  const digits = (view.getInt32(end - 4, true) ^ 0x30303030) & (-1 << (32 - 8 * count));
+  const digits = (view.getInt32((end - 4) | 0, true) ^ 0x30303030) & (-1 << (32 - (count << 3)));
   const pairs = (Math.imul(digits, 10) + (digits >> 8)) & 0x00ff00ff;
   const isInvalid = ((digits + 0x76767676) | digits) & 0x80808080;
   return isInvalid === 0 ? Math.imul(pairs, 100 * 0x10000 + 1) >> 16 : -1;
@@ -79,7 +79,7 @@ function digitsBefore(view: DataView, end: number, count: number): number {
 export function decodeDecimals(cells: Cells, vector: Vector, precision: number, scale: number): void {
   const { bytes, view, positions, rowCount } = cells;
   const { present, words, width } = vector;
-  const limit = 10 ** Math.min(precision, EXACT_DIGITS);
+  const limit = EXACT_POWERS_OF_TEN[Math.min(precision, EXACT_DIGITS)]!;
   const afterWhole = scale === 0 ? 0 : scale + 1;
   // Digits are taken four at a time, after the odd ones.
   const oddDecimals = scale & 3;
@@ -96,15 +96,20 @@ export function decodeDecimals(cells: Cells, vector: Vector, precision: number, 
       continue;
     }
 
-    let at = first + ((point - first - 1) & 3) + 1;
-    let group = digitsBefore(view, at, at - first);
+    let at = (first + ((point - first - 1) & 3) + 1) | 0;
+    let group = digitsBefore(view, at, (at - first) | 0);
     let faults = group;
     let value = group;
+    // Eight digits need no inner loop, and V8 compiles a loop far better while it has met none.
+    if (at < point) {
+      faults |= group = digitsBefore(view, (at = (at + 4) | 0), 4);
+      value = value * 1e4 + group;
+    }
     while (at < point) {
       faults |= group = digitsBefore(view, (at += 4), 4);
       value = value * 1e4 + group;
     }
-    at += 1 + oddDecimals;
+    at = (at + 1 + oddDecimals) | 0;
     if (oddDecimals > 0) {
       faults |= group = digitsBefore(view, at, oddDecimals);
       value = value * oddFactor + group;

@@ -18,23 +18,25 @@ const MAX_TIME_TEXT_BYTES = '-838:59:59.000000'.length;
 /** DATE, DATETIME and TIMESTAMP. */
 export function decodeDates(cells: Cells, vector: Vector): void {
   const hasTime = vector.type.kind === 'timestamp';
-  const { bytes, view, positions, rowCount } = cells;
+  const { view, positions, rowCount } = cells;
   const { present, words } = vector;
   for (let row = 0; row < rowCount; row++) {
     if (present[row] === 0) continue;
     const at = positions[row]!;
-    const length = bytes[at]!;
+    const length = view.getUint8(at);
     positions[row] = at + 1 + length;
-    const year = bytes[at + 1]! | (bytes[at + 2]! << 8);
-    const month = bytes[at + 3]!;
-    const day = bytes[at + 4]!;
+    const date = view.getInt32((at + 1) | 0, true);
+    const year = date & 0xffff;
+    const month = (date >> 16) & 0xff;
+    const day = date >>> 24;
     let seconds = 0;
     let microseconds = 0;
     let isValid = length === 4;
     if (hasTime && (length === 7 || length === 11)) {
-      const hour = bytes[at + 5]!;
-      const minute = bytes[at + 6]!;
-      const second = bytes[at + 7]!;
+      const time = view.getInt32((at + 5) | 0, true);
+      const hour = time & 0xff;
+      const minute = (time >> 8) & 0xff;
+      const second = (time >> 16) & 0xff;
       seconds = hour * 3600 + minute * 60 + second;
       if (length === 11) microseconds = view.getInt32(at + 8, true);
       isValid = hour < 24 && minute < 60 && second < 60 && microseconds >>> 0 < 1e6;

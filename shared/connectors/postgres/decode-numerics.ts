@@ -1,4 +1,6 @@
 import {
+  EXACT_DIGITS,
+  EXACT_POWERS_OF_TEN,
   fitsPrecision,
   isNegative,
   multiplyAdd,
@@ -18,17 +20,20 @@ const NEGATIVE = 0x4000;
 const NOT_A_NUMBER = 0xc000;
 
 const WORD = 2 ** 32;
-const POWERS_OF_TEN = Float64Array.from({ length: 16 }, (_, power) => Number(`1e${power}`));
+/** Nearly every value has up to three groups. */
+const SHORT_BYTES = 6;
+const SHORT_DIGITS = 12;
 const WIDE = new Int32Array(4);
 
 /** The column's type rules out a value with more digits, so one that has them is corrupt. */
 export function numericDecoder(precision: number, scale: number): Decoder {
-  const exactLimit = POWERS_OF_TEN[Math.min(precision, POWERS_OF_TEN.length - 1)]!;
+  const exactLimit = EXACT_POWERS_OF_TEN[Math.min(precision, EXACT_DIGITS)]!;
 
   return (cells, vector, onDirty) => {
     const words = wordsFor(cells, vector);
     const { count, view, places } = cells;
     const { width } = vector;
+    const lastShort = cells.bytes.length - SHORT_BYTES;
     for (let row = 0; row < count; row++) {
       const start = takeCell(view, places, vector, row, ANY_SIZE);
       if (start === NULL) continue;
@@ -47,7 +52,11 @@ export function numericDecoder(precision: number, scale: number): Decoder {
 
       const weight = (countAndWeight << 16) >> 16;
       const digitCount = (GROUP_DIGITS * (weight + 1) + scale) | 0;
-      const magnitude = roughMagnitude(view, first, end, digitCount);
+      const isShort = end - first <= SHORT_BYTES && digitCount >>> 0 <= SHORT_DIGITS && first <= lastShort;
+      const magnitude = isShort
+        ? shortMagnitude(view, first, end, digitCount)
+        : roughMagnitude(view, first, end, digitCount);
+      if (magnitude < 0) throw corruptData();
       const at = Math.imul(row, width);
       if (magnitude < exactLimit) {
         words[at] = magnitude;
@@ -62,6 +71,21 @@ export function numericDecoder(precision: number, scale: number): Decoder {
   };
 }
 
+/** `roughMagnitude` with no loop, whose end would be mispredicted. It reads three groups and drops those past `end`. -1 if they are corrupt. */
+function shortMagnitude(view: DataView, first: number, end: number, digitCount: number): number {
+  const missing = (first - end) | 0;
+  const pair = view.getInt32(first);
+  const high = (pair >>> 16) & (missing >> 31);
+  const middle = pair & 0xffff & ((missing + 2) >> 31);
+  const low = view.getUint16((first + 4) | 0) & ((missing + 4) >> 31);
+  // A quotient of so few digits is whole only if nothing remains.
+  const magnitude =
+    ((Math.imul(high, GROUP) + middle) * GROUP + low) / EXACT_POWERS_OF_TEN[SHORT_DIGITS - digitCount]!;
+  return high < GROUP && middle < GROUP && low < GROUP && magnitude === Math.floor(magnitude)
+    ? magnitude
+    : -1;
+}
+
 /** The first `digitCount` digits of the groups as a whole number, which is exact below 2^53. */
 function roughMagnitude(view: DataView, first: number, end: number, digitCount: number): number {
   let magnitude = 0;
@@ -73,13 +97,13 @@ function roughMagnitude(view: DataView, first: number, end: number, digitCount: 
       const dropped = SMALL_POWERS_OF_TEN[GROUP_DIGITS - left]!;
       const kept = (group / dropped) | 0;
       if (Math.imul(kept, dropped) !== group || at + 2 !== end) throw corruptData();
-      return magnitude * POWERS_OF_TEN[left]! + kept;
+      return magnitude * EXACT_POWERS_OF_TEN[left]! + kept;
     }
     magnitude = magnitude * GROUP + group;
     left -= GROUP_DIGITS;
   }
   if (magnitude === 0) return 0;
-  return left < POWERS_OF_TEN.length ? magnitude * POWERS_OF_TEN[left]! : Infinity;
+  return left <= EXACT_DIGITS ? magnitude * EXACT_POWERS_OF_TEN[left]! : Infinity;
 }
 
 /** The same number in `WIDE`, from groups that `roughMagnitude` has checked. */
