@@ -270,8 +270,8 @@ describe('a writer', () => {
     let batchCount = 1;
     for (; !writer.isSpillFull && batchCount < 1000; batchCount++) await writer.write(batch, onePartition);
 
-    // 64 times the memory, at 12 bytes a row.
-    expect(batchCount).toBe(350);
+    // 64 times the memory, at 16 bytes a row.
+    expect(batchCount).toBe(263);
     expect(writer.finishEstimateMs).toBeGreaterThan(firstEstimateMs * 2);
     await writer.abort();
   });

@@ -106,7 +106,7 @@ export class MemoryStore implements Store {
     return this.operation('abort', key, () => void this.uploads.delete(uploadId));
   }
 
-  changeFolder(change: FolderChange) {
+  async changeFolder(change: FolderChange) {
     return this.options.like === 's3'
       ? changeObjects(this.objectOperations(), change)
       : this.swapIfUnchanged(checkChange(change));

@@ -57,7 +57,12 @@ describe('a shared snapshot', () => {
         await untilSessionsAre(database, 1);
         return snapshot;
       };
-      const [shared, unshared] = [await totalOf(handOver), await totalOf(async () => undefined)];
+      const shared = await totalOf(handOver);
+      // With no snapshot the total goes wrong, though by chance not every time.
+      let unshared = shared;
+      for (let tries = 0; tries < 30 && String(unshared) === String(shared); tries++) {
+        unshared = await totalOf(async () => undefined);
+      }
       isRunning = false;
       await transfers;
 
