@@ -1,8 +1,8 @@
 import { TransientError } from '../errors.js';
 import type { LaneTask } from '../plan/plan.js';
 import { copyTask, type StepContext } from './copy-task.js';
-import { relaxGarbageCollector } from './heap.js';
 import type { Piece, Position } from './receipt.js';
+import { tuneV8 } from './tune-v8.js';
 
 /** Closing a small table's file is mostly waiting, so the next tables are read meanwhile. */
 const OVERLAP_ROWS = 50_000;
@@ -25,7 +25,7 @@ export async function copyTasks(
 ): Promise<StepWork> {
   const work: StepWork = { pieces: [], positions: {}, faults: [], mustWait: false };
   const finishing: Promise<unknown>[] = [];
-  relaxGarbageCollector();
+  tuneV8();
 
   for (const task of tasks) {
     const start = positions[task.feed] ?? { split: 0, round: step.ids.round, rowsRead: 0, dirty: {} };
