@@ -18,7 +18,9 @@ describe('a shared snapshot', () => {
   ])(
     'keeps the total while transfers run, over four sources and hand-overs, by $name',
     async ({ reader }) => {
-      const database = await databaseWith(`CREATE TABLE t (id int PRIMARY KEY, balance int);
+      // Spare room keeps an updated row on its page, so that each transfer crosses from one split to another.
+      const database =
+        await databaseWith(`CREATE TABLE t (id int PRIMARY KEY, balance int) WITH (fillfactor = 20);
       INSERT INTO t SELECT n, 100 FROM generate_series(1, 4000) n`);
       const planner = await sourceOn(database, reader);
       const table = await describeOne(planner);
@@ -47,6 +49,7 @@ describe('a shared snapshot', () => {
         }
         return [rows.length, rows.reduce((sum, [, balance]) => sum + (balance as number), 0)];
       };
+      const unshared = await totalOf(async () => undefined);
       let holder = await sourceOn(database);
       let snapshot = await holder.holdSnapshot!();
       const handOver = async () => {
@@ -58,11 +61,6 @@ describe('a shared snapshot', () => {
         return snapshot;
       };
       const shared = await totalOf(handOver);
-      // With no snapshot the total goes wrong, though by chance not every time.
-      let unshared = shared;
-      for (let tries = 0; tries < 30 && String(unshared) === String(shared); tries++) {
-        unshared = await totalOf(async () => undefined);
-      }
       isRunning = false;
       await transfers;
 
