@@ -31,8 +31,8 @@ export function findInvalidUtf8(vector: Vector, rowCount: number): number[] {
   const invalid: number[] = [];
   for (let row = countShortAscii(vector, view, rowCount); row < rowCount; row++) {
     if (present[row] === 0) continue;
-    const start = words[2 * row]!;
-    const end = words[2 * row + 1]!;
+    let start = words[2 * row]!;
+    let end = words[2 * row + 1]!;
     if (end - start < NATIVE_BYTES) {
       let bits = 0;
       if (end - start < 4) {
@@ -43,6 +43,9 @@ export function findInvalidUtf8(vector: Vector, rowCount: number): number[] {
         for (let at = start; at < end - 4; at += 4) bits |= view.getInt32(at, true);
       }
       if ((bits & HIGH_BITS) === 0) continue;
+      // ASCII at either end is no part of any longer character.
+      while (end - start > 4 && (view.getInt32(start, true) & HIGH_BITS) === 0) start += 4;
+      while (end - start > 4 && (view.getInt32(end - 4, true) & HIGH_BITS) === 0) end -= 4;
     }
     if (!isValidUtf8(bytes, start, end)) invalid.push(row);
   }

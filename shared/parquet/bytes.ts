@@ -1,5 +1,5 @@
 /** From this length on, a native copy is worth what it costs to call. */
-const NATIVE_COPY_BYTES = 128;
+const NATIVE_COPY_BYTES = 256;
 /** How much `copyBlocks` moves at a time, and so the most that it writes too much. */
 export const COPY_BLOCK_BYTES = 16;
 

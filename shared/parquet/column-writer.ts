@@ -15,8 +15,8 @@ import { listBytesOf, ValueList } from './value-list.js';
 const PAGE_LEVELS = 20_000;
 /** How much is compressed at a time, and so the most that a page of ids may stand for. */
 const PIECE_BYTES = 1024 * 1024;
-/** A dictionary that failed after n values is tried again in the first chunk to start after 16n more. */
-const RETRY_FACTOR = 16;
+/** A dictionary that failed after n values is tried again in the first chunk to start after 64n more. */
+const RETRY_FACTOR = 64;
 /** Failing on fewer values, as in a tiny partition, says nothing about the next chunk. */
 const MIN_TRIAL_VALUES = 256;
 

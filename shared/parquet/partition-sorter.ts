@@ -1,6 +1,6 @@
 import type { Batch } from '../columns/batch.js';
 import type { Field } from '../columns/types.js';
-import { GrowingBuffer } from './bytes.js';
+import { COPY_BLOCK_BYTES, copyBlocks, GrowingBuffer } from './bytes.js';
 import { RecordDecoder } from './record-decoder.js';
 import { encodeRecords } from './record-encoder.js';
 import { layoutOf, type RecordLayout } from './record-layout.js';
@@ -9,8 +9,7 @@ import { SpillFile } from './spill-file.js';
 
 /** How much is written or read at a time. Small enough to stay in the processor's cache. */
 const BLOCK_BYTES = 256 * 1024;
-/** From this size on, a native copy is worth what it costs to call. */
-const NATIVE_COPY_WORDS = 64;
+const BLOCK_WORDS = BLOCK_BYTES / 4;
 const FETCH_ROWS = 64;
 
 /** One buffer's worth of records in the spill file, by partition. */
@@ -154,22 +153,21 @@ export class PartitionSorter {
   /** Sends a stretch of `order` to the file through `block`, and returns how many words that still holds. */
   private spillRows(from: number, to: number, heldWords: number): number {
     const order = this.order.words;
-    const { words, bytes } = this.records;
-    const block = this.block.reserve(BLOCK_BYTES).words;
+    const { words, bytes, view } = this.records;
+    const block = this.block.reserve(BLOCK_BYTES + COPY_BLOCK_BYTES).view;
     for (let i = from; i < to; i++) {
       if ((i & (FETCH_ROWS - 1)) === 0) fetchAhead(words, order, i, Math.min(this.rowCount, i + FETCH_ROWS));
       const start = order[i]!;
       const size = words[start]!;
-      if (heldWords + size > block.length) {
+      if (heldWords + size > BLOCK_WORDS) {
         this.file.append(this.block.bytes.subarray(0, heldWords * 4));
         heldWords = 0;
       }
-      if (size > block.length) {
+      if (size > BLOCK_WORDS) {
         this.file.append(bytes.subarray(start * 4, (start + size) * 4));
         continue;
       }
-      if (size >= NATIVE_COPY_WORDS) block.set(words.subarray(start, start + size), heldWords);
-      else copyRecord(words, start, size, block, heldWords);
+      copyBlocks(view, bytes.length, start << 2, size << 2, block, heldWords << 2);
       heldWords += size;
     }
     return heldWords;
@@ -188,8 +186,4 @@ function fetchAhead(words: Int32Array, order: Int32Array, from: number, to: numb
     sum ^= words[start]! ^ words[Math.min(last, start + 16)]! ^ words[Math.min(last, start + 32)]!;
   }
   fetched[0] = sum;
-}
-
-function copyRecord(source: Int32Array, start: number, size: number, target: Int32Array, at: number): void {
-  for (let word = 0; word < size; word++) target[(at + word) | 0] = source[(start + word) | 0]!;
 }

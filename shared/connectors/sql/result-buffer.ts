@@ -1,7 +1,7 @@
 import { silenceError } from './errors.js';
 
 /** Small enough to stay in the processor's cache from socket to page. */
-const BATCH_BYTES = 256 * 1024;
+const BATCH_BYTES = 512 * 1024;
 const BATCH_ROWS = 8192;
 /** How much may arrive while the consumer is busy, before the socket is paused. */
 const READ_AHEAD_BYTES = 2 * 1024 * 1024;
