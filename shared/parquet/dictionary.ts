@@ -8,12 +8,10 @@ import {
   lookUpBytes,
   lookUpPairs,
   lookUpQuads,
-  lookUpShortBytes,
   lookUpSingles,
   miss,
   MISS_HASH,
   mix,
-  SHORT_BYTES,
   type LookUp,
   type Table,
 } from './lookup.js';
@@ -40,10 +38,10 @@ export class Dictionary {
   private table: Table;
   private readonly hashes = new GrowingBuffer();
   private readonly byteKeys = new GrowingBuffer();
-  private lookUp: LookUp;
+  private readonly lookUp: LookUp;
 
   constructor(private readonly leaf: Leaf) {
-    this.lookUp = leaf.isBytes ? lookUpShortBytes : NUMBER_LOOK_UPS[leaf.width];
+    this.lookUp = leaf.isBytes ? lookUpBytes : NUMBER_LOOK_UPS[leaf.width];
     this.entries = new ValueList(leaf);
     this.table = this.buildTable();
   }
@@ -65,10 +63,6 @@ export class Dictionary {
     const idShift = at - from;
     const source = viewOf(bytes.length < 4 ? Buffer.concat([bytes], 4) : bytes);
     for (let i = from; (i = this.lookUp(this.table, words, i, to, ids, idShift, source)) < to;) {
-      if (this.lookUp === lookUpShortBytes && miss[0]! > SHORT_BYTES) {
-        this.lookUp = lookUpBytes;
-        continue;
-      }
       const id = isBytes ? this.placeBytes(source, words[i * 2]!) : this.placeNumber();
       if (id === FULL) return false;
       ids[i++ + idShift] = id;

@@ -22,7 +22,7 @@ export const KEY_WORDS = 7;
 export const KEY_PLACE = 6;
 export const KEY_BYTES = 20;
 /** Up to this length, the last three of those words are 0. */
-export const SHORT_BYTES = 8;
+const SHORT_BYTES = 8;
 
 /** The key of the value that was not found, and then its hash. */
 export const miss = new Int32Array(KEY_PLACE + 1);
@@ -94,45 +94,34 @@ export const lookUpQuads: LookUp = ({ slots, shift, keys }, words, from, to, ids
   return to;
 };
 
-/** What it leaves in `miss` is right only for a string of up to `SHORT_BYTES`, but for the length. */
-export const lookUpShortBytes: LookUp = ({ slots, shift, keys }, ranges, from, to, ids, idShift, source) => {
-  const lastStart = (source.byteLength - 4) | 0;
-  for (let i = from | 0; i < to; i++) {
-    const start = ranges[i << 1]!;
-    const length = (ranges[(i << 1) | 1]! - start) | 0;
-    const head = firstWordOf(source, lastStart, start, length);
-    const tail = lastWordOf(source, start, length);
-    const hash = mix(mix(head ^ length, tail), 0);
-    const id = slots[firstSlot(hash, shift)]! - 1;
-    if (id < 0 || differences(keys, Math.imul(id, KEY_WORDS), length, head, tail) !== 0) {
-      miss[4] = miss[5] = 0;
-      return missAt(i, hash, length, head, tail, 0);
-    }
-    ids[(i + idShift) | 0] = id;
-  }
-  return to;
-};
-
 /** A string that is longer than its key is always left as a miss. */
 export const lookUpBytes: LookUp = ({ slots, shift, keys }, ranges, from, to, ids, idShift, source) => {
   const lastStart = (source.byteLength - 4) | 0;
+  // Once a column has shown a long string, taking every string for one is a branch that can be predicted.
+  let seenLong = 0;
   for (let i = from | 0; i < to; i++) {
     const start = ranges[i << 1]!;
     const length = (ranges[(i << 1) | 1]! - start) | 0;
     const head = firstWordOf(source, lastStart, start, length);
     const tail = lastWordOf(source, start, length);
-    // A short string reads the first word of `source`, and drops it.
     const isLong = (SHORT_BYTES - length) >> 31;
-    const a = source.getInt32((start + 4) & isLong, true) & isLong;
-    const b = source.getInt32((start + (length >> 1) - 2) & isLong, true) & isLong;
-    const c = source.getInt32((start + length - 8) & isLong, true) & isLong;
+    let a = 0;
+    let b = 0;
+    let c = 0;
+    seenLong |= isLong;
+    if (seenLong !== 0) {
+      // A short string reads the first word of `source`, and drops it.
+      a = source.getInt32((start + 4) & isLong, true) & isLong;
+      b = source.getInt32((start + (length >> 1) - 2) & isLong, true) & isLong;
+      c = source.getInt32((start + length - 8) & isLong, true) & isLong;
+    }
     const hash = mix(mix(head ^ length, tail), mix(mix(a, b), c));
     const id = slots[firstSlot(hash, shift)]! - 1;
     const key = Math.imul(id, KEY_WORDS);
     if (
       id < 0 ||
-      length > KEY_BYTES ||
-      differences(keys, key, length, head, tail) | differences(keys, (key + 3) | 0, a, b, c)
+      differences(keys, key, length, head, tail) !== 0 ||
+      (seenLong !== 0 && (length > KEY_BYTES || differences(keys, (key + 3) | 0, a, b, c) !== 0))
     ) {
       miss[4] = b;
       miss[5] = c;

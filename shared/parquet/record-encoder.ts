@@ -111,15 +111,17 @@ function markNulls(
   for (let i = first; i < end; i++) records[starts[i]! + place]! |= (present[from + i]! ^ 1) << column;
 }
 
-function encodeWords(
-  { words, width }: Vector,
+type EncodeFixed = (
+  vector: Vector,
   from: number,
   first: number,
   end: number,
   starts: Int32Array,
   records: Int32Array,
   place: number,
-) {
+) => void;
+
+const encodeWords: EncodeFixed = ({ words, width }, from, first, end, starts, records, place) => {
   if (width === 1) {
     for (let i = first; i < end; i++) records[(starts[i]! + place) | 0] = words[(from + i) | 0]!;
     return;
@@ -131,21 +133,13 @@ function encodeWords(
       records[(at + 1) | 0] = words[word | 1]!;
     }
   }
-}
+};
 
-function encodeLengths(
-  { present, words }: Vector,
-  from: number,
-  first: number,
-  end: number,
-  starts: Int32Array,
-  records: Int32Array,
-  place: number,
-) {
+const encodeLengths: EncodeFixed = ({ present, words }, from, first, end, starts, records, place) => {
   for (let i = first, row = from + first; i < end; i++, row = (row + 1) | 0) {
     records[(starts[i]! + place) | 0] = lengthOf(words, present, row);
   }
-}
+};
 
 type EncodeContent = (
   vector: Vector,
