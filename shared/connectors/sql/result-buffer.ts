@@ -9,6 +9,8 @@ const READ_AHEAD_BYTES = 2 * 1024 * 1024;
 const SLACK_BYTES = 16;
 /** A slow server's rows are handed on this often, so that the consumer gets to look at its deadline. */
 const TICK_MS = 250;
+/** Servers send 8 or 16 KB at a time. Waking for each is costly, so a few are left to pile up. */
+const REST_MS = 1;
 
 /** A result's bytes as they came from the socket, and where the rows of the next batch lie in them. */
 export class RawRows {
@@ -84,6 +86,7 @@ export class ResultBuffer {
   private isBroken = false;
   private isPaused = false;
   private hasHeard = false;
+  private isRestDue = false;
   private wake?: () => void;
 
   constructor(private readonly options: ResultOptions) {
@@ -92,14 +95,14 @@ export class ResultBuffer {
 
   /** Takes the next bytes from the socket. They are copied. */
   push(chunk: Uint8Array): void {
-    const { rows, socket } = this.options;
+    const { rows } = this.options;
     rows.append(chunk);
     this.hasHeard = true;
     if (this.wake) {
       if (this.scan()) this.wake();
-    } else if (rows.filled >= READ_AHEAD_BYTES && !this.isPaused) {
-      this.isPaused = true;
-      socket.pause();
+      else if (rows.count > 0) this.restWhenDrained();
+    } else if (rows.filled >= READ_AHEAD_BYTES) {
+      this.pause();
     }
   }
 
@@ -140,6 +143,23 @@ export class ResultBuffer {
       this.isBroken = true;
     }
     return rows.isFull || this.isComplete || this.isBroken;
+  }
+
+  /** An immediate runs once the socket has given all that it has. */
+  private restWhenDrained(): void {
+    if (this.isRestDue) return;
+    this.isRestDue = true;
+    setImmediate(() => {
+      this.isRestDue = false;
+      if (!this.wake || this.isPaused) return;
+      this.pause();
+      setTimeout(() => this.wake && this.resume(), REST_MS);
+    });
+  }
+
+  private pause(): void {
+    if (!this.isPaused) this.options.socket.pause();
+    this.isPaused = true;
   }
 
   private resume(): void {
