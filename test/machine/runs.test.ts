@@ -311,7 +311,11 @@ describe('a wrong input', () => {
   it.each([
     { name: 'is empty', input: {}, cause: /"job": Expected a job's name.*Give \{"job": "orders"\}/ },
     { name: 'is not an object', input: 'daily', cause: /expected object.*Give \{"job"/ },
-    { name: 'names no job', input: { job: 'dialy' }, cause: /no job "dialy"\. It has: chosen, daily, many, nothing/ },
+    {
+      name: 'names no job',
+      input: { job: 'dialy' },
+      cause: /no job "dialy"\. It has: chosen, daily, many, nothing/,
+    },
     {
       name: 'has a URL for a name',
       input: { job: 'mysql://me:Passw0rd@db/x' },
