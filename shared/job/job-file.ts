@@ -30,8 +30,6 @@ export interface JobFile {
   readonly hasPassword: boolean;
   /** The variables that each run must be given. */
   readonly variableNames: readonly string[];
-  /** Whether every reader chooses its rows by a time variable, as a backfill needs. */
-  readonly usesTime: boolean;
   readonly usesHour: boolean;
   readonly needsMaskKey: boolean;
   /** JSON that gives the same job and version with no file name and no other file. */
@@ -96,7 +94,6 @@ export function parseJobFile(text: string, { fileName, folder }: ParseOptions = 
     connectionNames: unique(parts.readers.flatMap((reader) => listed(reader.keys.connection ?? []))),
     hasWrittenConnections: parts.readers.some((reader) => reader.keys.connections !== undefined),
     variableNames: [...variables.usedNames],
-    usesTime: readers.every((reader) => reader.timeLabel !== undefined),
     usesHour: variables.usesHour,
     needsMaskKey: readers
       .flatMap((reader) => [reader, ...reader.overrides])

@@ -19,8 +19,6 @@ export interface Window {
 
 /** The rarest day that cron can name, a fifth Monday of February, can be 40 years away. */
 const SEARCH_DAYS = 41 * 366;
-/** Long enough to hold two leap days. */
-const GAP_SURVEY_MS = 8 * 366 * DAY_MS;
 
 export function parseSchedule(text: string, timeZone: string): Schedule {
   const schedule = { text, expression: `cron(${cronFieldsOf(text).join(' ')} *)`, timeZone };
@@ -33,30 +31,10 @@ export function nextFiring(schedule: Schedule, after: Date): Date {
   return new Date(next!);
 }
 
-/** The firings from `from` to `to`, both included, one at a time. */
-export function* firingsBetween(schedule: Schedule, from: Date, to: Date): Generator<Date> {
-  for (const firingMs of firings(schedule, from.getTime(), 1)) {
-    if (firingMs > to.getTime()) return;
-    yield new Date(firingMs);
-  }
-}
-
 /** The time between the last two firings at or before `at`. */
 export function windowAt(schedule: Schedule, at: Date): Window {
   const [end, start] = firings(schedule, at.getTime(), -1);
   return { start: new Date(start!), end: new Date(end!) };
-}
-
-/** The longest wait between two firings in the eight years after `from`, with changes of the clocks. */
-export function longestGapMs(schedule: Schedule, from = new Date()): number {
-  let longestMs = 0;
-  let previousMs = Infinity;
-  for (const firingMs of firings(schedule, from.getTime(), 1)) {
-    longestMs = Math.max(longestMs, firingMs - previousMs);
-    if (longestMs > 0 && firingMs > from.getTime() + GAP_SURVEY_MS) break;
-    previousMs = firingMs;
-  }
-  return longestMs;
 }
 
 /**

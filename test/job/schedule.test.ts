@@ -1,13 +1,7 @@
 import fc from 'fast-check';
 import { DateTime } from 'luxon';
 import { describe, expect, it } from 'vitest';
-import {
-  firingsBetween,
-  longestGapMs,
-  nextFiring,
-  parseSchedule,
-  windowAt,
-} from '../../shared/job/schedule.js';
+import { nextFiring, parseSchedule, windowAt } from '../../shared/job/schedule.js';
 import { refusal } from './jobs.js';
 
 const HOUR_MS = 3_600_000;
@@ -74,16 +68,6 @@ describe('changes of the clocks', () => {
     expect(Object.values(windowAt(nightly, new Date(at))).map(short)).toEqual([start, end]);
   });
 
-  it.each([
-    ['rate(5 minutes)', 'UTC', 5 / 60],
-    ['rate(1 hour)', 'Europe/Berlin', 2],
-    ['30 2 * * *', 'Europe/Berlin', 47],
-    ['0 9 * * 1-5', 'UTC', 72],
-    ['0 0 29 2 *', 'UTC', 1461 * 24],
-  ])('count in the longest gap of %s in %s', (text, zone, hours) => {
-    expect(longestGapMs(parseSchedule(text, zone), new Date('2026-01-01'))).toBe(hours * HOUR_MS);
-  });
-
   const CHANGES = [
     ['Europe/Berlin', '2026-03-29T01:00Z'],
     ['Europe/Berlin', '2026-10-25T01:00Z'],
@@ -113,7 +97,11 @@ describe('changes of the clocks', () => {
         const expected = [...firstShown.values()]
           .filter(({ minute, hour }) => minutes.includes(minute) && hours.includes(hour))
           .map((clock) => clock.toJSDate());
-        expect([...firingsBetween(schedule, from, to)]).toEqual(expected);
+        const firings = [];
+        for (let at = nextFiring(schedule, new Date(+from - 1)); at <= to; at = nextFiring(schedule, at)) {
+          firings.push(at);
+        }
+        expect(firings).toEqual(expected);
         for (const [index, end] of expected.entries()) {
           if (index === 0) continue;
           const start = expected[index - 1]!;

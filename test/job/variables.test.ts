@@ -164,7 +164,6 @@ describe('time variables', () => {
     ],
   ])('label the reader of %j as %s', (job, label) => {
     expect(bind(job).job.readers[0]!.timeLabel).toBe(label);
-    expect(parse(job).usesTime).toBe(label !== undefined);
   });
 
   it('label only the tables of an override that uses them', () => {
