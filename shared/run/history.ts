@@ -6,12 +6,15 @@ import { readReceipts, rowsReadAt } from '../lane/receipt.js';
 import { estimatedRowsOf, type RunPlan } from '../plan/plan.js';
 import type { Store } from '../store/store.js';
 import { runningSummary } from './build-report.js';
-import type { RunRef } from './ids.js';
+import { startOfRun, type RunRef } from './ids.js';
 import { runKeys, warehouseKeys } from './keys.js';
 import { readRecord, requireRecord, STORE_CONCURRENCY, writeRecord } from './records.js';
 import type { Report, RunSummary } from './report.js';
 import { latestRound, readRound } from './round.js';
 import { summaryOf } from './summary.js';
+
+/** Ids tell the time only to the second, so a few more runs are read, and ties are ordered by their ends. */
+const MOST_TIED = 8;
 
 const concurrently = { concurrency: STORE_CONCURRENCY };
 
@@ -29,12 +32,13 @@ export async function listRuns(
       ? (await store.listFolders(warehouseKeys.history)).map((name) => `${warehouseKeys.history}${name}/`)
       : [warehouseKeys.jobHistory(job)];
   const nameOf = (key: string) => key.slice(key.lastIndexOf('/'));
-  const newest = (await pMap(folders, (folder) => store.list(folder, limit), concurrently))
+  const newest = (await pMap(folders, (folder) => store.list(folder, limit + MOST_TIED), concurrently))
     .flat()
     .sort((a, b) => (nameOf(a.key) < nameOf(b.key) ? -1 : 1))
-    .slice(0, limit);
+    .slice(0, limit + MOST_TIED);
   const runs = await pMap(newest, ({ key }) => requireRecord<RunSummary>(store, key), concurrently);
-  return runs.sort((a, b) => (a.startedAt > b.startedAt ? -1 : 1));
+  const placeOf = ({ runId, endedAt = 'not yet' }: RunSummary) => startOfRun(runId).toISOString() + endedAt;
+  return runs.sort((a, b) => (placeOf(a) > placeOf(b) ? -1 : 1)).slice(0, limit);
 }
 
 export interface RunProgress {

@@ -451,6 +451,16 @@ describe('a long history', () => {
     expect(await world.visibleFiles()).toHaveLength(750);
   });
 
+  it('lists the runs of one second newest first, those with no plan too', async () => {
+    const world = new World();
+    const runIds = [];
+    for (let pair = 0; pair < 3; pair++) {
+      runIds.unshift((await copy(world, ordersOf('x', 1))).runId);
+      runIds.unshift((await world.stop({ runId: world.newRunId(), round: 0 })).runId);
+    }
+    expect((await listRuns(world.store, { limit: 4 })).map((run) => run.runId)).toEqual(runIds.slice(0, 4));
+  });
+
   it('lists runs newest first, and shows a killed one as failed once it is swept', async () => {
     const world = new World();
     const done = await copy(world, ordersOf('x', 4));
