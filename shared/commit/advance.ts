@@ -1,10 +1,9 @@
+import { DAY_MS } from '../job/zone.js';
 import { randomId } from '../run/ids.js';
 import { tableKeys } from '../run/keys.js';
 import { claimRecord } from '../run/records.js';
 import type { LakeTable } from './lake-table.js';
 import type { Action, Change, Manifest, TableState } from './manifest.js';
-
-export const DAY_MS = 86_400_000;
 
 /** Bounds the work that expiry adds to one commit. The next commit, or a sweep, goes on from there. */
 const MOST_EXPIRED_AT_ONCE = 200;

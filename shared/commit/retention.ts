@@ -1,6 +1,6 @@
 import type { Target } from '../plan/plan.js';
 import { partitionValues } from '../transform/partition-path.js';
-import { DAY_MS } from './advance.js';
+import { DAY_MS } from '../job/zone.js';
 import type { LakeTable } from './lake-table.js';
 
 const PERIOD = /^(\d{4})-(\d\d)(?:-(\d\d))?(?:-\d\d)?$/;

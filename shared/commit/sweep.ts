@@ -9,7 +9,7 @@ import type { Report } from '../run/report.js';
 import { readRound } from '../run/round.js';
 import { claimRound } from '../run/start.js';
 import type { EndingServices, LakeServices } from '../services.js';
-import { DAY_MS } from './advance.js';
+import { DAY_MS } from '../job/zone.js';
 import { expire } from './expire.js';
 import { cleanUpRun } from './finalize.js';
 import { tablesIn } from './job-tables.js';

@@ -83,3 +83,8 @@ function rangeOf(range: string): { count: number; at: (step: number) => string }
     at: (step) => String(Number(first) + step).padStart(first.length, '0'),
   };
 }
+
+/** In any letter case, as columns are matched. */
+export function isAmong(names: readonly (string | undefined)[], name: string): boolean {
+  return names.some((other) => other?.toLowerCase() === name.toLowerCase());
+}

@@ -6,6 +6,7 @@ import type { Watermark } from '../commit/manifest.js';
 import { tryPublishPending } from '../commit/publish.js';
 import { failureOf, InvalidJobError, TransientError } from '../errors.js';
 import type { Job, Reader } from '../job/job.js';
+import { isAmong } from '../job/names.js';
 import { tableLabel } from '../run/keys.js';
 import { STORE_CONCURRENCY } from '../run/records.js';
 import type { PipelineSpec } from '../transform/plan-pipeline.js';
@@ -174,10 +175,7 @@ async function planInput(
   servers: Servers,
   { unsplitLimitBytes = Infinity }: PlanOptions,
 ): Promise<Input> {
-  const isHidden = (column: string) =>
-    pipelines.every(({ hiddenColumns }) =>
-      hiddenColumns.some((name) => name.toLowerCase() === column.toLowerCase()),
-    );
+  const isHidden = (column: string) => pipelines.every(({ hiddenColumns }) => isAmong(hiddenColumns, column));
   if (reader.incremental && isHidden(reader.incremental.column)) {
     throw new InvalidJobError(
       `${reader.incremental.column} of ${origin} is masked or left out, but its highest value would be stored ` +

@@ -10,6 +10,7 @@ import { checkCatalogTable } from '../commit/schema.js';
 import type { Catalog } from '../catalog/catalog.js';
 import { CommitRefusedError, InvalidJobError } from '../errors.js';
 import type { Job } from '../job/job.js';
+import { isAmong } from '../job/names.js';
 import { digestOf } from '../run/ids.js';
 import { tableLabel } from '../run/keys.js';
 import { partitionPath } from '../transform/partition-path.js';
@@ -214,8 +215,6 @@ async function checkHistoryIsKept(job: Job, table: LakeTable, target: Target): P
 function checkMasksStillMatch(table: LakeTable, target: Target, inputs: readonly Described[]): void {
   const previous = table.manifest?.state;
   if (!previous || previous.lastWrite === 0) return;
-  const isAmong = (names: readonly string[], name: string) =>
-    names.some((other) => other.toLowerCase() === name.toLowerCase());
   const inSource = inputs.flatMap((input) => input.table.fields.map((field) => field.name));
   const inLake = previous.fields.map((field) => field.name);
   const vanished = previous.hiddenColumns.filter((name) => !isAmong(inSource, name));

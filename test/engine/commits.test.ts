@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { DAY_MS } from '../../shared/commit/advance.js';
+import { DAY_MS } from '../../shared/job/zone.js';
 import { findPurges, purge } from '../../shared/commit/purge.js';
 import { findRollbacks, rollBack } from '../../shared/commit/rollback.js';
 import { sweep } from '../../shared/commit/sweep.js';

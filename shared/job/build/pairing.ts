@@ -1,5 +1,6 @@
 import { counted } from '../../wording.js';
 import type { Reader, Writer } from '../job.js';
+import { isAmong } from '../names.js';
 import type { Checked } from '../schema/check.js';
 import type { WriterKeys } from '../schema/writer.js';
 import type { ReaderPart } from '../parts.js';
@@ -52,8 +53,6 @@ function checkColumns(
   site: Site,
 ): void {
   const rules = [reader, ...reader.overrides].map((layer) => layer.rules);
-  const isAmong = (names: readonly (string | undefined)[], name: string) =>
-    names.some((other) => other?.toLowerCase() === name.toLowerCase());
   const added = [reader.originColumn, ...rules.flatMap(({ constants }) => constants.map(({ name }) => name))];
   const excluded = rules.flatMap(({ exclude }) => exclude);
   const written = writerColumns.filter(({ name }) => !isAmong(added, name));

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { databaseWith, sourceOn } from '../sources.js';
-import { copyToParquet } from './copy.js';
+import { copyToParquet } from '../copy.js';
 import { bothSides } from './server-text.js';
 
 /** A column's type, and its values as SQL. */

@@ -5,7 +5,7 @@ import { typeName } from '../../../shared/columns/types.js';
 import type { Engine } from '../../rig/databases.js';
 import { pyarrowRead } from '../../rig/readers.js';
 import { databaseWith, describeOne, readRows, sourceOn, upTo } from '../sources.js';
-import { copyToParquet } from './copy.js';
+import { copyToParquet } from '../copy.js';
 import { bothSides } from './server-text.js';
 
 const nines = (count: number) => '9'.repeat(count);

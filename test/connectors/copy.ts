@@ -1,10 +1,10 @@
 import { join } from 'node:path';
-import type { Source } from '../../../shared/connectors/source.js';
-import { TableWriter } from '../../../shared/parquet/table-writer.js';
-import { rowsOf, type Value } from '../../columns/vectors.js';
-import { LANE_MEMORY_BYTES, uploadTo } from '../../parquet/files.js';
-import { scratchFolder } from '../../rig/scratch.js';
-import { describeOne, NEVER } from '../sources.js';
+import type { Source } from '../../shared/connectors/source.js';
+import { TableWriter } from '../../shared/parquet/table-writer.js';
+import { rowsOf, type Value } from '../columns/vectors.js';
+import { LANE_MEMORY_BYTES, uploadTo } from '../parquet/files.js';
+import { scratchFolder } from '../rig/scratch.js';
+import { describeOne, NEVER } from './sources.js';
 
 /** Writes a table to Parquet, with NULL for each dirty cell, and lists those as [id, column, reason, value]. */
 export async function copyToParquet(source: Source, name = 't') {
