@@ -5,6 +5,7 @@ import { createServer, type Server } from 'node:net';
 import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { checkProgramsAllowed } from './node-only.js';
 
 export const isRoot = process.getuid?.() === 0;
 
@@ -73,6 +74,7 @@ export async function cached(
   recipe: unknown,
   build: (folder: string) => Promise<unknown>,
 ): Promise<string> {
+  checkProgramsAllowed(name);
   const folder = join(cacheFolder(), `${name}-${digest(recipe)}`);
   // Conda writes its prefix into what it installs, so a folder is built in place and then marked, not renamed.
   const marker = `${folder}.ready`;
@@ -130,12 +132,13 @@ export async function canUseApt(): Promise<boolean> {
 
 /** Returns what `find` finds, first installing the Debian packages if it finds nothing. */
 export async function aptInstall<T>(packages: readonly string[], find: () => T | undefined): Promise<T> {
+  const names = packages.join(' ');
+  checkProgramsAllowed(names);
   // Looking under the lock too keeps us from using a package that another process has half unpacked.
-  return withLock(`apt ${packages.join(' ')}`, async () => {
+  return withLock(`apt ${names}`, async () => {
     const present = find();
     if (present) return present;
 
-    const names = packages.join(' ');
     if (!(await canUseApt())) {
       throw new Error(
         `${names} is missing, and installing it needs apt-get with root or password-free sudo. ` +

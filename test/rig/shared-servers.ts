@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { createConnection, createServer } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
+import { checkProgramsAllowed } from './node-only.js';
 import { scratchFolder } from './scratch.js';
 import { startServer } from './servers.js';
 import type { Address, Engine } from './sessions.js';
@@ -30,6 +31,7 @@ export async function shareServers(): Promise<() => void> {
 
 /** The address of the run's one server of that engine, which the first call starts. */
 export async function sharedServer(engine: Engine): Promise<Address> {
+  checkProgramsAllowed(engine);
   if (!process.env.RIG_BROKER) return startOnce(engine);
   const answer = await text(createConnection(process.env.RIG_BROKER).end(engine));
   const { address, error } = JSON.parse(answer) as { address?: Address; error?: string };

@@ -1,0 +1,3 @@
+import { forbidPrograms } from './node-only.js';
+
+forbidPrograms();
