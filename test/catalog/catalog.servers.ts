@@ -6,7 +6,6 @@ import { GlueCatalog } from '../../shared/catalog/glue.js';
 import { useAws } from '../rig/aws.js';
 import { glueError, loseReply, startFaultProxy, type Fault, type FaultProxy } from '../store/fault-proxy.js';
 import { catalogContract, field, newTableName, ORDERS, partition } from './contract.js';
-import { MemoryCatalog } from './memory-catalog.js';
 
 const WIDER = { ...ORDERS, fields: [field('id', 'bigint'), field('note', 'string')] };
 
@@ -39,7 +38,6 @@ async function editAsOther(edit: (table: TableInput) => void) {
   await other.updateTable({ DatabaseName: name.database, TableInput });
 }
 
-describe('memory', () => catalogContract(() => new MemoryCatalog()));
 describe('Glue', () => catalogContract(() => new GlueCatalog()));
 
 describe('Glue, with a table', () => {

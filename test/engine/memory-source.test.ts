@@ -1,0 +1,9 @@
+import { sourceContract } from '../connectors/source-contract.js';
+import { describeOne } from '../connectors/sources.js';
+import { memorySource } from './memory-source.js';
+import { ordersOf } from './world.js';
+
+sourceContract('memory', 40, async (rowCount) => {
+  const source = memorySource({ t: ordersOf('new', rowCount) });
+  return { source, table: await describeOne(source) };
+});
