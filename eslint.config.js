@@ -14,9 +14,9 @@ const MAY_IMPORT = {
     'shared/aws/jobs.js',
     'shared/aws/names.js',
     'shared/aws/settings.js',
-    'shared/connectors/connection.js',
-    'shared/errors.js',
-    'shared/run/cost.js',
+    'shared/contracts/',
+    'shared/base/',
+    'shared/engine/run/cost.js',
   ],
 };
 const CDK_PACKAGE = /^(aws-cdk|aws-cdk-lib|@aws-cdk|constructs|cdk-nag)(\/|$)/;

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Browser } from 'playwright-core';
-import { floorTo, HOUR_MS } from '../shared/job/zone.js';
+import { floorTo, HOUR_MS } from '../shared/base/time.js';
 import { openStore } from '../shared/store/open-store.js';
 import { storeHourlyRuns } from '../test/dashboard/history.js';
 import { launchBrowser } from '../test/rig/browser.js';

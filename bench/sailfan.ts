@@ -1,8 +1,8 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import type { Codec } from '../shared/job/job.js';
-import type { Report } from '../shared/run/report.js';
+import type { Codec } from '../shared/contracts/job.js';
+import type { Report } from '../shared/contracts/report.js';
 import type { TestDatabase } from '../test/rig/databases.js';
 import { scratchFolder } from '../test/rig/scratch.js';
 import { bestOf, checkOutput, measureNode, parquetBytes, type Result, type Usage } from './measure.js';

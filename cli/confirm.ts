@@ -1,4 +1,4 @@
-import { InvalidJobError, SailfanError } from '../shared/errors.js';
+import { InvalidJobError, SailfanError } from '../shared/base/errors.js';
 import { tell } from './terminal.js';
 
 /** Shows what is about to happen, and returns only if the user agrees to it. */

@@ -1,4 +1,4 @@
-import type { RunSummary } from '../shared/run/report.js';
+import type { RunSummary } from '../shared/contracts/report.js';
 
 export const EXIT = { done: 0, failed: 1, invalid: 2, dirty: 3 } as const;
 

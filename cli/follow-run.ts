@@ -1,5 +1,5 @@
-import type { Report } from '../shared/run/report.js';
-import { counted } from '../shared/wording.js';
+import { counted } from '../shared/base/wording.js';
+import type { Report } from '../shared/contracts/report.js';
 import type { Backend, RunWatch } from './backend/backend.js';
 import { exitStatusOfRun } from './exit-status.js';
 import type { JobOptions } from './options.js';

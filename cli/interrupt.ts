@@ -1,5 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import { SailfanError } from '../shared/errors.js';
+import { SailfanError } from '../shared/base/errors.js';
 import { tell } from './terminal.js';
 
 const SIGNALS = ['SIGINT', 'SIGTERM'] as const;

@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import { CommanderError } from 'commander';
-import { failureOf, InvalidJobError, type Failure } from '../shared/errors.js';
+import { failureOf, InvalidJobError, type Failure } from '../shared/base/errors.js';
 import { EXIT, exitStatusOfError } from './exit-status.js';
 import { createProgram } from './program.js';
 import { exit, printJson, tell } from './terminal.js';
@@ -23,8 +23,8 @@ async function fail(error: unknown): Promise<never> {
 async function failureAsJson(failure: Failure): Promise<object> {
   if (args[0] !== 'run' && args[0] !== 'start') return { error: failure.message, errorName: failure.name };
   const [{ unplannedReport }, { newRunId }] = await Promise.all([
-    import('../shared/run/build-report.js'),
-    import('../shared/run/ids.js'),
+    import('../shared/engine/run/build-report.js'),
+    import('../shared/base/ids.js'),
   ]);
   return unplannedReport(newRunId(new Date()), failure, {}, Date.now());
 }

@@ -95,6 +95,6 @@ export async function openJob(backend: Backend, given: string, options: JobOptio
   const file = await backend.readJob(given);
   const vars = options.var ?? {};
   if (options.at === undefined) return { given, file, vars };
-  const { parseTime } = await import('../shared/backfill/time.js');
+  const { parseTime } = await import('../shared/operations/backfill/time.js');
   return { given, file, vars, at: parseTime('--at', options.at, file.timeZone).first };
 }

@@ -1,6 +1,6 @@
 import type { Actions } from '../cli/ui/actions.js';
 import type { Queries } from '../cli/ui/queries.js';
-import type { Failure } from '../shared/errors.js';
+import type { Failure } from '../shared/base/errors.js';
 
 export type QueryName = keyof Queries;
 export type QueryInput<Name extends QueryName> = Parameters<Queries[Name]>[0];

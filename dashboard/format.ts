@@ -1,5 +1,5 @@
-import type { RunSummary } from '../shared/run/report.js';
-import { formatDuration } from '../shared/wording.js';
+import { formatDuration } from '../shared/base/wording.js';
+import type { RunSummary } from '../shared/contracts/report.js';
 
 const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
 const dollars = new Intl.NumberFormat('en', {

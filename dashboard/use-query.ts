@@ -1,5 +1,5 @@
 import { useEffect, useState } from 'preact/hooks';
-import { failureOf, type Failure } from '../shared/errors.js';
+import { failureOf, type Failure } from '../shared/base/errors.js';
 import { ask, type QueryInput, type QueryName, type Reply } from './api.js';
 
 /** With both set, the data is from before the failure. With neither, it is on its way. */

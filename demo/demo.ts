@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import type { RunSummary } from '../shared/run/report.js';
+import type { RunSummary } from '../shared/contracts/report.js';
 import { duckdb } from '../test/rig/readers.js';
 import { SOURCES, type DemoSource, type SourceChoice } from './sources.js';
 

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { Command, Option } from 'commander';
 import { ROOT } from '../scripts/bundle-program.js';
-import { failureOf } from '../shared/errors.js';
+import { failureOf } from '../shared/base/errors.js';
 import { runDemo } from './demo.js';
 import { hasMariadb, SOURCES, type SourceChoice } from './sources.js';
 

@@ -1,8 +1,8 @@
 import { cleanUpExecution, endingOf, failureOfCaught } from '../shared/aws/endings.js';
 import type { CleanupEvent } from '../shared/aws/states.js';
-import { sweep } from '../shared/commit/sweep.js';
-import { TransientError } from '../shared/errors.js';
-import { recordItemFailure } from '../shared/run/items.js';
+import { TransientError } from '../shared/base/errors.js';
+import { sweep } from '../shared/engine/maintenance/sweep.js';
+import { recordItemFailure } from '../shared/engine/steps/items.js';
 import { defineHandler, services, settings } from './runtime.js';
 
 /** Time to finish the table in hand. */

@@ -1,7 +1,7 @@
 import { verdictOf } from '../shared/aws/endings.js';
 import type { Loading, Planned } from '../shared/aws/states.js';
-import { finalizeRun } from '../shared/commit/finalize.js';
-import { SailfanError } from '../shared/errors.js';
+import { SailfanError } from '../shared/base/errors.js';
+import { finalizeRun } from '../shared/engine/finalize/finalize.js';
 import { defineHandler, logger, services, settings } from './runtime.js';
 
 /** Time to learn how a sink's commit ended, once it is cut off. */

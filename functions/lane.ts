@@ -1,8 +1,8 @@
 import { MOST_LANE_TURNS, type ItemState } from '../shared/aws/states.js';
-import { SailfanError } from '../shared/errors.js';
-import type { StepResult } from '../shared/lane/step-result.js';
-import { runItemStep } from '../shared/run/items.js';
-import { formatCount } from '../shared/wording.js';
+import { SailfanError } from '../shared/base/errors.js';
+import { formatCount } from '../shared/base/wording.js';
+import { runItemStep } from '../shared/engine/steps/items.js';
+import type { StepResult } from '../shared/engine/steps/step-result.js';
 import { defineHandler, logger, services } from './runtime.js';
 
 export const handler = defineHandler(

@@ -2,8 +2,8 @@ import type { DuplicateFiring, Execution } from '../shared/aws/deployment.js';
 import { parseExecutionInput, runIdOf } from '../shared/aws/execution.js';
 import { bindDeployedJob, findJobFile, UNSPLIT_LIMIT_BYTES, varsToRepeat } from '../shared/aws/jobs.js';
 import type { PlanEvent, Planned } from '../shared/aws/states.js';
-import { storeJobVersion } from '../shared/run/job-versions.js';
-import { resumeRun, startRun, type StartedRun } from '../shared/run/start.js';
+import { storeJobVersion } from '../shared/engine/run/job-versions.js';
+import { resumeRun, startRun, type StartedRun } from '../shared/engine/run/start.js';
 import { defineHandler, logger, services, settings } from './runtime.js';
 
 export const handler = defineHandler(async ({ execution }: PlanEvent): Promise<Planned | DuplicateFiring> => {

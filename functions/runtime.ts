@@ -3,8 +3,8 @@ import type { Context } from 'aws-lambda';
 import { Notifier } from '../shared/aws/notifier.js';
 import { createServices } from '../shared/aws/services.js';
 import { readSettings } from '../shared/aws/settings.js';
-import { failureOf } from '../shared/errors.js';
-import type { Services } from '../shared/services.js';
+import { failureOf } from '../shared/base/errors.js';
+import type { Services } from '../shared/contracts/services.js';
 
 // What every handler shares. It is set up once, while Lambda starts the process.
 

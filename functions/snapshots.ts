@@ -1,5 +1,5 @@
-import { holdSnapshots } from '../shared/lane/snapshots.js';
-import type { RunRef } from '../shared/run/ids.js';
+import type { RunRef } from '../shared/base/ids.js';
+import { holdSnapshots } from '../shared/engine/copy/snapshots.js';
 import { defineHandler, logger, services } from './runtime.js';
 
 export const handler = defineHandler(async ({ runId, round }: RunRef, { deadline }) => {

@@ -1,5 +1,5 @@
 import { App } from 'aws-cdk-lib';
-import { InvalidJobError, SailfanError } from '../shared/errors.js';
+import { InvalidJobError, SailfanError } from '../shared/base/errors.js';
 import { environments } from './environments.js';
 import { addEnvironment } from './stack.js';
 

@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { cpSync, existsSync, mkdirSync, readFileSync, rmSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
-import { SailfanError } from '../shared/errors.js';
+import { SailfanError } from '../shared/base/errors.js';
 
 export const FUNCTION_NAMES = [
   'plan',

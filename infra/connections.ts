@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { connectorsOfJob } from '../shared/aws/jobs.js';
 import type { ConnectionSettings } from '../shared/aws/settings.js';
-import type { Endpoint } from '../shared/connectors/connection.js';
-import { InvalidJobError } from '../shared/errors.js';
+import { InvalidJobError } from '../shared/base/errors.js';
+import type { Endpoint } from '../shared/contracts/connection.js';
 import { DEFAULT_PORTS } from '../shared/job/database-url.js';
 import type { CheckedJob } from './jobs.js';
 import type { CheckedProps, ConnectionProps } from './props.js';

@@ -12,7 +12,7 @@ import type { ILogGroup } from 'aws-cdk-lib/aws-logs';
 import type { IQueue } from 'aws-cdk-lib/aws-sqs';
 import { Construct } from 'constructs';
 import { operationsFunctionName } from '../shared/aws/names.js';
-import { LAMBDA_MEMORY_MB } from '../shared/run/cost.js';
+import { LAMBDA_MEMORY_MB } from '../shared/engine/run/cost.js';
 import { copyFunctions, FUNCTION_NAMES, type BundleContents, type FunctionName } from './bundle.js';
 import { buildFolder, type ShippedLayer } from './layer.js';
 import type { Network } from './network.js';

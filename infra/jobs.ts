@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { bindDeployedJob, checkDeployable } from '../shared/aws/jobs.js';
-import { InvalidJobError } from '../shared/errors.js';
+import { InvalidJobError } from '../shared/base/errors.js';
 import { listJobFiles, readJobFile, type JobFile } from '../shared/job/job-file.js';
 import type { CheckedProps } from './props.js';
 

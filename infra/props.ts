@@ -1,10 +1,10 @@
 import { Token } from 'aws-cdk-lib';
 import { z } from 'zod';
 import { ENVIRONMENT_NAME_PATTERN } from '../shared/aws/names.js';
-import { DEFAULT_MAX_READERS, SERVER_OPTIONS } from '../shared/connectors/connection.js';
-import { InvalidJobError } from '../shared/errors.js';
+import { InvalidJobError } from '../shared/base/errors.js';
+import { DEFAULT_MAX_READERS, SERVER_OPTIONS } from '../shared/contracts/connection.js';
+import type { ServerKind } from '../shared/contracts/job.js';
 import { DEFAULT_PORTS } from '../shared/job/database-url.js';
-import type { ServerKind } from '../shared/job/job.js';
 
 /** A string of a known form, or one that another construct works out at deploy time. */
 const like = (pattern: RegExp, example: string) =>

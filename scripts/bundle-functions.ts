@@ -8,10 +8,8 @@ import { licensesOf } from './licenses.js';
 
 /** What a deployment may do without: the folders that each hold one client. */
 const OPTIONAL = new Map([
-  ...Object.keys(DEFAULT_PORTS).map(
-    (kind) => [kind, new RegExp(`^shared/connectors/${kind}(-writer)?/`)] as const,
-  ),
-  [METASTORE, /^shared\/catalog\/metastore\//],
+  ...Object.keys(DEFAULT_PORTS).map((kind) => [kind, new RegExp(`^shared/connectors/${kind}/`)] as const),
+  [METASTORE, /^shared\/destinations\/hive\/catalog\/metastore\//],
 ]);
 
 /** One bundle serves every function. A deployment copies only the part of it that it needs. */

@@ -74,7 +74,7 @@ export function groupOf(name: string, sources: RegExp): CodeSplittingGroup {
 
 export const LANE_GROUP = groupOf(
   'copy',
-  /^shared\/((lane|columns|transform|connectors\/sql)\/|parquet\/[^/]+$)/,
+  /^shared\/((engine\/(copy|steps)|columns|transform|net)\/|(connectors\/sql|formats\/parquet)\/[^/]+$)/,
 );
 
 export interface BuiltFile {

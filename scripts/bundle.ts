@@ -1,16 +1,7 @@
 import { mkdir, readdir, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { bundleDashboard } from './bundle-dashboard.js';
-import {
-  type BuiltFile,
-  bundle,
-  bundleProgram,
-  filesOf,
-  groupOf,
-  LANE_GROUP,
-  ROOT,
-  sourcesOf,
-} from './bundle-program.js';
+import { type BuiltFile, bundle, bundleProgram, filesOf, groupOf, LANE_GROUP, ROOT, sourcesOf } from './bundle-program.js';
 import { licensesOf } from './licenses.js';
 
 /** In the order in which they are written: whoever finds the program finds all that it needs. */
@@ -18,11 +9,14 @@ const ENTRIES = { 'lane-thread': 'cli/runner/lane-thread.ts', sailfan: 'cli/main
 
 /** A module goes to the first group that holds or imports it, so a command loads only as many as it needs. */
 const GROUPS = [
-  groupOf('common', /^shared\/(errors|collections|wording|run\/summary)\.ts$/),
+  groupOf('common', /^shared\/(base\/(errors|collections|wording)|engine\/run\/summary)\.ts$/),
   groupOf('commands', /^cli\/program\.ts$/),
   groupOf('job', /^shared\/job\//),
   LANE_GROUP,
-  groupOf('run', /^(shared\/(plan|commit|run|store\/directory)\/|cli\/runner\/(?!lane-thread))/),
+  groupOf(
+    'run',
+    /^(shared\/(engine\/(plan|finalize|run|maintenance)|store\/directory)\/|cli\/runner\/(?!lane-thread))/,
+  ),
 ];
 
 /** A program that is running loads its chunks as it needs them, so an earlier build's stay for a while. */

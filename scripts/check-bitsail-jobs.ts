@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parse } from 'csv-parse/sync';
-import { failureOf } from '../shared/errors.js';
+import { failureOf } from '../shared/base/errors.js';
 import { readJobFile } from '../shared/job/job-file.js';
 
 // Validates a folder of BitSail's own job files, whose index.tsv says which are templates or half jobs.

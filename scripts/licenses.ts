@@ -1,6 +1,6 @@
 import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { unique } from '../shared/collections.js';
+import { unique } from '../shared/base/collections.js';
 import { type BuiltFile, ROOT } from './bundle-program.js';
 
 /** The libraries are not installed beside the package, so their licences must travel with it. */

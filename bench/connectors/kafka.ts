@@ -1,5 +1,5 @@
 import { statSync } from 'node:fs';
-import { sumOf } from '../../shared/collections.js';
+import { sumOf } from '../../shared/base/collections.js';
 import { type KafkaMock, startKafka } from '../../test/rig/kafka.js';
 import { scratchFolder } from '../../test/rig/scratch.js';
 import { lakeChecksum } from '../checksum.js';
@@ -7,15 +7,7 @@ import { lineitemColumns } from '../lineitem.js';
 import { checkOutput, measureProgram, type Result } from '../measure.js';
 import type { Outcome, Settings } from '../scenarios.js';
 import { memoryTarget } from '../targets.js';
-import {
-  type Lake,
-  lineitemLake,
-  readyMade,
-  runWriter,
-  shareOf,
-  SHIP_DAYS,
-  writerTargets,
-} from './writers.js';
+import { type Lake, lineitemLake, readyMade, runWriter, shareOf, SHIP_DAYS, writerTargets } from './writers.js';
 
 /** The mock holds every message in memory. */
 const ROW_SHARE = 1 / 3;

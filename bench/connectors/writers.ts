@@ -1,5 +1,5 @@
 // What the writers' scenarios share: sailfan feeds a server from the lake, beside the server's own bulk tool.
-import type { Report } from '../../shared/run/report.js';
+import type { Report } from '../../shared/contracts/report.js';
 import { writeJob } from '../../test/cli/sailfan.js';
 import { duckdb } from '../../test/rig/readers.js';
 import { scratchFolder } from '../../test/rig/scratch.js';

@@ -1,26 +1,20 @@
 import { existsSync } from 'node:fs';
-import {
-  operate,
-  type Description,
-  type Execution,
-  type ExecutionInput,
-  type JobInput,
-} from '../../shared/aws/deployment.js';
+import { operate, type Description, type Execution, type ExecutionInput, type JobInput } from '../../shared/aws/deployment.js';
 import { runIdOf } from '../../shared/aws/execution.js';
-import type { TableName } from '../../shared/catalog/catalog.js';
-import type { Purge } from '../../shared/commit/purge.js';
-import type { Rollback } from '../../shared/commit/rollback.js';
-import type { Check } from '../../shared/doctor/check.js';
-import { failureOf, InvalidJobError, SailfanError } from '../../shared/errors.js';
+import { failureOf, InvalidJobError, SailfanError } from '../../shared/base/errors.js';
+import { newRunId } from '../../shared/base/ids.js';
+import { commandLine, someOf } from '../../shared/base/wording.js';
+import type { TableName } from '../../shared/contracts/catalog.js';
+import type { Report, RunSummary } from '../../shared/contracts/report.js';
+import type { Store } from '../../shared/contracts/store.js';
+import type { Rollback } from '../../shared/destinations/hive/rollback.js';
+import type { PlanExplanation } from '../../shared/engine/plan/explain.js';
+import { readDirty, type DirtyTable } from '../../shared/engine/run/dirty.js';
+import type { RunStatus } from '../../shared/engine/run/history.js';
 import { parseJobFile, readJobFile, type JobFile } from '../../shared/job/job-file.js';
-import type { PlanExplanation } from '../../shared/plan/explain.js';
-import { readDirty, type DirtyTable } from '../../shared/run/dirty.js';
-import type { RunStatus } from '../../shared/run/history.js';
-import { newRunId } from '../../shared/run/ids.js';
-import type { Report, RunSummary } from '../../shared/run/report.js';
+import type { Check } from '../../shared/operations/doctor/check.js';
+import type { Purge } from '../../shared/operations/purge.js';
 import { openStore } from '../../shared/store/open-store.js';
-import type { Store } from '../../shared/store/store.js';
-import { commandLine, someOf } from '../../shared/wording.js';
 import { poll } from '../poll.js';
 import type { Backend, JobCall, ResumeOrder, RunOrder, RunWatch } from './backend.js';
 import { StateMachine } from './state-machine.js';

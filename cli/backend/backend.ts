@@ -1,14 +1,14 @@
 import type { Description } from '../../shared/aws/deployment.js';
-import type { TableName } from '../../shared/catalog/catalog.js';
-import type { Purge } from '../../shared/commit/purge.js';
-import type { Rollback } from '../../shared/commit/rollback.js';
-import type { Check } from '../../shared/doctor/check.js';
+import type { TableName } from '../../shared/contracts/catalog.js';
+import type { Report, RunEvent, RunSummary } from '../../shared/contracts/report.js';
+import type { Store } from '../../shared/contracts/store.js';
+import type { Rollback } from '../../shared/destinations/hive/rollback.js';
+import type { PlanExplanation } from '../../shared/engine/plan/explain.js';
+import type { DirtyTable } from '../../shared/engine/run/dirty.js';
+import type { RunStatus } from '../../shared/engine/run/history.js';
 import type { JobFile } from '../../shared/job/job-file.js';
-import type { PlanExplanation } from '../../shared/plan/explain.js';
-import type { DirtyTable } from '../../shared/run/dirty.js';
-import type { RunStatus } from '../../shared/run/history.js';
-import type { Report, RunEvent, RunSummary } from '../../shared/run/report.js';
-import type { Store } from '../../shared/store/store.js';
+import type { Check } from '../../shared/operations/doctor/check.js';
+import type { Purge } from '../../shared/operations/purge.js';
 import type { RowProgress } from '../views/progress.js';
 
 export type Vars = Readonly<Record<string, string>>;

@@ -2,39 +2,33 @@ import { rmSync } from 'node:fs';
 import { mkdtemp } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
-import { describeCatalog, GLUE } from '../../shared/catalog/address.js';
-import type { TableName } from '../../shared/catalog/catalog.js';
-import { cleanUpRun } from '../../shared/commit/finalize.js';
-import { findPurges, purge, type Purge } from '../../shared/commit/purge.js';
-import { findRollbacks, rollBack, type Rollback } from '../../shared/commit/rollback.js';
-import { sweepRuns } from '../../shared/commit/sweep.js';
-import type { Check } from '../../shared/doctor/check.js';
-import { InvalidJobError } from '../../shared/errors.js';
+import { InvalidJobError } from '../../shared/base/errors.js';
+import { newRunId, randomId } from '../../shared/base/ids.js';
+import { describeCatalog, GLUE } from '../../shared/contracts/catalog-address.js';
+import type { TableName } from '../../shared/contracts/catalog.js';
+import type { Job } from '../../shared/contracts/job.js';
+import type { Report, RunSummary } from '../../shared/contracts/report.js';
+import type { Services } from '../../shared/contracts/services.js';
+import type { Store } from '../../shared/contracts/store.js';
+import { findRollbacks, rollBack, type Rollback } from '../../shared/destinations/hive/rollback.js';
+import { cleanUpRun } from '../../shared/engine/finalize/finalize.js';
+import { sweepRuns } from '../../shared/engine/maintenance/sweep.js';
+import { explainPlan, type PlanExplanation } from '../../shared/engine/plan/explain.js';
+import { planJob } from '../../shared/engine/plan/plan-job.js';
+import { isSinkTarget, type RunPlan } from '../../shared/engine/plan/plan.js';
+import type { PlanServices } from '../../shared/engine/plan/servers.js';
+import { readDirty, type DirtyTable } from '../../shared/engine/run/dirty.js';
+import { listMarkedRuns, readStatus, type RunStatus } from '../../shared/engine/run/history.js';
+import { storeJobVersion } from '../../shared/engine/run/job-versions.js';
+import { latestRound } from '../../shared/engine/run/round.js';
+import { readPlan, resumeRun, startRun } from '../../shared/engine/run/start.js';
 import { bindJob } from '../../shared/job/bind.js';
 import { readJobFile, type JobFile } from '../../shared/job/job-file.js';
-import type { Job } from '../../shared/job/job.js';
-import { explainPlan, type PlanExplanation } from '../../shared/plan/explain.js';
-import { planJob } from '../../shared/plan/plan-job.js';
-import { isSinkTarget, type RunPlan } from '../../shared/plan/plan.js';
-import type { PlanServices } from '../../shared/plan/servers.js';
-import { readDirty, type DirtyTable } from '../../shared/run/dirty.js';
-import { listMarkedRuns, readStatus, type RunStatus } from '../../shared/run/history.js';
-import { newRunId, randomId } from '../../shared/run/ids.js';
-import { storeJobVersion } from '../../shared/run/job-versions.js';
-import type { Report, RunSummary } from '../../shared/run/report.js';
-import { latestRound } from '../../shared/run/round.js';
-import { readPlan, resumeRun, startRun } from '../../shared/run/start.js';
-import type { Services } from '../../shared/services.js';
+import type { Check } from '../../shared/operations/doctor/check.js';
+import { findPurges, purge, type Purge } from '../../shared/operations/purge.js';
 import { openStore } from '../../shared/store/open-store.js';
-import type { Store } from '../../shared/store/store.js';
 import { driveRun, settle } from '../runner/drive-run.js';
-import {
-  openServices,
-  plainConnections,
-  sourceServices,
-  type CatalogKind,
-  type Setup,
-} from '../runner/services.js';
+import { openServices, plainConnections, sourceServices, type CatalogKind, type Setup } from '../runner/services.js';
 import { callStep } from '../runner/steps.js';
 import type { Backend, JobCall, ResumeOrder, RunOrder, RunWatch } from './backend.js';
 
@@ -69,7 +63,7 @@ export class LocalBackend implements Backend {
     if (!call && this.givenWarehouse === undefined) {
       throw new InvalidJobError('Name a job file, a --warehouse or an --env to check.');
     }
-    const { runDoctor } = await import('../../shared/doctor/doctor.js');
+    const { runDoctor } = await import('../../shared/operations/doctor/doctor.js');
     const bound = call && (await this.bind(call));
     const jobs = bound ? [bound.job] : [];
     return runDoctor({ jobs }, await this.planServices(bound?.connections ?? new Map()));

@@ -7,7 +7,7 @@ import {
 } from '@aws-sdk/client-sfn';
 import pMap from 'p-map';
 import type { Execution, ExecutionInput } from '../../shared/aws/deployment.js';
-import { SailfanError, type Failure } from '../../shared/errors.js';
+import { SailfanError, type Failure } from '../../shared/base/errors.js';
 
 /** The executions of a deployment's state machine. */
 export class StateMachine {

@@ -1,11 +1,11 @@
-import type { WindowResult } from '../../shared/backfill/backfill.js';
-import { groupBy, sumOf, unique } from '../../shared/collections.js';
-import { counted, formatCount } from '../../shared/wording.js';
+import { groupBy, sumOf, unique } from '../../shared/base/collections.js';
+import { counted, formatCount } from '../../shared/base/wording.js';
+import type { WindowResult } from '../../shared/operations/backfill/backfill.js';
 import { EXIT, exitStatusOfError } from '../exit-status.js';
 import { catchInterrupt } from '../interrupt.js';
-import * as common from '../options.js';
 import { tell } from '../terminal.js';
 import { formatInstant } from '../views/layout.js';
+import * as common from '../options.js';
 
 interface BackfillOptions extends common.JobOptions {
   readonly from: string;
@@ -41,8 +41,8 @@ export const backfillCommand = common
   .addHelpText('after', common.examples('backfill events --env prod --from 2026-12-01 --to 2026-12-31'))
   .action(async (job: string, options: BackfillOptions) => {
     const { from, to, force } = options;
-    const { backfill, HISTORY_RUNS } = await import('../../shared/backfill/backfill.js');
-    const { usualConcurrency, windowsOf } = await import('../../shared/backfill/windows.js');
+    const { backfill, HISTORY_RUNS } = await import('../../shared/operations/backfill/backfill.js');
+    const { usualConcurrency, windowsOf } = await import('../../shared/operations/backfill/windows.js');
     const { bindJob } = await import('../../shared/job/bind.js');
     const backend = await common.openBackend(options);
     const call = await common.openJob(backend, job, options);

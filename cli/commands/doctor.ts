@@ -1,5 +1,5 @@
-import type { Check } from '../../shared/doctor/check.js';
-import { counted } from '../../shared/wording.js';
+import { counted } from '../../shared/base/wording.js';
+import type { Check } from '../../shared/operations/doctor/check.js';
 import { EXIT } from '../exit-status.js';
 import * as common from '../options.js';
 

@@ -1,9 +1,9 @@
 import { writeFile } from 'node:fs/promises';
 import { Command } from 'commander';
-import { InvalidJobError } from '../../shared/errors.js';
-import { commandLine, counted } from '../../shared/wording.js';
-import * as common from '../options.js';
+import { InvalidJobError } from '../../shared/base/errors.js';
+import { commandLine, counted } from '../../shared/base/wording.js';
 import { tell } from '../terminal.js';
+import * as common from '../options.js';
 
 interface InitOptions {
   readonly connection: string;
@@ -34,7 +34,7 @@ export const initCommand = new Command('init')
     ),
   )
   .action(async (options: InitOptions) => {
-    const { draftJob } = await import('../../shared/preview/draft-job.js');
+    const { draftJob } = await import('../../shared/operations/preview/draft-job.js');
     const { sourceServices } = await import('../runner/services.js');
     const { file, tableCount, leftOut, variable } = await draftJob(
       options,

@@ -29,7 +29,7 @@ export const previewCommand = new Command('preview')
   )
   .action(async (given: string, options: PreviewOptions) => {
     const backend = await common.openLocalBackend(options);
-    const { previewJob } = await import('../../shared/preview/preview.js');
+    const { previewJob } = await import('../../shared/operations/preview/preview.js');
     const { job, connections } = await backend.bind(await common.openJob(backend, given, options));
     const tables = await previewJob(job, options, await backend.planServices(connections));
     const json = options.json || options.format === 'json';

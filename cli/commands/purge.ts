@@ -1,9 +1,9 @@
-import { sumOf } from '../../shared/collections.js';
-import type { Purge } from '../../shared/commit/purge.js';
-import { counted, formatBytes } from '../../shared/wording.js';
+import { sumOf } from '../../shared/base/collections.js';
+import { counted, formatBytes } from '../../shared/base/wording.js';
+import type { Purge } from '../../shared/operations/purge.js';
 import { confirm } from '../confirm.js';
-import * as common from '../options.js';
 import { indented } from '../views/layout.js';
+import * as common from '../options.js';
 
 export const purgeCommand = common
   .jobCommand('purge')

@@ -1,9 +1,9 @@
-import { unique } from '../../shared/collections.js';
-import type { Rollback } from '../../shared/commit/rollback.js';
-import { counted, formatCount, someOf } from '../../shared/wording.js';
+import { unique } from '../../shared/base/collections.js';
+import { counted, formatCount, someOf } from '../../shared/base/wording.js';
+import type { Rollback } from '../../shared/destinations/hive/rollback.js';
 import { confirm } from '../confirm.js';
-import * as common from '../options.js';
 import { formatInstant, indented } from '../views/layout.js';
+import * as common from '../options.js';
 
 export const rollbackCommand = common
   .jobCommand('rollback')

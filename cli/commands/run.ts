@@ -1,5 +1,5 @@
 import { Option } from 'commander';
-import { InvalidJobError } from '../../shared/errors.js';
+import { InvalidJobError } from '../../shared/base/errors.js';
 import { endWithReport, withProgress } from '../follow-run.js';
 import { catchInterrupt } from '../interrupt.js';
 import * as common from '../options.js';

@@ -1,9 +1,9 @@
 import { Command } from 'commander';
-import type { RunSummary } from '../../shared/run/report.js';
-import { formatCount } from '../../shared/wording.js';
-import * as common from '../options.js';
+import { formatCount } from '../../shared/base/wording.js';
+import type { RunSummary } from '../../shared/contracts/report.js';
 import { columns, formatInstant } from '../views/layout.js';
 import { durationOf } from '../views/report.js';
+import * as common from '../options.js';
 
 const MOST_RUNS = 5000;
 const MOST_ERROR_CHARACTERS = 60;

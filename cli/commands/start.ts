@@ -1,6 +1,6 @@
 import { Command, Option } from 'commander';
-import { InvalidJobError } from '../../shared/errors.js';
-import { commandLine } from '../../shared/wording.js';
+import { InvalidJobError } from '../../shared/base/errors.js';
+import { commandLine } from '../../shared/base/wording.js';
 import { endWithReport, withProgress } from '../follow-run.js';
 import * as common from '../options.js';
 

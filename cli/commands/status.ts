@@ -1,15 +1,15 @@
 import { Command } from 'commander';
-import type { RunProgress, RunStatus } from '../../shared/run/history.js';
-import { SILENT_MS } from '../../shared/run/summary.js';
-import { commandLine, counted, formatDuration } from '../../shared/wording.js';
+import { commandLine, counted, formatDuration } from '../../shared/base/wording.js';
+import type { RunProgress, RunStatus } from '../../shared/engine/run/history.js';
+import { SILENT_MS } from '../../shared/engine/run/summary.js';
 import type { Backend } from '../backend/backend.js';
 import { endWithReport, withProgress } from '../follow-run.js';
-import * as common from '../options.js';
 import { poll } from '../poll.js';
 import { tell } from '../terminal.js';
 import { indented } from '../views/layout.js';
 import { describeProgress } from '../views/progress.js';
 import { durationOf, reportLines } from '../views/report.js';
+import * as common from '../options.js';
 
 export const statusCommand = new Command('status')
   .summary("show a run's progress, or its report")

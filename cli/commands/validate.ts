@@ -1,5 +1,5 @@
 import { Command } from 'commander';
-import { failureOf } from '../../shared/errors.js';
+import { failureOf } from '../../shared/base/errors.js';
 import { EXIT } from '../exit-status.js';
 import { examples } from '../options.js';
 import { print, printJson, tell } from '../terminal.js';

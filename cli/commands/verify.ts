@@ -1,7 +1,7 @@
 import { Command } from 'commander';
 import { EXIT } from '../exit-status.js';
-import * as common from '../options.js';
 import { verificationLines } from '../views/verification.js';
+import * as common from '../options.js';
 
 export const verifyCommand = new Command('verify')
   .summary('compare the source with the lake')
@@ -17,7 +17,7 @@ export const verifyCommand = new Command('verify')
   .addHelpText('after', common.examples('verify orders.json --warehouse ./lake --at 2027-01-03'))
   .action(async (job: string, options: common.JobOptions) => {
     const backend = await common.openLocalBackend(options);
-    const { verifyJob } = await import('../../shared/verify/verify.js');
+    const { verifyJob } = await import('../../shared/operations/verify/verify.js');
     const verification = await verifyJob(
       ...(await backend.lakeOf(await common.openJob(backend, job, options))),
     );

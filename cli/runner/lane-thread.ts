@@ -1,7 +1,7 @@
 import { parentPort, workerData } from 'node:worker_threads';
-import { failureOf, type Failure } from '../../shared/errors.js';
-import type { Item } from '../../shared/run/items.js';
-import type { RunEvent } from '../../shared/run/report.js';
+import { failureOf, type Failure } from '../../shared/base/errors.js';
+import type { RunEvent } from '../../shared/contracts/report.js';
+import type { Item } from '../../shared/engine/steps/items.js';
 import { openServices, type Setup } from './services.js';
 import { runItem, together } from './steps.js';
 

@@ -1,12 +1,12 @@
 import { availableParallelism } from 'node:os';
 import { Worker } from 'node:worker_threads';
-import { SailfanError } from '../../shared/errors.js';
-import { holdSnapshots } from '../../shared/lane/snapshots.js';
-import type { Load } from '../../shared/load/loads.js';
-import type { RunRef } from '../../shared/run/ids.js';
-import type { Item } from '../../shared/run/items.js';
-import type { StartedRun } from '../../shared/run/start.js';
-import type { Services } from '../../shared/services.js';
+import { SailfanError } from '../../shared/base/errors.js';
+import type { RunRef } from '../../shared/base/ids.js';
+import type { Services } from '../../shared/contracts/services.js';
+import { holdSnapshots } from '../../shared/engine/copy/snapshots.js';
+import type { Loaders } from '../../shared/engine/load/loaders.js';
+import type { StartedRun } from '../../shared/engine/run/start.js';
+import type { Item } from '../../shared/engine/steps/items.js';
 import type { ThreadMessage, ThreadOrder } from './lane-thread.js';
 import type { Setup } from './services.js';
 import { repeatStep, runItem, together, type LaneWatch } from './steps.js';
@@ -37,7 +37,7 @@ export async function runLanes(
 
 export function runLoaders(
   ref: RunRef,
-  { loadId, loaderCount }: Load,
+  { loadId, loaderCount }: Loaders,
   setup: Setup,
   services: Services,
   watch: LaneWatch,

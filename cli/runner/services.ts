@@ -1,18 +1,13 @@
-import { GLUE } from '../../shared/catalog/address.js';
-import { catalogOpener } from '../../shared/catalog/open-catalog.js';
-import {
-  type Connection,
-  type Login,
-  NO_SERVER,
-  NO_SERVER_CONNECTION,
-} from '../../shared/connectors/connection.js';
-import { localConnection, type LocalConnection } from '../../shared/connectors/local-connections.js';
+import { InvalidJobError } from '../../shared/base/errors.js';
 import { streamPrinter } from '../../shared/connectors/print/printer.js';
-import { openSink, openSource } from '../../shared/connectors/registry.js';
-import { InvalidJobError } from '../../shared/errors.js';
-import { serverName, type PlanServices } from '../../shared/plan/servers.js';
-import type { RunEvent } from '../../shared/run/report.js';
-import type { Services } from '../../shared/services.js';
+import { GLUE } from '../../shared/contracts/catalog-address.js';
+import { type Connection, type Login, NO_SERVER, NO_SERVER_CONNECTION } from '../../shared/contracts/connection.js';
+import type { RunEvent } from '../../shared/contracts/report.js';
+import type { Services } from '../../shared/contracts/services.js';
+import { catalogOpener } from '../../shared/destinations/hive/catalog/open-catalog.js';
+import { serverName, type PlanServices } from '../../shared/engine/plan/servers.js';
+import { localConnection, type LocalConnection } from '../../shared/job/local-connections.js';
+import { openSink, openSource } from '../../shared/registry.js';
 import { openStore } from '../../shared/store/open-store.js';
 
 export type CatalogKind = 'none' | 'glue';

@@ -1,10 +1,10 @@
 import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pRetry from 'p-retry';
-import { failureOf, TransientError } from '../../shared/errors.js';
-import type { StepResult } from '../../shared/lane/step-result.js';
-import { recordItemFailure, runItemStep, type Item } from '../../shared/run/items.js';
-import type { Services } from '../../shared/services.js';
+import { failureOf, TransientError } from '../../shared/base/errors.js';
+import type { Services } from '../../shared/contracts/services.js';
+import { recordItemFailure, runItemStep, type Item } from '../../shared/engine/steps/items.js';
+import type { StepResult } from '../../shared/engine/steps/step-result.js';
 
 /** A killed run loses at most this much of each lane's work, and each step adds a file. */
 const STEP_MS = 60_000;

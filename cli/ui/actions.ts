@@ -1,14 +1,14 @@
 import pMap from 'p-map';
 import * as z from 'zod/mini';
-import { copiedWindows, HISTORY_RUNS } from '../../shared/backfill/backfill.js';
-import { parseTime } from '../../shared/backfill/time.js';
-import { usualConcurrency, windowsOf } from '../../shared/backfill/windows.js';
-import { LakeTable } from '../../shared/commit/lake-table.js';
-import { CommitRefusedError } from '../../shared/errors.js';
+import { CommitRefusedError } from '../../shared/base/errors.js';
+import { LakeTable } from '../../shared/destinations/hive/lake-table.js';
 import { bindJob } from '../../shared/job/bind.js';
-import { ShownErrors } from '../../shared/overview/shown-errors.js';
-import { Withholding } from '../../shared/overview/withheld.js';
-import { STORE_CONCURRENCY } from '../../shared/run/records.js';
+import { copiedWindows, HISTORY_RUNS } from '../../shared/operations/backfill/backfill.js';
+import { parseTime } from '../../shared/operations/backfill/time.js';
+import { usualConcurrency, windowsOf } from '../../shared/operations/backfill/windows.js';
+import { ShownErrors } from '../../shared/operations/overview/shown-errors.js';
+import { Withholding } from '../../shared/operations/overview/withheld.js';
+import { STORE_CONCURRENCY } from '../../shared/store/records.js';
 import type { JobCall } from '../backend/backend.js';
 import { count, endpoint, optionalText, text, type Context } from './endpoint.js';
 

@@ -1,7 +1,7 @@
 import * as z from 'zod/mini';
 import type { Description } from '../../shared/aws/deployment.js';
-import { InvalidJobError } from '../../shared/errors.js';
-import type { Store } from '../../shared/store/store.js';
+import { InvalidJobError } from '../../shared/base/errors.js';
+import type { Store } from '../../shared/contracts/store.js';
 import type { Backend } from '../backend/backend.js';
 import type { JobShelf } from './job-shelf.js';
 import type { Tasks } from './tasks.js';

@@ -1,10 +1,10 @@
 import { existsSync, statSync } from 'node:fs';
 import { parse, resolve } from 'node:path';
-import { failureOf, InvalidJobError } from '../../shared/errors.js';
+import { failureOf, InvalidJobError } from '../../shared/base/errors.js';
+import type { Store } from '../../shared/contracts/store.js';
 import { isTemplateFile, listJsonFiles, type JobFile } from '../../shared/job/job-file.js';
-import type { GivenJob } from '../../shared/overview/jobs.js';
-import { readNewestPlan } from '../../shared/overview/newest-plan.js';
-import type { Store } from '../../shared/store/store.js';
+import type { GivenJob } from '../../shared/operations/overview/jobs.js';
+import { readNewestPlan } from '../../shared/operations/overview/newest-plan.js';
 import type { Backend } from '../backend/backend.js';
 
 export interface ShelvedJob extends GivenJob {

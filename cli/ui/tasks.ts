@@ -1,8 +1,8 @@
 import { setMaxListeners } from 'node:events';
-import { backfill, type WindowResult } from '../../shared/backfill/backfill.js';
-import type { BackfillWindow } from '../../shared/backfill/windows.js';
-import { InvalidJobError, SailfanError } from '../../shared/errors.js';
-import type { Report, RunSummary } from '../../shared/run/report.js';
+import { InvalidJobError, SailfanError } from '../../shared/base/errors.js';
+import type { Report, RunSummary } from '../../shared/contracts/report.js';
+import { backfill, type WindowResult } from '../../shared/operations/backfill/backfill.js';
+import type { BackfillWindow } from '../../shared/operations/backfill/windows.js';
 import type { Backend, JobCall, RunWatch } from '../backend/backend.js';
 
 export interface BackfillProgress {

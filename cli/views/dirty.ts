@@ -1,5 +1,5 @@
-import type { DirtySample, DirtyTable } from '../../shared/run/dirty.js';
-import { counted, formatCount } from '../../shared/wording.js';
+import { counted, formatCount } from '../../shared/base/wording.js';
+import type { DirtySample, DirtyTable } from '../../shared/engine/run/dirty.js';
 import { columns, indented } from './layout.js';
 
 const MOST_CHARACTERS = 80;

@@ -1,5 +1,5 @@
-import type { PlanExplanation } from '../../shared/plan/explain.js';
-import { counted, formatBytes, formatCount, formatDuration, someOf } from '../../shared/wording.js';
+import { counted, formatBytes, formatCount, formatDuration, someOf } from '../../shared/base/wording.js';
+import type { PlanExplanation } from '../../shared/engine/plan/explain.js';
 import { columns, formatInstant, indented, section } from './layout.js';
 
 export function planLines(plan: PlanExplanation): string[] {

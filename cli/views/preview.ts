@@ -1,4 +1,4 @@
-import type { TablePreview } from '../../shared/preview/preview.js';
+import type { TablePreview } from '../../shared/operations/preview/preview.js';
 import { escapeControls } from '../terminal.js';
 import { keyText, quoted } from './dirty.js';
 import { columns, indented } from './layout.js';

@@ -1,4 +1,4 @@
-import { counted, formatCount, formatDuration } from '../../shared/wording.js';
+import { counted, formatCount, formatDuration } from '../../shared/base/wording.js';
 import { canRedraw, clearStatusLine, drawStatusLine, tell } from '../terminal.js';
 
 export interface RowProgress {

@@ -1,7 +1,7 @@
-import { sumOf } from '../../shared/collections.js';
-import type { Report, RunSummary, TableReport } from '../../shared/run/report.js';
-import { partialChangeOf } from '../../shared/run/summary.js';
-import { commandLine, counted, formatBytes, formatCount, formatDuration } from '../../shared/wording.js';
+import { sumOf } from '../../shared/base/collections.js';
+import { commandLine, counted, formatBytes, formatCount, formatDuration } from '../../shared/base/wording.js';
+import type { Report, RunSummary, TableReport } from '../../shared/contracts/report.js';
+import { partialChangeOf } from '../../shared/engine/run/summary.js';
 import { indented } from './layout.js';
 
 /** A summary fits a screen, however many tables the run has. */

@@ -1,5 +1,5 @@
-import type { TableVerification, Verification } from '../../shared/verify/verify.js';
-import { counted, formatCount } from '../../shared/wording.js';
+import { counted, formatCount } from '../../shared/base/wording.js';
+import type { TableVerification, Verification } from '../../shared/operations/verify/verify.js';
 import { keyText } from './dirty.js';
 import { columns, indented } from './layout.js';
 

@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useId, useLayoutEffect, useRef, useState } from 'preact/hooks';
-import { failureOf } from '../../shared/errors.js';
+import { failureOf } from '../../shared/base/errors.js';
 import { Notice } from '../parts/status.js';
 import { Message } from '../parts/values.js';
 import { refresh } from '../use-query.js';

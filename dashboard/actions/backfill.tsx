@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { counted } from '../../shared/wording.js';
+import { counted } from '../../shared/base/wording.js';
 import { act, ask } from '../api.js';
 import { formatInstant } from '../format.js';
 import { Action, type Step } from './action.js';

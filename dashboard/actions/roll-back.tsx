@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { someOf } from '../../shared/wording.js';
+import { someOf } from '../../shared/base/wording.js';
 import { act, ask } from '../api.js';
 import { formatInstant } from '../format.js';
 import { Grid } from '../parts/grid.js';

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
-import type { Audit } from '../../shared/overview/audit.js';
-import { counted, formatCount } from '../../shared/wording.js';
+import { counted, formatCount } from '../../shared/base/wording.js';
+import type { Audit } from '../../shared/operations/overview/audit.js';
 import { useSearch } from '../addresses.js';
 import { Grid } from '../parts/grid.js';
 import { Card, Figure, Figures, Page } from '../parts/page.js';

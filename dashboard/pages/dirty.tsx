@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import type { DirtyCause } from '../../shared/overview/audit.js';
+import type { DirtyCause } from '../../shared/operations/overview/audit.js';
 import { addressOf } from '../addresses.js';
 import { Grid, type GridColumn } from '../parts/grid.js';
 import { Card, Page } from '../parts/page.js';

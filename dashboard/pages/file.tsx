@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
-import type { Revision } from '../../shared/overview/job-files.js';
-import { someOf } from '../../shared/wording.js';
+import { someOf } from '../../shared/base/wording.js';
+import type { Revision } from '../../shared/operations/overview/job-files.js';
 import { addressOf, useSearch } from '../addresses.js';
 import { formatInstant } from '../format.js';
 import { Diff } from '../parts/diff.js';

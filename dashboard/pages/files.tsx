@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { someOf } from '../../shared/wording.js';
+import { someOf } from '../../shared/base/wording.js';
 import { addressOf, useSearch } from '../addresses.js';
 import type { Reply } from '../api.js';
 import { Grid, type GridColumn } from '../parts/grid.js';

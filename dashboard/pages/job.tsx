@@ -1,8 +1,8 @@
 import type { VNode } from 'preact';
 import type { BackfillProgress } from '../../cli/ui/tasks.js';
-import { groupBy } from '../../shared/collections.js';
-import type { RunSummary } from '../../shared/run/report.js';
-import { counted, formatCount, formatDuration } from '../../shared/wording.js';
+import { groupBy } from '../../shared/base/collections.js';
+import { counted, formatCount, formatDuration } from '../../shared/base/wording.js';
+import type { RunSummary } from '../../shared/contracts/report.js';
 import { Backfill, StopBackfill } from '../actions/backfill.js';
 import { RollBack } from '../actions/roll-back.js';
 import { Start, Stop } from '../actions/runs.js';

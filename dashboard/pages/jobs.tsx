@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
-import type { Health, JobState } from '../../shared/overview/jobs.js';
-import { formatCount } from '../../shared/wording.js';
+import { formatCount } from '../../shared/base/wording.js';
+import type { Health, JobState } from '../../shared/operations/overview/jobs.js';
 import { addressOf, useSearch } from '../addresses.js';
 import { formatInstant, formatRelative } from '../format.js';
 import { Grid, type GridColumn } from '../parts/grid.js';

@@ -1,5 +1,5 @@
 import type { ComponentChildren, VNode } from 'preact';
-import type { Audit } from '../../shared/overview/audit.js';
+import type { Audit } from '../../shared/operations/overview/audit.js';
 import { useSearch } from '../addresses.js';
 import { formatInstant } from '../format.js';
 import { Chart, type Series } from '../parts/chart.js';

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
-import type { TableListing } from '../../shared/overview/tables.js';
-import { formatCount } from '../../shared/wording.js';
+import { formatCount } from '../../shared/base/wording.js';
+import type { TableListing } from '../../shared/operations/overview/tables.js';
 import { addressOf, useSearch } from '../addresses.js';
 import { Grid, type GridColumn } from '../parts/grid.js';
 import { Card, Page } from '../parts/page.js';

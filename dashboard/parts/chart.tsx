@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
 import uPlot from 'uplot';
-import { formatCount } from '../../shared/wording.js';
+import { formatCount } from '../../shared/base/wording.js';
 import { formatCompact } from '../format.js';
 
 const HEIGHT = 170;

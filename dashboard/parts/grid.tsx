@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useState } from 'preact/hooks';
-import { formatCount } from '../../shared/wording.js';
+import { formatCount } from '../../shared/base/wording.js';
 
 const ROWS_AT_ONCE = 100;
 

@@ -1,4 +1,4 @@
-import type { RowCounts } from '../../shared/run/report.js';
+import type { RowCounts } from '../../shared/contracts/report.js';
 import type { GridColumn } from './grid.js';
 import type { Tone } from './status.js';
 import { Count, NONE } from './values.js';

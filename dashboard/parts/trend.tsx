@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
-import { groupBy } from '../../shared/collections.js';
-import type { TrendPoint } from '../../shared/overview/jobs.js';
-import { counted } from '../../shared/wording.js';
+import { groupBy } from '../../shared/base/collections.js';
+import { counted } from '../../shared/base/wording.js';
+import type { TrendPoint } from '../../shared/operations/overview/jobs.js';
 import { toneOf } from './status.js';
 import { NONE } from './values.js';
 

@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { formatCount } from '../../shared/wording.js';
+import { formatCount } from '../../shared/base/wording.js';
 import { addressOf } from '../addresses.js';
 import { formatInstant, formatRelative, percent } from '../format.js';
 import type { Tone } from './status.js';

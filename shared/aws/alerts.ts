@@ -1,6 +1,6 @@
-import { DirtyRowsError } from '../errors.js';
-import type { RunSummary } from '../run/report.js';
-import { commandLine, counted } from '../wording.js';
+import { DirtyRowsError } from '../base/errors.js';
+import { commandLine, counted } from '../base/wording.js';
+import type { RunSummary } from '../contracts/report.js';
 import type { Settings } from './settings.js';
 
 // What a person on call is told: what happened, what state the lake is in, and the next command.

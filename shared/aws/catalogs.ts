@@ -1,5 +1,5 @@
-import { GLUE, urisOf, type CatalogAddress } from '../catalog/address.js';
-import { InvalidJobError } from '../errors.js';
+import { InvalidJobError } from '../base/errors.js';
+import { GLUE, urisOf, type CatalogAddress } from '../contracts/catalog-address.js';
 import type { Settings } from './settings.js';
 
 /** An execution's input must not be able to aim the functions at a host of its choice. */

@@ -1,6 +1,6 @@
-import type { Connection, Endpoint, Login } from '../connectors/connection.js';
-import { InvalidJobError, SailfanError } from '../errors.js';
-import { serverName } from '../plan/servers.js';
+import { InvalidJobError, SailfanError } from '../base/errors.js';
+import type { Connection, Endpoint, Login } from '../contracts/connection.js';
+import { serverName } from '../engine/plan/servers.js';
 import type { Secrets } from './secrets.js';
 import type { ConnectionSettings } from './settings.js';
 

@@ -1,13 +1,13 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
-import type { TableName } from '../catalog/catalog.js';
-import type { Purge } from '../commit/purge.js';
-import type { Rollback } from '../commit/rollback.js';
-import type { Check } from '../doctor/check.js';
-import { CommitRefusedError, InvalidJobError, SailfanError, TransientError } from '../errors.js';
-import type { PlanExplanation } from '../plan/explain.js';
-import type { RunStatus } from '../run/history.js';
-import type { RunSummary, Trigger } from '../run/report.js';
-import { formatBytes } from '../wording.js';
+import { CommitRefusedError, InvalidJobError, SailfanError, TransientError } from '../base/errors.js';
+import { formatBytes } from '../base/wording.js';
+import type { TableName } from '../contracts/catalog.js';
+import type { RunSummary, Trigger } from '../contracts/report.js';
+import type { Rollback } from '../destinations/hive/rollback.js';
+import type { PlanExplanation } from '../engine/plan/explain.js';
+import type { RunStatus } from '../engine/run/history.js';
+import type { Check } from '../operations/doctor/check.js';
+import type { Purge } from '../operations/purge.js';
 import { ENVIRONMENT_NAME_PATTERN, operationsFunctionName, WAKING_ERRORS } from './names.js';
 
 // `--env NAME` finds a deployment through one function with a fixed name, in the account and Region of the

@@ -1,9 +1,9 @@
 import { GetBucketLifecycleConfigurationCommand, S3Client } from '@aws-sdk/client-s3';
-import { attempt, type Check } from '../doctor/check.js';
-import { runDoctor, unchecked } from '../doctor/doctor.js';
-import { SailfanError } from '../errors.js';
-import type { Services } from '../services.js';
-import { clientSettings, DEFAULT_PATIENCE } from '../store/aws-calls.js';
+import { SailfanError } from '../base/errors.js';
+import type { Services } from '../contracts/services.js';
+import { attempt, type Check } from '../operations/doctor/check.js';
+import { runDoctor, unchecked } from '../operations/doctor/doctor.js';
+import { clientSettings, DEFAULT_RETRY_POLICY } from '../store/aws-calls.js';
 import type { JobInput } from './deployment.js';
 import { putEvent } from './events.js';
 import { bindDeployedJob, findJobFile } from './jobs.js';
@@ -55,7 +55,7 @@ function checkLifecycle(warehouse: string): Promise<Check> {
   return attempt(
     { area: 'bucket', subject: `lifecycle of ${Bucket}`, mend, severity: 'warning' },
     async () => {
-      const { Rules = [] } = await new S3Client(clientSettings(DEFAULT_PATIENCE)).send(
+      const { Rules = [] } = await new S3Client(clientSettings(DEFAULT_RETRY_POLICY)).send(
         new GetBucketLifecycleConfigurationCommand({ Bucket }),
       );
       const days = Math.min(

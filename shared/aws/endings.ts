@@ -1,10 +1,10 @@
-import { cleanUpRun, type Stop } from '../commit/finalize.js';
-import { InvalidJobError, type Failure } from '../errors.js';
-import type { KnownOfRun } from '../run/build-report.js';
-import { runKeys } from '../run/keys.js';
-import type { Report } from '../run/report.js';
-import { partialChangeOf, summaryOf } from '../run/summary.js';
-import type { Services } from '../services.js';
+import { InvalidJobError, type Failure } from '../base/errors.js';
+import type { Report } from '../contracts/report.js';
+import type { Services } from '../contracts/services.js';
+import { cleanUpRun, type Stop } from '../engine/finalize/finalize.js';
+import type { KnownOfRun } from '../engine/run/build-report.js';
+import { partialChangeOf, summaryOf } from '../engine/run/summary.js';
+import { runKeys } from '../store/paths.js';
 import { explainFailure } from './alerts.js';
 import type { Execution } from './deployment.js';
 import { parseExecutionInput, roundOf } from './execution.js';

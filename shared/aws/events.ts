@@ -1,6 +1,6 @@
 import type { EventBridgeClient } from '@aws-sdk/client-eventbridge';
-import { TransientError } from '../errors.js';
-import { callAws, clientSettings, DEFAULT_PATIENCE } from '../store/aws-calls.js';
+import { TransientError } from '../base/errors.js';
+import { callAws, clientSettings, DEFAULT_RETRY_POLICY } from '../store/aws-calls.js';
 import { EVENT_SOURCE, EVENT_TYPES } from './names.js';
 import type { Settings } from './settings.js';
 
@@ -13,7 +13,7 @@ export async function putEvent(
   { environment, stateMachineArn }: Settings,
 ): Promise<void> {
   const { EventBridgeClient, PutEventsCommand } = await import('@aws-sdk/client-eventbridge');
-  client ??= new EventBridgeClient(clientSettings(DEFAULT_PATIENCE));
+  client ??= new EventBridgeClient(clientSettings(DEFAULT_RETRY_POLICY));
   const entry = {
     Source: EVENT_SOURCE,
     DetailType: EVENT_TYPES[type],
@@ -22,7 +22,7 @@ export async function putEvent(
   };
   const subject = `the event "${entry.DetailType}"`;
   const call = { service: 'EventBridge', action: 'events:PutEvents', subject, advise: () => undefined };
-  await callAws(call, DEFAULT_PATIENCE, async () => {
+  await callAws(call, DEFAULT_RETRY_POLICY, async () => {
     const { Entries } = await client!.send(new PutEventsCommand({ Entries: [entry] }));
     // A refused entry comes inside a 200.
     const code = Entries?.[0]?.ErrorCode;

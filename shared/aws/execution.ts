@@ -1,8 +1,8 @@
 import * as z from 'zod';
-import { InvalidJobError } from '../errors.js';
-import { newRunId, RUN_ID_PATTERN, type RunRef } from '../run/ids.js';
-import { latestRound, readRound } from '../run/round.js';
-import type { Store } from '../store/store.js';
+import { InvalidJobError } from '../base/errors.js';
+import { newRunId, RUN_ID_PATTERN, type RunRef } from '../base/ids.js';
+import type { Store } from '../contracts/store.js';
+import { latestRound, readRound } from '../engine/run/round.js';
 import type { Execution, ExecutionInput } from './deployment.js';
 
 const USAGE =

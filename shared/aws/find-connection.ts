@@ -1,5 +1,5 @@
-import { InvalidJobError } from '../errors.js';
-import { someOf } from '../wording.js';
+import { InvalidJobError } from '../base/errors.js';
+import { someOf } from '../base/wording.js';
 
 export function findConnection<T>(
   name: string,

@@ -1,13 +1,13 @@
+import { InvalidJobError } from '../base/errors.js';
+import { someOf } from '../base/wording.js';
 import { writtenPaths, type PathKeys } from '../connectors/file/paths.js';
-import { InvalidJobError } from '../errors.js';
+import type { Job } from '../contracts/job.js';
 import { bindJob } from '../job/bind.js';
 import { parseJobFile, type JobFile } from '../job/job-file.js';
-import type { Job } from '../job/job.js';
 import { ENVIRONMENT_VARIABLE, hasVariable } from '../job/variables.js';
-import { someOf } from '../wording.js';
 import { checkCatalogIsOffered } from './catalogs.js';
-import { findConnection } from './find-connection.js';
 import type { JobInput } from './deployment.js';
+import { findConnection } from './find-connection.js';
 import { jobFileOf, readFromLayer, type Settings } from './settings.js';
 
 /** A table with no key is read in one call. This much takes 14 minutes at 5 MB a second, which is slow. */

@@ -1,6 +1,6 @@
 import type { Logger } from '@aws-lambda-powertools/logger';
 import { Metrics, MetricUnit } from '@aws-lambda-powertools/metrics';
-import type { RunEvent, RunSummary } from '../run/report.js';
+import type { RunEvent, RunSummary } from '../contracts/report.js';
 import { explainFailure } from './alerts.js';
 import { putEvent } from './events.js';
 import { EVENT_SOURCE, METRIC_UNITS, type MetricName } from './names.js';

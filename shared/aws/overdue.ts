@@ -1,10 +1,10 @@
 import pMap from 'p-map';
+import { digestOf } from '../base/ids.js';
+import type { RunSummary } from '../contracts/report.js';
+import type { Store } from '../contracts/store.js';
+import { listRuns } from '../engine/run/history.js';
 import { windowAt, type Schedule } from '../job/schedule.js';
-import { listRuns } from '../run/history.js';
-import { digestOf } from '../run/ids.js';
-import { readRecord, STORE_CONCURRENCY, writeRecord } from '../run/records.js';
-import type { RunSummary } from '../run/report.js';
-import type { Store } from '../store/store.js';
+import { readRecord, STORE_CONCURRENCY, writeRecord } from '../store/records.js';
 
 export interface Overdue {
   readonly job: string;

@@ -1,13 +1,13 @@
 import { GetAccountSettingsCommand, LambdaClient } from '@aws-sdk/client-lambda';
-import { attempt, type Check } from '../doctor/check.js';
-import { SailfanError } from '../errors.js';
-import { clientSettings, DEFAULT_PATIENCE } from '../store/aws-calls.js';
+import { SailfanError } from '../base/errors.js';
+import { attempt, type Check } from '../operations/doctor/check.js';
+import { clientSettings, DEFAULT_RETRY_POLICY } from '../store/aws-calls.js';
 
 /** The planner gives a run at most 100 lanes by itself, and the two snapshot holders run beside them. */
 const WANTED_AT_ONCE = 102;
 
 export async function checkQuota(): Promise<Check> {
-  const client = new LambdaClient(clientSettings(DEFAULT_PATIENCE));
+  const client = new LambdaClient(clientSettings(DEFAULT_RETRY_POLICY));
   const mend =
     'Ask Service Quotas for more "Concurrent executions" of Lambda; lanes past the quota wait their turn. ' +
     'Reading the quota takes lambda:GetAccountSettings.';

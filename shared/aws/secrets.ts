@@ -1,6 +1,6 @@
 import type { SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
-import { SailfanError } from '../errors.js';
-import { callAws, clientSettings, DEFAULT_PATIENCE } from '../store/aws-calls.js';
+import { SailfanError } from '../base/errors.js';
+import { callAws, clientSettings, DEFAULT_RETRY_POLICY } from '../store/aws-calls.js';
 
 const advise = () =>
   'Check that this is the whole ARN, and name the secret\'s KMS key in "secretKeyArn" if it has one of its own.';
@@ -15,14 +15,14 @@ export class Secrets {
     if (known !== undefined && !fresh) return known;
 
     const { GetSecretValueCommand, SecretsManagerClient } = await import('@aws-sdk/client-secrets-manager');
-    const client = (this.client ??= new SecretsManagerClient(clientSettings(DEFAULT_PATIENCE)));
+    const client = (this.client ??= new SecretsManagerClient(clientSettings(DEFAULT_RETRY_POLICY)));
     const call = {
       service: 'Secrets Manager',
       action: 'secretsmanager:GetSecretValue',
       subject: arn,
       advise,
     };
-    const { SecretString } = await callAws(call, DEFAULT_PATIENCE, () =>
+    const { SecretString } = await callAws(call, DEFAULT_RETRY_POLICY, () =>
       client.send(new GetSecretValueCommand({ SecretId: arn })),
     );
     if (!SecretString) throw new SailfanError(`The secret ${arn} holds no text. Store it as a string.`);

@@ -1,9 +1,9 @@
-import { GLUE } from '../catalog/address.js';
-import { catalogOpener } from '../catalog/open-catalog.js';
-import { NO_SERVER, NO_SERVER_CONNECTION } from '../connectors/connection.js';
 import { storePrinter } from '../connectors/print/printer.js';
-import { openSink, openSource } from '../connectors/registry.js';
-import type { Services } from '../services.js';
+import { GLUE } from '../contracts/catalog-address.js';
+import { NO_SERVER, NO_SERVER_CONNECTION } from '../contracts/connection.js';
+import type { Services } from '../contracts/services.js';
+import { catalogOpener } from '../destinations/hive/catalog/open-catalog.js';
+import { openSink, openSource } from '../registry.js';
 import { S3Store } from '../store/s3/s3-store.js';
 import { checkCatalogIsOffered } from './catalogs.js';
 import { openConnection } from './connections.js';
@@ -20,9 +20,9 @@ export function createServices(settings: Settings, notifier: Notifier): Services
   return {
     store,
     chooseCatalog: (metastore) => metastore ?? GLUE,
-    async openCatalog(address, metastorePatience) {
+    async openCatalog(address, metastoreRetries) {
       checkCatalogIsOffered(address, settings);
-      return openCatalog(address, metastorePatience);
+      return openCatalog(address, metastoreRetries);
     },
     connection: async (name) =>
       name === NO_SERVER ? NO_SERVER_CONNECTION : openConnection(findConnection(name, settings), secrets),

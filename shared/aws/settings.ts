@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Endpoint, ServerOptions, TlsSettings } from '../connectors/connection.js';
-import { warehouseKeys } from '../run/keys.js';
+import type { Endpoint, ServerOptions, TlsSettings } from '../contracts/connection.js';
+import { warehouseKeys } from '../store/paths.js';
 
 // A function's variables hold 4 KB in all, so a deployment ships its settings and jobs as a layer. Only the
 // values that CloudFormation works out, such as a new bucket's name, go through variables.

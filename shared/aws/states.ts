@@ -1,6 +1,6 @@
-import type { RunRef } from '../run/ids.js';
-import type { Item } from '../run/items.js';
-import type { RunSummary } from '../run/report.js';
+import type { RunRef } from '../base/ids.js';
+import type { RunSummary } from '../contracts/report.js';
+import type { Item } from '../engine/steps/items.js';
 import type { Execution } from './deployment.js';
 
 // What passes between the state machine and its functions: ids and counts, never a plan or a row.

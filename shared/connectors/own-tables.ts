@@ -1,9 +1,9 @@
 import { OWN_TABLE_PREFIX } from './sql/names.js';
 
-/** Tells how each delivery ended. It outlives what was staged, so that a late attempt can be told. */
-export const DELIVERY_LEDGER = `${OWN_TABLE_PREFIX}deliveries`;
+/** Tells how each load ended. It outlives what was staged, so that a late attempt can be told. */
+export const LOAD_LOG = `${OWN_TABLE_PREFIX}deliveries`;
 
-/** Starts the name of each table or collection that a delivery stages. */
-export function stagingPrefix(deliveryId: string): string {
-  return `${OWN_TABLE_PREFIX}${deliveryId}_`;
+/** Starts the name of each table or collection that a load stages. */
+export function stagingPrefix(loadId: string): string {
+  return `${OWN_TABLE_PREFIX}${loadId}_`;
 }

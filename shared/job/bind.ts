@@ -1,14 +1,14 @@
-import type { Connection } from '../connectors/connection.js';
-import { InvalidJobError } from '../errors.js';
+import { InvalidJobError } from '../base/errors.js';
+import { quotedList } from '../base/nearest.js';
+import { DAY_MS, floorTo, HOUR_MS, instantReaching, wallAt } from '../base/time.js';
+import type { Connection } from '../contracts/connection.js';
+import type { Job } from '../contracts/job.js';
 import { buildJob } from './build/job.js';
 import type { JobFile } from './job-file.js';
-import type { Job } from './job.js';
-import { quotedList } from './nearest.js';
 import type { JobParts } from './parts.js';
 import { type Window, windowAt } from './schedule.js';
 import { Findings, type Site } from './site.js';
 import { type Environment, isTimeVariable, Variables } from './variables.js';
-import { DAY_MS, floorTo, HOUR_MS, instantReaching, wallAt } from './zone.js';
 
 export interface BindOptions {
   /** The run's logical time. */

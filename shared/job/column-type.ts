@@ -1,6 +1,6 @@
+import { InvalidJobError } from '../base/errors.js';
 import { type ColumnType, MAX_DECIMAL_PRECISION } from '../columns/types.js';
-import { InvalidJobError } from '../errors.js';
-import type { WriterColumn } from './job.js';
+import type { WriterColumn } from '../contracts/job.js';
 
 const SPELLINGS: readonly (readonly [RegExp, ColumnType])[] = [
   [/^bool(ean)?$/, { kind: 'boolean' }],

@@ -1,6 +1,6 @@
 import type * as z from 'zod/mini';
+import type { Reader, SinkKind, SourceKind, TableOverride, Writer } from '../contracts/job.js';
 import type { BuildContext } from './build/context.js';
-import type { Reader, SinkKind, SourceKind, TableOverride, Writer } from './job.js';
 import type { Checked } from './schema/check.js';
 import type { ReaderKeys, WriterKeys } from './schema/connector.js';
 import type { Section } from './schema/values.js';

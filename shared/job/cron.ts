@@ -1,5 +1,5 @@
 import { CronPattern } from 'croner';
-import { InvalidJobError } from '../errors.js';
+import { InvalidJobError } from '../base/errors.js';
 
 /** Minute, hour, day of the month, month and weekday, as EventBridge Scheduler writes them. */
 export type CronFields = readonly [string, string, string, string, string];

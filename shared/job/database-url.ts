@@ -1,11 +1,6 @@
-import {
-  SERVER_OPTIONS,
-  type Endpoint,
-  type ServerOptions,
-  type TlsSettings,
-} from '../connectors/connection.js';
-import { InvalidJobError } from '../errors.js';
-import type { ServerKind } from './job.js';
+import { InvalidJobError } from '../base/errors.js';
+import { SERVER_OPTIONS, type Endpoint, type ServerOptions, type TlsSettings } from '../contracts/connection.js';
+import type { ServerKind } from '../contracts/job.js';
 
 // No message here repeats any part of a URL: where one is malformed, any part may be the password.
 

@@ -1,6 +1,6 @@
 import { createScanner, type Node, type ParseError, parseTree, printParseErrorCode } from 'jsonc-parser';
-import { InvalidJobError } from '../errors.js';
-import { formatBytes } from '../wording.js';
+import { InvalidJobError } from '../base/errors.js';
+import { formatBytes } from '../base/wording.js';
 import { type Findings, type Place, placesWithin, Site } from './site.js';
 
 export const MAX_FILE_BYTES = 1_000_000;

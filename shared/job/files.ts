@@ -1,6 +1,6 @@
 import { readFileSync, statSync } from 'node:fs';
 import { getSystemErrorMap } from 'node:util';
-import { InvalidJobError } from '../errors.js';
+import { InvalidJobError } from '../base/errors.js';
 import { checkFileSize } from './document.js';
 
 /** Reads a file that a job is made of or names. */

@@ -1,6 +1,7 @@
 import { readdirSync } from 'node:fs';
 import { dirname, join, parse } from 'node:path';
-import { InvalidJobError } from '../errors.js';
+import { InvalidJobError } from '../base/errors.js';
+import { checkZone } from '../base/time.js';
 import { buildJob } from './build/job.js';
 import { checkFileSize, isObject, parseDocument } from './document.js';
 import { readTextFile } from './files.js';
@@ -9,7 +10,6 @@ import { parseSchedule, type Schedule } from './schedule.js';
 import { Findings } from './site.js';
 import { hasVariable, Variables } from './variables.js';
 import { fingerprint } from './version.js';
-import { checkZone } from './zone.js';
 
 /** A checked job file, with its variables still to be filled in. It may hold a password: never log it. */
 export interface JobFile {

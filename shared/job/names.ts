@@ -1,5 +1,5 @@
-import { InvalidJobError } from '../errors.js';
-import { formatCount } from '../wording.js';
+import { InvalidJobError } from '../base/errors.js';
+import { formatCount } from '../base/wording.js';
 import type { ValueRule, Variables } from './variables.js';
 
 /** Leaves room in a folder's name, which has 255 bytes, for a suffix or a value. */

@@ -1,8 +1,8 @@
 import { resolve } from 'node:path';
+import { quotedList } from '../base/nearest.js';
 import type { ConnectorClass, ReaderClass, WriterClass } from './connector-class.js';
 import { isObject, type JsonObject, parseDocument } from './document.js';
 import { readTextFile } from './files.js';
-import { quotedList } from './nearest.js';
 import { type Checked, checkSection } from './schema/check.js';
 import { READER_CLASSES, WRITER_CLASSES } from './schema/classes.js';
 import { type RuleKeys, TEMPLATE } from './schema/columns.js';

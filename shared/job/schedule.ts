@@ -1,7 +1,7 @@
 import { Cron } from 'croner';
-import { InvalidJobError } from '../errors.js';
+import { InvalidJobError } from '../base/errors.js';
+import { DAY_MS, floorTo, HOUR_MS, instantOf, MINUTE_MS, offsetMsAt, wallAt } from '../base/time.js';
 import { type CronFields, cronFieldsOf, patternOf, SCHEDULER_DIALECT } from './cron.js';
-import { DAY_MS, floorTo, HOUR_MS, instantOf, MINUTE_MS, offsetMsAt, wallAt } from './zone.js';
 
 export interface Schedule {
   /** As the job file has it. */

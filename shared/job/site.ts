@@ -1,5 +1,5 @@
-import { InvalidJobError } from '../errors.js';
-import { counted } from '../wording.js';
+import { InvalidJobError } from '../base/errors.js';
+import { counted } from '../base/wording.js';
 
 export interface Place {
   readonly file: string;

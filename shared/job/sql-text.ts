@@ -1,5 +1,5 @@
-import { InvalidJobError } from '../errors.js';
-import type { DatabaseKind, SqlText } from './job.js';
+import { InvalidJobError } from '../base/errors.js';
+import type { DatabaseKind, SqlText } from '../contracts/job.js';
 import { hasVariable, type ValueRule, VARIABLE, type Variables } from './variables.js';
 
 /** `rows` is the SQL of a `where`, which sailfan evaluates itself. */

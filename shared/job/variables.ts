@@ -1,6 +1,6 @@
-import { InvalidJobError } from '../errors.js';
+import { InvalidJobError } from '../base/errors.js';
+import { wallAt } from '../base/time.js';
 import type { Window } from './schedule.js';
-import { wallAt } from './zone.js';
 
 export type Environment = Readonly<Record<string, string | undefined>>;
 

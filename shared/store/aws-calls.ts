@@ -1,18 +1,10 @@
 import pRetry from 'p-retry';
-import { SailfanError, TransientError } from '../errors.js';
+import { SailfanError, TransientError } from '../base/errors.js';
+import type { RetryPolicy } from '../contracts/connection.js';
 
 // How AWS is called. The SDK's own retries are off: they miss 409s and replies cut short.
 
-/** How long a fault is borne before it is reported. */
-export interface Patience {
-  readonly retries: number;
-  /** It doubles with each retry, and is stretched at random by up to as much again. */
-  readonly firstDelayMs: number;
-  /** A connection that is silent this long counts as lost. */
-  readonly silenceMs: number;
-}
-
-export const DEFAULT_PATIENCE: Patience = { retries: 7, firstDelayMs: 100, silenceMs: 20_000 };
+export const DEFAULT_RETRY_POLICY: RetryPolicy = { retries: 7, firstDelayMs: 100, silenceMs: 20_000 };
 
 const CONNECT_TIMEOUT_MS = 5_000;
 /** A wrong address or a missing route seldom mends itself, and each time-out has taken long already. */
@@ -57,13 +49,13 @@ export interface AwsCall {
   readonly advise: (error: AwsError) => string | undefined;
 }
 
-export function clientSettings(patience: Patience): {
+export function clientSettings(retryPolicy: RetryPolicy): {
   maxAttempts: number;
   requestHandler: { connectionTimeout: number; socketTimeout: number };
 } {
   return {
     maxAttempts: 1,
-    requestHandler: { connectionTimeout: CONNECT_TIMEOUT_MS, socketTimeout: patience.silenceMs },
+    requestHandler: { connectionTimeout: CONNECT_TIMEOUT_MS, socketTimeout: retryPolicy.silenceMs },
   };
 }
 
@@ -122,12 +114,16 @@ function adviceFor(call: AwsCall, error: AwsError): string {
 }
 
 /** Repeats `attempt` while its faults may pass, and explains the one that it gives up on. */
-export async function callAws<T>(call: AwsCall, patience: Patience, attempt: () => Promise<T>): Promise<T> {
+export async function callAws<T>(
+  call: AwsCall,
+  retryPolicy: RetryPolicy,
+  attempt: () => Promise<T>,
+): Promise<T> {
   let unanswered = 0;
   try {
     return await pRetry(attempt, {
-      retries: patience.retries,
-      minTimeout: patience.firstDelayMs,
+      retries: retryPolicy.retries,
+      minTimeout: retryPolicy.firstDelayMs,
       randomize: true,
       shouldRetry: ({ error }) => mayPass(error) && !(gotNoAnswer(error) && ++unanswered > NO_ANSWER_RETRIES),
     });

@@ -1,5 +1,5 @@
+import type { FolderChange, StagedFile, Store, StoredObject } from '../contracts/store.js';
 import { checkChange, fileIsNowhere, mapInFull } from './rules.js';
-import type { FolderChange, StagedFile, Store, StoredObject } from './store.js';
 
 /** What a store offers that can change only one object at a time. */
 export interface ObjectOperations extends Pick<Store, 'locationOf' | 'list' | 'delete'> {

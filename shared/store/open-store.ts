@@ -1,6 +1,6 @@
-import { InvalidJobError } from '../errors.js';
+import { InvalidJobError } from '../base/errors.js';
+import type { Store } from '../contracts/store.js';
 import { DirectoryStore } from './directory/directory-store.js';
-import type { Store } from './store.js';
 
 /** The Store at a directory's path or at `s3://bucket/prefix`. Nothing is read or created yet. */
 export async function openStore(warehouse: string): Promise<Store> {

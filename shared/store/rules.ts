@@ -1,6 +1,6 @@
 import pMap from 'p-map';
-import { SailfanError } from '../errors.js';
-import type { FolderChange, StagedFile, Store } from './store.js';
+import { SailfanError } from '../base/errors.js';
+import type { FolderChange, StagedFile, Store } from '../contracts/store.js';
 
 // What every Store does alike.
 

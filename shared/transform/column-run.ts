@@ -1,15 +1,15 @@
 import type { Batch, DirtyCell } from '../columns/batch.js';
+import { chain, share, type ColumnFunction } from '../columns/column-function.js';
+import { conversion, lengthCheck } from '../columns/convert.js';
 import { writeFloat } from '../columns/floats.js';
 import { cellText } from '../columns/text.js';
 import type { ColumnType } from '../columns/types.js';
 import { Vector } from '../columns/vector.js';
 import { writeBigInt } from '../columns/wide.js';
 import { NO, type Operand } from './condition/evaluate.js';
-import { conversion, lengthCheck } from './convert.js';
 import { maskedType, masking } from './mask.js';
 import { partitionTextCheck } from './partitioner.js';
 import type { Flow, FlowOutput, PipelineSpec } from './spec.js';
-import { chain, share, type Step } from './step.js';
 
 export interface PipelineOptions {
   /** Needed if the spec says so. */
@@ -32,9 +32,9 @@ export interface Fault {
 export class ColumnRun {
   /** Each dirty row's first fault. Any later one comes of the rubbish that the first left. */
   readonly faults = new Map<number, Fault>();
-  private readonly castStep: Step | undefined;
-  private readonly maskStep: Step | undefined;
-  private readonly outputStep: Step | undefined;
+  private readonly castStep: ColumnFunction | undefined;
+  private readonly maskStep: ColumnFunction | undefined;
+  private readonly outputStep: ColumnFunction | undefined;
   private readonly constant: string | number | boolean | undefined;
   private readonly unfiltered: Vector;
   private unfilteredPresent = new Uint8Array(0);
@@ -62,7 +62,7 @@ export class ColumnRun {
     if (!output) return;
     const textKeys = levels.filter((level) => level.flow === index && output.type.kind === 'string');
     this.maskStep = mask && masking(cast, mask, maskKey);
-    const stepsTo = ({ via, type, maxLength }: FlowOutput): (Step | undefined)[] => [
+    const stepsTo = ({ via, type, maxLength }: FlowOutput): (ColumnFunction | undefined)[] => [
       ...(via ? stepsTo(via) : []),
       convert(via?.type ?? maskedType(cast, mask), type),
       maxLength === undefined ? undefined : lengthCheck(maxLength),
@@ -113,7 +113,7 @@ export class ColumnRun {
     return fault?.stage === 'source' ? fault.value! : cellText(this.source, row);
   }
 
-  private run(stage: Fault['stage'], step: Step | undefined, input: Vector): Vector {
+  private run(stage: Fault['stage'], step: ColumnFunction | undefined, input: Vector): Vector {
     return step ? step(input, this.rowCount, (row, reason) => this.addFault(row, { stage, reason })) : input;
   }
 
@@ -132,7 +132,7 @@ export class ColumnRun {
   }
 }
 
-function emptyAsNull(type: ColumnType): Step {
+function emptyAsNull(type: ColumnType): ColumnFunction {
   const view = new Vector(type);
   let present = new Uint8Array(0);
   return (input, rowCount) => {

@@ -1,11 +1,11 @@
 import { hash } from 'node:crypto';
+import { InvalidJobError } from '../base/errors.js';
+import { chain, TextBuffer, textFunction, type ColumnFunction } from '../columns/column-function.js';
+import { conversion, STRING } from '../columns/convert.js';
 import type { ColumnType } from '../columns/types.js';
 import { isContinuation, startOfLastCharacters } from '../columns/utf8.js';
 import { Vector } from '../columns/vector.js';
-import { InvalidJobError } from '../errors.js';
-import type { Mask } from '../job/job.js';
-import { conversion, STRING } from './convert.js';
-import { chain, TextBuffer, textStep, type Step } from './step.js';
+import type { Mask } from '../contracts/job.js';
 
 const STAR = 0x2a;
 const SHA256_BLOCK_BYTES = 64;
@@ -18,7 +18,7 @@ export function maskedType(type: ColumnType, mask: Mask | undefined): ColumnType
   return mask === undefined || mask === 'null' ? type : STRING;
 }
 
-export function masking(type: ColumnType, mask: Mask, key: Uint8Array | undefined): Step {
+export function masking(type: ColumnType, mask: Mask, key: Uint8Array | undefined): ColumnFunction {
   if (mask === 'null') return nullStep(type);
   const toText = type.kind === 'binary' ? undefined : conversion(type, STRING, 'second');
   if (typeof mask === 'object') return chain(toText, keepLastStep(mask.keepLast))!;
@@ -47,7 +47,7 @@ export function hmacSha256(key: Uint8Array): (value: Uint8Array) => string {
   };
 }
 
-function nullStep(type: ColumnType): Step {
+function nullStep(type: ColumnType): ColumnFunction {
   const output = new Vector(type);
   return (_, rowCount) => {
     output.reserve(rowCount);
@@ -56,14 +56,14 @@ function nullStep(type: ColumnType): Step {
   };
 }
 
-function digestStep(hexOf: (value: Uint8Array) => string): Step {
-  return textStep(({ bytes, words }, row, text) =>
+function digestStep(hexOf: (value: Uint8Array) => string): ColumnFunction {
+  return textFunction(({ bytes, words }, row, text) =>
     text.append(hexOf(bytes.subarray(words[2 * row], words[2 * row + 1]))),
   );
 }
 
-function keepLastStep(count: number): Step {
-  return textStep(({ bytes, words }, row, text) => {
+function keepLastStep(count: number): ColumnFunction {
+  return textFunction(({ bytes, words }, row, text) => {
     const start = words[2 * row]!;
     const end = words[2 * row + 1]!;
     const kept = startOfLastCharacters(bytes, start, end, count);

@@ -1,5 +1,5 @@
-import { groupBy } from '../collections.js';
-import { InvalidJobError } from '../errors.js';
+import { groupBy } from '../base/collections.js';
+import { InvalidJobError } from '../base/errors.js';
 
 export function isSameName(left: string, right: string): boolean {
   return left.toLowerCase() === right.toLowerCase();

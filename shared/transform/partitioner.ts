@@ -1,12 +1,12 @@
+import { InvalidJobError } from '../base/errors.js';
+import { formatCount } from '../base/wording.js';
 import { daysFromTimestamp, microsecondsIntoDay, monthsFromDays } from '../columns/calendar.js';
+import { checkStep, type ColumnFunction } from '../columns/column-function.js';
 import { cellText } from '../columns/text.js';
 import type { Vector } from '../columns/vector.js';
-import { InvalidJobError } from '../errors.js';
-import { formatCount } from '../wording.js';
 import { BytesIds, TripleIds } from './id-tables.js';
 import { MAX_FOLDER_BYTES, NULL_PARTITION, partitionPath } from './partition-path.js';
 import type { PartitionLevel } from './spec.js';
-import { checkStep, type Step } from './step.js';
 
 export const MAX_PARTITIONS = 100_000;
 
@@ -124,7 +124,7 @@ function byValue(): Refine {
 }
 
 /** Rejects the strings that would not come back from a folder's name. */
-export function partitionTextCheck(name: string): Step {
+export function partitionTextCheck(name: string): ColumnFunction {
   // Escaping at most triples a value.
   const safeBytes = (MAX_FOLDER_BYTES - Buffer.byteLength(`${name}=`)) / 3;
   const marker = Buffer.from(NULL_PARTITION);

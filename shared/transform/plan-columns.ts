@@ -1,10 +1,10 @@
+import { InvalidJobError } from '../base/errors.js';
+import { counted, someOf } from '../base/wording.js';
+import { convertedType, STRING } from '../columns/convert.js';
+import { exactRangeOf } from '../columns/exact-number.js';
 import { typeName, type ColumnType } from '../columns/types.js';
-import type { SourceTable } from '../connectors/source.js';
-import { InvalidJobError } from '../errors.js';
-import type { ColumnRules, WriterColumn } from '../job/job.js';
-import { counted, someOf } from '../wording.js';
-import { convertedType, STRING } from './convert.js';
-import { exactRangeOf } from './exact-number.js';
+import type { ColumnRules, WriterColumn } from '../contracts/job.js';
+import type { SourceTable } from '../contracts/source.js';
 import { DIGEST_CHARACTERS, maskedType } from './mask.js';
 import { isSameName, NameIndex } from './names.js';
 import type { Flow, FlowOutput } from './spec.js';

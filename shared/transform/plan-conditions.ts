@@ -1,7 +1,7 @@
-import type { SourceTable } from '../connectors/source.js';
-import { InvalidJobError } from '../errors.js';
-import type { SqlText } from '../job/job.js';
-import { someOf } from '../wording.js';
+import { InvalidJobError } from '../base/errors.js';
+import { someOf } from '../base/wording.js';
+import type { SqlText } from '../contracts/job.js';
+import type { SourceTable } from '../contracts/source.js';
 import { mapColumns, type Condition } from './condition/condition.js';
 import { compileTest } from './condition/evaluate.js';
 import { parseCondition } from './condition/parse.js';

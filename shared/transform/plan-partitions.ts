@@ -1,9 +1,9 @@
+import { InvalidJobError } from '../base/errors.js';
+import { someOf } from '../base/wording.js';
+import { familyOf, STRING } from '../columns/convert.js';
 import { typeName, type Field } from '../columns/types.js';
-import type { SourceTable } from '../connectors/source.js';
-import { InvalidJobError } from '../errors.js';
-import type { PartitionBy } from '../job/job.js';
-import { someOf } from '../wording.js';
-import { familyOf, STRING } from './convert.js';
+import type { PartitionBy } from '../contracts/job.js';
+import type { SourceTable } from '../contracts/source.js';
 import { NameIndex } from './names.js';
 import { isPlainKey, MAX_KEY_BYTES } from './partition-path.js';
 import type { Written } from './plan-columns.js';

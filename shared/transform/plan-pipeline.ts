@@ -1,9 +1,9 @@
+import { failureOf, InvalidJobError } from '../base/errors.js';
+import { someOf } from '../base/wording.js';
 import { typeName } from '../columns/types.js';
-import type { SinkTable } from '../connectors/sink.js';
-import type { SourceTable } from '../connectors/source.js';
-import { failureOf, InvalidJobError } from '../errors.js';
-import type { ColumnRules, Mask, Writer } from '../job/job.js';
-import { someOf } from '../wording.js';
+import type { ColumnRules, Mask, Writer } from '../contracts/job.js';
+import type { SinkTable } from '../contracts/sink.js';
+import type { SourceTable } from '../contracts/source.js';
 import { isSameName, NameIndex } from './names.js';
 import { applyRules, outputOf, pairColumns, type Written } from './plan-columns.js';
 import { planCondition } from './plan-conditions.js';

@@ -1,5 +1,5 @@
 import type { ColumnType, Field } from '../columns/types.js';
-import type { Mask, PartitionBy, Writer } from '../job/job.js';
+import type { Mask, PartitionBy, Writer } from '../contracts/job.js';
 import type { Condition } from './condition/condition.js';
 
 /** What happens to one column, in this order: cast, mask, then the writer's type and length. */

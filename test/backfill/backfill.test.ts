@@ -1,9 +1,9 @@
 import { setImmediate as tick } from 'node:timers/promises';
 import { describe, expect, it } from 'vitest';
-import { type Backfill, backfill } from '../../shared/backfill/backfill.js';
-import { windowsOf } from '../../shared/backfill/windows.js';
+import type { RunSummary } from '../../shared/contracts/report.js';
 import { parseJobFile } from '../../shared/job/job-file.js';
-import type { RunSummary } from '../../shared/run/report.js';
+import { type Backfill, backfill } from '../../shared/operations/backfill/backfill.js';
+import { windowsOf } from '../../shared/operations/backfill/windows.js';
 
 const BY_DATE = { filter: "day = '${date}'" };
 

@@ -1,8 +1,8 @@
 import { Glue, type TableInput } from '@aws-sdk/client-glue';
 import { afterAll, beforeAll, beforeEach, describe, expect, it } from 'vitest';
-import type { TableName } from '../../shared/catalog/catalog.js';
-import { newTable } from '../../shared/catalog/glue-shapes.js';
-import { GlueCatalog } from '../../shared/catalog/glue.js';
+import type { TableName } from '../../shared/contracts/catalog.js';
+import { newTable } from '../../shared/destinations/hive/catalog/glue-shapes.js';
+import { GlueCatalog } from '../../shared/destinations/hive/catalog/glue.js';
 import { useAws } from '../rig/aws.js';
 import { glueError, loseReply, startFaultProxy, type Fault, type FaultProxy } from '../store/fault-proxy.js';
 import { catalogContract, field, newTableName, ORDERS, partition } from './contract.js';

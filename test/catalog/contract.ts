@@ -1,6 +1,6 @@
 import { beforeEach, expect, it } from 'vitest';
-import type { Catalog, TableDefinition, TableName } from '../../shared/catalog/catalog.js';
 import type { Field } from '../../shared/columns/types.js';
+import type { Catalog, TableDefinition, TableName } from '../../shared/contracts/catalog.js';
 
 export const field = (name: string, kind: 'int' | 'bigint' | 'string'): Field => ({ name, type: { kind } });
 

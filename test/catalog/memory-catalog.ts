@@ -1,12 +1,6 @@
-import type {
-  Catalog,
-  CatalogPartition,
-  CatalogTable,
-  TableDefinition,
-  TableName,
-} from '../../shared/catalog/catalog.js';
-import { columnOf, mergeColumns } from '../../shared/catalog/columns.js';
-import { SailfanError } from '../../shared/errors.js';
+import { SailfanError } from '../../shared/base/errors.js';
+import type { Catalog, CatalogPartition, CatalogTable, TableDefinition, TableName } from '../../shared/contracts/catalog.js';
+import { columnOf, mergeColumns } from '../../shared/destinations/hive/catalog/columns.js';
 import { directly, type Around } from '../store/memory-store.js';
 
 type Values = readonly string[];

@@ -1,10 +1,10 @@
 import { once } from 'node:events';
 import { connect, createServer, type Socket } from 'node:net';
 import { afterAll, beforeAll, beforeEach, describe, expect, it, onTestFinished } from 'vitest';
-import { metastoreAddress } from '../../shared/catalog/address.js';
-import type { TableName } from '../../shared/catalog/catalog.js';
-import { MetastoreClient } from '../../shared/catalog/metastore/client.js';
-import { HiveMetastore } from '../../shared/catalog/metastore/metastore.js';
+import { metastoreAddress } from '../../shared/contracts/catalog-address.js';
+import type { TableName } from '../../shared/contracts/catalog.js';
+import { MetastoreClient } from '../../shared/destinations/hive/catalog/metastore/client.js';
+import { HiveMetastore } from '../../shared/destinations/hive/catalog/metastore/metastore.js';
 import { metastoreRuns } from '../connectors/hive/metastore-runs.js';
 import { freePort, LOOPBACK } from '../rig/daemon.js';
 import { startMetastore, type Metastore } from '../rig/metastore.js';

@@ -1,4 +1,4 @@
-import { groupBy } from '../../shared/collections.js';
+import { groupBy } from '../../shared/base/collections.js';
 import { download, queryLake } from '../machine/lake-reader.js';
 import { scratchFolder } from '../rig/scratch.js';
 import { lakeOrders } from './shop.js';

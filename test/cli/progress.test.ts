@@ -1,6 +1,6 @@
 import { afterEach, expect, it, vi } from 'vitest';
 import { ProgressLine } from '../../cli/views/progress.js';
-import { commandLine } from '../../shared/wording.js';
+import { commandLine } from '../../shared/base/wording.js';
 
 const told = vi.hoisted((): string[] => []);
 vi.mock('../../cli/terminal.js', () => ({

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
-import type { Source } from '../../shared/connectors/source.js';
-import { TableWriter } from '../../shared/parquet/table-writer.js';
+import type { Source } from '../../shared/contracts/source.js';
+import { TableWriter } from '../../shared/formats/parquet/table-writer.js';
 import { rowsOf, type Value } from '../columns/vectors.js';
 import { LANE_MEMORY_BYTES, uploadTo } from '../parquet/files.js';
 import { scratchFolder } from '../rig/scratch.js';

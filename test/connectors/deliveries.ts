@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import type { Field } from '../../shared/columns/types.js';
-import type { Delivery, Part, Sink, SinkRequest } from '../../shared/connectors/sink.js';
+import type { Load, Part, Sink, SinkRequest } from '../../shared/contracts/sink.js';
 import { batchOf, type Value } from '../columns/vectors.js';
 
 export type Rows = readonly (readonly Value[])[];
@@ -31,7 +31,7 @@ export async function deliveryOf<Spec>(
   request: SinkRequest,
   rowsOfParts: readonly Rows[],
   rowsPerBatch?: number,
-): Promise<{ delivery: Delivery<Spec>; parts: Part[] }> {
+): Promise<{ delivery: Load<Spec>; parts: Part[] }> {
   const table = JSON.parse(JSON.stringify(await sink.describe(request)));
   const fields = request.fields.map(({ name, type }, index) => {
     const wanted = table.conversions[index].type;
@@ -50,7 +50,7 @@ export async function deliver<Spec>(sink: Sink<Spec>, request: SinkRequest, ...r
   const { delivery, parts } = await deliveryOf(sink, request, rowsOfParts);
   try {
     await sink.prepare(delivery);
-    for (const part of parts) await sink.load(delivery, part, NEVER_ABORTED);
+    for (const part of parts) await sink.loadPart(delivery, part, NEVER_ABORTED);
     return await sink.commit(delivery, NEVER_ABORTED);
   } finally {
     await sink.release(delivery);

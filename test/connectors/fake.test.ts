@@ -1,8 +1,8 @@
 import { describe, expect, it } from 'vitest';
-import { NO_SERVER_CONNECTION } from '../../shared/connectors/connection.js';
-import { openSource } from '../../shared/connectors/registry.js';
-import { jsonRowPrinter } from '../../shared/formats/json-rows.js';
-import { TextBuffer } from '../../shared/transform/step.js';
+import { TextBuffer } from '../../shared/columns/column-function.js';
+import { NO_SERVER_CONNECTION } from '../../shared/contracts/connection.js';
+import { jsonRowPrinter } from '../../shared/formats/text/json-rows.js';
+import { openSource } from '../../shared/registry.js';
 import { readerOf, refusal } from '../job/jobs.js';
 import { sourceContract } from './source-contract.js';
 import { describeOne, NEVER, readRows, readSplits } from './sources.js';

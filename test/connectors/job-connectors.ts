@@ -1,6 +1,6 @@
 import { onTestFinished } from 'vitest';
-import { openSink, openSource } from '../../shared/connectors/registry.js';
-import type { Sink } from '../../shared/connectors/sink.js';
+import type { Sink } from '../../shared/contracts/sink.js';
+import { openSink, openSource } from '../../shared/registry.js';
 import { sailfan, writeJob } from '../cli/sailfan.js';
 import { bind } from '../job/jobs.js';
 import { scratchFolder } from '../rig/scratch.js';

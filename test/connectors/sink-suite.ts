@@ -1,8 +1,8 @@
 import pRetry from 'p-retry';
 import { describe, expect, it } from 'vitest';
+import { TransientError } from '../../shared/base/errors.js';
 import type { Field } from '../../shared/columns/types.js';
-import type { Part, Sink } from '../../shared/connectors/sink.js';
-import { TransientError } from '../../shared/errors.js';
+import type { Part, Sink } from '../../shared/contracts/sink.js';
 import { deliveryOf, NEVER_ABORTED } from './deliveries.js';
 
 export const SUITE_FIELDS: readonly Field[] = [
@@ -68,7 +68,8 @@ export function sinkSuite(name: string, promises: SinkPromises, create: () => Pr
     const request = { table: destination.table, fields: SUITE_FIELDS, keyColumns: ['id'] };
     const { delivery, parts } = await call((sink) => deliveryOf(sink, request, rowsOfParts, ROWS_PER_BATCH));
     const prepare = () => call((sink) => sink.prepare(delivery));
-    const load = (part: Part, signal = NEVER_ABORTED) => call((sink) => sink.load(delivery, part, signal));
+    const load = (part: Part, signal = NEVER_ABORTED) =>
+      call((sink) => sink.loadPart(delivery, part, signal));
     return {
       destination,
       delivery,
@@ -109,8 +110,8 @@ export function sinkSuite(name: string, promises: SinkPromises, create: () => Pr
 
       await run.call(async (sink) => {
         await sink.prepare(run.delivery);
-        await sink.load(run.delivery, run.parts[3]!, NEVER_ABORTED);
-        await sink.load(run.delivery, run.parts[1]!, NEVER_ABORTED);
+        await sink.loadPart(run.delivery, run.parts[3]!, NEVER_ABORTED);
+        await sink.loadPart(run.delivery, run.parts[1]!, NEVER_ABORTED);
       });
       await Promise.all([run.load(run.parts[2]!), run.load(run.parts[0]!)]);
       await run.commit();

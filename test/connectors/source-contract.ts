@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import type { Source, SourceTable } from '../../shared/connectors/source.js';
+import type { Source, SourceTable } from '../../shared/contracts/source.js';
 import { idsOf, readInSteps, readRows, readSplits, throughJson, upTo } from './sources.js';
 
 /** Makes a table whose first column counts from 1 to `rowCount`, and a source that the test's end closes. */

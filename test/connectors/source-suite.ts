@@ -1,20 +1,9 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { InvalidJobError } from '../../shared/errors.js';
+import { InvalidJobError } from '../../shared/base/errors.js';
 import type { Engine } from '../rig/databases.js';
 import { sourceContract } from './source-contract.js';
-import {
-  databaseWith,
-  describeOne,
-  idsOf,
-  readInSteps,
-  readRows,
-  readSplits,
-  sequence,
-  sourceOn,
-  throughJson,
-  upTo,
-} from './sources.js';
+import { databaseWith, describeOne, idsOf, readInSteps, readRows, readSplits, sequence, sourceOn, throughJson, upTo } from './sources.js';
 
 interface KeyType {
   readonly mysql: string;

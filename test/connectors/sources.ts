@@ -1,8 +1,8 @@
 import { onTestFinished } from 'vitest';
-import type { Connection } from '../../shared/connectors/connection.js';
-import { openSource } from '../../shared/connectors/registry.js';
-import type { ReadOptions, Source, SourceTable } from '../../shared/connectors/source.js';
-import type { Reader } from '../../shared/job/job.js';
+import type { Connection } from '../../shared/contracts/connection.js';
+import type { Reader } from '../../shared/contracts/job.js';
+import type { ReadOptions, Source, SourceTable } from '../../shared/contracts/source.js';
+import { openSource } from '../../shared/registry.js';
 import { rowsOf, type Value } from '../columns/vectors.js';
 import { createDatabase, type Engine, type TestDatabase } from '../rig/databases.js';
 

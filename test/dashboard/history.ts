@@ -1,11 +1,11 @@
 import pMap from 'p-map';
-import { HOUR_MS } from '../../shared/job/zone.js';
-import { newRunId } from '../../shared/run/ids.js';
-import { warehouseKeys } from '../../shared/run/keys.js';
-import { storeRecentRuns } from '../../shared/run/recent.js';
-import { writeRecord } from '../../shared/run/records.js';
-import type { RunSummary } from '../../shared/run/report.js';
-import type { Store } from '../../shared/store/store.js';
+import { newRunId } from '../../shared/base/ids.js';
+import { HOUR_MS } from '../../shared/base/time.js';
+import type { RunSummary } from '../../shared/contracts/report.js';
+import type { Store } from '../../shared/contracts/store.js';
+import { storeRecentRuns } from '../../shared/engine/run/recent.js';
+import { warehouseKeys } from '../../shared/store/paths.js';
+import { writeRecord } from '../../shared/store/records.js';
 
 /** A made-up run that took a minute. */
 export function summaryAt(

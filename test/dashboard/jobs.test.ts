@@ -1,12 +1,12 @@
 import { describe, expect, it, vi } from 'vitest';
+import { HOUR_MS } from '../../shared/base/time.js';
+import { recordInHistory } from '../../shared/engine/run/history.js';
 import { parseSchedule } from '../../shared/job/schedule.js';
-import { HOUR_MS } from '../../shared/job/zone.js';
-import { readJobStates } from '../../shared/overview/jobs.js';
-import { recordInHistory } from '../../shared/run/history.js';
-import { warehouseKeys } from '../../shared/run/keys.js';
-import { writeRecord } from '../../shared/run/records.js';
-import { markUndone } from '../../shared/run/undone.js';
+import { readJobStates } from '../../shared/operations/overview/jobs.js';
 import { openStore } from '../../shared/store/open-store.js';
+import { warehouseKeys } from '../../shared/store/paths.js';
+import { writeRecord } from '../../shared/store/records.js';
+import { markUndone } from '../../shared/store/undone.js';
 import { scratchFolder } from '../rig/scratch.js';
 import { storeHourlyRuns, summaryAt } from './history.js';
 

@@ -1,9 +1,9 @@
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
-import { readDirtyRows, readDirtySamples } from '../../shared/overview/dirty.js';
-import { openTable, viewTable } from '../../shared/overview/tables.js';
-import { textWithout, Withholding } from '../../shared/overview/withheld.js';
+import { readDirtyRows, readDirtySamples } from '../../shared/operations/overview/dirty.js';
+import { openTable, viewTable } from '../../shared/operations/overview/tables.js';
+import { textWithout, Withholding } from '../../shared/operations/overview/withheld.js';
 import { openStore } from '../../shared/store/open-store.js';
 import { sailfan, startSailfan, writeJob } from '../cli/sailfan.js';
 import { expectStatus, useShop } from '../cli/shop.js';

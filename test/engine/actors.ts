@@ -1,9 +1,9 @@
-import { cleanUpRun, finalizeRun } from '../../shared/commit/finalize.js';
-import { purge } from '../../shared/commit/purge.js';
-import { findRollbacks, rollBack } from '../../shared/commit/rollback.js';
-import { CommitRefusedError, failureOf, TransientError } from '../../shared/errors.js';
-import { recordItemFailure, runItemStep } from '../../shared/run/items.js';
-import { resumeRun, startRun } from '../../shared/run/start.js';
+import { CommitRefusedError, failureOf, TransientError } from '../../shared/base/errors.js';
+import { findRollbacks, rollBack } from '../../shared/destinations/hive/rollback.js';
+import { cleanUpRun, finalizeRun } from '../../shared/engine/finalize/finalize.js';
+import { resumeRun, startRun } from '../../shared/engine/run/start.js';
+import { recordItemFailure, runItemStep } from '../../shared/engine/steps/items.js';
+import { purge } from '../../shared/operations/purge.js';
 import { memorySource } from './memory-source.js';
 import type { Scheduler } from './scheduler.js';
 import type { World } from './world.js';
@@ -20,7 +20,7 @@ export interface RunOptions {
 }
 
 // A step loads this at its first call, which would take the order of operations out of the scheduler's hands.
-await import('../../shared/load/load-step.js');
+await import('../../shared/engine/load/load-step.js');
 
 /** Those who work on a lake at once, each call of theirs in a process of its own. */
 export class Actors {

@@ -1,11 +1,11 @@
 import { describe, expect, it } from 'vitest';
-import { DAY_MS } from '../../shared/job/zone.js';
-import { findPurges, purge } from '../../shared/commit/purge.js';
-import { findRollbacks, rollBack } from '../../shared/commit/rollback.js';
-import { sweep } from '../../shared/commit/sweep.js';
-import { readDirty } from '../../shared/run/dirty.js';
-import { listRuns, readStatus } from '../../shared/run/history.js';
-import { resumeRun, startRun } from '../../shared/run/start.js';
+import { DAY_MS } from '../../shared/base/time.js';
+import { findRollbacks, rollBack } from '../../shared/destinations/hive/rollback.js';
+import { sweep } from '../../shared/engine/maintenance/sweep.js';
+import { readDirty } from '../../shared/engine/run/dirty.js';
+import { listRuns, readStatus } from '../../shared/engine/run/history.js';
+import { resumeRun, startRun } from '../../shared/engine/run/start.js';
+import { findPurges, purge } from '../../shared/operations/purge.js';
 import { BAD, ID, TEXT } from './memory-source.js';
 import { LAYOUTS, ordersOf, textOf, World } from './world.js';
 

@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { findRollbacks } from '../../shared/commit/rollback.js';
+import { findRollbacks } from '../../shared/destinations/hive/rollback.js';
 import { LAYOUTS, ordersOf, textOf, World } from './world.js';
 
 const INCREMENTAL = { reader: { incremental: { column: 'id' } } };

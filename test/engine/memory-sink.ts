@@ -1,5 +1,5 @@
-import type { Delivery, Sink, SinkTable } from '../../shared/connectors/sink.js';
-import { SailfanError } from '../../shared/errors.js';
+import { SailfanError } from '../../shared/base/errors.js';
+import type { Load, Sink, SinkTable } from '../../shared/contracts/sink.js';
 import { rowsOf, type Value } from '../columns/vectors.js';
 
 interface Staging {
@@ -31,9 +31,9 @@ export class MemoryServer {
     replaces = false,
     reach: <T>(call: string, action: () => T) => Promise<T> = async (_, action) => action(),
   ): Sink {
-    const append = ({ table }: Delivery, rows: Value[][], kept = this.rows(table.label)) =>
+    const append = ({ table }: Load, rows: Value[][], kept = this.rows(table.label)) =>
       this.tables.set(table.label, [...kept, ...rows]);
-    const stagingOf = ({ id }: Delivery) => {
+    const stagingOf = ({ id }: Load) => {
       const staging = this.#deliveries.get(id);
       if (!staging || staging.state === 'released') throw new SailfanError('The delivery was released.');
       return staging;
@@ -54,7 +54,7 @@ export class MemoryServer {
             this.#deliveries.set(id, { state: 'open', parts: new Map() });
           }
         }),
-      load: async (delivery, part, signal) => {
+      loadPart: async (delivery, part, signal) => {
         signal.throwIfAborted();
         const rows: Value[][] = [];
         for await (const batch of part.read()) rows.push(...rowsOf(batch));

@@ -1,5 +1,5 @@
-import type { Source, SourceTable } from '../../shared/connectors/source.js';
-import { InvalidJobError } from '../../shared/errors.js';
+import { InvalidJobError } from '../../shared/base/errors.js';
+import type { Source, SourceTable } from '../../shared/contracts/source.js';
 import { batchOf } from '../columns/vectors.js';
 
 export const BAD = 'unreadable';

@@ -1,8 +1,8 @@
 import { describe, expect, it } from 'vitest';
-import { ReaderTicket } from '../../shared/lane/reader-ticket.js';
-import { explainPlan } from '../../shared/plan/explain.js';
-import { chooseParallelism } from '../../shared/plan/parallelism.js';
-import { planJob } from '../../shared/plan/plan-job.js';
+import { explainPlan } from '../../shared/engine/plan/explain.js';
+import { chooseParallelism } from '../../shared/engine/plan/parallelism.js';
+import { planJob } from '../../shared/engine/plan/plan-job.js';
+import { ReaderTicket } from '../../shared/engine/steps/connection-lease.js';
 import { ID, TEXT } from './memory-source.js';
 import { Scheduler, seededRandom } from './scheduler.js';
 import { ordersOf, World } from './world.js';

@@ -1,9 +1,9 @@
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { finalizeRun } from '../../shared/commit/finalize.js';
-import { findRollbacks, rollBack } from '../../shared/commit/rollback.js';
-import { SailfanError, TransientError } from '../../shared/errors.js';
-import { runLaneStep } from '../../shared/lane/step.js';
-import { resumeRun, startRun } from '../../shared/run/start.js';
+import { SailfanError, TransientError } from '../../shared/base/errors.js';
+import { findRollbacks, rollBack } from '../../shared/destinations/hive/rollback.js';
+import { runLaneStep } from '../../shared/engine/copy/lane-step.js';
+import { finalizeRun } from '../../shared/engine/finalize/finalize.js';
+import { resumeRun, startRun } from '../../shared/engine/run/start.js';
 import { ID, memorySource, TEXT } from './memory-source.js';
 import { LAYOUTS, ordersOf, textOf, World } from './world.js';
 

@@ -1,4 +1,4 @@
-import { TransientError } from '../../shared/errors.js';
+import { TransientError } from '../../shared/base/errors.js';
 import type { Around } from '../store/memory-store.js';
 
 /**

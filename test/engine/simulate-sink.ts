@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
-import { sweep } from '../../shared/commit/sweep.js';
-import { DAY_MS } from '../../shared/job/zone.js';
-import { warehouseKeys } from '../../shared/run/keys.js';
+import { DAY_MS } from '../../shared/base/time.js';
+import { sweep } from '../../shared/engine/maintenance/sweep.js';
+import { warehouseKeys } from '../../shared/store/paths.js';
 import { Actors } from './actors.js';
 import { MemoryServer } from './memory-sink.js';
 import { Scheduler, seededRandom } from './scheduler.js';

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
-import { sweep } from '../../shared/commit/sweep.js';
-import { ownerOfFile } from '../../shared/run/keys.js';
+import { sweep } from '../../shared/engine/maintenance/sweep.js';
+import { ownerOfFile } from '../../shared/store/paths.js';
 import { Actors, type RunOptions } from './actors.js';
 import { BAD, ID, TEXT } from './memory-source.js';
 import { FAULTS, Scheduler, seededRandom, type Fault, type Step } from './scheduler.js';

@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { warehouseKeys } from '../../shared/run/keys.js';
+import { warehouseKeys } from '../../shared/store/paths.js';
 import { FAULTS } from './scheduler.js';
 import { simulateSink, type SinkSchedule } from './simulate-sink.js';
 import { randomSchedule } from './simulate.js';

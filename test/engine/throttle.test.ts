@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { Throttle } from '../../shared/lane/throttle.js';
+import { Throttle } from '../../shared/engine/steps/throttle.js';
 import { World } from './world.js';
 
 const BATCH = { readRows: 1000, readBytes: 200_000, writtenRows: 500, writtenBytes: 100_000 };

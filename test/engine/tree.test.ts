@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { Tree } from '../../shared/commit/tree.js';
+import { Tree } from '../../shared/destinations/hive/tree.js';
 import { MemoryStore } from '../store/memory-store.js';
 
 it('behaves as a sorted map, and needs no page that it says it replaced', async () => {

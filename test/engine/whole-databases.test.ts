@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { verifyJob } from '../../shared/verify/verify.js';
+import { verifyJob } from '../../shared/operations/verify/verify.js';
 import { ID, TEXT } from './memory-source.js';
 import { LAYOUTS, ordersOf, World } from './world.js';
 

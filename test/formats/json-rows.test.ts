@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
+import { TextBuffer } from '../../shared/columns/column-function.js';
 import type { ColumnType } from '../../shared/columns/types.js';
-import { jsonRowPrinter } from '../../shared/formats/json-rows.js';
-import { TextBuffer } from '../../shared/transform/step.js';
+import { jsonRowPrinter } from '../../shared/formats/text/json-rows.js';
 import { batchOf, type Value } from '../columns/vectors.js';
 
 function printed(type: ColumnType, value: Value, name = 'a') {

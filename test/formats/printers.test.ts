@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
+import { TextBuffer } from '../../shared/columns/column-function.js';
 import { cellText } from '../../shared/columns/text.js';
-import { cellPrinter } from '../../shared/formats/cell-printers.js';
-import { jsonRowPrinter } from '../../shared/formats/json-rows.js';
-import { TextBuffer } from '../../shared/transform/step.js';
+import { cellPrinter } from '../../shared/formats/text/cell-printers.js';
+import { jsonRowPrinter } from '../../shared/formats/text/json-rows.js';
 import { batchOf, typeOf, vectorOf } from '../columns/vectors.js';
 
 /** Any number of so many bits, or one beside a power of 2 or 10, where the quick ways end. */

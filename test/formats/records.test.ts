@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { cellText } from '../../shared/columns/text.js';
-import type { RecordFormat } from '../../shared/formats/format.js';
-import { createRecordDecoder } from '../../shared/formats/records.js';
+import type { RecordFormat } from '../../shared/formats/text/format.js';
+import { createRecordDecoder } from '../../shared/formats/text/records.js';
 import { parseValueType } from '../../shared/job/column-type.js';
 
 const CSV: RecordFormat = { kind: 'csv', delimiter: ';', quote: '"', emptyRows: 'keep' };

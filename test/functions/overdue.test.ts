@@ -1,9 +1,9 @@
 import { describe, expect, it } from 'vitest';
 import { watchSchedules } from '../../shared/aws/overdue.js';
+import { newRunId } from '../../shared/base/ids.js';
+import type { RunSummary } from '../../shared/contracts/report.js';
+import { recordInHistory } from '../../shared/engine/run/history.js';
 import { parseSchedule } from '../../shared/job/schedule.js';
-import { recordInHistory } from '../../shared/run/history.js';
-import { newRunId } from '../../shared/run/ids.js';
-import type { RunSummary } from '../../shared/run/report.js';
 import { MemoryStore } from '../store/memory-store.js';
 
 const instant = (time: string) => new Date(`2027-${time}:00Z`);

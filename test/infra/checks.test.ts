@@ -2,7 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { connectionSettings } from '../../infra/connections.js';
 import { MOST_SCHEDULES, readJobs } from '../../infra/jobs.js';
 import { checkProps } from '../../infra/props.js';
-import { InvalidJobError } from '../../shared/errors.js';
+import { InvalidJobError } from '../../shared/base/errors.js';
 import { copyJob } from '../machine/shop.js';
 import { testEnvironment } from './synth.js';
 

@@ -2,9 +2,9 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { inspect } from 'node:util';
 import { describe, expect, it } from 'vitest';
-import { localConnection } from '../../shared/connectors/local-connections.js';
 import { bindJob } from '../../shared/job/bind.js';
 import { readJobFile } from '../../shared/job/job-file.js';
+import { localConnection } from '../../shared/job/local-connections.js';
 import { scratchFolder } from '../rig/scratch.js';
 import { AT, bind, jobText, parse, refusal } from './jobs.js';
 

@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { InvalidJobError } from '../../shared/errors.js';
+import { InvalidJobError } from '../../shared/base/errors.js';
 import { bindJob } from '../../shared/job/bind.js';
 import { listJobFiles, parseJobFile, readJobFile } from '../../shared/job/job-file.js';
 import { scratchFolder } from '../rig/scratch.js';

@@ -1,4 +1,4 @@
-import { InvalidJobError } from '../../shared/errors.js';
+import { InvalidJobError } from '../../shared/base/errors.js';
 import { bindJob } from '../../shared/job/bind.js';
 import { parseJobFile } from '../../shared/job/job-file.js';
 

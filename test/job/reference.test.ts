@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { Ajv } from 'ajv';
 import { describe, expect, it } from 'vitest';
-import { connectionFromUrl } from '../../shared/connectors/local-connections.js';
+import { connectionFromUrl } from '../../shared/job/local-connections.js';
 import { jobJsonSchema } from '../../shared/job/schema/json-schema.js';
 import { jobText } from './jobs.js';
 

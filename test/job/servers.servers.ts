@@ -1,7 +1,7 @@
 import { beforeAll, describe, expect, it } from 'vitest';
 import { cellText } from '../../shared/columns/text.js';
-import { connectionFromUrl } from '../../shared/connectors/local-connections.js';
-import { openSource } from '../../shared/connectors/registry.js';
+import { connectionFromUrl } from '../../shared/job/local-connections.js';
+import { openSource } from '../../shared/registry.js';
 import { createDatabase, type TestDatabase } from '../rig/databases.js';
 import { bind } from './jobs.js';
 

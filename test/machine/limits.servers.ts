@@ -1,7 +1,7 @@
 import { beforeAll, describe, expect, it, vi } from 'vitest';
 import { LAYER_VARIABLE } from '../../shared/aws/settings.js';
 import { MOST_LANE_TURNS } from '../../shared/aws/states.js';
-import { GlueCatalog } from '../../shared/catalog/glue.js';
+import { GlueCatalog } from '../../shared/destinations/hive/catalog/glue.js';
 import { partSizeBytes } from '../../shared/store/s3/upload.js';
 import { synthesize, testEnvironment } from '../infra/synth.js';
 import { useAws } from '../rig/aws.js';
@@ -29,7 +29,7 @@ vi.mock('../../shared/aws/services.js', () => ({ createServices: () => model.ser
 vi.mock('../../shared/transform/pipeline.js', () => ({
   createPipeline: () => ({ apply: (clean: unknown) => ({ clean, filteredCount: 0, dirtyRows: [] }) }),
 }));
-vi.mock('../../shared/parquet/table-writer.js', () => ({
+vi.mock('../../shared/formats/parquet/table-writer.js', () => ({
   TableWriter: class {
     private rowCount = 0;
     readonly finishEstimateMs = 0;

@@ -1,9 +1,9 @@
 import { readdirSync } from 'node:fs';
 import { afterAll, afterEach, beforeAll, describe, expect, it } from 'vitest';
 import { operate } from '../../shared/aws/deployment.js';
-import { CommitRefusedError, InvalidJobError } from '../../shared/errors.js';
+import { CommitRefusedError, InvalidJobError } from '../../shared/base/errors.js';
 import { parseJobFile } from '../../shared/job/job-file.js';
-import { warehouseKeys } from '../../shared/run/keys.js';
+import { warehouseKeys } from '../../shared/store/paths.js';
 import { S3Store } from '../../shared/store/s3/s3-store.js';
 import { freePort } from '../rig/daemon.js';
 import { startServer, type TestDatabase } from '../rig/databases.js';

@@ -1,5 +1,5 @@
 import { expect, onTestFinished } from 'vitest';
-import type { Report } from '../../shared/run/report.js';
+import type { Report } from '../../shared/contracts/report.js';
 import { deploy, type DeployOptions, type TestServer } from './deployment.js';
 import { lastEnded, reportOf } from './shop.js';
 

@@ -1,8 +1,8 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, describe, expect, it } from 'vitest';
-import { warehouseKeys } from '../../shared/run/keys.js';
 import { openStore } from '../../shared/store/open-store.js';
+import { warehouseKeys } from '../../shared/store/paths.js';
 import { createDatabase, type TestDatabase } from '../rig/databases.js';
 import { deploy, type TestDeployment } from './deployment.js';
 import { FunctionError } from './lambdas.js';

@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
-import { Dictionary } from '../../shared/parquet/dictionary.js';
-import { leafOf } from '../../shared/parquet/schema.js';
+import { Dictionary } from '../../shared/formats/parquet/dictionary.js';
+import { leafOf } from '../../shared/formats/parquet/schema.js';
 
 it('numbers flags of one letter among other strings, and anew in each chunk', () => {
   const dictionary = new Dictionary(leafOf({ name: 'flag', type: { kind: 'string' } }));

@@ -2,10 +2,10 @@ import { appendFileSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import type { Field } from '../../shared/columns/types.js';
-import type { Codec } from '../../shared/job/job.js';
-import { readParquet } from '../../shared/parquet/read-file.js';
-import { TableWriter } from '../../shared/parquet/table-writer.js';
-import type { Upload } from '../../shared/store/store.js';
+import type { Codec } from '../../shared/contracts/job.js';
+import type { Upload } from '../../shared/contracts/store.js';
+import { readParquet } from '../../shared/formats/parquet/read-file.js';
+import { TableWriter } from '../../shared/formats/parquet/table-writer.js';
 import { batchOf, rowsOf, type Value } from '../columns/vectors.js';
 import { scratchFolder } from '../rig/scratch.js';
 

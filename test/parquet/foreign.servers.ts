@@ -1,10 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { beforeAll, describe, expect, it } from 'vitest';
+import { SailfanError } from '../../shared/base/errors.js';
 import { cellText } from '../../shared/columns/text.js';
 import { typeName, type Field } from '../../shared/columns/types.js';
-import { SailfanError } from '../../shared/errors.js';
-import { describeParquet, readParquet } from '../../shared/parquet/read-file.js';
+import { describeParquet, readParquet } from '../../shared/formats/parquet/read-file.js';
 import { typeOf } from '../columns/vectors.js';
 import { duckdb, python } from '../rig/readers.js';
 import { scratchFolder } from '../rig/scratch.js';

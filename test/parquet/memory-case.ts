@@ -3,8 +3,8 @@ import { randomFillSync } from 'node:crypto';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Field } from '../../shared/columns/types.js';
 import { Vector } from '../../shared/columns/vector.js';
-import { TableWriter } from '../../shared/parquet/table-writer.js';
-import type { Upload } from '../../shared/store/store.js';
+import type { Upload } from '../../shared/contracts/store.js';
+import { TableWriter } from '../../shared/formats/parquet/table-writer.js';
 
 const MB = 1024 * 1024;
 

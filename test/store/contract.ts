@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { beforeEach, expect, it } from 'vitest';
-import type { FolderChange, StagedFile, Store } from '../../shared/store/store.js';
+import type { FolderChange, StagedFile, Store } from '../../shared/contracts/store.js';
 
 export const FOLDER = 'lake/orders/dt=1/';
 export const asideKeyOf = (key: string) => `.sailfan/aside/${key}.aside`;

@@ -1,6 +1,6 @@
+import type { FolderChange, StagedFile, Store, Upload, UploadName } from '../../shared/contracts/store.js';
 import { changeObjects, type ObjectOperations } from '../../shared/store/change-objects.js';
 import { byKey, checkChange, checkKey, checkStagedSize, fileIsNowhere } from '../../shared/store/rules.js';
-import type { FolderChange, StagedFile, Store, Upload, UploadName } from '../../shared/store/store.js';
 
 /** Wraps one atomic operation. It may wait, throw before or after `run`, call it twice, or never return. */
 export type Around = <T>(operationName: string, key: string, run: () => Promise<T>) => Promise<T>;

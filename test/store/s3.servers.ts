@@ -4,16 +4,9 @@ import { S3Store } from '../../shared/store/s3/s3-store.js';
 import { partSizeBytes } from '../../shared/store/s3/upload.js';
 import { useAws } from '../rig/aws.js';
 import { asideKeyOf, bytes, changeOf, FOLDER, namesIn, stage, storeContract, textAt } from './contract.js';
-import {
-  loseReply,
-  s3Error,
-  startFaultProxy,
-  staySilent,
-  type Fault,
-  type FaultProxy,
-} from './fault-proxy.js';
+import { loseReply, s3Error, startFaultProxy, staySilent, type Fault, type FaultProxy } from './fault-proxy.js';
 
-const PATIENCE = { retries: 4, firstDelayMs: 1, silenceMs: 60_000 };
+const RETRY_POLICY = { retries: 4, firstDelayMs: 1, silenceMs: 60_000 };
 const MIB = 2 ** 20;
 
 let proxy: FaultProxy;
@@ -31,7 +24,7 @@ beforeAll(async () => {
 beforeEach(() => {
   proxy.reset();
   warehouse = `s3://${bucket}/test ${++testCount}/`;
-  store = new S3Store(warehouse, PATIENCE);
+  store = new S3Store(warehouse, RETRY_POLICY);
 });
 afterEach(() => void vi.unstubAllEnvs());
 afterAll(() => proxy.close());
@@ -67,13 +60,15 @@ describe('faults that pass', () => {
   it.each(['closed', 'silent'] as const)('reads again when a body stops half way, %s', async (breaks) => {
     await store.put('a', bytes('0123456789'));
     proxy.inject('GetObject', async (_request, forward) => ({ ...(await forward()), breaks }));
-    expect(await textAt(new S3Store(warehouse, { ...PATIENCE, silenceMs: 1000 }), 'a')).toBe('0123456789');
+    expect(await textAt(new S3Store(warehouse, { ...RETRY_POLICY, silenceMs: 1000 }), 'a')).toBe(
+      '0123456789',
+    );
   });
 
   it('gives up on a silent server, and on endless throttling', async () => {
     proxy.inject('GetObject', staySilent, Infinity);
     proxy.inject('PutObject', s3Error(503, 'SlowDown'), Infinity);
-    const hasty = new S3Store(warehouse, { ...PATIENCE, silenceMs: 50 });
+    const hasty = new S3Store(warehouse, { ...RETRY_POLICY, silenceMs: 50 });
     await expect(hasty.get('a')).rejects.toMatchObject(
       failure('TransientError', /timed out.*endpoint for S3/),
     );
@@ -290,7 +285,9 @@ describe('refusals', () => {
     const closed = await startFaultProxy(proxy.endpoint);
     closed.close();
     vi.stubEnv('AWS_ENDPOINT_URL_S3', closed.endpoint);
-    await expect(new S3Store(warehouse, PATIENCE).get('a')).rejects.toThrow(/ECONNREFUSED.*AWS_ENDPOINT_URL/);
+    await expect(new S3Store(warehouse, RETRY_POLICY).get('a')).rejects.toThrow(
+      /ECONNREFUSED.*AWS_ENDPOINT_URL/,
+    );
   });
 
   it.each(['', 's3://', 's3://Upper/x', 's3:/bucket', 'gs://bucket/x'])(

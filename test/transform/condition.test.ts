@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import type { SqlText } from '../../shared/job/job.js';
+import type { SqlText } from '../../shared/contracts/job.js';
 import { typeOf, type Value } from '../columns/vectors.js';
 import { duckdb } from '../rig/readers.js';
 import { days, dirtyCell, microseconds, plan, start } from './pipelines.js';

@@ -2,7 +2,7 @@ import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import type { PartitionBy } from '../../shared/job/job.js';
+import type { PartitionBy } from '../../shared/contracts/job.js';
 import { BytesIds } from '../../shared/transform/id-tables.js';
 import { NULL_PARTITION, partitionValues } from '../../shared/transform/partition-path.js';
 import type { Value } from '../columns/vectors.js';

@@ -1,6 +1,6 @@
 import { createHmac } from 'node:crypto';
 import { describe, expect, it } from 'vitest';
-import type { Mask } from '../../shared/job/job.js';
+import type { Mask } from '../../shared/contracts/job.js';
 import { createPipeline } from '../../shared/transform/pipeline.js';
 import { checkRulesMatch } from '../../shared/transform/plan-pipeline.js';
 import { batchOf, typeOf, type Value } from '../columns/vectors.js';

@@ -1,6 +1,6 @@
 import type { DirtyCell } from '../../shared/columns/batch.js';
-import type { SourceTable } from '../../shared/connectors/source.js';
-import type { ColumnRules, Writer } from '../../shared/job/job.js';
+import type { ColumnRules, Writer } from '../../shared/contracts/job.js';
+import type { SourceTable } from '../../shared/contracts/source.js';
 import { createPipeline } from '../../shared/transform/pipeline.js';
 import { planPipeline, type PipelineSpec } from '../../shared/transform/plan-pipeline.js';
 import { batchOf, rowsOf, typeOf, type Value } from '../columns/vectors.js';

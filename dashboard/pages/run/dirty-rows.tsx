@@ -1,8 +1,8 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
-import { failureOf } from '../../../shared/errors.js';
-import type { DirtySample, DirtyTable } from '../../../shared/run/dirty.js';
-import { counted } from '../../../shared/wording.js';
+import { failureOf } from '../../../shared/base/errors.js';
+import { counted } from '../../../shared/base/wording.js';
+import type { DirtySample, DirtyTable } from '../../../shared/engine/run/dirty.js';
 import { downloadDirtyRows } from '../../api.js';
 import { Grid, type GridColumn } from '../../parts/grid.js';
 import { Card } from '../../parts/page.js';

@@ -1,9 +1,9 @@
 import type { VNode } from 'preact';
-import { sumOf } from '../../../shared/collections.js';
-import type { TableDetail } from '../../../shared/overview/run.js';
-import type { RunProgress } from '../../../shared/run/history.js';
-import type { Report, TableReport } from '../../../shared/run/report.js';
-import { counted, formatBytes, formatCount, formatDuration } from '../../../shared/wording.js';
+import { sumOf } from '../../../shared/base/collections.js';
+import { counted, formatBytes, formatCount, formatDuration } from '../../../shared/base/wording.js';
+import type { Report, TableReport } from '../../../shared/contracts/report.js';
+import type { RunProgress } from '../../../shared/engine/run/history.js';
+import type { TableDetail } from '../../../shared/operations/overview/run.js';
 import { addressOf } from '../../addresses.js';
 import type { Reply } from '../../api.js';
 import { durationMsOf, formatCompact, formatRelative, formatUsd } from '../../format.js';

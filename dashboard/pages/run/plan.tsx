@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
-import type { PlanExplanation } from '../../../shared/plan/explain.js';
-import { counted, formatBytes, formatCount, formatDuration, someOf } from '../../../shared/wording.js';
+import { counted, formatBytes, formatCount, formatDuration, someOf } from '../../../shared/base/wording.js';
+import type { PlanExplanation } from '../../../shared/engine/plan/explain.js';
 import { formatInstant, formatUsd } from '../../format.js';
 import { Grid } from '../../parts/grid.js';
 import { Card, Figure, Figures } from '../../parts/page.js';

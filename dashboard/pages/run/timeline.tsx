@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
-import { sumOf } from '../../../shared/collections.js';
-import type { LaneDetail, RunDetail } from '../../../shared/overview/run.js';
-import { counted, formatCount, formatDuration } from '../../../shared/wording.js';
+import { sumOf } from '../../../shared/base/collections.js';
+import { counted, formatCount, formatDuration } from '../../../shared/base/wording.js';
+import type { LaneDetail, RunDetail } from '../../../shared/operations/overview/run.js';
 import { durationMsOf, formatSpan, percent } from '../../format.js';
 import { Card } from '../../parts/page.js';
 import { NONE } from '../../parts/values.js';

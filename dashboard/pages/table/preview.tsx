@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
-import type { LakePreview } from '../../../shared/overview/lake-preview.js';
-import type { TableView } from '../../../shared/overview/tables.js';
-import { counted } from '../../../shared/wording.js';
+import { counted } from '../../../shared/base/wording.js';
+import type { LakePreview } from '../../../shared/operations/overview/lake-preview.js';
+import type { TableView } from '../../../shared/operations/overview/tables.js';
 import { textOf } from '../../actions/fields.js';
 import { useSearch } from '../../addresses.js';
 import { Grid } from '../../parts/grid.js';

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
-import type { TableView } from '../../../shared/overview/tables.js';
-import { counted, formatBytes, formatCount } from '../../../shared/wording.js';
+import { counted, formatBytes, formatCount } from '../../../shared/base/wording.js';
+import type { TableView } from '../../../shared/operations/overview/tables.js';
 import { addressOf } from '../../addresses.js';
 import { searchOf } from '../../api.js';
 import { Grid } from '../../parts/grid.js';

@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from 'preact';
-import type { TableVersion, TableView } from '../../../shared/overview/tables.js';
-import { counted, someOf } from '../../../shared/wording.js';
+import { counted, someOf } from '../../../shared/base/wording.js';
+import type { TableVersion, TableView } from '../../../shared/operations/overview/tables.js';
 import { addressOf, useSearch } from '../../addresses.js';
 import { formatInstant } from '../../format.js';
 import { Grid } from '../../parts/grid.js';

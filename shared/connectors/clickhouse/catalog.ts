@@ -1,4 +1,4 @@
-import { InvalidJobError } from '../../errors.js';
+import { InvalidJobError } from '../../base/errors.js';
 import { nearestHint } from '../sql/names.js';
 import type { Link } from './link.js';
 import { quoteText } from './quote.js';

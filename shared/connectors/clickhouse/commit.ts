@@ -1,5 +1,5 @@
-import { CommitRefusedError, SailfanError, TransientError } from '../../errors.js';
-import { counted } from '../../wording.js';
+import { CommitRefusedError, SailfanError, TransientError } from '../../base/errors.js';
+import { counted } from '../../base/wording.js';
 import { hasCode, UNKNOWN_TABLE } from './errors.js';
 import { quoteName, quoteText } from './quote.js';
 import { newName, type Outcome, type Staging } from './staging.js';
@@ -12,7 +12,7 @@ const DECISION = 'decision';
 const PROBED_ROWS = 1000;
 
 interface Decision {
-  /** The name of the gathered table begins with this. Absent if the delivery was aborted. */
+  /** The name of the gathered table begins with this. Absent if the load was aborted. */
   readonly rows?: string;
   /** For an append: the target's highest block number, until then, in each partition that gains rows. */
   readonly blocks?: Readonly<Record<string, number>>;
@@ -23,9 +23,7 @@ interface Decision {
 export async function commit(staging: Staging): Promise<void> {
   const outcome = await settle(staging, () => gather(staging));
   if (outcome === 'aborted') {
-    throw new CommitRefusedError(
-      `The run was ended before it could commit to ${staging.delivery.table.label}.`,
-    );
+    throw new CommitRefusedError(`The run was ended before it could commit to ${staging.load.table.label}.`);
   }
 }
 
@@ -36,7 +34,7 @@ export async function release(staging: Staging): Promise<Outcome> {
   return outcome;
 }
 
-/** Carries out the delivery's decision, which is the proposed one only if it has none yet. */
+/** Carries out the load's decision, which is the proposed one only if it has none yet. */
 async function settle(staging: Staging, propose: () => Promise<Decision>): Promise<Outcome> {
   const known = await staging.outcome();
   if (known) return known;
@@ -69,19 +67,19 @@ async function settle(staging: Staging, propose: () => Promise<Decision>): Promi
     if (!(error instanceof SailfanError) || error instanceof TransientError) throw error;
     const cause = hasCode(error, UNKNOWN_TABLE) ? 'Another attempt has taken it over.' : error.message;
     throw new TransientError(
-      `The commit to ${staging.delivery.table.label} has begun, and the next attempt goes on with it. ${cause}`,
+      `The commit to ${staging.load.table.label} has begun, and the next attempt goes on with it. ${cause}`,
     );
   }
 }
 
 async function gather(staging: Staging): Promise<Decision> {
-  const { delivery, spec } = staging;
+  const { load, spec } = staging;
   const loaded = new Set(await staging.list());
-  const parts = Array.from({ length: delivery.partCount }, (_, index) => `part_${index}`);
+  const parts = Array.from({ length: load.partCount }, (_, index) => `part_${index}`);
   const missing = parts.filter((part) => !loaded.has(part)).length;
   if (missing > 0) {
     throw new CommitRefusedError(
-      `${staging.link.server} lacks ${counted(missing, 'staged part')} of ${delivery.table.label}. Connect to one ` +
+      `${staging.link.server} lacks ${counted(missing, 'staged part')} of ${load.table.label}. Connect to one ` +
         'server, and not through a balancer, and run the job again.',
     );
   }
@@ -121,7 +119,7 @@ async function publish(
   if (former === undefined) throw new TransientError('Another attempt has taken over the commit.');
   const rows = newName(gathered);
   await staging.rename(former, rows);
-  const run = (sql: string) => staging.run(sql, { queryId: `sailfan-${staging.delivery.id}` });
+  const run = (sql: string) => staging.run(sql, { queryId: `sailfan-${staging.load.id}` });
   const stillOurs = `SELECT 1 FROM ${staging.quote(rows)} LIMIT 0`;
   await run(stillOurs);
 

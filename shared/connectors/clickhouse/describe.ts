@@ -1,8 +1,8 @@
-import { sumOf } from '../../collections.js';
-import { InvalidJobError, SailfanError } from '../../errors.js';
-import type { Reader } from '../../job/job.js';
+import { sumOf } from '../../base/collections.js';
+import { InvalidJobError, SailfanError } from '../../base/errors.js';
+import type { Reader } from '../../contracts/job.js';
+import type { SourceTable } from '../../contracts/source.js';
 import { isAmong } from '../../job/names.js';
-import type { SourceTable } from '../source.js';
 import { findColumn } from '../sql/names.js';
 import { bracketed, renderSql, whereAll } from '../sql/sql-text.js';
 import { type CatalogColumn, type CatalogTable, isComputed, lookUpTable } from './catalog.js';

@@ -1,4 +1,4 @@
-import { InvalidJobError, SailfanError, TransientError } from '../../errors.js';
+import { InvalidJobError, SailfanError, TransientError } from '../../base/errors.js';
 
 export const TABLE_EXISTS = 57;
 export const UNKNOWN_TABLE = 60;

@@ -1,34 +1,17 @@
 import type * as z from 'zod/mini';
-import { InvalidJobError } from '../../errors.js';
+import { InvalidJobError } from '../../base/errors.js';
+import type { SinkEffect } from '../../contracts/job.js';
 import { writerColumns } from '../../job/build/columns.js';
 import { buildConnection } from '../../job/build/connection.js';
 import type { BuildContext } from '../../job/build/context.js';
 import { DEFAULT_TIMEOUT_SECONDS } from '../../job/build/reader.js';
 import { listTables } from '../../job/build/shards.js';
-import {
-  bitsailClass,
-  readerClass,
-  type ReaderClass,
-  writerClass,
-  type WriterClass,
-} from '../../job/connector-class.js';
+import { bitsailClass, readerClass, type ReaderClass, writerClass, type WriterClass } from '../../job/connector-class.js';
 import { parseDatabaseUrl, TLS_PARAMETERS } from '../../job/database-url.js';
 import { listed } from '../../job/names.js';
-import type { SinkEffect } from '../../job/job.js';
 import type { Checked } from '../../job/schema/check.js';
 import { connectionKeys, readerKeys, replacingWriterKeys } from '../../job/schema/connector.js';
-import {
-  choice,
-  key,
-  keyPattern,
-  map,
-  object,
-  onlyDefault,
-  text,
-  texts,
-  UNUSED_ON_CONNECTORS,
-  wholeNumber,
-} from '../../job/schema/values.js';
+import { choice, key, keyPattern, map, object, onlyDefault, text, texts, UNUSED_ON_CONNECTORS, wholeNumber } from '../../job/schema/values.js';
 import { bindSql } from '../../job/sql-text.js';
 
 export type WriteMode = 'append' | 'overwrite' | 'overwrite_partitions';

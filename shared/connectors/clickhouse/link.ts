@@ -2,19 +2,10 @@ import { Agent } from 'node:https';
 import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { type ClickHouseClient, ClickHouseError, ClickHouseLogLevel, createClient } from '@clickhouse/client';
-import { SailfanError, TransientError } from '../../errors.js';
-import { type Connection, type Endpoint, urlAuthority } from '../connection.js';
-import {
-  certificateError,
-  CONNECT_TIMEOUT_MS,
-  corruptError,
-  lostError,
-  networkError,
-  noTlsError,
-  silenceError,
-  unreachableError,
-} from '../sql/errors.js';
-import { logIn, LoginRefusedError } from '../sql/login.js';
+import { SailfanError, TransientError } from '../../base/errors.js';
+import { type Connection, type Endpoint, urlAuthority } from '../../contracts/connection.js';
+import { certificateError, CONNECT_TIMEOUT_MS, corruptError, lostError, networkError, noTlsError, silenceError, unreachableError } from '../../net/errors.js';
+import { logIn, LoginRefusedError } from '../../net/login.js';
 import { codeIn, hasCode, LOGIN_REFUSED, serverError } from './errors.js';
 
 /** The client's own limit also counts the time for which we keep the server waiting, so it is out of reach. */

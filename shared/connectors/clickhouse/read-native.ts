@@ -1,13 +1,13 @@
+import { SailfanError } from '../../base/errors.js';
 import type { DirtyCell } from '../../columns/batch.js';
 import { SECONDS_PER_DAY, writeTimestamp } from '../../columns/calendar.js';
+import { TextBuffer } from '../../columns/column-function.js';
 import { cellText } from '../../columns/text.js';
 import { findInvalidUtf8 } from '../../columns/utf8.js';
 import { Vector } from '../../columns/vector.js';
 import { fitsPrecision } from '../../columns/wide.js';
-import { SailfanError } from '../../errors.js';
-import { TextBuffer } from '../../transform/step.js';
-import type { SourceBatch, SourceTable } from '../source.js';
-import { changedError } from '../sql/errors.js';
+import type { SourceBatch, SourceTable } from '../../contracts/source.js';
+import { changedError } from '../../net/errors.js';
 import { readShapeOf, type TableSpec } from './describe.js';
 import { codeIn } from './errors.js';
 import type { Link } from './link.js';

@@ -1,5 +1,5 @@
+import type { Sink, SinkOptions } from '../../contracts/sink.js';
 import { DEFAULT_TIMEOUT_SECONDS } from '../../job/build/reader.js';
-import type { Sink, SinkOptions } from '../sink.js';
 import { commit, release } from './commit.js';
 import type { ClickhouseSettings } from './keys.js';
 import { Link } from './link.js';
@@ -20,14 +20,14 @@ export function createClickhouseSink({
       const blocks = new BlockWriter(spec.columns, spec.serverVersion);
       return (batch) => blocks.check(batch);
     },
-    prepare: (delivery) => new Staging(link, delivery).createLedger(),
-    load: (delivery, part, signal) => new Staging(link, delivery, signal).load(part),
-    async commit(delivery, signal) {
-      await commit(new Staging(link, delivery, signal));
+    prepare: (load) => new Staging(link, load).createLedger(),
+    loadPart: (load, part, signal) => new Staging(link, load, signal).loadPart(part),
+    async commit(load, signal) {
+      await commit(new Staging(link, load, signal));
       return [];
     },
-    release: async (delivery) => ({
-      wasCommitted: (await release(new Staging(link, delivery))) === 'committed',
+    release: async (load) => ({
+      wasCommitted: (await release(new Staging(link, load))) === 'committed',
     }),
     close: () => link.close(),
   };

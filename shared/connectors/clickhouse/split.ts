@@ -1,4 +1,4 @@
-import type { Split } from '../source.js';
+import type { Split } from '../../contracts/source.js';
 import { type KeyRange, quantiles, rangeConditions, splitsBetween } from '../sql/key-range.js';
 import { whereAll } from '../sql/sql-text.js';
 import type { TableSpec } from './describe.js';

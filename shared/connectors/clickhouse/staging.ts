@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
-import { unless } from '../../errors.js';
-import { DELIVERY_LEDGER, stagingPrefix } from '../own-tables.js';
-import type { Delivery, Part } from '../sink.js';
+import { unless } from '../../base/errors.js';
+import type { Load, Part } from '../../contracts/sink.js';
+import { LOAD_LOG, stagingPrefix } from '../own-tables.js';
 import { tableNamesIn } from './catalog.js';
 import { hasCode, TABLE_EXISTS, UNKNOWN_TABLE } from './errors.js';
 import type { Link, Request } from './link.js';
@@ -21,7 +21,7 @@ export type Outcome = 'committed' | 'aborted';
 
 export const newName = (kind: string): string => `${kind}_${randomBytes(6).toString('hex')}`;
 
-/** The tables of one delivery, which stand beside its target. Their names are given without their prefix. */
+/** The tables of one load, which stand beside its target. Their names are given without their prefix. */
 export class Staging {
   readonly spec: TargetSpec;
   readonly target: string;
@@ -31,14 +31,14 @@ export class Staging {
 
   constructor(
     readonly link: Link,
-    readonly delivery: Delivery<TargetSpec>,
+    readonly load: Load<TargetSpec>,
     signal?: AbortSignal,
   ) {
-    this.spec = delivery.table.spec;
+    this.spec = load.table.spec;
     this.target = quoteTable(this.spec.database, this.spec.table);
     this.request = { signal, settings: SETTINGS };
-    this.prefix = stagingPrefix(delivery.id);
-    this.ledger = quoteTable(this.spec.database, DELIVERY_LEDGER);
+    this.prefix = stagingPrefix(load.id);
+    this.ledger = quoteTable(this.spec.database, LOAD_LOG);
   }
 
   run(sql: string, request?: Request): Promise<void> {
@@ -67,7 +67,7 @@ export class Staging {
     await this.run(`DROP TABLE IF EXISTS ${this.quote(name)}`).catch(unless(hasCode, UNKNOWN_TABLE));
   }
 
-  /** Tells how the delivery ended, if it has. Late attempts call it too, for what they made after the release. */
+  /** Tells how the load ended, if it has. Late attempts call it too, for what they made after the release. */
   async dropIfEnded(): Promise<Outcome | undefined> {
     const outcome = await this.outcome();
     if (outcome) for (const name of await this.list()) await this.drop(name);
@@ -96,18 +96,18 @@ export class Staging {
   }
 
   async outcome(): Promise<Outcome | undefined> {
-    const sql = `SELECT outcome FROM ${this.ledger} WHERE id = ${quoteText(this.delivery.id)} LIMIT 1`;
+    const sql = `SELECT outcome FROM ${this.ledger} WHERE id = ${quoteText(this.load.id)} LIMIT 1`;
     return (await this.link.rows<[Outcome]>(sql, this.request))[0]?.[0];
   }
 
   record(outcome: Outcome): Promise<void> {
     return this.run(
-      `INSERT INTO ${this.ledger} (id, outcome) SELECT ${quoteText(this.delivery.id)}, '${outcome}'`,
+      `INSERT INTO ${this.ledger} (id, outcome) SELECT ${quoteText(this.load.id)}, '${outcome}'`,
     );
   }
 
   /** Each attempt fills a table of its own, and the first that is whole takes the part's name. */
-  async load(part: Part): Promise<void> {
+  async loadPart(part: Part): Promise<void> {
     const name = `part_${part.index}`;
     if ((await this.outcome()) || (await this.list()).includes(name)) return;
     const attempt = newName('attempt');

@@ -1,6 +1,6 @@
-import { InvalidJobError } from '../../errors.js';
+import { InvalidJobError } from '../../base/errors.js';
+import type { SinkRequest, SinkTable } from '../../contracts/sink.js';
 import { repeatedName } from '../../job/names.js';
-import type { SinkRequest, SinkTable } from '../sink.js';
 import { findColumn } from '../sql/names.js';
 import { type CatalogTable, isComputed, lookUpTable } from './catalog.js';
 import type { WriteMode } from './keys.js';

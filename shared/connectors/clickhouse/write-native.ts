@@ -1,10 +1,10 @@
+import { SailfanError } from '../../base/errors.js';
 import type { Batch, DirtyCell } from '../../columns/batch.js';
+import { COPY_BLOCK_BYTES, copyBlocks, viewOf, writeVarint } from '../../columns/bytes.js';
+import { type Reject, type ColumnFunction, TextBuffer } from '../../columns/column-function.js';
 import { takeRows } from '../../columns/take.js';
 import { cellText } from '../../columns/text.js';
 import { Vector } from '../../columns/vector.js';
-import { SailfanError } from '../../errors.js';
-import { COPY_BLOCK_BYTES, copyBlocks, viewOf, writeVarint } from '../../parquet/bytes.js';
-import { type Reject, type Step, TextBuffer } from '../../transform/step.js';
 import { lastEnumValueOf, type Shape, wireTypeOf } from './types.js';
 import { wireStep, writeShapeOf, type WrittenColumn } from './write-types.js';
 
@@ -51,7 +51,7 @@ class ColumnWriter {
   constructor(
     private readonly name: string,
     private readonly shape: Shape,
-    private readonly step: Step | undefined,
+    private readonly step: ColumnFunction | undefined,
   ) {}
 
   /** Returns the values to send, or an array's elements, and their count. */

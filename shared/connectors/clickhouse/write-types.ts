@@ -1,12 +1,7 @@
-import {
-  daysFromDate,
-  daysFromTimestamp,
-  microsecondsIntoDay,
-  SECONDS_PER_DAY,
-} from '../../columns/calendar.js';
+import { daysFromDate, daysFromTimestamp, microsecondsIntoDay, SECONDS_PER_DAY } from '../../columns/calendar.js';
+import { cellFunction, checkStep, type ColumnFunction } from '../../columns/column-function.js';
 import type { ColumnType } from '../../columns/types.js';
-import { hasAt } from '../../formats/cells.js';
-import { cellStep, checkStep, type Step } from '../../transform/step.js';
+import { hasAt } from '../../formats/text/cells.js';
 import { asBinary, type Scalar, type Shape, shapeOf } from './types.js';
 
 const ESCAPES: Readonly<Record<string, string>> = { 0: '\0', b: '\b', f: '\f', n: '\n', r: '\r', t: '\t' };
@@ -32,7 +27,7 @@ export function writeShapeOf({ typeName, isBinary }: WrittenColumn): Shape | und
 }
 
 /** Makes the words that are sent for a value, and rejects one that the server would cut or wrap. */
-export function wireStep(column: WrittenColumn, serverVersion: number): Step | undefined {
+export function wireStep(column: WrittenColumn, serverVersion: number): ColumnFunction | undefined {
   const { scalarName, scalar } = writeShapeOf(column)!;
   const name = /^\w+/.exec(scalarName)![0];
   const outOfRange = `out of range for ${name}`;
@@ -55,7 +50,7 @@ export function wireStep(column: WrittenColumn, serverVersion: number): Step | u
   const tickMicroseconds = 10 ** (6 - Number(/^DateTime64\((\d)/.exec(scalarName)?.[1] ?? 0));
   const wouldRound = `${name} would cut its fraction of a second`;
   const type: ColumnType = { kind: name === 'DateTime' ? 'int' : 'bigint' };
-  return cellStep(type, ({ words }, row, output) => {
+  return cellFunction(type, ({ words }, row, output) => {
     const days = daysFromTimestamp(words, 2 * row);
     const microseconds = microsecondsIntoDay(words, 2 * row, days);
     if (isOutside(days)) return outOfRange;
@@ -83,7 +78,7 @@ function dayRangeOf(name: string, typeName: string, serverVersion: number): [fir
 }
 
 /** Values come in a type of twice the size, so the upper half of their bits must be zero. */
-function unsignedCheck(sizeBytes: number, reason: string): Step {
+function unsignedCheck(sizeBytes: number, reason: string): ColumnFunction {
   return (input, rowCount, reject) => {
     const { words, width, present } = input;
     for (let row = 0, top = width - 1; row < rowCount; row++, top += width) {
@@ -96,7 +91,7 @@ function unsignedCheck(sizeBytes: number, reason: string): Step {
 }
 
 /** The server pads with zeros, which a reader of text drops and a reader of bytes keeps. */
-function fixedLengthCheck({ sizeBytes, type, wire }: Scalar): Step {
+function fixedLengthCheck({ sizeBytes, type, wire }: Scalar): ColumnFunction {
   const reason = `${wire} would cut or pad it`;
   return checkStep((bytes, start, end) => {
     const size = end - start;
@@ -106,7 +101,7 @@ function fixedLengthCheck({ sizeBytes, type, wire }: Scalar): Step {
   });
 }
 
-function enumStep(typeName: string): Step {
+function enumStep(typeName: string): ColumnFunction {
   const labelsBySize = new Map<number, { bytes: Buffer; value: number }[]>();
   for (const [, quoted, value] of typeName.matchAll(/'((?:[^'\\]|\\.)*)' = (-?\d+)/gs)) {
     const bytes = Buffer.from(quoted!.replace(/\\(.)/gs, (_, letter: string) => ESCAPES[letter] ?? letter));
@@ -115,7 +110,7 @@ function enumStep(typeName: string): Step {
       { bytes, value: Number(value) },
     ]);
   }
-  return cellStep({ kind: 'int' }, ({ bytes, words }, row, output) => {
+  return cellFunction({ kind: 'int' }, ({ bytes, words }, row, output) => {
     const start = words[2 * row]!;
     const end = words[2 * row + 1]!;
     for (const label of labelsBySize.get(end - start) ?? []) {
@@ -127,9 +122,9 @@ function enumStep(typeName: string): Step {
   });
 }
 
-function uuidStep(): Step {
+function uuidStep(): ColumnFunction {
   const reason = 'not a UUID';
-  return cellStep({ kind: 'decimal', precision: 38, scale: 0 }, ({ bytes, words }, row, output) => {
+  return cellFunction({ kind: 'decimal', precision: 38, scale: 0 }, ({ bytes, words }, row, output) => {
     const start = words[2 * row]!;
     if (words[2 * row + 1]! - start !== 36) return reason;
     for (let at = 0, digits = 0; at < 36; at++) {

@@ -1,25 +1,15 @@
 import * as z from 'zod/mini';
+import { InvalidJobError } from '../../base/errors.js';
 import type { ColumnType } from '../../columns/types.js';
-import { InvalidJobError } from '../../errors.js';
+import { NO_SERVER } from '../../contracts/connection.js';
 import { typedColumns, type TypedColumn } from '../../job/build/columns.js';
 import type { BuildContext } from '../../job/build/context.js';
 import { bitsailClass, readerClass, type OwnReader, type ReaderClass } from '../../job/connector-class.js';
 import { listed } from '../../job/names.js';
 import type { Checked } from '../../job/schema/check.js';
 import { readerKeys } from '../../job/schema/connector.js';
-import {
-  integer,
-  key,
-  keyPattern,
-  list,
-  numberWithin,
-  object,
-  text,
-  UNUSED_ON_CONNECTORS,
-  wholeNumber,
-} from '../../job/schema/values.js';
+import { integer, key, keyPattern, list, numberWithin, object, text, UNUSED_ON_CONNECTORS, wholeNumber } from '../../job/schema/values.js';
 import type { Site } from '../../job/site.js';
-import { NO_SERVER } from '../connection.js';
 
 export type FakeColumn = {
   readonly name: string;

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { InvalidJobError } from '../../base/errors.js';
 import { typeName } from '../../columns/types.js';
-import { InvalidJobError } from '../../errors.js';
-import type { Source, SourceOptions } from '../source.js';
+import type { Source, SourceOptions } from '../../contracts/source.js';
 import type { FakeSettings } from './keys.js';
 import { columnMaker } from './values.js';
 

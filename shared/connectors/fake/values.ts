@@ -1,14 +1,14 @@
+import { InvalidJobError } from '../../base/errors.js';
 import { SECONDS_PER_DAY, writeTimestamp } from '../../columns/calendar.js';
+import { TextBuffer } from '../../columns/column-function.js';
+import { STRING } from '../../columns/convert.js';
+import { INTEGER_BITS } from '../../columns/exact-number.js';
 import { writeFloat } from '../../columns/floats.js';
 import { writeDigits, writeField } from '../../columns/text.js';
 import { typeName } from '../../columns/types.js';
 import { Vector } from '../../columns/vector.js';
 import { multiplyAdd } from '../../columns/wide.js';
-import { InvalidJobError } from '../../errors.js';
-import { textConversion } from '../../formats/text-values.js';
-import { STRING } from '../../transform/convert.js';
-import { INTEGER_BITS } from '../../transform/exact-number.js';
-import { TextBuffer } from '../../transform/step.js';
+import { textConversion } from '../../formats/text/text-values.js';
 import type { FakeColumn, FakeSettings } from './keys.js';
 
 /** Makes `count` rows of one column, from row `first` on. The vector is reused. */

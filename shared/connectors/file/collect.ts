@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { InvalidJobError } from '../../errors.js';
-import { counted, someOf } from '../../wording.js';
+import { InvalidJobError } from '../../base/errors.js';
+import { counted, someOf } from '../../base/wording.js';
 import { findFiles, type DatedFile } from './find.js';
 import { Ledger } from './ledger.js';
 import { dayAt, isoDay } from './patterns.js';

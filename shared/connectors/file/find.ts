@@ -1,6 +1,6 @@
 import picomatch from 'picomatch';
-import { InvalidJobError } from '../../errors.js';
-import { formatCount } from '../../wording.js';
+import { InvalidJobError } from '../../base/errors.js';
+import { formatCount } from '../../base/wording.js';
 import { hasDayField, isPlain, onDay, plainStartOf } from './patterns.js';
 import type { Entry, FoundFile, Storage, Storages } from './storage.js';
 

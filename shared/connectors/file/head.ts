@@ -1,8 +1,8 @@
-import { InvalidJobError } from '../../errors.js';
-import { CR, hasAt, LF } from '../../formats/cells.js';
-import { afterLineEnd } from '../../formats/csv.js';
-import type { RecordFormat } from '../../formats/format.js';
-import { formatBytes } from '../../wording.js';
+import { InvalidJobError } from '../../base/errors.js';
+import { formatBytes } from '../../base/wording.js';
+import { CR, hasAt, LF } from '../../formats/text/cells.js';
+import { afterLineEnd } from '../../formats/text/csv.js';
+import type { RecordFormat } from '../../formats/text/format.js';
 import { findHeader } from './header.js';
 import type { FileSettings } from './spec.js';
 import { BYTE_ORDER_MARK, FIRST_BLOCK_BYTES, type FileReader } from './text.js';

@@ -1,11 +1,11 @@
 import { isUtf8 } from 'node:buffer';
-import { InvalidJobError } from '../../errors.js';
-import { foldName } from '../../formats/column-keys.js';
-import { afterLineEnd, csvRecords, UNNAMED, UNREAD } from '../../formats/csv.js';
-import type { CsvFormat, RecordFormat } from '../../formats/format.js';
+import { InvalidJobError } from '../../base/errors.js';
+import { quotedList } from '../../base/nearest.js';
+import { someOf } from '../../base/wording.js';
+import { foldName } from '../../formats/text/column-keys.js';
+import { afterLineEnd, csvRecords, UNNAMED, UNREAD } from '../../formats/text/csv.js';
+import type { CsvFormat, RecordFormat } from '../../formats/text/format.js';
 import { repeatedName } from '../../job/names.js';
-import { quotedList } from '../../job/nearest.js';
-import { someOf } from '../../wording.js';
 import type { FileSettings } from './spec.js';
 import { NOT_TEXT } from './text.js';
 

@@ -1,24 +1,13 @@
 import * as z from 'zod/mini';
-import { InvalidJobError } from '../../errors.js';
-import { buildFormat, contentType, formatKeys } from '../../formats/keys.js';
+import { InvalidJobError } from '../../base/errors.js';
+import { NO_SERVER } from '../../contracts/connection.js';
 import { typedColumns } from '../../job/build/columns.js';
 import type { BuildContext } from '../../job/build/context.js';
 import { bitsailClass, readerClass, type OwnReader, type ReaderClass } from '../../job/connector-class.js';
 import type { Checked } from '../../job/schema/check.js';
 import { readerKeys } from '../../job/schema/connector.js';
-import {
-  choice,
-  flag,
-  key,
-  keyPattern,
-  object,
-  onlyDefault,
-  text,
-  texts,
-  UNUSED_ON_CONNECTORS,
-  wholeNumber,
-} from '../../job/schema/values.js';
-import { NO_SERVER } from '../connection.js';
+import { choice, flag, key, keyPattern, object, onlyDefault, text, texts, UNUSED_ON_CONNECTORS, wholeNumber } from '../../job/schema/values.js';
+import { buildFormat, contentType, formatKeys } from '../../job/text-format-keys.js';
 import { patternOfAnyTime, patternOfRun, writtenPaths } from './paths.js';
 import { baseOf, dayAt, isoDay } from './patterns.js';
 import { USUAL_QUIET_SECONDS, type CollectSettings, type FileSettings } from './spec.js';

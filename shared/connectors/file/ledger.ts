@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { counted } from '../../wording.js';
+import { counted } from '../../base/wording.js';
 import { MAX_FILES } from './find.js';
 import { dayAt, isoDay } from './patterns.js';
 import type { SourceFile } from './spec.js';

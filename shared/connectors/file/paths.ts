@@ -1,6 +1,6 @@
 import { posix } from 'node:path';
-import { unique } from '../../collections.js';
-import { InvalidJobError } from '../../errors.js';
+import { unique } from '../../base/collections.js';
+import { InvalidJobError } from '../../base/errors.js';
 import { listed } from '../../job/names.js';
 import { FORMAT_FIELD, timeVariableOf, VARIABLE, type Variables } from '../../job/variables.js';
 import { dayAt, escapeGlob } from './patterns.js';

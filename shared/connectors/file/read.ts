@@ -1,21 +1,15 @@
+import { SailfanError } from '../../base/errors.js';
+import { formatBytes, formatCount } from '../../base/wording.js';
+import { TextBuffer } from '../../columns/column-function.js';
 import type { Field } from '../../columns/types.js';
-import { SailfanError } from '../../errors.js';
-import { LF } from '../../formats/cells.js';
-import { beforeEmptyRows } from '../../formats/csv.js';
-import { LineDecoder } from '../../formats/records.js';
-import { TextBuffer } from '../../transform/step.js';
-import { formatBytes, formatCount } from '../../wording.js';
-import type { SourceBatch } from '../source.js';
+import type { SourceBatch } from '../../contracts/source.js';
+import { LF } from '../../formats/text/cells.js';
+import { beforeEmptyRows } from '../../formats/text/csv.js';
+import { LineDecoder } from '../../formats/text/records.js';
 import { readHead, type Head } from './head.js';
 import { columnsOfHeader } from './header.js';
 import { repeatedHeaders } from './repeated-header.js';
-import {
-  MAX_RECORD_BYTES,
-  type FileRange,
-  type FileSettings,
-  type Position,
-  type SourceFile,
-} from './spec.js';
+import { MAX_RECORD_BYTES, type FileRange, type FileSettings, type Position, type SourceFile } from './spec.js';
 import type { Storages } from './storage.js';
 import { FileReader } from './text.js';
 

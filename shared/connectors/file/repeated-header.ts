@@ -1,7 +1,7 @@
-import { hasAt } from '../../formats/cells.js';
-import { csvRecords } from '../../formats/csv.js';
-import type { CsvFormat } from '../../formats/format.js';
-import { NO_ROW, type Screen } from '../../formats/records.js';
+import { hasAt } from '../../formats/text/cells.js';
+import { csvRecords } from '../../formats/text/csv.js';
+import type { CsvFormat } from '../../formats/text/format.js';
+import { NO_ROW, type Screen } from '../../formats/text/records.js';
 import { foldHeading } from './header.js';
 import { BYTE_ORDER_MARK } from './text.js';
 

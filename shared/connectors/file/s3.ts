@@ -1,5 +1,5 @@
 import { GetObjectCommand, ListObjectsV2Command } from '@aws-sdk/client-s3';
-import { callAws, DEFAULT_PATIENCE, unlessNamed, type AwsError } from '../../store/aws-calls.js';
+import { callAws, DEFAULT_RETRY_POLICY, unlessNamed, type AwsError } from '../../store/aws-calls.js';
 import { createS3Client } from '../../store/s3/bucket.js';
 import type { SourceFile } from './spec.js';
 import { fileChanged, type Entry, type Storage } from './storage.js';
@@ -12,7 +12,7 @@ const ADVICE: Record<string, string> = {
 export class S3Storage implements Storage {
   readonly blockBytes = 4 * 2 ** 20;
   readonly listsDeep = true;
-  private readonly client = createS3Client(DEFAULT_PATIENCE);
+  private readonly client = createS3Client(DEFAULT_RETRY_POLICY);
 
   async *list(folder: string, prefix: string, isDeep: boolean): AsyncGenerator<Entry> {
     const { Bucket, Key: folderKey } = addressOf(`${folder}/`);
@@ -57,5 +57,5 @@ function addressOf(location: string): { Bucket: string; Key: string } {
 
 function call<T>(action: string, subject: string, attempt: () => Promise<T>): Promise<T> {
   const advise = ({ name }: AwsError) => ADVICE[name];
-  return callAws({ service: 'S3', action: `s3:${action}`, subject, advise }, DEFAULT_PATIENCE, attempt);
+  return callAws({ service: 'S3', action: `s3:${action}`, subject, advise }, DEFAULT_RETRY_POLICY, attempt);
 }

@@ -1,9 +1,9 @@
-import { sumOf, unique } from '../../collections.js';
+import { sumOf, unique } from '../../base/collections.js';
+import { InvalidJobError } from '../../base/errors.js';
+import { counted } from '../../base/wording.js';
 import { typeName, type Field } from '../../columns/types.js';
-import { InvalidJobError } from '../../errors.js';
+import type { Source, SourceOptions, SourceTable } from '../../contracts/source.js';
 import { checkColumnName } from '../../job/names.js';
-import { counted } from '../../wording.js';
-import type { Source, SourceOptions, SourceTable } from '../source.js';
 import { collectFiles } from './collect.js';
 import { findFiles } from './find.js';
 import { readHead, type Head } from './head.js';

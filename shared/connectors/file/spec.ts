@@ -1,5 +1,5 @@
 import type { Field } from '../../columns/types.js';
-import type { RecordFormat } from '../../formats/format.js';
+import type { RecordFormat } from '../../formats/text/format.js';
 
 /** What the job says. Days count from 1970. */
 export type FileSettings = {

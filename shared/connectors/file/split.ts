@@ -1,19 +1,13 @@
 import pMap from 'p-map';
-import { sumOf } from '../../collections.js';
-import { Cells, codeOf, LF } from '../../formats/cells.js';
-import { afterLineEnd, CsvScanner } from '../../formats/csv.js';
-import { UNCLOSED_QUOTE } from '../../formats/delimited.js';
-import type { RecordFormat } from '../../formats/format.js';
-import { formatCount } from '../../wording.js';
-import type { Split } from '../source.js';
+import { sumOf } from '../../base/collections.js';
+import { formatCount } from '../../base/wording.js';
+import type { Split } from '../../contracts/source.js';
+import { Cells, codeOf, LF } from '../../formats/text/cells.js';
+import { afterLineEnd, CsvScanner } from '../../formats/text/csv.js';
+import { UNCLOSED_QUOTE } from '../../formats/text/delimited.js';
+import type { RecordFormat } from '../../formats/text/format.js';
 import { readHead } from './head.js';
-import {
-  MAX_RECORD_BYTES,
-  type FileRange,
-  type FileSettings,
-  type Position,
-  type SourceFile,
-} from './spec.js';
+import { MAX_RECORD_BYTES, type FileRange, type FileSettings, type Position, type SourceFile } from './spec.js';
 import type { Storage, Storages } from './storage.js';
 import { FileReader, isSeekable } from './text.js';
 

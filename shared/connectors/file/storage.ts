@@ -1,4 +1,4 @@
-import { SailfanError } from '../../errors.js';
+import { SailfanError } from '../../base/errors.js';
 import type { SourceFile } from './spec.js';
 
 export type FoundFile = SourceFile & {

@@ -1,8 +1,8 @@
 import { pipeline } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import { pMapIterable } from 'p-map';
-import { SailfanError } from '../../errors.js';
-import { TextBuffer } from '../../transform/step.js';
+import { SailfanError } from '../../base/errors.js';
+import { TextBuffer } from '../../columns/column-function.js';
 import type { FileSettings, SourceFile } from './spec.js';
 import type { Storage } from './storage.js';
 

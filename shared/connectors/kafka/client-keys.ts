@@ -1,4 +1,4 @@
-import { InvalidJobError } from '../../errors.js';
+import { InvalidJobError } from '../../base/errors.js';
 import { buildConnection } from '../../job/build/connection.js';
 import type { BuildContext } from '../../job/build/context.js';
 import { parseEndpoints } from '../../job/database-url.js';

@@ -1,32 +1,14 @@
 import { isIP } from 'node:net';
-import {
-  type API,
-  type Callback,
-  type Connection as Link,
-  Consumer,
-  kGetApi,
-  kGetBootstrapConnection,
-  kListApis,
-  type SASLMechanismValue,
-  TimeoutError,
-  UnsupportedApiError,
-} from './library.js';
-import { SailfanError, TransientError } from '../../errors.js';
+import { SailfanError, TransientError } from '../../base/errors.js';
+import type { Connection, Endpoint, Login } from '../../contracts/connection.js';
 import { isAmong } from '../../job/names.js';
-import type { Connection, Endpoint, Login } from '../connection.js';
-import { CONNECT_TIMEOUT_MS } from '../sql/errors.js';
-import { logIn } from '../sql/login.js';
-import { isLoopback } from '../sql/tls.js';
+import { CONNECT_TIMEOUT_MS } from '../../net/errors.js';
+import { logIn } from '../../net/login.js';
+import { isLoopback } from '../../net/tls.js';
 import { SASL_MECHANISMS } from './client-keys.js';
 import { kafkaError } from './errors.js';
-import {
-  askCoordinator,
-  askGroupOffsets,
-  askOldMetadata,
-  askOldOffsets,
-  askVersions,
-  READ_COMMITTED,
-} from './requests.js';
+import { type API, type Callback, type Connection as Link, Consumer, kGetApi, kGetBootstrapConnection, kListApis, type SASLMechanismValue, TimeoutError, UnsupportedApiError } from './library.js';
+import { askCoordinator, askGroupOffsets, askOldMetadata, askOldOffsets, askVersions, READ_COMMITTED } from './requests.js';
 
 export interface Topic {
   readonly name: string;

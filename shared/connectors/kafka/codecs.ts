@@ -1,5 +1,5 @@
+import { loadCodec } from '../../formats/parquet/codecs.js';
 import { compressionsAlgorithms } from './library.js';
-import { loadCodec } from '../../parquet/codecs.js';
 import type { Compression } from './writer-keys.js';
 
 // The client has no zstd before Node 22, and cannot read the snappy that Java's producer writes.

@@ -1,28 +1,17 @@
 import * as z from 'zod/mini';
+import { InvalidJobError } from '../../base/errors.js';
+import { quotedList } from '../../base/nearest.js';
 import { type ColumnType, type Field, typeName } from '../../columns/types.js';
-import { InvalidJobError } from '../../errors.js';
-import type { RecordFormat } from '../../formats/format.js';
-import { buildFormat, formatKeys } from '../../formats/keys.js';
+import type { RecordFormat } from '../../formats/text/format.js';
 import { typedColumns, type TypedColumn } from '../../job/build/columns.js';
 import type { BuildContext } from '../../job/build/context.js';
 import { bitsailClass, type OwnReader, readerClass, type ReaderClass } from '../../job/connector-class.js';
 import { listed } from '../../job/names.js';
-import { quotedList } from '../../job/nearest.js';
 import type { Checked } from '../../job/schema/check.js';
 import { readerKeys } from '../../job/schema/connector.js';
-import {
-  choice,
-  flag,
-  key,
-  keyPattern,
-  list,
-  object,
-  text,
-  texts,
-  UNUSED_ON_CONNECTORS,
-  wholeNumber,
-} from '../../job/schema/values.js';
+import { choice, flag, key, keyPattern, list, object, text, texts, UNUSED_ON_CONNECTORS, wholeNumber } from '../../job/schema/values.js';
 import type { Site } from '../../job/site.js';
+import { buildFormat, formatKeys } from '../../job/text-format-keys.js';
 import { buildKafkaConnection, clientKeys, Properties, spelling, topicName } from './client-keys.js';
 
 const PARTS = ['key', 'value', 'partition', 'offset', 'timestamp'] as const;

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { TransientError } from '../../errors.js';
+import { TransientError } from '../../base/errors.js';
 import { RecordBatch } from './record-batch.js';
 import type { Fetched } from './requests.js';
 

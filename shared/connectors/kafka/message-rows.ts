@@ -1,11 +1,11 @@
-import type { KafkaRecord } from './library.js';
 import type { Batch, DirtyCell } from '../../columns/batch.js';
 import { writeTimestamp } from '../../columns/calendar.js';
 import type { Field } from '../../columns/types.js';
 import { Vector } from '../../columns/vector.js';
-import type { RecordFormat } from '../../formats/format.js';
-import { createRecordDecoder, type RecordDecoder } from '../../formats/records.js';
+import type { RecordFormat } from '../../formats/text/format.js';
+import { createRecordDecoder, type RecordDecoder } from '../../formats/text/records.js';
 import type { KafkaColumn, KafkaSettings } from './keys.js';
+import type { KafkaRecord } from './library.js';
 
 const BATCH_BYTES = 2 ** 20;
 const BATCH_CELLS = 2 ** 17;

@@ -1,4 +1,4 @@
-import type { TextBuffer } from '../../transform/step.js';
+import type { TextBuffer } from '../../columns/column-function.js';
 
 const SEED = 0x9747b28c;
 const MIXER = 0x5bd1e995;

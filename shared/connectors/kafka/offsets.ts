@@ -1,7 +1,7 @@
-import { sumOf } from '../../collections.js';
-import { SailfanError } from '../../errors.js';
-import { digestOf } from '../../run/ids.js';
-import { counted, someOf } from '../../wording.js';
+import { sumOf } from '../../base/collections.js';
+import { SailfanError } from '../../base/errors.js';
+import { digestOf } from '../../base/ids.js';
+import { counted, someOf } from '../../base/wording.js';
 import { type Cluster, EARLIEST, LATEST, placeOf, type Topic } from './cluster.js';
 import type { KafkaSettings, Startup } from './keys.js';
 

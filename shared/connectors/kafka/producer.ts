@@ -1,5 +1,5 @@
 import pRetry from 'p-retry';
-import { TransientError } from '../../errors.js';
+import { TransientError } from '../../base/errors.js';
 import type { Cluster, Topic } from './cluster.js';
 import type { BatchBuilder } from './record-batch.js';
 import { produceBatch } from './requests.js';

@@ -1,5 +1,5 @@
-import { counted } from '../../wording.js';
-import type { Delivery, Part, Sink, SinkOptions } from '../sink.js';
+import { counted } from '../../base/wording.js';
+import type { Load, Part, Sink, SinkOptions } from '../../contracts/sink.js';
 import { Cluster } from './cluster.js';
 import { MessagePrinter } from './message-printer.js';
 import { Producer } from './producer.js';
@@ -16,7 +16,7 @@ const GUARANTEE =
 export function createKafkaSink({ settings, connection }: SinkOptions<KafkaWriterSettings>): Sink<null> {
   const cluster = new Cluster(connection);
 
-  async function send({ id, table, fields }: Delivery<null>, part: Part, signal: AbortSignal): Promise<void> {
+  async function send({ id, table, fields }: Load<null>, part: Part, signal: AbortSignal): Promise<void> {
     const topic = await cluster.topic(table.label);
     const producer = new Producer(cluster, topic, settings, signal);
     const printer = new MessagePrinter(fields, settings);
@@ -65,11 +65,11 @@ export function createKafkaSink({ settings, connection }: SinkOptions<KafkaWrite
       return (batch) => printer.findTooLarge(batch);
     },
     prepare: async () => {},
-    async load(delivery, part, signal) {
+    async loadPart(load, part, signal) {
       const release = cluster.disconnectOn(signal);
       const failed = new AbortController();
       try {
-        await send(delivery, part, AbortSignal.any([signal, failed.signal]));
+        await send(load, part, AbortSignal.any([signal, failed.signal]));
       } catch (error) {
         // The other partitions' batches must not go on retrying.
         failed.abort();

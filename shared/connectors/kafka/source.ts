@@ -1,7 +1,7 @@
+import { InvalidJobError, SailfanError } from '../../base/errors.js';
+import { counted, someOf } from '../../base/wording.js';
 import { typeName } from '../../columns/types.js';
-import { InvalidJobError, SailfanError } from '../../errors.js';
-import { counted, someOf } from '../../wording.js';
-import type { Source, SourceBatch, SourceOptions, SourceTable } from '../source.js';
+import type { Source, SourceBatch, SourceOptions, SourceTable } from '../../contracts/source.js';
 import { Cluster, EARLIEST, LATEST, placeOf, type Topic } from './cluster.js';
 import type { KafkaSettings } from './keys.js';
 import { readLog } from './log.js';

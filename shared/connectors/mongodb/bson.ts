@@ -1,4 +1,4 @@
-import { corruptError } from '../sql/errors.js';
+import { corruptError } from '../../net/errors.js';
 
 // A document is its size, its elements and a zero. An element is a tag, a name that ends in a zero, and a value.
 

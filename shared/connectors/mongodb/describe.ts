@@ -1,11 +1,11 @@
 import type { Collection, Db, Document } from 'mongodb';
-import { sumOf } from '../../collections.js';
+import { sumOf } from '../../base/collections.js';
+import { InvalidJobError } from '../../base/errors.js';
+import { someOf } from '../../base/wording.js';
+import { STRING } from '../../columns/convert.js';
 import { type ColumnType, type Field, typeName } from '../../columns/types.js';
-import { InvalidJobError } from '../../errors.js';
-import type { Reader } from '../../job/job.js';
-import { STRING } from '../../transform/convert.js';
-import { someOf } from '../../wording.js';
-import type { SourceTable } from '../source.js';
+import type { Reader } from '../../contracts/job.js';
+import type { SourceTable } from '../../contracts/source.js';
 import { nearestHint } from '../sql/names.js';
 import { OBJECT_ID_TEXT } from './column-types.js';
 import { hasCode } from './errors.js';

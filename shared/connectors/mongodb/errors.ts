@@ -5,8 +5,8 @@ import {
   MongoServerError,
   MongoServerSelectionError,
 } from 'mongodb';
-import { SailfanError, TransientError } from '../../errors.js';
-import { certificateError, lostError, networkError, silenceError, unreachableError } from '../sql/errors.js';
+import { SailfanError, TransientError } from '../../base/errors.js';
+import { certificateError, lostError, networkError, silenceError, unreachableError } from '../../net/errors.js';
 
 // The server's messages quote keys, filters and whole documents, so none is passed on.
 

@@ -1,4 +1,4 @@
-import { InvalidJobError } from '../../errors.js';
+import { InvalidJobError } from '../../base/errors.js';
 import { VARIABLE, type ValueRule, type Variables } from '../../job/variables.js';
 
 const STRING_OR_VARIABLE = new RegExp(`"(?:[^"\\\\]|\\\\.)*"|${VARIABLE.source}`, 'gs');

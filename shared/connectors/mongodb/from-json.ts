@@ -1,8 +1,8 @@
 import { type Node, type ParseError, parseTree } from 'jsonc-parser';
 import { BSON, Decimal128, type Document, Double, Long } from 'mongodb';
+import { InvalidJobError } from '../../base/errors.js';
+import { conversion, STRING } from '../../columns/convert.js';
 import { readBigInt } from '../../columns/wide.js';
-import { InvalidJobError } from '../../errors.js';
-import { conversion, STRING } from '../../transform/convert.js';
 import { INSTANT } from './column-types.js';
 import { textOf } from './scalars.js';
 

@@ -1,7 +1,7 @@
+import { STRING } from '../../columns/convert.js';
 import type { ColumnType } from '../../columns/types.js';
-import { STRING } from '../../transform/convert.js';
-import * as bson from './bson.js';
 import { INSTANT, JSON_TEXT, OBJECT_ID_TEXT } from './column-types.js';
+import * as bson from './bson.js';
 
 // Tags of our own.
 const UUID = 0x100;

@@ -1,33 +1,17 @@
 import type * as z from 'zod/mini';
+import { InvalidJobError } from '../../base/errors.js';
 import type { ColumnType } from '../../columns/types.js';
-import { InvalidJobError } from '../../errors.js';
+import type { SinkEffect } from '../../contracts/job.js';
 import { writerColumns } from '../../job/build/columns.js';
 import type { BuildContext } from '../../job/build/context.js';
 import { DEFAULT_TIMEOUT_SECONDS } from '../../job/build/reader.js';
 import { columnsOf, layersOf } from '../../job/build/rules.js';
 import { listTables } from '../../job/build/shards.js';
-import {
-  bitsailClass,
-  readerClass,
-  type ReaderClass,
-  writerClass,
-  type WriterClass,
-} from '../../job/connector-class.js';
-import type { SinkEffect } from '../../job/job.js';
+import { bitsailClass, readerClass, type ReaderClass, writerClass, type WriterClass } from '../../job/connector-class.js';
 import { listed } from '../../job/names.js';
 import type { Checked } from '../../job/schema/check.js';
 import { readerKeys, replacingWriterKeys } from '../../job/schema/connector.js';
-import {
-  choice,
-  key,
-  keyPattern,
-  object,
-  onlyDefault,
-  text,
-  texts,
-  UNUSED_ON_CONNECTORS,
-  wholeNumber,
-} from '../../job/schema/values.js';
+import { choice, key, keyPattern, object, onlyDefault, text, texts, UNUSED_ON_CONNECTORS, wholeNumber } from '../../job/schema/values.js';
 import { meaningOf, parseMongodbType, type TextMeaning } from './column-types.js';
 import { bindJson, itemFilter, parseObject } from './filter-text.js';
 import { buildServer, host, hosts, port, serverKeys } from './server-keys.js';

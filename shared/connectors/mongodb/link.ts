@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type CollectionInfo, type Db, MongoClient, MongoError, MongoServerError } from 'mongodb';
-import { type Connection, urlAuthority } from '../connection.js';
-import { CONNECT_TIMEOUT_MS } from '../sql/errors.js';
-import { logIn, LoginRefusedError } from '../sql/login.js';
+import { type Connection, urlAuthority } from '../../contracts/connection.js';
+import { CONNECT_TIMEOUT_MS } from '../../net/errors.js';
+import { logIn, LoginRefusedError } from '../../net/login.js';
 import { explain } from './errors.js';
 
 const AUTHENTICATION_FAILED = 18;

@@ -1,14 +1,14 @@
+import type { ColumnFunction, TextBuffer } from '../../columns/column-function.js';
+import { conversion, convertedType } from '../../columns/convert.js';
 import { type ColumnType, typeName } from '../../columns/types.js';
 import { isValidUtf8 } from '../../columns/utf8.js';
 import { Vector } from '../../columns/vector.js';
-import { type CellPrinter, jsonPrinter } from '../../formats/cell-printers.js';
-import { conversion, convertedType } from '../../transform/convert.js';
-import type { Step, TextBuffer } from '../../transform/step.js';
-import * as bson from './bson.js';
+import { type CellPrinter, jsonPrinter } from '../../formats/text/cell-printers.js';
 import { int32At } from './bson.js';
 import { INSTANT, isJson } from './column-types.js';
 import { scalarAt } from './scalars.js';
 import { printJson, printScalar } from './to-json.js';
+import * as bson from './bson.js';
 
 export const NOT_UTF8 = 'not valid UTF-8';
 
@@ -30,7 +30,7 @@ export class ColumnReader {
   private readonly isJson: boolean;
   private readonly mismatch: string;
   /** By the type of the value. Null where there is no conversion. */
-  private readonly steps = new Map<ColumnType, Step | null>();
+  private readonly steps = new Map<ColumnType, ColumnFunction | null>();
   private reason: string | undefined;
   private readonly reject = (_: number, reason: string) => void (this.reason = reason);
 
@@ -149,7 +149,7 @@ export class ColumnReader {
     return this.reason;
   }
 
-  private stepFrom(from: ColumnType): Step | null {
+  private stepFrom(from: ColumnType): ColumnFunction | null {
     let step = this.steps.get(from);
     if (step === undefined) {
       const { type } = this.vector;

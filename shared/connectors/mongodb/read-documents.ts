@@ -1,10 +1,10 @@
+import { sumOf } from '../../base/collections.js';
 import type { DirtyCell } from '../../columns/batch.js';
+import { TextBuffer } from '../../columns/column-function.js';
 import type { Field } from '../../columns/types.js';
-import { sumOf } from '../../collections.js';
-import { hasAt } from '../../formats/cells.js';
-import { textOrHex } from '../../formats/text-column.js';
-import { TextBuffer } from '../../transform/step.js';
-import type { SourceBatch } from '../source.js';
+import type { SourceBatch } from '../../contracts/source.js';
+import { hasAt } from '../../formats/text/cells.js';
+import { textOrHex } from '../../formats/text/text-column.js';
 import { afterZero, ARRAY, DOCUMENT, endOfValue, TEXT } from './bson.js';
 import { ColumnReader } from './read-column.js';
 import { appendByte, printJson, printMember } from './to-json.js';

@@ -1,11 +1,11 @@
 import { Decimal128 } from 'mongodb';
+import { STRING } from '../../columns/convert.js';
 import { type ColumnType, MAX_DECIMAL_PRECISION } from '../../columns/types.js';
 import { Vector } from '../../columns/vector.js';
 import { fitsPrecision, multiplyAdd, negate } from '../../columns/wide.js';
-import { STRING } from '../../transform/convert.js';
-import * as bson from './bson.js';
 import { int32At } from './bson.js';
 import { INSTANT } from './column-types.js';
+import * as bson from './bson.js';
 
 export const DECIMAL_DIGITS = 34;
 export const DECIMAL_BIAS = 6176;

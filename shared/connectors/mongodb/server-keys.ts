@@ -1,15 +1,8 @@
 import type * as z from 'zod/mini';
-import { InvalidJobError } from '../../errors.js';
+import { InvalidJobError } from '../../base/errors.js';
 import { type Address, buildConnection } from '../../job/build/connection.js';
 import type { BuildContext } from '../../job/build/context.js';
-import {
-  endpointOf,
-  IDLE_MONGODB_PARAMETER,
-  OPTION_PARAMETERS,
-  parseDatabaseUrl,
-  parseEndpoints,
-  TLS_PARAMETERS,
-} from '../../job/database-url.js';
+import { endpointOf, IDLE_MONGODB_PARAMETER, OPTION_PARAMETERS, parseDatabaseUrl, parseEndpoints, TLS_PARAMETERS } from '../../job/database-url.js';
 import type { Checked } from '../../job/schema/check.js';
 import { connectionKeys } from '../../job/schema/connector.js';
 import { key, text, wholeNumber } from '../../job/schema/values.js';

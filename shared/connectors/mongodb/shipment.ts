@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { type Collection, type Db, type Document, ObjectId } from 'mongodb';
-import { CommitRefusedError, SailfanError, TransientError, unless } from '../../errors.js';
-import { counted } from '../../wording.js';
-import { DELIVERY_LEDGER, stagingPrefix } from '../own-tables.js';
-import type { Delivery, Part } from '../sink.js';
+import { CommitRefusedError, SailfanError, TransientError, unless } from '../../base/errors.js';
+import { counted } from '../../base/wording.js';
+import type { Load, Part } from '../../contracts/sink.js';
+import { LOAD_LOG, stagingPrefix } from '../own-tables.js';
 import { DUPLICATE_KEY, hasCode } from './errors.js';
 import { parseFilter } from './from-json.js';
 import { findCollection } from './link.js';
@@ -25,7 +25,7 @@ interface Entry {
   readonly prepared?: { readonly staging?: string; readonly stale?: string };
 }
 
-/** One delivery's calls, each of which may be repeated. */
+/** One load's calls, each of which may be repeated. */
 export class Shipment {
   private readonly spec: TargetSpec;
   private readonly prefix: string;
@@ -35,11 +35,11 @@ export class Shipment {
 
   constructor(
     private readonly db: Db,
-    private readonly delivery: Delivery<TargetSpec>,
+    private readonly load: Load<TargetSpec>,
   ) {
-    this.spec = delivery.table.spec;
-    this.prefix = stagingPrefix(delivery.id);
-    this.ledger = db.collection(DELIVERY_LEDGER);
+    this.spec = load.table.spec;
+    this.prefix = stagingPrefix(load.id);
+    this.ledger = db.collection(LOAD_LOG);
     this.collection = db.collection(
       this.spec.replacesCollection ? `${this.prefix}rows` : this.spec.collection,
     );
@@ -73,13 +73,13 @@ export class Shipment {
     );
   }
 
-  async load(part: Part, signal: AbortSignal): Promise<void> {
+  async loadPart(part: Part, signal: AbortSignal): Promise<void> {
     const entry = await this.enter();
     if (entry.state !== 'open' || entry.parts.includes(part.index)) return;
     const stale = entry.prepared?.stale === undefined ? undefined : this.db.collection(entry.prepared.stale);
     await writePart(
       { collection: this.collection, stale, idPrefix: idPrefixOf(entry) },
-      this.delivery,
+      this.load,
       part,
       signal,
     );
@@ -91,7 +91,7 @@ export class Shipment {
   }
 
   async commit(signal: AbortSignal): Promise<void> {
-    const { table, partCount, rowCount } = this.delivery;
+    const { table, partCount, rowCount } = this.load;
     const { state, parts } = await this.enter();
     if (state === 'open') {
       if (parts.length < partCount) {
@@ -115,7 +115,7 @@ export class Shipment {
     }
   }
 
-  /** Tells whether the delivery was committed. */
+  /** Tells whether the load was committed. */
   async release(): Promise<boolean> {
     await this.enter();
     const entry = await this.settle('aborted');
@@ -124,7 +124,7 @@ export class Shipment {
   }
 
   private async enter(): Promise<Entry> {
-    const filter = { _id: this.delivery.id };
+    const filter = { _id: this.load.id };
     const fresh = { state: 'open' as const, started: new Date(), parts: [] };
     const options = { upsert: true, returnDocument: 'after' } as const;
     const entry = await this.ledger
@@ -133,9 +133,9 @@ export class Shipment {
     return entry ?? this.enter();
   }
 
-  /** Moves an open delivery to `state`. A commit that has begun is finished by whoever comes next. */
+  /** Moves an open load to `state`. A commit that has begun is finished by whoever comes next. */
   private async settle(state: 'committing' | 'aborted', signal?: AbortSignal): Promise<Entry> {
-    const { id: _id, table } = this.delivery;
+    const { id: _id, table } = this.load;
     await this.ledger.updateOne({ _id, state: 'open' }, { $set: { state } });
     const entry = await this.enter();
     if (entry.state !== 'committing') return entry;
@@ -208,7 +208,7 @@ export class Shipment {
     }
   }
 
-  /** Drops what an ended delivery staged. An aborted one takes back the rows that it can tell by their _id. */
+  /** Drops what an ended load staged. An aborted one takes back the rows that it can tell by their _id. */
   private async tidy(entry: Entry): Promise<void> {
     if (entry.state === 'committing') return;
     const staged = await this.db

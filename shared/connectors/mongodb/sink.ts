@@ -1,5 +1,5 @@
+import type { Load, Sink, SinkOptions } from '../../contracts/sink.js';
 import { DEFAULT_TIMEOUT_SECONDS } from '../../job/build/reader.js';
-import type { Delivery, Sink, SinkOptions } from '../sink.js';
 import type { WriterSettings } from './keys.js';
 import { Link } from './link.js';
 import { Shipment } from './shipment.js';
@@ -13,10 +13,10 @@ export function createMongodbSink({
 }: SinkOptions<WriterSettings>): Sink<TargetSpec> {
   const link = new Link(connection, writer.database, DEFAULT_TIMEOUT_SECONDS, settings.writeConcern);
   const ship = <T>(
-    delivery: Delivery<TargetSpec>,
+    load: Load<TargetSpec>,
     action: (shipment: Shipment) => Promise<T>,
     signal?: AbortSignal,
-  ) => link.use((db) => action(new Shipment(db, delivery)), signal);
+  ) => link.use((db) => action(new Shipment(db, load)), signal);
 
   return {
     describe: (request) => link.use((db) => describeTarget(db, settings, request)),
@@ -24,13 +24,13 @@ export function createMongodbSink({
       const documents = new DocumentWriter(spec, fields);
       return (batch) => documents.check(batch);
     },
-    prepare: (delivery) => ship(delivery, (shipment) => shipment.prepare()),
-    load: (delivery, part, signal) => ship(delivery, (shipment) => shipment.load(part, signal), signal),
-    async commit(delivery, signal) {
-      await ship(delivery, (shipment) => shipment.commit(signal), signal);
+    prepare: (load) => ship(load, (shipment) => shipment.prepare()),
+    loadPart: (load, part, signal) => ship(load, (shipment) => shipment.loadPart(part, signal), signal),
+    async commit(load, signal) {
+      await ship(load, (shipment) => shipment.commit(signal), signal);
       return [];
     },
-    release: async (delivery) => ({ wasCommitted: await ship(delivery, (shipment) => shipment.release()) }),
+    release: async (load) => ({ wasCommitted: await ship(load, (shipment) => shipment.release()) }),
     close: () => link.close(),
   };
 }

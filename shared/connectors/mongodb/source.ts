@@ -1,5 +1,5 @@
 import { BSON, type Document, type FindCursor } from 'mongodb';
-import type { Source, SourceOptions, SourceTable } from '../source.js';
+import type { Source, SourceOptions, SourceTable } from '../../contracts/source.js';
 import type { KeyRange } from '../sql/key-range.js';
 import { type CollectionSpec, describeCollection, hiddenNamesOf } from './describe.js';
 import { collectionNamesIn, Link } from './link.js';

@@ -1,5 +1,5 @@
 import type { Collection } from 'mongodb';
-import { InvalidJobError } from '../../errors.js';
+import { InvalidJobError } from '../../base/errors.js';
 import { DOCUMENT, eachElement } from './bson.js';
 
 /** Refuses a column that would be NULL in every row only because of its letter case. Returns those that the sample lacks. */

@@ -1,5 +1,5 @@
 import { BSON, type Collection, type Document } from 'mongodb';
-import type { SourceTable, Split } from '../source.js';
+import type { SourceTable, Split } from '../../contracts/source.js';
 import { type Key, type KeyRange, quantiles, splitsBetween } from '../sql/key-range.js';
 import type { CollectionSpec } from './describe.js';
 import { parseFilter } from './from-json.js';

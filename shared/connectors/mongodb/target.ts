@@ -1,7 +1,7 @@
 import type { Collection, Db } from 'mongodb';
-import { unique } from '../../collections.js';
-import { InvalidJobError } from '../../errors.js';
-import type { SinkRequest, SinkTable } from '../sink.js';
+import { unique } from '../../base/collections.js';
+import { InvalidJobError } from '../../base/errors.js';
+import type { SinkRequest, SinkTable } from '../../contracts/sink.js';
 import { nearestHint } from '../sql/names.js';
 import { meaningOf, type TextMeaning } from './column-types.js';
 import { parseFilter } from './from-json.js';

@@ -1,13 +1,13 @@
 import { BSON } from 'mongodb';
+import type { TextBuffer } from '../../columns/column-function.js';
+import { STRING } from '../../columns/convert.js';
 import { readFloat } from '../../columns/floats.js';
 import type { ColumnType } from '../../columns/types.js';
 import type { Vector } from '../../columns/vector.js';
-import { type CellPrinter, cellPrinter, jsonPrinter } from '../../formats/cell-printers.js';
-import { STRING } from '../../transform/convert.js';
-import type { TextBuffer } from '../../transform/step.js';
-import * as bson from './bson.js';
+import { type CellPrinter, cellPrinter, jsonPrinter } from '../../formats/text/cell-printers.js';
 import { INSTANT } from './column-types.js';
 import { scalarAt, textAt } from './scalars.js';
+import * as bson from './bson.js';
 
 const printString = jsonPrinter(STRING);
 const printInstant = jsonPrinter(INSTANT);

@@ -1,4 +1,5 @@
 import { Binary, BSON, Decimal128, Double, Long, ObjectId, UUID } from 'mongodb';
+import { SailfanError } from '../../base/errors.js';
 import type { Batch, DirtyCell } from '../../columns/batch.js';
 import { daysFromTimestamp, MICROSECONDS_PER_DAY, microsecondsIntoDay } from '../../columns/calendar.js';
 import { readFloat } from '../../columns/floats.js';
@@ -6,7 +7,6 @@ import { cellText } from '../../columns/text.js';
 import type { ColumnType, Field } from '../../columns/types.js';
 import type { Vector } from '../../columns/vector.js';
 import { fitsPrecision, isNegative, negate, readBigInt, resize } from '../../columns/wide.js';
-import { SailfanError } from '../../errors.js';
 import type { TextMeaning } from './column-types.js';
 import { dateOf, decimalOf, parseExtendedJson, Unfit } from './from-json.js';
 import { DECIMAL_BIAS, DECIMAL_DIGITS } from './scalars.js';

@@ -1,7 +1,7 @@
 import { BSON, type Collection, type Document, MongoBulkWriteError, ObjectId } from 'mongodb';
-import { sumOf } from '../../collections.js';
-import { SailfanError } from '../../errors.js';
-import type { Delivery, Part } from '../sink.js';
+import { sumOf } from '../../base/collections.js';
+import { SailfanError } from '../../base/errors.js';
+import type { Load, Part } from '../../contracts/sink.js';
 import { DUPLICATE_KEY, hasCode } from './errors.js';
 import type { TargetSpec } from './target.js';
 import { DocumentWriter, lengthOf, type RowDocument } from './write-documents.js';
@@ -20,14 +20,14 @@ export interface Destination {
 /** Writes a part so that writing it again, also at the same time, changes nothing. */
 export async function writePart(
   { collection, stale, idPrefix }: Destination,
-  delivery: Delivery<TargetSpec>,
+  load: Load<TargetSpec>,
   part: Part,
   signal: AbortSignal,
 ): Promise<void> {
-  const { key } = delivery.table.spec;
+  const { key } = load.table.spec;
   let sending = Promise.resolve();
   try {
-    for await (const documents of chunksOf(delivery, part, idPrefix)) {
+    for await (const documents of chunksOf(load, part, idPrefix)) {
       // The next chunk is made while the server works on the last.
       await sending;
       signal.throwIfAborted();
@@ -42,12 +42,12 @@ export async function writePart(
 }
 
 async function* chunksOf(
-  delivery: Delivery<TargetSpec>,
+  load: Load<TargetSpec>,
   part: Part,
   idPrefix: Buffer,
 ): AsyncGenerator<RowDocument[]> {
-  const { spec } = delivery.table;
-  const writer = new DocumentWriter(spec, delivery.fields);
+  const { spec } = load.table;
+  const writer = new DocumentWriter(spec, load.fields);
   const nextId = makesIds(spec) ? idsOf(idPrefix, part) : undefined;
   for await (const batch of part.read()) {
     for (let row = 0; row < batch.rowCount;) {

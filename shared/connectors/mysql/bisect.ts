@@ -1,4 +1,4 @@
-import { sumOf } from '../../collections.js';
+import { sumOf } from '../../base/collections.js';
 import { compareKey, type Key, type KeyPart } from '../sql/key-range.js';
 import { whereAll } from '../sql/sql-text.js';
 import { countUpTo, explain, rowsOfPlan, SMALL_TABLE_ROWS } from './estimates.js';

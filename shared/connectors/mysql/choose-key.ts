@@ -1,4 +1,4 @@
-import { InvalidJobError } from '../../errors.js';
+import { InvalidJobError } from '../../base/errors.js';
 import { findColumn } from '../sql/names.js';
 import type { Column } from './columns.js';
 import { identifiesRows, type Index, type Relation } from './dictionary.js';

@@ -1,6 +1,6 @@
 import { findInvalidUtf8 } from '../../columns/utf8.js';
 import type { Vector } from '../../columns/vector.js';
-import { corruptError } from '../sql/errors.js';
+import { corruptError } from '../../net/errors.js';
 import { type Cells, keepWords, SCRATCH, setDirty } from './cells.js';
 import { RAW_TEXT_MARK } from './columns.js';
 

@@ -1,15 +1,6 @@
 import type { Vector } from '../../columns/vector.js';
-import {
-  DIGITS_PER_STEP,
-  EXACT_DIGITS,
-  fitsPrecision,
-  multiplyAdd,
-  negate,
-  SMALL_POWERS_OF_TEN,
-  sumTerms,
-  TERMS,
-} from '../../columns/wide.js';
-import { corruptError } from '../sql/errors.js';
+import { DIGITS_PER_STEP, EXACT_DIGITS, fitsPrecision, multiplyAdd, negate, SMALL_POWERS_OF_TEN, sumTerms, TERMS } from '../../columns/wide.js';
+import { corruptError } from '../../net/errors.js';
 import { type Cells, keepWords, SCRATCH, setDirty } from './cells.js';
 
 const MINUS = 0x2d;

@@ -2,7 +2,7 @@ import { daysFromDate, isValidDate, writeTimestamp } from '../../columns/calenda
 import { writeDigits, writeField } from '../../columns/text.js';
 import type { Vector } from '../../columns/vector.js';
 import { SMALL_POWERS_OF_TEN } from '../../columns/wide.js';
-import { corruptError } from '../sql/errors.js';
+import { corruptError } from '../../net/errors.js';
 import { type Cells, keepWords, SCRATCH, setDirty, setNull } from './cells.js';
 
 // A cell is a length and then fields. The server leaves out the last fields when they are all zero.

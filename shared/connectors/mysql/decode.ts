@@ -2,7 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import type { Batch } from '../../columns/batch.js';
 import type { ColumnType } from '../../columns/types.js';
 import { Vector } from '../../columns/vector.js';
-import { changedError, corruptError } from '../sql/errors.js';
+import { changedError, corruptError } from '../../net/errors.js';
 import { BATCH_ROWS, type RawRows } from '../sql/result-buffer.js';
 import { type CellDecoder, type Cells, SCRATCH } from './cells.js';
 import { type Column, factsOf, fixedSizeOf, isConvertedWithCheck, isText, mapType } from './columns.js';

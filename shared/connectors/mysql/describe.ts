@@ -1,20 +1,12 @@
-import { InvalidJobError } from '../../errors.js';
-import type { Reader } from '../../job/job.js';
+import { InvalidJobError } from '../../base/errors.js';
+import type { Reader } from '../../contracts/job.js';
 import { findColumn, renamesByPosition } from '../sql/names.js';
 import { renderSql, whereAll } from '../sql/sql-text.js';
 import { chooseKey, namesOf } from './choose-key.js';
 import type { Column } from './columns.js';
 import type { Relation } from './dictionary.js';
 import { hasErrno } from './errors.js';
-import {
-  ASSUMED_ROWS,
-  countUpTo,
-  explain,
-  isHiddenPlan,
-  type PlanStep,
-  rowsOfPlan,
-  SMALL_TABLE_ROWS,
-} from './estimates.js';
+import { ASSUMED_ROWS, countUpTo, explain, isHiddenPlan, type PlanStep, rowsOfPlan, SMALL_TABLE_ROWS } from './estimates.js';
 import { orderSql } from './keys.js';
 import { quoteText } from './quote.js';
 import type { Session } from './session.js';

@@ -1,7 +1,7 @@
-import { groupBy, unique } from '../../collections.js';
-import { InvalidJobError } from '../../errors.js';
-import type { Reader } from '../../job/job.js';
-import type { SourceName } from '../source.js';
+import { groupBy, unique } from '../../base/collections.js';
+import { InvalidJobError } from '../../base/errors.js';
+import type { Reader } from '../../contracts/job.js';
+import type { SourceName } from '../../contracts/source.js';
 import { nearestHint, OWN_TABLE_PREFIX } from '../sql/names.js';
 import { type Column, factsOf, mapType } from './columns.js';
 import type { KeyColumn } from './keys.js';

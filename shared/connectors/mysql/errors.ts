@@ -1,4 +1,4 @@
-import { InvalidJobError, SailfanError, TransientError } from '../../errors.js';
+import { InvalidJobError, SailfanError, TransientError } from '../../base/errors.js';
 
 /** An error packet, with the names that mysql2 gives its parts. */
 export interface ServerFault {

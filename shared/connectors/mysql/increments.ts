@@ -1,5 +1,5 @@
-import type { Reader } from '../../job/job.js';
-import type { Increment, SourceOptions } from '../source.js';
+import type { Reader } from '../../contracts/job.js';
+import type { Increment, SourceOptions } from '../../contracts/source.js';
 import { noPrimaryError } from '../sql/increments.js';
 import { findColumn } from '../sql/names.js';
 import { indexedKey, namesOf } from './choose-key.js';

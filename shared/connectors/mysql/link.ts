@@ -1,21 +1,13 @@
 // The one file that knows mysql2, and the only one that uses its private parts.
 import type { Socket } from 'node:net';
 import mysql from 'mysql2';
-import { InvalidJobError, SailfanError } from '../../errors.js';
-import type { Endpoint, Login } from '../connection.js';
-import {
-  certificateError,
-  CONNECT_TIMEOUT_MS,
-  lostError,
-  networkError,
-  noTlsError,
-  silenceError,
-  unreachableError,
-} from '../sql/errors.js';
-import { LoginRefusedError } from '../sql/login.js';
+import { InvalidJobError, SailfanError } from '../../base/errors.js';
+import type { Endpoint, Login } from '../../contracts/connection.js';
+import { certificateError, CONNECT_TIMEOUT_MS, lostError, networkError, noTlsError, silenceError, unreachableError } from '../../net/errors.js';
+import { LoginRefusedError } from '../../net/login.js';
+import { createReusingSocket } from '../../net/socket.js';
+import { isLoopback } from '../../net/tls.js';
 import { RawRows, ResultBuffer } from '../sql/result-buffer.js';
-import { createReusingSocket } from '../sql/socket.js';
-import { isLoopback } from '../sql/tls.js';
 import { serverError, type ServerFault } from './errors.js';
 import { Answer, closePacket, executePacket, preparePacket, type WireColumn } from './packets.js';
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { SailfanError } from '../../errors.js';
-import type { SourceName } from '../source.js';
+import { SailfanError } from '../../base/errors.js';
+import type { SourceName } from '../../contracts/source.js';
 import { markTypeError, nullMarkError } from '../sql/increments.js';
 import { whereAll } from '../sql/sql-text.js';
 import type { Column } from './columns.js';

@@ -1,7 +1,7 @@
 // The packets of prepared statements, whose rows come in the binary protocol.
-import { corruptError } from '../sql/errors.js';
+import { MAX_ROW_BYTES } from '../../contracts/source.js';
+import { corruptError } from '../../net/errors.js';
 import type { RawRows } from '../sql/result-buffer.js';
-import { MAX_ROW_BYTES } from '../source.js';
 import { serverError } from './errors.js';
 
 const HEADER_BYTES = 4;

@@ -1,6 +1,6 @@
-import type { Reader } from '../../job/job.js';
-import type { ReadOptions, SourceBatch } from '../source.js';
-import { rowTooLargeError } from '../sql/errors.js';
+import type { Reader } from '../../contracts/job.js';
+import type { ReadOptions, SourceBatch } from '../../contracts/source.js';
+import { rowTooLargeError } from '../../net/errors.js';
 import { type Key, type KeyRange, rangeConditions } from '../sql/key-range.js';
 import { whereAll } from '../sql/sql-text.js';
 import { isText, valueSql } from './columns.js';

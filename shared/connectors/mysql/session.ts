@@ -1,7 +1,7 @@
-import { InvalidJobError } from '../../errors.js';
-import type { Reader } from '../../job/job.js';
-import type { Connection, Endpoint } from '../connection.js';
-import { logIn } from '../sql/login.js';
+import { InvalidJobError } from '../../base/errors.js';
+import type { Connection, Endpoint } from '../../contracts/connection.js';
+import type { Reader } from '../../contracts/job.js';
+import { logIn } from '../../net/login.js';
 import { nearestHint } from '../sql/names.js';
 import { renderSql } from '../sql/sql-text.js';
 import { hasErrno } from './errors.js';

@@ -1,4 +1,4 @@
-import type { Source, SourceOptions } from '../source.js';
+import type { Source, SourceOptions } from '../../contracts/source.js';
 import type { KeyRange } from '../sql/key-range.js';
 import { describe } from './describe.js';
 import { listTables, loadResult, loadTables } from './dictionary.js';

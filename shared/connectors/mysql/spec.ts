@@ -1,5 +1,5 @@
-import type { Reader } from '../../job/job.js';
-import type { SourceName, SourceTable } from '../source.js';
+import type { Reader } from '../../contracts/job.js';
+import type { SourceName, SourceTable } from '../../contracts/source.js';
 import { bracketed, renderSql } from '../sql/sql-text.js';
 import type { Column } from './columns.js';
 import type { KeyColumn } from './keys.js';

@@ -1,5 +1,5 @@
-import type { Reader } from '../../job/job.js';
-import type { Split } from '../source.js';
+import type { Reader } from '../../contracts/job.js';
+import type { Split } from '../../contracts/source.js';
 import { type Key, type KeyRange, quantiles, splitsBetween } from '../sql/key-range.js';
 import { whereAll } from '../sql/sql-text.js';
 import { Bisection } from './bisect.js';

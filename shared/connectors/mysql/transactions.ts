@@ -1,6 +1,6 @@
 import { randomInt, randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { SailfanError, TransientError } from '../../errors.js';
+import { SailfanError, TransientError } from '../../base/errors.js';
 import { openTransactionsError, pollUntil } from '../sql/increments.js';
 import { hasErrno } from './errors.js';
 import type { Link } from './link.js';

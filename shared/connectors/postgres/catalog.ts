@@ -1,5 +1,5 @@
-import { groupBy, unique } from '../../collections.js';
-import type { SourceName } from '../source.js';
+import { groupBy, unique } from '../../base/collections.js';
+import type { SourceName } from '../../contracts/source.js';
 import type { CatalogReader, Session } from './session.js';
 import { signatureSql } from './storage.js';
 import type { TypeCatalog, TypeInfo, TypeRef } from './types.js';

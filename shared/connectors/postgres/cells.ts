@@ -1,6 +1,6 @@
+import type { TransientError } from '../../base/errors.js';
 import type { Vector } from '../../columns/vector.js';
-import type { TransientError } from '../../errors.js';
-import { corruptError } from '../sql/errors.js';
+import { corruptError } from '../../net/errors.js';
 import { BATCH_ROWS } from '../sql/result-buffer.js';
 
 const LENGTH_BYTES = 4;

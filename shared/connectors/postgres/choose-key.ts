@@ -1,5 +1,5 @@
-import { sumOf, unique } from '../../collections.js';
-import type { Reader } from '../../job/job.js';
+import { sumOf, unique } from '../../base/collections.js';
+import type { Reader } from '../../contracts/job.js';
 import { findColumn } from '../sql/names.js';
 import type { Column, Relation } from './catalog.js';
 import { quoteTable } from './quoting.js';

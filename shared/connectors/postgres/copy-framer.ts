@@ -1,5 +1,5 @@
-import { MAX_ROW_BYTES } from '../source.js';
-import { corruptError } from '../sql/errors.js';
+import { MAX_ROW_BYTES } from '../../contracts/source.js';
+import { corruptError } from '../../net/errors.js';
 import type { RawRows } from '../sql/result-buffer.js';
 
 // A message is a letter, a 32-bit length that counts itself, and a body. Each row is one CopyData message.

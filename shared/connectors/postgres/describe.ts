@@ -1,6 +1,6 @@
-import { groupBy, sumOf } from '../../collections.js';
-import { InvalidJobError } from '../../errors.js';
-import type { Reader, SqlText } from '../../job/job.js';
+import { groupBy, sumOf } from '../../base/collections.js';
+import { InvalidJobError } from '../../base/errors.js';
+import type { Reader, SqlText } from '../../contracts/job.js';
 import { findColumn, renamesByPosition } from '../sql/names.js';
 import { bracketed } from '../sql/sql-text.js';
 import { readColumns, readRelations, readTypes, type Column, type Relation } from './catalog.js';

@@ -1,6 +1,6 @@
 import pg from 'pg';
-import { InvalidJobError, SailfanError, TransientError } from '../../errors.js';
-import { lostError } from '../sql/errors.js';
+import { InvalidJobError, SailfanError, TransientError } from '../../base/errors.js';
+import { lostError } from '../../net/errors.js';
 
 /**
  * By SQLSTATE: a broken connection, a deadlock or recovery conflict, a server short of connections, memory

@@ -1,5 +1,5 @@
-import { InvalidJobError } from '../../errors.js';
-import type { Increment, SourceOptions } from '../source.js';
+import { InvalidJobError } from '../../base/errors.js';
+import type { Increment, SourceOptions } from '../../contracts/source.js';
 import { noPrimaryError, openTransactionsError, pollUntil, replicaBehindError } from '../sql/increments.js';
 import { withPlannerEstimates } from './estimates.js';
 import { APPLICATION_NAME } from './link.js';

@@ -1,18 +1,11 @@
 import type { Socket } from 'node:net';
 import { TLSSocket } from 'node:tls';
 import pg from 'pg';
-import { SailfanError } from '../../errors.js';
-import type { Endpoint, Login } from '../connection.js';
-import {
-  certificateError,
-  CONNECT_TIMEOUT_MS,
-  networkError,
-  noTlsError,
-  silenceError,
-  unreachableError,
-} from '../sql/errors.js';
-import { LoginRefusedError } from '../sql/login.js';
-import { createReusingSocket } from '../sql/socket.js';
+import { SailfanError } from '../../base/errors.js';
+import type { Endpoint, Login } from '../../contracts/connection.js';
+import { certificateError, CONNECT_TIMEOUT_MS, networkError, noTlsError, silenceError, unreachableError } from '../../net/errors.js';
+import { LoginRefusedError } from '../../net/login.js';
+import { createReusingSocket } from '../../net/socket.js';
 import { explainError } from './errors.js';
 
 export const APPLICATION_NAME = 'sailfan';

@@ -1,8 +1,8 @@
-import { groupBy, unique } from '../../collections.js';
-import { InvalidJobError } from '../../errors.js';
-import type { Reader } from '../../job/job.js';
-import { someOf } from '../../wording.js';
-import type { SourceName } from '../source.js';
+import { groupBy, unique } from '../../base/collections.js';
+import { InvalidJobError } from '../../base/errors.js';
+import { someOf } from '../../base/wording.js';
+import type { Reader } from '../../contracts/job.js';
+import type { SourceName } from '../../contracts/source.js';
 import { nearestHint, OWN_TABLE_PREFIX } from '../sql/names.js';
 import type { CatalogReader, Session } from './session.js';
 

@@ -1,7 +1,7 @@
 import pg from 'pg';
-import { InvalidJobError } from '../../errors.js';
-import type { SqlText } from '../../job/job.js';
-import type { SourceName } from '../source.js';
+import { InvalidJobError } from '../../base/errors.js';
+import type { SqlText } from '../../contracts/job.js';
+import type { SourceName } from '../../contracts/source.js';
 import { renderSql } from '../sql/sql-text.js';
 
 export const quoteName = pg.escapeIdentifier;

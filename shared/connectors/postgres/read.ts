@@ -1,8 +1,8 @@
 import type { FieldDef } from 'pg';
-import { SailfanError } from '../../errors.js';
-import type { Reader } from '../../job/job.js';
-import type { ReadOptions, SourceBatch } from '../source.js';
-import { changedError, rowTooLargeError } from '../sql/errors.js';
+import { SailfanError } from '../../base/errors.js';
+import type { Reader } from '../../contracts/job.js';
+import type { ReadOptions, SourceBatch } from '../../contracts/source.js';
+import { changedError, rowTooLargeError } from '../../net/errors.js';
 import type { Key, KeyRange } from '../sql/key-range.js';
 import { RawRows, ResultBuffer } from '../sql/result-buffer.js';
 import { CopyFramer } from './copy-framer.js';

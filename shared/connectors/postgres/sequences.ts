@@ -1,7 +1,7 @@
-import { groupBy } from '../../collections.js';
-import { InvalidJobError, SailfanError } from '../../errors.js';
-import { quoteText } from './quoting.js';
+import { groupBy } from '../../base/collections.js';
+import { InvalidJobError, SailfanError } from '../../base/errors.js';
 import type { MarkColumn } from './marks.js';
+import { quoteText } from './quoting.js';
 import type { Session } from './session.js';
 
 interface Filled {

@@ -1,8 +1,8 @@
 import type { QueryArrayResult } from 'pg';
-import { InvalidJobError, SailfanError, TransientError } from '../../errors.js';
-import type { Endpoint } from '../connection.js';
-import type { SourceOptions } from '../source.js';
-import { logIn } from '../sql/login.js';
+import { InvalidJobError, SailfanError, TransientError } from '../../base/errors.js';
+import type { Endpoint } from '../../contracts/connection.js';
+import type { SourceOptions } from '../../contracts/source.js';
+import { logIn } from '../../net/login.js';
 import { Link } from './link.js';
 import { authorSql } from './quoting.js';
 

@@ -1,4 +1,4 @@
-import { TransientError } from '../../errors.js';
+import { TransientError } from '../../base/errors.js';
 import { quoteText } from './quoting.js';
 import { MARK_LOCKS, type OpenSession, type Session } from './session.js';
 

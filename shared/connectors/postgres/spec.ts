@@ -1,4 +1,4 @@
-import type { SourceTable } from '../source.js';
+import type { SourceTable } from '../../contracts/source.js';
 import type { Key, KeyRange } from '../sql/key-range.js';
 import { whereAll } from '../sql/sql-text.js';
 import { quoteName, quoteText } from './quoting.js';

@@ -1,4 +1,4 @@
-import type { Split } from '../source.js';
+import type { Split } from '../../contracts/source.js';
 import { splitsBetween, type Key, type KeyRange } from '../sql/key-range.js';
 import { whereAll } from '../sql/sql-text.js';
 import { quoteName } from './quoting.js';

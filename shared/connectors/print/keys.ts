@@ -1,9 +1,9 @@
+import { NO_SERVER } from '../../contracts/connection.js';
 import { writerColumns } from '../../job/build/columns.js';
 import { parseValueConversion } from '../../job/column-type.js';
 import { bitsailClass, writerClass, type WriterClass } from '../../job/connector-class.js';
 import { writerKeys } from '../../job/schema/connector.js';
 import { flag, key, keyPattern, object, UNUSED_ON_CONNECTORS, wholeNumber } from '../../job/schema/values.js';
-import { NO_SERVER } from '../connection.js';
 
 export type PrintSettings = { readonly oneRowIn: number };
 

@@ -1,6 +1,6 @@
-import { warehouseKeys } from '../../run/keys.js';
-import type { Store } from '../../store/store.js';
-import type { Printer } from '../sink.js';
+import type { Printer } from '../../contracts/sink.js';
+import type { Store } from '../../contracts/store.js';
+import { warehouseKeys } from '../../store/paths.js';
 
 const CLOSED = /^(EPIPE|ERR_STREAM_DESTROYED)$/;
 

@@ -1,6 +1,6 @@
-import { jsonRowPrinter } from '../../formats/json-rows.js';
-import { TextBuffer } from '../../transform/step.js';
-import type { Sink, SinkOptions } from '../sink.js';
+import { TextBuffer } from '../../columns/column-function.js';
+import type { Sink, SinkOptions } from '../../contracts/sink.js';
+import { jsonRowPrinter } from '../../formats/text/json-rows.js';
 import type { PrintSettings } from './keys.js';
 import { streamPrinter } from './printer.js';
 
@@ -20,7 +20,7 @@ export function createPrintSink({
       spec: null,
     }),
     prepare: async () => {},
-    async load({ id, fields }, part, signal) {
+    async loadPart({ id, fields }, part, signal) {
       const printRow = jsonRowPrinter(fields);
       const out = new TextBuffer();
       let row = 0;

@@ -1,13 +1,13 @@
 // Commands in Redis's own protocol. The client library takes 2 µs to encode and track each one.
 import type { Batch } from '../../columns/batch.js';
+import { copyBytes } from '../../columns/bytes.js';
+import { TextBuffer } from '../../columns/column-function.js';
 import type { Field } from '../../columns/types.js';
 import type { Vector } from '../../columns/vector.js';
 import { compare } from '../../columns/wide.js';
-import { type CellPrinter, cellPrinter } from '../../formats/cell-printers.js';
-import { writeWhole } from '../../formats/scalar-printers.js';
-import { Phrase } from '../../formats/text-printers.js';
-import { copyBytes } from '../../parquet/bytes.js';
-import { TextBuffer } from '../../transform/step.js';
+import { type CellPrinter, cellPrinter } from '../../formats/text/cell-printers.js';
+import { writeWhole } from '../../formats/text/scalar-printers.js';
+import { Phrase } from '../../formats/text/text-printers.js';
 import type { RedisSettings } from './keys.js';
 
 const NAMES = { string: 'MSET', set: 'SADD', hash: 'HSET', mhash: 'HSET', sorted_set: 'ZADD' } as const;

@@ -1,23 +1,14 @@
 import * as z from 'zod/mini';
+import { counted } from '../../base/wording.js';
+import type { WriterColumn } from '../../contracts/job.js';
 import { writerColumns } from '../../job/build/columns.js';
 import { buildConnection } from '../../job/build/connection.js';
 import { parseValueConversion } from '../../job/column-type.js';
 import { bitsailClass, writerClass, type WriterClass } from '../../job/connector-class.js';
 import { endpointOf } from '../../job/database-url.js';
-import type { WriterColumn } from '../../job/job.js';
 import { columnKeys } from '../../job/schema/columns.js';
 import { connectionKeys, writerKeys } from '../../job/schema/connector.js';
-import {
-  choice,
-  key,
-  keyPattern,
-  list,
-  object,
-  text,
-  UNUSED_ON_CONNECTORS,
-  wholeNumber,
-} from '../../job/schema/values.js';
-import { counted } from '../../wording.js';
+import { choice, key, keyPattern, list, object, text, UNUSED_ON_CONNECTORS, wholeNumber } from '../../job/schema/values.js';
 
 /** What each data type makes of the columns, in their order. */
 export const COLUMNS_OF = {

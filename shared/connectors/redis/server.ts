@@ -1,15 +1,9 @@
 import { isIP } from 'node:net';
 import { ConnectionTimeoutError, createClient, ErrorReply } from '@redis/client';
-import { InvalidJobError, SailfanError, TransientError } from '../../errors.js';
-import type { Connection, Login } from '../connection.js';
-import {
-  certificateError,
-  CONNECT_TIMEOUT_MS,
-  lostError,
-  networkError,
-  unreachableError,
-} from '../sql/errors.js';
-import { logIn, LoginRefusedError } from '../sql/login.js';
+import { InvalidJobError, SailfanError, TransientError } from '../../base/errors.js';
+import type { Connection, Login } from '../../contracts/connection.js';
+import { certificateError, CONNECT_TIMEOUT_MS, lostError, networkError, unreachableError } from '../../net/errors.js';
+import { logIn, LoginRefusedError } from '../../net/login.js';
 import { Pipeline } from './pipeline.js';
 
 const PASSING = 'It should pass. If it does not, look at the server.';

@@ -1,9 +1,9 @@
+import { InvalidJobError, SailfanError } from '../../base/errors.js';
+import { counted, formatDuration } from '../../base/wording.js';
 import type { Batch, DirtyCell } from '../../columns/batch.js';
+import { TextBuffer } from '../../columns/column-function.js';
 import { readFloat } from '../../columns/floats.js';
-import { InvalidJobError, SailfanError } from '../../errors.js';
-import { TextBuffer } from '../../transform/step.js';
-import { counted, formatDuration } from '../../wording.js';
-import type { Sink, SinkOptions } from '../sink.js';
+import type { Sink, SinkOptions } from '../../contracts/sink.js';
 import { commandPrinter } from './commands.js';
 import { columnCountFault, COLUMNS_OF, type RedisSettings } from './keys.js';
 import { IN_CLUSTER, NOT_PRIMARY, Server } from './server.js';
@@ -64,7 +64,7 @@ export function createRedisSink({ settings, connection }: SinkOptions<RedisSetti
         return dirty;
       },
     prepare: async () => {},
-    async load({ fields }, part, signal) {
+    async loadPart({ fields }, part, signal) {
       signal.throwIfAborted();
       const close = () => server.close();
       signal.addEventListener('abort', close);

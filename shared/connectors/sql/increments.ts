@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { InvalidJobError, SailfanError } from '../../errors.js';
-import { counted, someOf } from '../../wording.js';
+import { InvalidJobError, SailfanError } from '../../base/errors.js';
+import { counted, someOf } from '../../base/wording.js';
 
 // `server` is always `host:port`.
 

@@ -1,4 +1,4 @@
-import type { Split } from '../source.js';
+import type { Split } from '../../contracts/source.js';
 
 /** The values of a key's columns, or of its first few, as exact text. */
 export type Key = readonly (string | null)[];

@@ -1,5 +1,5 @@
-import { InvalidJobError } from '../../errors.js';
-import { nearest } from '../../job/nearest.js';
+import { InvalidJobError } from '../../base/errors.js';
+import { nearest } from '../../base/nearest.js';
 
 /** Starts the name of each table that the writers keep for themselves. Globs pass those by. */
 export const OWN_TABLE_PREFIX = '_sailfan_';

@@ -1,4 +1,4 @@
-import { silenceError } from './errors.js';
+import { silenceError } from '../../net/errors.js';
 
 /** Small enough to stay in the processor's cache from socket to page. */
 const BATCH_BYTES = 1024 * 1024;

@@ -1,4 +1,4 @@
-import type { SqlText } from '../../job/job.js';
+import type { SqlText } from '../../contracts/job.js';
 
 export function renderSql(sql: SqlText, quoteText: (text: string) => string): string {
   return sql.map((part) => (typeof part === 'string' ? part : quoteText(part.text))).join('');

@@ -1,7 +1,7 @@
 import { resolve } from 'node:path';
-import { passwordConnection, type PasswordSettings } from '../../connectors/local-connections.js';
-import { InvalidJobError } from '../../errors.js';
+import { InvalidJobError } from '../../base/errors.js';
 import { serverOptionsOf, tlsParametersOf, type DatabaseUrl } from '../database-url.js';
+import { passwordConnection, type PasswordSettings } from '../local-connections.js';
 import type { Checked } from '../schema/check.js';
 import { connectionKeys, type ConnectionKeys } from '../schema/connector.js';
 import { placeholderFault, type Site } from '../site.js';

@@ -1,4 +1,4 @@
-import type { Connection } from '../../connectors/connection.js';
+import type { Connection } from '../../contracts/connection.js';
 import type { JobParts } from '../parts.js';
 import type { Variables } from '../variables.js';
 

@@ -1,7 +1,7 @@
-import { unique } from '../../collections.js';
-import { InvalidJobError } from '../../errors.js';
+import { unique } from '../../base/collections.js';
+import { InvalidJobError } from '../../base/errors.js';
+import type { DatabaseKind, Incremental, Selection, Shard, TableOverride } from '../../contracts/job.js';
 import { bitsailClass, readerClass, type OwnReader, type ReaderClass } from '../connector-class.js';
-import type { DatabaseKind, Incremental, Selection, Shard, TableOverride } from '../job.js';
 import { checkColumnName, listed, tableGlobs } from '../names.js';
 import { DATABASE_SECTION, type DatabaseKeys, type OverrideKeys } from '../schema/database-reader.js';
 import type { Site } from '../site.js';

@@ -1,4 +1,4 @@
-import type { Job } from '../job.js';
+import type { Job } from '../../contracts/job.js';
 import type { CommonKeys, ThresholdKeys } from '../schema/common.js';
 import type { Site } from '../site.js';
 

@@ -1,4 +1,4 @@
-import type { Job, Reader } from '../job.js';
+import type { Job, Reader } from '../../contracts/job.js';
 import { MAX_TABLES } from '../names.js';
 import type { JobParts } from '../parts.js';
 import type { Variables } from '../variables.js';

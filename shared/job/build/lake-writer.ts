@@ -1,10 +1,10 @@
-import { metastoreAddress } from '../../catalog/address.js';
-import { InvalidJobError } from '../../errors.js';
+import { InvalidJobError } from '../../base/errors.js';
+import { metastoreAddress } from '../../contracts/catalog-address.js';
+import type { PartitionBy, TableOverride, Writer } from '../../contracts/job.js';
 import { MAX_FOLDER_BYTES, partitionPath } from '../../transform/partition-path.js';
 import { parseWriterType } from '../column-type.js';
 import { bitsailClass, writerClass, type OwnWriter, type WriterClass } from '../connector-class.js';
 import { isObject } from '../document.js';
-import type { PartitionBy, TableOverride, Writer } from '../job.js';
 import { checkColumnName, checkLakeName, listed, repeatedName } from '../names.js';
 import type { Checked } from '../schema/check.js';
 import { LAKE_SECTION, type LakeKeys, type LakeTableKeys } from '../schema/lake-writer.js';

@@ -1,5 +1,5 @@
-import { counted } from '../../wording.js';
-import type { Reader, Writer } from '../job.js';
+import { counted } from '../../base/wording.js';
+import type { Reader, Writer } from '../../contracts/job.js';
 import { isAmong } from '../names.js';
 import type { ReaderPart, WriterPart } from '../parts.js';
 import type { Site } from '../site.js';

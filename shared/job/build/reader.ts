@@ -1,5 +1,5 @@
-import { unique } from '../../collections.js';
-import type { Reader } from '../job.js';
+import { unique } from '../../base/collections.js';
+import type { Reader } from '../../contracts/job.js';
 import { checkColumnName } from '../names.js';
 import type { ReaderPart } from '../parts.js';
 import type { BuildContext } from './context.js';

@@ -1,8 +1,8 @@
+import { InvalidJobError } from '../../base/errors.js';
+import { nearest } from '../../base/nearest.js';
+import type { ColumnRules, Mask } from '../../contracts/job.js';
 import { parseExactType } from '../column-type.js';
-import { InvalidJobError } from '../../errors.js';
-import type { ColumnRules, Mask } from '../job.js';
 import { checkColumnName, listed, repeatedName } from '../names.js';
-import { nearest } from '../nearest.js';
 import type { RuleKeys } from '../schema/columns.js';
 import type { Site } from '../site.js';
 import { bindSql } from '../sql-text.js';

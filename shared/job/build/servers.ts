@@ -1,15 +1,9 @@
 import { resolve } from 'node:path';
-import { unique } from '../../collections.js';
-import type { PasswordSettings } from '../../connectors/local-connections.js';
-import { InvalidJobError } from '../../errors.js';
-import {
-  type DatabaseUrl,
-  endpointOf,
-  parseDatabaseUrl,
-  parseParameters,
-  tlsParametersOf,
-} from '../database-url.js';
-import type { DatabaseKind } from '../job.js';
+import { unique } from '../../base/collections.js';
+import { InvalidJobError } from '../../base/errors.js';
+import type { DatabaseKind } from '../../contracts/job.js';
+import { type DatabaseUrl, endpointOf, parseDatabaseUrl, parseParameters, tlsParametersOf } from '../database-url.js';
+import type { PasswordSettings } from '../local-connections.js';
 import type { Checked } from '../schema/check.js';
 import type { DatabaseKeys, ServerKeys, ShardKeys } from '../schema/database-reader.js';
 import type { Site } from '../site.js';

@@ -1,6 +1,6 @@
-import { unique } from '../../collections.js';
-import { passwordConnection } from '../../connectors/local-connections.js';
-import type { Reader, Shard } from '../job.js';
+import { unique } from '../../base/collections.js';
+import type { Reader, Shard } from '../../contracts/job.js';
+import { passwordConnection } from '../local-connections.js';
 import { listed, repeatedName, tableNames } from '../names.js';
 import type { Site } from '../site.js';
 import { useNamedConnections } from './connection.js';

@@ -1,4 +1,4 @@
-import type { SourceKind } from '../job.js';
+import type { SourceKind } from '../../contracts/job.js';
 import type { JobParts } from '../parts.js';
 import { ISO_TEXT } from '../schema/common.js';
 

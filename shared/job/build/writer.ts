@@ -1,4 +1,4 @@
-import type { Writer } from '../job.js';
+import type { Writer } from '../../contracts/job.js';
 import type { WriterPart } from '../parts.js';
 import { bindSql } from '../sql-text.js';
 import type { BuildContext } from './context.js';

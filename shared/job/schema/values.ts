@@ -1,5 +1,5 @@
 import * as z from 'zod/mini';
-import { nearest, quotedList } from '../nearest.js';
+import { nearest, quotedList } from '../../base/nearest.js';
 
 // Messages say what is expected and never repeat the value, which could be a password in the wrong place.
 

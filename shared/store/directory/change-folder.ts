@@ -1,20 +1,11 @@
 import { readdirSync, type Stats } from 'node:fs';
 import { chmod, link, lstat, readdir, rename } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
-import { unique } from '../../collections.js';
-import { SailfanError, TransientError } from '../../errors.js';
+import { unique } from '../../base/collections.js';
+import { SailfanError, TransientError } from '../../base/errors.js';
+import type { FolderChange, StagedFile } from '../../contracts/store.js';
 import { checkChange, checkStagedSize, fileIsNowhere, mapInFull } from '../rules.js';
-import type { FolderChange, StagedFile } from '../store.js';
-import {
-  createAt,
-  filesUnder,
-  hasCode,
-  ifPresent,
-  NOT_EMPTY,
-  renameInTurn,
-  syncFolder,
-  unless,
-} from './files.js';
+import { createAt, filesUnder, hasCode, ifPresent, NOT_EMPTY, renameInTurn, syncFolder, unless } from './files.js';
 import type { Layout } from './layout.js';
 import { inodeOf, Swap, type SwapPlan } from './swap.js';
 import { discardStaged } from './upload.js';

@@ -1,8 +1,8 @@
 import { link, lstat, open, readdir, readFile, rename, rm, unlink, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { unique } from '../../collections.js';
+import { unique } from '../../base/collections.js';
+import type { FolderChange, Store, StoredObject, Upload, UploadName } from '../../contracts/store.js';
 import { byKey, checkKey, mapInFull } from '../rules.js';
-import type { FolderChange, Store, StoredObject, Upload, UploadName } from '../store.js';
 import { changeFolder } from './change-folder.js';
 import { explained } from './explain.js';
 import { createAt, filesUnder, hasCode, ifPresent, pruneUpwards } from './files.js';

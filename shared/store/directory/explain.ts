@@ -1,4 +1,4 @@
-import { SailfanError, TransientError } from '../../errors.js';
+import { SailfanError, TransientError } from '../../base/errors.js';
 
 const NO_LINKS =
   'its file system has no hard links, which sailfan needs to commit safely. Use a disk that has them ' +

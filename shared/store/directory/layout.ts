@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { join, resolve, sep } from 'node:path';
+import type { UploadName } from '../../contracts/store.js';
 import { checkKey } from '../rules.js';
-import type { UploadName } from '../store.js';
 
 const STAGED_NAME = /^(.+)\.([0-9a-f]{12})\.staged$/s;
 

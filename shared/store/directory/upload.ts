@@ -1,8 +1,8 @@
 import { open, unlink, type FileHandle } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { sumOf, unique } from '../../collections.js';
+import { sumOf, unique } from '../../base/collections.js';
+import type { StagedFile, Upload, UploadName } from '../../contracts/store.js';
 import { mapInFull } from '../rules.js';
-import type { StagedFile, Upload, UploadName } from '../store.js';
 import { explained } from './explain.js';
 import { createAt, ifPresent, pruneUpwards } from './files.js';
 import { newId, type Layout } from './layout.js';

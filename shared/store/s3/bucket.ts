@@ -1,7 +1,8 @@
 import { crc32 } from 'node:zlib';
 import { S3Client } from '@aws-sdk/client-s3';
-import { InvalidJobError } from '../../errors.js';
-import { callAws, clientSettings, type AwsError, type Patience } from '../aws-calls.js';
+import { InvalidJobError } from '../../base/errors.js';
+import type { RetryPolicy } from '../../contracts/connection.js';
+import { callAws, clientSettings, type AwsError } from '../aws-calls.js';
 import { checkKey } from '../rules.js';
 
 const WAREHOUSE_URL = /^s3:\/\/([a-z0-9][a-z0-9._-]{1,253}[a-z0-9])(?:\/+(.*?)\/*)?$/;
@@ -26,9 +27,9 @@ function advise(error: AwsError): string | undefined {
   }[error.name];
 }
 
-export function createS3Client(patience: Patience): S3Client {
+export function createS3Client(retryPolicy: RetryPolicy): S3Client {
   return new S3Client({
-    ...clientSettings(patience),
+    ...clientSettings(retryPolicy),
     forcePathStyle: Boolean(process.env.AWS_ENDPOINT_URL_S3 || process.env.AWS_ENDPOINT_URL),
     followRegionRedirects: true,
     // Each write brings its own checksum, so the SDK need not add one of another kind.
@@ -48,7 +49,7 @@ export class Bucket {
 
   constructor(
     url: string,
-    private readonly patience: Patience,
+    private readonly retryPolicy: RetryPolicy,
   ) {
     const match = WAREHOUSE_URL.exec(url);
     if (!match) {
@@ -58,7 +59,7 @@ export class Bucket {
     }
     this.name = match[1]!;
     this.prefix = match[2] ? checkKey(`${match[2]}/`) : '';
-    this.client = createS3Client(patience);
+    this.client = createS3Client(retryPolicy);
   }
 
   locationOf(key: string): string {
@@ -76,6 +77,6 @@ export class Bucket {
   /** `action` is the IAM action, without `s3:`, that `attempt` needs. */
   async call<T>(action: string, key: string, attempt: () => Promise<T>): Promise<T> {
     const subject = this.locationOf(key);
-    return callAws({ service: 'S3', action: `s3:${action}`, subject, advise }, this.patience, attempt);
+    return callAws({ service: 'S3', action: `s3:${action}`, subject, advise }, this.retryPolicy, attempt);
   }
 }

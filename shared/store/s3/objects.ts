@@ -8,10 +8,10 @@ import {
   type CompletedPart,
   type Part,
 } from '@aws-sdk/client-s3';
-import { sumOf } from '../../collections.js';
+import { sumOf } from '../../base/collections.js';
+import type { StagedFile, StoredObject } from '../../contracts/store.js';
 import { isNamed, unlessNamed } from '../aws-calls.js';
 import { checkStagedSize, fileIsNowhere, mapInFull } from '../rules.js';
-import type { StagedFile, StoredObject } from '../store.js';
 import type { Bucket } from './bucket.js';
 import { abortUpload } from './upload.js';
 

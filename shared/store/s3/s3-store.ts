@@ -6,11 +6,12 @@ import {
   PutObjectCommand,
   type ListObjectsV2Output,
 } from '@aws-sdk/client-s3';
-import { chunksOf } from '../../collections.js';
-import { DEFAULT_PATIENCE, isNamed, throwBatchFailures, unlessNamed, type Patience } from '../aws-calls.js';
+import { chunksOf } from '../../base/collections.js';
+import type { RetryPolicy } from '../../contracts/connection.js';
+import type { FolderChange, Store, StoredObject, Upload, UploadName } from '../../contracts/store.js';
+import { DEFAULT_RETRY_POLICY, isNamed, throwBatchFailures, unlessNamed } from '../aws-calls.js';
 import { changeObjects } from '../change-objects.js';
 import { byKey, mapInFull } from '../rules.js';
-import type { FolderChange, Store, StoredObject, Upload, UploadName } from '../store.js';
 import { Bucket, checksumOf } from './bucket.js';
 import { copy, prepareCompletion, stat } from './objects.js';
 import { abortUpload, S3Upload } from './upload.js';
@@ -21,8 +22,8 @@ const KEYS_PER_REQUEST = 1000;
 export class S3Store implements Store {
   private readonly bucket: Bucket;
 
-  constructor(url: string, patience: Patience = DEFAULT_PATIENCE) {
-    this.bucket = new Bucket(url, patience);
+  constructor(url: string, retryPolicy: RetryPolicy = DEFAULT_RETRY_POLICY) {
+    this.bucket = new Bucket(url, retryPolicy);
   }
 
   locationOf(key: string): string {

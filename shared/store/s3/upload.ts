@@ -3,11 +3,11 @@ import {
   CreateMultipartUploadCommand,
   UploadPartCommand,
 } from '@aws-sdk/client-s3';
-import { sumOf } from '../../collections.js';
+import { sumOf } from '../../base/collections.js';
+import type { StagedFile, Upload, UploadName } from '../../contracts/store.js';
 import { unlessNamed } from '../aws-calls.js';
-import type { StagedFile, Upload, UploadName } from '../store.js';
-import { WriteQueue } from './write-queue.js';
 import { checksumOf, type Bucket } from './bucket.js';
+import { WriteQueue } from './write-queue.js';
 
 const MIB = 2 ** 20;
 const NO_BYTES = Buffer.alloc(0);

@@ -1,6 +1,6 @@
+import { InvalidJobError } from '../../base/errors.js';
 import { typeName, type Field } from '../../columns/types.js';
 import type { Vector } from '../../columns/vector.js';
-import { InvalidJobError } from '../../errors.js';
 import { EQUAL, GREATER, LESS, type Condition, type Leaf } from './condition.js';
 import { compileLike, matchesLike } from './like.js';
 import { orderOf, storeLiterals } from './literals.js';

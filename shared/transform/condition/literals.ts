@@ -1,13 +1,13 @@
 import { MICROSECONDS_PER_DAY } from '../../columns/calendar.js';
+import { TextBuffer } from '../../columns/column-function.js';
+import { parseTimestamp } from '../../columns/convert-times.js';
+import { familyOf } from '../../columns/convert.js';
+import { ExactNumber, exactRangeOf } from '../../columns/exact-number.js';
 import { readFloat, writeFloat } from '../../columns/floats.js';
+import { TextCursor } from '../../columns/text-cursor.js';
 import type { ColumnType } from '../../columns/types.js';
 import { Vector } from '../../columns/vector.js';
 import { compare, readBigInt, writeBigInt } from '../../columns/wide.js';
-import { parseTimestamp } from '../convert-times.js';
-import { familyOf } from '../convert.js';
-import { ExactNumber, exactRangeOf } from '../exact-number.js';
-import { TextBuffer } from '../step.js';
-import { TextCursor } from '../text-cursor.js';
 import type { Literal } from './condition.js';
 
 /** Past this many places, every number of 38 digits is too large or too small for every column. */

@@ -1,5 +1,5 @@
-import { InvalidJobError } from '../../errors.js';
-import type { SqlText } from '../../job/job.js';
+import { InvalidJobError } from '../../base/errors.js';
+import type { SqlText } from '../../contracts/job.js';
 import { EQUAL, GREATER, LESS, not, type Condition, type Literal, type Test } from './condition.js';
 import { tokenize, type Token } from './tokens.js';
 

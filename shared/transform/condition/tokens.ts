@@ -1,5 +1,5 @@
-import { InvalidJobError } from '../../errors.js';
-import type { SqlText } from '../../job/job.js';
+import { InvalidJobError } from '../../base/errors.js';
+import type { SqlText } from '../../contracts/job.js';
 
 export interface Token {
   readonly kind: 'word' | 'name' | 'text' | 'number' | 'symbol' | 'end';

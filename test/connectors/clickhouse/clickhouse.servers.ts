@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import { InvalidJobError, TransientError } from '../../../shared/base/errors.js';
 import { withoutReplication } from '../../../shared/connectors/clickhouse/target.js';
 import { columnTypeOf, shapeOf, wireTypeOf } from '../../../shared/connectors/clickhouse/types.js';
-import { InvalidJobError, TransientError } from '../../../shared/errors.js';
 import { sailfan, writeJob } from '../../cli/sailfan.js';
 import { batchOf, typeOf, type Value } from '../../columns/vectors.js';
 import { bind } from '../../job/jobs.js';
@@ -251,7 +251,7 @@ describe('the ClickHouse writer', () => {
         ],
       ]);
       await sink.prepare(delivery);
-      await sink.load(delivery, parts[0]!, NEVER_ABORTED);
+      await sink.loadPart(delivery, parts[0]!, NEVER_ABORTED);
 
       const first = (await sinkFor(keysOn(table, {}, port))).commit(delivery, NEVER_ABORTED);
       await first.catch((error) => expect(error).toBeInstanceOf(TransientError));

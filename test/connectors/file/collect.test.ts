@@ -1,7 +1,7 @@
 import { appendFileSync, renameSync, utimesSync } from 'node:fs';
 import fc from 'fast-check';
 import { afterEach, describe, expect, it, vi } from 'vitest';
-import { shownMark } from '../../../shared/plan/watermarks.js';
+import { shownMark } from '../../../shared/engine/plan/watermarks.js';
 import { describeOne } from '../sources.js';
 import { fileSource, folderWith, readTable } from './files.js';
 

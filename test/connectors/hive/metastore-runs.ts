@@ -1,10 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { PutObjectCommand, S3Client } from '@aws-sdk/client-s3';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { GlueCatalog } from '../../../shared/catalog/glue.js';
-import { newTable } from '../../../shared/catalog/glue-shapes.js';
-import { MetastoreClient } from '../../../shared/catalog/metastore/client.js';
-import { HiveMetastore } from '../../../shared/catalog/metastore/metastore.js';
+import { newTable } from '../../../shared/destinations/hive/catalog/glue-shapes.js';
+import { GlueCatalog } from '../../../shared/destinations/hive/catalog/glue.js';
+import { MetastoreClient } from '../../../shared/destinations/hive/catalog/metastore/client.js';
+import { HiveMetastore } from '../../../shared/destinations/hive/catalog/metastore/metastore.js';
 import { field } from '../../catalog/contract.js';
 import { sailfan, writeJob } from '../../cli/sailfan.js';
 import { deploy } from '../../machine/deployment.js';

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { type AddressInfo, connect, type Socket } from 'node:net';
 import { createServer } from 'node:tls';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
-import { TransientError } from '../../../shared/errors.js';
+import { TransientError } from '../../../shared/base/errors.js';
 import { type Certificates, createCertificates } from '../../rig/certificates.js';
 import { freePort, LOOPBACK } from '../../rig/daemon.js';
 import { type KafkaMock, startKafka } from '../../rig/kafka.js';

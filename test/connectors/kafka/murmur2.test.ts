@@ -1,8 +1,8 @@
 import { murmur2 as clientMurmur2 } from '@platformatic/kafka';
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
+import { TextBuffer } from '../../../shared/columns/column-function.js';
 import { murmur2 } from '../../../shared/connectors/kafka/murmur2.js';
-import { TextBuffer } from '../../../shared/transform/step.js';
 
 it('hashes a key as the client does', () => {
   for (const bytes of fc.sample(fc.uint8Array({ maxLength: 40, size: 'max' }), { seed: 1, numRuns: 500 })) {

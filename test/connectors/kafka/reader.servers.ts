@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
-import { SailfanError, TransientError } from '../../../shared/errors.js';
+import { SailfanError, TransientError } from '../../../shared/base/errors.js';
 import { rowsOf } from '../../columns/vectors.js';
 import { type KafkaMock, startKafka } from '../../rig/kafka.js';
 import { sourceFor } from '../job-connectors.js';

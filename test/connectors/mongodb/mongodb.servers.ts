@@ -13,10 +13,10 @@ import {
   UUID,
 } from 'mongodb';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import { TransientError } from '../../../shared/base/errors.js';
 import { type Field, typeName } from '../../../shared/columns/types.js';
-import { connectionFromUrl } from '../../../shared/connectors/local-connections.js';
 import { filterOf } from '../../../shared/connectors/mongodb/split.js';
-import { TransientError } from '../../../shared/errors.js';
+import { connectionFromUrl } from '../../../shared/job/local-connections.js';
 import { sailfan, writeJob } from '../../cli/sailfan.js';
 import { batchOf, typeOf, type Value } from '../../columns/vectors.js';
 import { bind } from '../../job/jobs.js';
@@ -437,7 +437,7 @@ describe('the MongoDB writer', () => {
     ]);
     const stage = async () => {
       await sink.prepare(delivery);
-      await sink.load(delivery, parts[0]!, NEVER_ABORTED);
+      await sink.loadPart(delivery, parts[0]!, NEVER_ABORTED);
     };
 
     await Promise.all([stage(), stage()]);
@@ -462,7 +462,7 @@ describe('the MongoDB writer', () => {
       const sink = await sinkFor(keysOn(table, keys));
       const { delivery, parts } = await deliveryOf(sink, requestFor(table), [[[2, 'new']]]);
       await sink.prepare(delivery);
-      await sink.load(delivery, parts[0]!, NEVER_ABORTED);
+      await sink.loadPart(delivery, parts[0]!, NEVER_ABORTED);
 
       expect(await sink.release(delivery)).toEqual({ wasCommitted: false });
       await expect(sink.commit(delivery, NEVER_ABORTED)).rejects.toThrow(/ended before it could commit/);

@@ -2,22 +2,12 @@ import { execFile } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
-import type { Source } from '../../../shared/connectors/source.js';
-import { networkError } from '../../../shared/connectors/sql/errors.js';
-import { InvalidJobError, TransientError } from '../../../shared/errors.js';
+import { InvalidJobError, TransientError } from '../../../shared/base/errors.js';
+import type { Source } from '../../../shared/contracts/source.js';
+import { networkError } from '../../../shared/net/errors.js';
 import { rowsOf, type Value } from '../../columns/vectors.js';
 import { startServer, type TestServer } from '../../rig/databases.js';
-import {
-  databaseWith,
-  describeOne,
-  idsOf,
-  NEVER,
-  readRows,
-  readSplits,
-  sequence,
-  sourceOn,
-  upTo,
-} from '../sources.js';
+import { databaseWith, describeOne, idsOf, NEVER, readRows, readSplits, sequence, sourceOn, upTo } from '../sources.js';
 import { listen, relayTo } from './relay.js';
 
 /** 60 MB as it is sent, which is more than the buffers on the way hold. */

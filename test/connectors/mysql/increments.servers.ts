@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
-import type { Connection } from '../../../shared/connectors/connection.js';
-import type { Incremental } from '../../../shared/job/job.js';
+import type { Connection } from '../../../shared/contracts/connection.js';
+import type { Incremental } from '../../../shared/contracts/job.js';
 import { startServer, type TestDatabase, type TestServer } from '../../rig/databases.js';
 import { describeOne, idsOf, readSplits, sourceOn, type Target, throughJson, upTo } from '../sources.js';
 

@@ -1,12 +1,12 @@
 import fc from 'fast-check';
 import mysql from 'mysql2/promise';
 import { describe, expect, it, onTestFinished } from 'vitest';
+import { SailfanError, TransientError } from '../../../shared/base/errors.js';
 import { RowDecoder } from '../../../shared/connectors/mysql/decode.js';
 import { Answer } from '../../../shared/connectors/mysql/packets.js';
 import type { Spec } from '../../../shared/connectors/mysql/spec.js';
-import { MAX_ROW_BYTES } from '../../../shared/connectors/source.js';
 import { RawRows } from '../../../shared/connectors/sql/result-buffer.js';
-import { SailfanError, TransientError } from '../../../shared/errors.js';
+import { MAX_ROW_BYTES } from '../../../shared/contracts/source.js';
 import { rowsOf, type Value } from '../../columns/vectors.js';
 import { databaseWith, describeOne, NEVER, NO_RULES, readRows, sourceOn } from '../sources.js';
 import { relayTo } from './relay.js';

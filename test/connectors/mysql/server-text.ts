@@ -1,4 +1,4 @@
-import type { SourceField } from '../../../shared/connectors/source.js';
+import type { SourceField } from '../../../shared/contracts/source.js';
 import type { TestDatabase } from '../../rig/databases.js';
 import { duckdb } from '../../rig/readers.js';
 

@@ -1,18 +1,8 @@
 import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
-import type { Source, SourceTable } from '../../../shared/connectors/source.js';
+import type { Source, SourceTable } from '../../../shared/contracts/source.js';
 import { rowsOf } from '../../columns/vectors.js';
 import { startServer, type TestDatabase, type TestServer } from '../../rig/databases.js';
-import {
-  databaseWith,
-  describeOne,
-  idsOf,
-  NEVER,
-  readRows,
-  readSplits,
-  sequence,
-  sourceOn,
-  upTo,
-} from '../sources.js';
+import { databaseWith, describeOne, idsOf, NEVER, readRows, readSplits, sequence, sourceOn, upTo } from '../sources.js';
 
 const ROWS = 42_000;
 

@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { InvalidJobError } from '../../../shared/errors.js';
+import { InvalidJobError } from '../../../shared/base/errors.js';
 import { databaseWith, describeOne, loginFor, readRows, sourceOn } from './sources.js';
 
 const FAMILY = `

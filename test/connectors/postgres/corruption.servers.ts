@@ -1,9 +1,9 @@
 import { describe, expect, it } from 'vitest';
+import { TransientError } from '../../../shared/base/errors.js';
 import { CopyFramer } from '../../../shared/connectors/postgres/copy-framer.js';
 import { RowDecoder } from '../../../shared/connectors/postgres/row-decoder.js';
 import { wireColumnsOf } from '../../../shared/connectors/postgres/wire-columns.js';
 import { RawRows } from '../../../shared/connectors/sql/result-buffer.js';
-import { TransientError } from '../../../shared/errors.js';
 import { rowsOf, type Value } from '../../columns/vectors.js';
 import { relayTo } from './relay.js';
 import { databaseWith, describeOne, readRows, sourceOn } from './sources.js';

@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
-import { MAX_ROW_BYTES } from '../../../shared/connectors/source.js';
-import { TransientError } from '../../../shared/errors.js';
+import { TransientError } from '../../../shared/base/errors.js';
+import { MAX_ROW_BYTES } from '../../../shared/contracts/source.js';
 import { rowsOf } from '../../columns/vectors.js';
 import { startServer, type TestDatabase, type TestServer } from '../../rig/databases.js';
 import { relayTo } from './relay.js';

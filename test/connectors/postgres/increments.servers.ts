@@ -1,8 +1,8 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
-import type { Source } from '../../../shared/connectors/source.js';
-import type { Incremental } from '../../../shared/job/job.js';
+import type { Incremental } from '../../../shared/contracts/job.js';
+import type { Source } from '../../../shared/contracts/source.js';
 import { startServer, type TestDatabase, type TestServer } from '../../rig/databases.js';
 import { scratchFolder } from '../../rig/scratch.js';
 import { databaseWith, describeOne, loginFor, readRows, sourceOn } from './sources.js';

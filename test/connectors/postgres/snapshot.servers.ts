@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
-import { TransientError } from '../../../shared/errors.js';
-import type { Reader } from '../../../shared/job/job.js';
-import type { Json } from '../../../shared/json.js';
+import { TransientError } from '../../../shared/base/errors.js';
+import type { Json } from '../../../shared/base/json.js';
+import type { Reader } from '../../../shared/contracts/job.js';
 import type { TestDatabase } from '../../rig/databases.js';
 import { databaseWith, describeOne, readRows, sourceOn } from './sources.js';
 

@@ -1,6 +1,6 @@
-import type { Connection } from '../../../shared/connectors/connection.js';
-import type { Source } from '../../../shared/connectors/source.js';
-import type { Reader } from '../../../shared/job/job.js';
+import type { Connection } from '../../../shared/contracts/connection.js';
+import type { Reader } from '../../../shared/contracts/job.js';
+import type { Source } from '../../../shared/contracts/source.js';
 import type { TestDatabase } from '../../rig/databases.js';
 import { copyToParquet as anyCopyToParquet } from '../copy.js';
 import { databaseWith as anyDatabaseWith, sourceOn as anySourceOn, type Target } from '../sources.js';

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
-import type { Reader } from '../../../shared/job/job.js';
-import type { Json } from '../../../shared/json.js';
+import type { Json } from '../../../shared/base/json.js';
+import type { Reader } from '../../../shared/contracts/job.js';
 import { rowsOf, type Value } from '../../columns/vectors.js';
 import { databaseWith, describeOne, idsOf, NEVER, readRows, sourceOn, upTo } from './sources.js';
 

@@ -1,5 +1,5 @@
 import { beforeAll, beforeEach, describe, expect, it, vi } from 'vitest';
-import { SailfanError, TransientError } from '../../../shared/errors.js';
+import { SailfanError, TransientError } from '../../../shared/base/errors.js';
 import { startSailfan } from '../../cli/sailfan.js';
 import { batchOf } from '../../columns/vectors.js';
 import { parse, refusal } from '../../job/jobs.js';
@@ -206,7 +206,7 @@ describe('faults of Redis', () => {
     const sink = await sinkFor(keysOf({ client_timeout_ms: 1000 }));
     const { delivery, parts } = await deliveryOf(sink, requestOf(PAIR), [[['a', '1']]]);
     await redis.cli('CLIENT', ...command.split(' '));
-    const error = await failureOf(sink.load(delivery, parts[0]!, new AbortController().signal));
+    const error = await failureOf(sink.loadPart(delivery, parts[0]!, new AbortController().signal));
 
     expect(error).toBeInstanceOf(TransientError);
     expect(error.message).toMatch(message);
@@ -217,7 +217,7 @@ describe('faults of Redis', () => {
     const stop = new AbortController();
     const redis_port = await listen((socket) => socket.on('data', () => stop.abort(new Error('Stopped.'))));
     const sink = await sinkFor(keysOf({ redis_port }));
-    await expect(sink.load(delivery, parts[0]!, stop.signal)).rejects.toThrow('Stopped.');
+    await expect(sink.loadPart(delivery, parts[0]!, stop.signal)).rejects.toThrow('Stopped.');
   });
 
   it('are found by the plan for a replica, a cluster, and the wrong number of columns', async () => {

@@ -1,6 +1,6 @@
 import { connect } from 'node:net';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { TransientError } from '../../../shared/errors.js';
+import { TransientError } from '../../../shared/base/errors.js';
 import { startServer, type TestDatabase } from '../../rig/databases.js';
 import { deliveryOf, NEVER_ABORTED, partOf } from '../deliveries.js';
 import { listen } from '../mysql/relay.js';
@@ -38,7 +38,7 @@ describe.each(['mariadb', 'postgres'] as const)('faults on the way to %s', (engi
     'writes once when the answer to COMMIT %s',
     async (fault) => {
       const { database, sink, delivery, part } = await staged();
-      await sink.load(delivery, part, NEVER_ABORTED);
+      await sink.loadPart(delivery, part, NEVER_ABORTED);
       const stop = new AbortController();
       const proxied = await behindProxy(database, (bytes, asked) => {
         if (!/COMMIT\0?$/.test(asked.toString())) return bytes;
@@ -67,8 +67,8 @@ describe.each(['mariadb', 'postgres'] as const)('faults on the way to %s', (engi
       for (let count = 0; count < 10; count++) yield* large.read();
     }
 
-    await expect(sink.load(delivery, { ...part, read }, NEVER_ABORTED)).rejects.toThrow(TransientError);
-    await sink.load(delivery, part, NEVER_ABORTED);
+    await expect(sink.loadPart(delivery, { ...part, read }, NEVER_ABORTED)).rejects.toThrow(TransientError);
+    await sink.loadPart(delivery, part, NEVER_ABORTED);
     await sink.commit(delivery, NEVER_ABORTED);
 
     expect(await select(database)).toEqual([[1, 'a']]);
@@ -76,7 +76,7 @@ describe.each(['mariadb', 'postgres'] as const)('faults on the way to %s', (engi
 
   it('commits nothing if staged rows have vanished', async () => {
     const { database, sink, delivery, part } = await staged();
-    await sink.load(delivery, part, NEVER_ABORTED);
+    await sink.loadPart(delivery, part, NEVER_ABORTED);
 
     await database.query(`DELETE FROM _sailfan_${delivery.id}`);
 
@@ -125,7 +125,7 @@ it.each(['mariadb', 'mysql8'] as const)(
     await sink.prepare(delivery);
 
     for (const part of parts) {
-      await sink.load(delivery, part, NEVER_ABORTED);
+      await sink.loadPart(delivery, part, NEVER_ABORTED);
       await database.query('SET GLOBAL local_infile = 0');
     }
     await sink.commit(delivery, NEVER_ABORTED);

@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { CommitRefusedError, InvalidJobError } from '../../../shared/errors.js';
+import { CommitRefusedError, InvalidJobError } from '../../../shared/base/errors.js';
 import { batchOf } from '../../columns/vectors.js';
 import { deliveryOf, NEVER_ABORTED } from '../deliveries.js';
 import { databaseWith, sourceOn } from '../sources.js';
@@ -260,7 +260,7 @@ describe.each(['mariadb', 'postgres'] as const)('writing to %s', (engine) => {
     const sink = await sinkOn(database);
     const { delivery, parts } = await deliveryOf(sink, requestOf('at timestamp'), [[[1n]]]);
     await sink.prepare(delivery);
-    await sink.load(delivery, parts[0]!, NEVER_ABORTED);
+    await sink.loadPart(delivery, parts[0]!, NEVER_ABORTED);
 
     await database.query(`ALTER TABLE t ${isPostgres ? 'ALTER at TYPE' : 'MODIFY at'} ${type}(0)`);
 

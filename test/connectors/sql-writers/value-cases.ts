@@ -1,6 +1,6 @@
 import { expect } from 'vitest';
 import type { Batch } from '../../../shared/columns/batch.js';
-import { conversion, STRING } from '../../../shared/transform/convert.js';
+import { conversion, STRING } from '../../../shared/columns/convert.js';
 import { rowsOf, vectorOf } from '../../columns/vectors.js';
 import type { TestDatabase } from '../../rig/databases.js';
 import { deliver } from '../deliveries.js';

@@ -1,11 +1,11 @@
 import { onTestFinished } from 'vitest';
-import { openSink } from '../../../shared/connectors/registry.js';
-import type { Sink } from '../../../shared/connectors/sink.js';
+import type { Sink } from '../../../shared/contracts/sink.js';
+import { openSink } from '../../../shared/registry.js';
 import { typeOf } from '../../columns/vectors.js';
 import { bind } from '../../job/jobs.js';
 import type { TestDatabase } from '../../rig/databases.js';
-import type { Target } from '../sources.js';
 import { deliver, type Rows } from '../deliveries.js';
+import type { Target } from '../sources.js';
 
 /** A writer's keys for the table `t` of a database. */
 export function writerKeys({ engine, host, port, user, password, database }: Target, keys: object = {}) {

@@ -1,0 +1,125 @@
+import type { ColumnType } from './types.js';
+import { Vector } from './vector.js';
+
+export type Reject = (row: number, reason: string) => void;
+
+/**
+ * Makes one column from another. The result shares all that it can with the input, and is valid until the
+ * next call. A rejected cell holds rubbish that is safe to read, since its row is about to be dropped.
+ */
+export type ColumnFunction = (input: Vector, rowCount: number, reject: Reject) => Vector;
+
+/** Fills one cell of `output`, or returns the reason why it cannot. */
+export type CellFunction = (input: Vector, row: number, output: Vector) => string | undefined;
+
+export function chain(...steps: readonly (ColumnFunction | undefined)[]): ColumnFunction | undefined {
+  const [first, ...rest] = steps.filter((step) => step !== undefined);
+  const next = rest.length > 0 && chain(...rest);
+  if (!first || !next) return first;
+  return (input, rowCount, reject) => next(first(input, rowCount, reject), rowCount, reject);
+}
+
+/** A step whose result has the input's NULLs and words of its own, which `fill` writes. */
+export function columnFunction(
+  type: ColumnType,
+  fill: (input: Vector, rowCount: number, output: Vector, reject: Reject) => void,
+): ColumnFunction {
+  const output = new Vector(type);
+  return (input, rowCount, reject) => {
+    const wordCount = input.present.length * output.width;
+    if (output.words.length < wordCount) output.words = new Int32Array(wordCount);
+    output.present = input.present;
+    output.nullCount = input.nullCount;
+    fill(input, rowCount, output, reject);
+    return output;
+  };
+}
+
+export function cellFunction(type: ColumnType, convert: CellFunction): ColumnFunction {
+  return columnFunction(type, (input, rowCount, output, reject) => {
+    const { present } = input;
+    for (let row = 0; row < rowCount; row++) {
+      if (present[row] === 0) continue;
+      const reason = convert(input, row, output);
+      if (reason !== undefined) reject(row, reason);
+    }
+  });
+}
+
+/** A step that makes strings. `write` appends one value to `text`. */
+export function textFunction(write: (input: Vector, row: number, text: TextBuffer) => void): ColumnFunction {
+  const text = new TextBuffer();
+  return columnFunction({ kind: 'string' }, (input, rowCount, output) => {
+    const { present } = input;
+    const { words } = output;
+    text.length = 0;
+    for (let row = 0; row < rowCount; row++) {
+      words[2 * row] = text.length;
+      if (present[row] !== 0) write(input, row, text);
+      words[2 * row + 1] = text.length;
+    }
+    output.bytes = text.bytes;
+  });
+}
+
+/** A step that leaves strings as they are, and rejects those for which `check` gives a reason. */
+export function checkStep(
+  check: (bytes: Buffer, start: number, end: number) => string | undefined,
+): ColumnFunction {
+  return (input, rowCount, reject) => {
+    const { present, words, bytes } = input;
+    for (let row = 0; row < rowCount; row++) {
+      if (present[row] === 0) continue;
+      const reason = check(bytes, words[2 * row]!, words[2 * row + 1]!);
+      if (reason !== undefined) reject(row, reason);
+    }
+    return input;
+  };
+}
+
+/** A step to a type that stores the same values in the same way. */
+export function relabelStep(type: ColumnType): ColumnFunction {
+  const output = new Vector(type);
+  return (input) => share(input, output);
+}
+
+export function share(input: Vector, output: Vector): Vector {
+  output.present = input.present;
+  output.nullCount = input.nullCount;
+  output.words = input.words;
+  output.bytes = input.bytes;
+  output.elements = input.elements;
+  return output;
+}
+
+/** Bytes that grow at the end. */
+export class TextBuffer {
+  bytes = Buffer.alloc(0);
+  /** Of `bytes`. */
+  view = new DataView(this.bytes.buffer);
+  length = 0;
+
+  /** Returns `bytes`, with room for `count` more after `length`. */
+  reserve(count: number): Buffer {
+    if (this.length + count > this.bytes.length) this.grow(count);
+    return this.bytes;
+  }
+
+  private grow(count: number): void {
+    const larger = Buffer.alloc(Math.max(this.length + count, 2 * this.bytes.length));
+    this.bytes.copy(larger, 0, 0, this.length);
+    this.bytes = larger;
+    this.view = new DataView(larger.buffer);
+  }
+
+  append(text: string): void {
+    this.length += this.reserve(Buffer.byteLength(text)).write(text, this.length);
+  }
+
+  appendBytes(from: Uint8Array, start: number, end: number): void {
+    const bytes = this.reserve(end - start);
+    let { length } = this;
+    for (let at = start; at < end; at++) bytes[length++] = from[at]!;
+    this.length = length;
+  }
+}

@@ -1,0 +1,190 @@
+import { createHash, randomUUID } from 'node:crypto';
+import { InvalidJobError, TransientError } from '../../../base/errors.js';
+import type { Batch } from '../../../columns/batch.js';
+import type { SourceName } from '../../../contracts/source.js';
+import { OWN_TABLE_PREFIX } from '../../sql/names.js';
+import type { Need, StagedColumn, Target, WriteSession } from '../../sql/writer/dialect.js';
+import { IDLE_SECONDS } from '../../sql/writer/settings.js';
+import { hasErrno } from '../errors.js';
+import type { Link } from '../link.js';
+import { quoteName, quoteText } from '../quote.js';
+import { GRAMMAR_MODES, useDatabase } from '../session.js';
+import { LOCAL_DATA_OFF, rowError } from './errors.js';
+import { fileChunks, insertStatements, loadDataSql } from './rows.js';
+import { Statements, type Outcome } from './statements.js';
+import { inspect } from './target.js';
+
+/** Without the second, a 0 in an AUTO_INCREMENT column would become the next id. */
+const STRICT_MODES = ['STRICT_ALL_TABLES', 'NO_AUTO_VALUE_ON_ZERO', 'NO_ENGINE_SUBSTITUTION'];
+
+interface ServerFacts {
+  readonly isMariadb: boolean;
+  takesLocalData: boolean;
+  readonly packetBytes: number;
+  /** The strict ones, and those of the server's own that decide what an author's SQL means. */
+  readonly modes: readonly string[];
+}
+
+export async function startSession(
+  link: Link,
+  database: string | undefined,
+  timeoutSeconds: number,
+): Promise<WriteSession> {
+  if (database === undefined)
+    throw new InvalidJobError('No MySQL database is named. Give the writer a "db_name".');
+  await useDatabase(link, database);
+  const [row] = await link.query(
+    'SELECT VERSION(), @@local_infile, @@max_allowed_packet, @@sql_mode LIMIT 1',
+  );
+  const [version, localInfile, packetBytes, ownModes] = row as string[];
+  const modes = [...ownModes!.split(',').filter((mode) => GRAMMAR_MODES.has(mode)), ...STRICT_MODES];
+  const settings = [
+    ...['NAMES utf8mb4', "time_zone = '+00:00'", `sql_mode = '${modes.join()}'`, 'sql_notes = 1'],
+    ...['autocommit = 1', 'completion_type = 0', 'foreign_key_checks = 1', 'unique_checks = 1'],
+    ...['sql_safe_updates = 0', 'sql_big_selects = 1', 'sql_select_limit = 18446744073709551615'],
+    ...['wait_timeout', 'net_read_timeout'].map((name) => `${name} = ${IDLE_SECONDS}`),
+    ...['lock_wait_timeout', 'innodb_lock_wait_timeout'].map((name) => `${name} = ${timeoutSeconds}`),
+  ];
+  await link.query(
+    `SET ${settings.join(', ')} /*!50708 , max_execution_time = 0 */ /*M!100101 , max_statement_time = 0 */`,
+  );
+  await link.query('SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED');
+  return new MysqlSession(link, database, timeoutSeconds, {
+    isMariadb: version!.includes('MariaDB'),
+    takesLocalData: localInfile === '1',
+    packetBytes: Number(packetBytes),
+    modes,
+  });
+}
+
+class MysqlSession implements WriteSession {
+  readonly server: string;
+  private lock = '';
+
+  constructor(
+    private readonly link: Link,
+    private readonly database: string,
+    private readonly timeoutSeconds: number,
+    private readonly facts: ServerFacts,
+  ) {
+    this.server = link.server;
+  }
+
+  get isOpen(): boolean {
+    return this.link.isOpen;
+  }
+
+  inspect(table: string | SourceName): Promise<Target | undefined> {
+    const name = typeof table === 'string' ? { schema: this.database, table } : table;
+    return inspect(this.link, this.facts.isMariadb, name);
+  }
+
+  /** The server checks grants, those of roles too, as it prepares a statement. */
+  async checkGrants({ name, columns }: Target, needs: readonly Need[], stagingSchema: string): Promise<void> {
+    const table = `${quoteName(name.schema)}.${quoteName(name.table)}`;
+    const column = quoteName(columns.find(({ isGenerated }) => !isGenerated)!.name);
+    const trials: Record<Need, string> = {
+      SELECT: `SELECT ${column} FROM ${table}`,
+      INSERT: `INSERT INTO ${table} (${column}) SELECT ${column} FROM ${table}`,
+      UPDATE: `UPDATE ${table} SET ${column} = ${column}`,
+      DELETE: `DELETE FROM ${table}`,
+    };
+    const create = `CREATE TABLE ${quoteName(stagingSchema)}.${OWN_TABLE_PREFIX}trial (id int PRIMARY KEY)`;
+    for (const sql of [...needs.map((need) => trials[need]), create])
+      await this.query(`PREPARE trial FROM ${quoteText(sql)}`);
+    await this.query('DEALLOCATE PREPARE trial');
+  }
+
+  query(sql: string) {
+    return this.link.query(sql);
+  }
+
+  async change(sql: string): Promise<number> {
+    const outcome = await this.talk(async (statements) => {
+      await statements.send(Buffer.from(sql));
+      return statements.outcome();
+    });
+    return this.countOf(outcome);
+  }
+
+  async begin(lockName: string): Promise<void> {
+    // A lock's name has at most 64 characters.
+    this.lock = `'sailfan ${createHash('sha256').update(lockName).digest('hex').slice(0, 32)}'`;
+    const [row] = await this.query(`SELECT GET_LOCK(${this.lock}, ${this.timeoutSeconds})`);
+    if (row![0] !== '1')
+      throw new TransientError(`Another run is still writing the same table on ${this.server}.`);
+    await this.query('BEGIN');
+  }
+
+  async commit(): Promise<void> {
+    await this.query('COMMIT');
+    // The work is done, and the lock ends with the connection too.
+    await this.query(`DO RELEASE_LOCK(${this.lock})`).catch(() => this.close());
+  }
+
+  async upload(
+    table: string,
+    columns: readonly StagedColumn[],
+    batches: AsyncIterable<Batch>,
+  ): Promise<number> {
+    const { facts } = this;
+    const setModes = (some: readonly string[]) => this.query(`SET sql_mode = '${some.join()}'`);
+    // Rows are sent with backslash escapes, whatever mode the job's own SQL is written for.
+    await setModes(STRICT_MODES);
+    const outcome = await this.talk(async (statements) => {
+      try {
+        if (facts.takesLocalData) return await loadData(statements, table, columns, batches);
+      } catch (error) {
+        // It has been turned off since the login. The server says so before it asks for a row.
+        if (!hasErrno(error, ...LOCAL_DATA_OFF)) throw error;
+        facts.takesLocalData = false;
+      }
+      return insertRows(statements, insertStatements(table, columns, batches, facts.packetBytes));
+    });
+    const rowCount = await this.countOf(outcome);
+    await setModes(facts.modes);
+    return rowCount;
+  }
+
+  close(): void {
+    this.link.close();
+  }
+
+  private talk(work: (statements: Statements) => Promise<Outcome>): Promise<Outcome> {
+    return this.link.lend((wire) => work(new Statements(wire, this.server)));
+  }
+
+  private async countOf({ rowCount, warningCount }: Outcome): Promise<number> {
+    if (warningCount === 0) return rowCount;
+    const [[, code, message] = []] = await this.query('SHOW WARNINGS LIMIT 1');
+    throw rowError({ errno: Number(code ?? 0), message: message ?? '' }, this.server, 'warning');
+  }
+}
+
+async function loadData(
+  statements: Statements,
+  table: string,
+  columns: readonly StagedColumn[],
+  batches: AsyncIterable<Batch>,
+): Promise<Outcome> {
+  const name = randomUUID();
+  await statements.send(Buffer.from(loadDataSql(name, table, columns)));
+  return statements.outcome({ name, chunks: fileChunks(columns, batches) });
+}
+
+/** Makes each statement while the server runs the one before, and stops at the first warning. */
+async function insertRows(statements: Statements, all: AsyncIterable<Buffer>): Promise<Outcome> {
+  let rowCount = 0;
+  let isRunning = false;
+  const finish = async (): Promise<Outcome> => {
+    const outcome = isRunning ? await statements.outcome() : { rowCount: 0, warningCount: 0 };
+    return { ...outcome, rowCount: (rowCount += outcome.rowCount) };
+  };
+  for await (const sql of all) {
+    const outcome = await finish();
+    if (outcome.warningCount > 0) return outcome;
+    await statements.send(sql);
+    isRunning = true;
+  }
+  return finish();
+}

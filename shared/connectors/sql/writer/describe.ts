@@ -1,0 +1,237 @@
+import { InvalidJobError } from '../../../base/errors.js';
+import { someOf } from '../../../base/wording.js';
+import { familyOf } from '../../../columns/convert.js';
+import type { Field } from '../../../columns/types.js';
+import type { SinkRequest, SinkTable } from '../../../contracts/sink.js';
+import type { SourceName } from '../../../contracts/source.js';
+import { repeatedName } from '../../../job/names.js';
+import { findColumn } from '../names.js';
+import { fittedText } from './check.js';
+import type { Dialect, Need, StagedColumn, Target, TargetColumn, WriteSession } from './dialect.js';
+import type { Constant, SqlWriterSettings } from './settings.js';
+
+/** A column of the partition, and its value as SQL. */
+export type PartitionColumn = { readonly name: string; readonly sqlType: string; readonly literal: string };
+
+export type Spec = {
+  readonly target: SourceName;
+  readonly stagingSchema: string;
+  /** One for each field. */
+  readonly columns: readonly StagedColumn[];
+  readonly partition: readonly PartitionColumn[];
+  /** The literal up to which old partitions are deleted. */
+  readonly expiry?: string;
+  readonly upsert?: { readonly key: readonly string[]; readonly updated: readonly string[] };
+};
+
+const NEEDS: Record<SqlWriterSettings['mode'], Need[]> = {
+  append: ['SELECT', 'INSERT'],
+  upsert: ['SELECT', 'INSERT', 'UPDATE'],
+  replace: ['SELECT', 'INSERT', 'DELETE'],
+};
+
+const labelOf = ({ schema, table }: SourceName) => `${schema}.${table}`;
+
+export async function describe(
+  session: WriteSession,
+  dialect: Dialect,
+  settings: SqlWriterSettings,
+  request: SinkRequest,
+): Promise<SinkTable<Spec>> {
+  const target = await session.inspect(request.table);
+  if (!target) throw missingTableError(session, dialect, settings, request);
+  const label = labelOf(target.name);
+  const stagingSchema = settings.stagingSchema ?? target.name.schema;
+  await session.checkGrants(target, NEEDS[settings.mode], stagingSchema);
+
+  const find = (name: string) => findColumn(target.columns, name, label);
+  const listed = request.fields.map(({ name }) => find(name));
+  const fixed = settings.partition.map(({ column }) => find(column));
+  const written = [...listed, ...fixed.filter((column) => !listed.includes(column))];
+  checkColumns(target, written);
+  if (settings.mode === 'replace') await checkNoCascade(target);
+  const upsert = settings.mode === 'upsert' ? planUpsert(target, written, settings) : undefined;
+
+  const values = [];
+  for (const [index, constant] of settings.partition.entries())
+    values.push(await fitConstant(dialect, fixed[index]!, constant));
+  const columns: StagedColumn[] = [];
+  for (const [index, column] of listed.entries()) {
+    const { name, sqlType, isNullable } = column;
+    columns.push({
+      ...{ name, sqlType, ...(await column.fit(request.fields[index]!.type)) },
+      // A NULL matches no row, so each run would add its row again.
+      isRequired: !isNullable || fixed.includes(column) || upsert?.key.includes(name) === true,
+      onlyValue: values[fixed.indexOf(column)]?.text,
+    });
+  }
+  const spec: Spec = {
+    ...{ target: target.name, stagingSchema, columns, upsert },
+    partition: values.map(({ name, sqlType, literal }) => ({ name, sqlType, literal })),
+    expiry: settings.expiry && (await fitConstant(dialect, fixed[0]!, settings.expiry)).literal,
+  };
+  return {
+    label,
+    conversions: columns.map(({ type, limits }) => ({
+      type,
+      maxLength:
+        type.kind === 'string' ? limits.find((limit) => limit.kind === 'characters')?.max : undefined,
+    })),
+    isAtomic: true,
+    isUpsert: settings.mode === 'upsert',
+    notes: [howItWrites(spec, settings), ...cautions(spec, request.fields, written)],
+    spec,
+  };
+}
+
+function missingTableError(
+  { server }: WriteSession,
+  { quoteName, typeFor, tableOptions }: Dialect,
+  { partition, schema, mode, upsertKey }: SqlWriterSettings,
+  { table, fields, keyColumns }: SinkRequest,
+): InvalidJobError {
+  const added = partition
+    .filter(({ column }) => !fields.some(({ name }) => name === column))
+    .map(({ column, value, time }): Field => {
+      const isDay = time?.startsWith(`${value} `);
+      return {
+        name: column,
+        type: { kind: /^[1-9]\d{0,17}$/.test(value) ? 'bigint' : isDay ? 'date' : 'string' },
+      };
+    });
+  const identity = (mode === 'upsert' && upsertKey) || (mode === 'append' ? [] : keyColumns);
+  const key =
+    identity.length === 0 ? [] : [...new Set([...partition.map(({ column }) => column), ...identity])];
+  const lines = [
+    ...[...fields, ...added].map(
+      ({ name, type }) => `${quoteName(name)} ${typeFor(type, key.includes(name))}`,
+    ),
+    ...(key.length > 0 ? [`PRIMARY KEY (${key.map(quoteName).join(', ')})`] : []),
+  ];
+  const name = [...(schema ? [schema] : []), table].map(quoteName).join('.');
+  return new InvalidJobError(
+    `${server} has no table "${table}" that the login can see. Check "table_name" and the grants, or create it:\n` +
+      `CREATE TABLE ${name} (${lines.join(', ')})${tableOptions};`,
+  );
+}
+
+function checkColumns(target: Target, written: readonly TargetColumn[]): void {
+  const label = labelOf(target.name);
+  if (new Set(written).size < written.length) {
+    throw new InvalidJobError(
+      `Two columns would both go to "${repeatedName(written.map(({ name }) => name))}" of ${label}. Rename or exclude one.`,
+    );
+  }
+  const generated = written.filter(({ isGenerated }) => isGenerated);
+  if (generated.length > 0) {
+    throw new InvalidJobError(
+      `${label} computes ${namesOf(generated)} itself. Leave that out of "columns", or "exclude" it in the reader.`,
+    );
+  }
+  const unfilled = target.columns.filter(
+    (column) => !written.includes(column) && !column.isNullable && !column.hasDefault && !column.isGenerated,
+  );
+  if (unfilled.length > 0) {
+    throw new InvalidJobError(
+      `${label} needs a value for ${namesOf(unfilled)}, which the job does not write. Add it to "columns" or to ` +
+        'the reader\'s "constants", or give the column a default.',
+    );
+  }
+}
+
+function namesOf(columns: readonly { readonly name: string }[]): string {
+  return someOf(columns.map(({ name }) => `"${name}"`));
+}
+
+async function checkNoCascade(target: Target): Promise<void> {
+  const others = await target.cascadesTo();
+  if (others.length === 0) return;
+  throw new InvalidJobError(
+    `Replacing rows of ${labelOf(target.name)} would also delete or change rows of ${someOf(others)}, through ` +
+      'a foreign key\'s ON DELETE rule. Use "write_mode": "upsert", or drop that rule.',
+  );
+}
+
+function planUpsert(
+  target: Target,
+  written: readonly TargetColumn[],
+  { upsertKey, keptColumns }: SqlWriterSettings,
+): NonNullable<Spec['upsert']> {
+  const label = labelOf(target.name);
+  const resolve = (names: readonly string[]) =>
+    names.map((name) => findColumn(target.columns, name, label).name);
+  const wanted = upsertKey && resolve(upsertKey).toSorted().join('\0');
+  const usable = target.uniqueKeys.filter(({ columns }) =>
+    columns.every((name) => written.some((column) => column.name === name)),
+  );
+  const key =
+    wanted === undefined
+      ? (usable.find(({ isPrimary }) => isPrimary) ?? (usable.length === 1 ? usable[0] : undefined))
+      : usable.find(({ columns }) => columns.toSorted().join('\0') === wanted);
+  if (!key) {
+    throw new InvalidJobError(
+      usable.length === 0
+        ? `An upsert needs a unique index of ${label} on columns that the job writes, and there is none. Add ` +
+            'one, or use "write_mode": "append" or "replace".'
+        : `"upsert_key" must list the columns of one unique index of ${label}: ` +
+            `${usable.map(({ columns }) => `"${columns.join()}"`).join(' or ')}.`,
+    );
+  }
+  const kept = [...resolve(keptColumns), ...key.columns];
+  const updated = written.filter(({ name }) => !kept.includes(name));
+  const stuck = updated.filter(({ isFixed }) => isFixed);
+  if (stuck.length > 0) {
+    throw new InvalidJobError(
+      `${label} lets no upsert change ${namesOf(stuck)}, which is GENERATED ALWAYS. Leave it out of "columns", ` +
+        'or keep each old value by listing it in "shard_key".',
+    );
+  }
+  return { key: key.columns, updated: updated.map(({ name }) => name) };
+}
+
+async function fitConstant({ quoteText }: Dialect, column: TargetColumn, { value, time }: Constant) {
+  const { name, sqlType } = column;
+  const fit = await column.fit({ kind: 'string' });
+  const family = familyOf(fit.type);
+  const refuse = (reason: string): never => {
+    throw new InvalidJobError(
+      `The partition's value "${value}" does not suit "${name}" (${sqlType}): ${reason}.`,
+    );
+  };
+  if (['float', 'binary', 'array'].includes(family)) refuse('partition by a whole number, text or time');
+  const text = fittedText(fit, family === 'date' || family === 'timestamp' ? (time ?? value) : value, refuse);
+  return {
+    name,
+    sqlType,
+    text,
+    literal: family === 'exact' || family === 'boolean' ? text : quoteText(text),
+  };
+}
+
+function howItWrites(
+  { partition, upsert, expiry, stagingSchema }: Spec,
+  { mode }: SqlWriterSettings,
+): string {
+  const rows = partition.map(({ name, literal }) => `${name} = ${literal}`).join(' and ');
+  const actions = {
+    append: 'adds them',
+    upsert: `inserts them, or updates the rows with the same ${upsert?.key.join(', ')}`,
+    replace: `puts them in place of ${rows ? `the rows with ${rows}` : 'all the rows of the table'}`,
+  };
+  const expired = expiry ? `, and deletes the partitions up to ${expiry}` : '';
+  return `Rows are staged in ${stagingSchema}. Then one transaction ${actions[mode]}${expired}.`;
+}
+
+function cautions({ columns }: Spec, fields: readonly Field[], written: readonly TargetColumn[]): string[] {
+  const rezoned = columns.filter(({ type }, index) => {
+    const from = fields[index]!.type;
+    return type.kind === 'timestamp' && from.kind === 'timestamp' && type.utc !== from.utc;
+  });
+  const counted = written.filter(({ hasSequence }) => hasSequence);
+  return [
+    rezoned.length > 0 &&
+      `Only one side has a time zone for ${namesOf(rezoned)}. The other side's times are in UTC.`,
+    counted.length > 0 &&
+      `The values written to ${namesOf(counted)} do not move its sequence. Call setval() before others insert rows.`,
+  ].filter((note) => note !== false);
+}

@@ -1,0 +1,53 @@
+import * as z from 'zod/mini';
+import { connectionKeys, replacingWriterKeys } from '../../../job/schema/connector.js';
+import { jdbcServer } from '../../../job/schema/database-reader.js';
+import { choice, flag, integer, key, keyPattern, list, object, oneOrMany, text, texts, UNUSED_ON_CONNECTORS, wholeNumber } from '../../../job/schema/values.js';
+
+const partitionValue = z.union([text, z.int()], 'Must be text, or a whole number.');
+
+const extraPartition = object({
+  partition_name: text,
+  partition_value: partitionValue,
+  partition_type: key(text, "Has no effect: the column's own type decides."),
+});
+
+const schema = object({
+  ...replacingWriterKeys,
+  ...connectionKeys,
+  connections: key(oneOrMany(jdbcServer), 'The server, written out. Only the first is used.'),
+  connection_parameters: key(text, "Replaces the db_url's query string."),
+  db_name: key(text, "The database. By default the connection's."),
+  table_schema: key(text, "PostgreSQL's schema."),
+  table_name: key(text, 'The table, which must exist. By default each source table keeps its name.'),
+  write_mode: key(
+    choice('append', 'upsert', 'replace', 'insert', 'overwrite'),
+    "append, upsert or replace. BitSail's insert replaces a partition, and its overwrite is an upsert.",
+  ),
+  partition_name: key(text, 'A column that gets partition_value in every row, and bounds what is replaced.'),
+  partition_value: key(partitionValue, 'The value, such as "${date}".'),
+  partition_pattern_format: key(text, 'The date pattern of partition_value, such as yyyyMMdd.'),
+  extra_partitions: key(list(extraPartition), 'More columns like partition_name.'),
+  mysql_data_ttl: key(integer, 'Also deletes the partitions that are at least this many days older.'),
+  is_truncate_mode: key(flag, 'Makes insert replace the whole table.'),
+  upsert_key: key(texts, "The columns of the unique index to match on. By default the primary key's."),
+  shard_key: key(texts, 'Columns that an upsert does not change in a row that exists.'),
+  duplicate_keys: key(
+    choice('fail', 'keep_last'),
+    'What an upsert does when rows of one run share a key. By default it fails.',
+  ),
+  pre_query: key(text, "One statement that changes rows, run first in the commit's transaction."),
+  verify_query: key(text, "A query that is run last in the commit's transaction, and must give 0."),
+  staging_schema: key(text, "The schema (in MySQL, the database) for sailfan's own tables."),
+  query_timeout_seconds: key(wholeNumber(1, 86_400), 'How long the server may stay silent. By default 900.'),
+});
+
+export const SQL_WRITER_SECTION = {
+  schema,
+  unusedKeys: keyPattern(
+    ...UNUSED_ON_CONNECTORS,
+    ...['primary_key', 'delete_threshold', 'delete_threshold_enabled', 'delete_interval_ms'],
+    ...['write_batch_interval', 'write_retry_times', 'retry_interval_seconds', 'is_support_transaction'],
+  ),
+};
+
+export type SqlWriterKeys = z.output<typeof schema>;

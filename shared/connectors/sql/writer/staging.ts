@@ -1,0 +1,194 @@
+import { CommitRefusedError } from '../../../base/errors.js';
+import { formatCount } from '../../../base/wording.js';
+import type { Batch } from '../../../columns/batch.js';
+import { Vector } from '../../../columns/vector.js';
+import type { Load, Part } from '../../../contracts/sink.js';
+import { OWN_TABLE_PREFIX } from '../names.js';
+import type { Spec } from './describe.js';
+import { quoteTable, type Dialect, type StagedColumn, type WriteSession } from './dialect.js';
+
+export const LEDGER = `${OWN_TABLE_PREFIX}loads`;
+/** The ledger's row for the load as a whole. It stays for good, so that no late twin starts over. */
+const WHOLE = -1;
+/** A row's part and its place there, which tell the later of two rows. */
+export const ORDER_COLUMN = 'place';
+const ORDER: StagedColumn = {
+  ...{ name: ORDER_COLUMN, sqlType: 'bigint', stagingType: 'bigint' },
+  ...{ type: { kind: 'bigint' }, limits: [], isRequired: true },
+};
+
+type State = 'open' | 'committed' | 'abandoned';
+
+/** Staged columns go by number, so that no name of the user's can clash. */
+export const stagedName = (index: number): string => `c${index}`;
+
+/** One load's staging table and its rows in the ledger. Each method is safe to repeat, and to race. */
+export class Staging {
+  readonly table: string;
+  private readonly spec: Spec;
+  private readonly ledger: string;
+  private readonly id: string;
+  private readonly columns: StagedColumn[];
+
+  constructor(
+    private readonly session: WriteSession,
+    private readonly dialect: Dialect,
+    private readonly load: Load<Spec>,
+    isOrdered: boolean,
+  ) {
+    this.spec = load.table.spec;
+    this.table = this.ownTable(`${OWN_TABLE_PREFIX}${load.id}`);
+    this.ledger = this.ownTable(LEDGER);
+    this.id = dialect.quoteText(load.id);
+    this.columns = this.spec.columns.map((column, index) => ({ ...column, name: stagedName(index) }));
+    if (isOrdered || dialect.keysStaging) this.columns.push(ORDER);
+  }
+
+  async prepare(): Promise<void> {
+    const { session, dialect } = this;
+    await this.createLedger();
+    await session.begin(this.load.id);
+    const state = await this.readState('');
+    if (state === undefined) {
+      // A login that could not drop the table learns so before there is one.
+      await session.query(`DROP TABLE IF EXISTS ${this.table}`);
+      await this.record(WHOLE, 'open', this.load.rowCount);
+    }
+    if (state === undefined || state === 'open') {
+      const lines = this.columns.map(({ name, stagingType }) => `${name} ${stagingType}`);
+      if (dialect.keysStaging) lines.push(`PRIMARY KEY (${ORDER_COLUMN})`);
+      await session.query(
+        `CREATE TABLE IF NOT EXISTS ${this.table} (${lines.join(', ')})${dialect.tableOptions}`,
+      );
+    }
+    await session.commit();
+  }
+
+  async loadPart(part: Part): Promise<void> {
+    const { session } = this;
+    await session.begin(`${this.load.id} ${part.index}`);
+    // The shared lock keeps a commit or a release waiting until this part is all in or all out.
+    const state = await this.readState(this.dialect.shareLock);
+    if (state === undefined) throw this.lostError('its record');
+    const loaded = await session.query(`SELECT 1 FROM ${this.ledger} ${this.where(`= ${part.index}`)}`);
+    if (state === 'open' && loaded.length === 0) {
+      const batches = this.columns.includes(ORDER) ? withOrder(part) : part.read();
+      const rowCount = await session.upload(this.table, this.columns, batches);
+      checkRowCount(`The staging table of ${this.load.table.label} took`, rowCount, part.rowCount);
+      await this.record(part.index, 'loaded', rowCount);
+    }
+    await session.commit();
+  }
+
+  /**
+   * Starts the commit's transaction. Returns false if the load was committed before, and else records it
+   * as committed. Commits to one table take turns: two that replace the same rows would both keep theirs.
+   */
+  async beginCommit(): Promise<boolean> {
+    const { session, load } = this;
+    await session.begin(quoteTable(this.dialect, this.spec.target));
+    const state = await this.readState('FOR UPDATE');
+    if (state === 'committed') return false;
+    if (state === 'abandoned') {
+      throw new CommitRefusedError(`This run's rows for ${load.table.label} were given up. Start a new run.`);
+    }
+    const [counts] = await session.query(
+      `SELECT COUNT(*), COALESCE(SUM(row_count), 0) FROM ${this.ledger} ${this.where('>= 0')}`,
+    );
+    const [partCount, rowCount] = counts!.map(Number);
+    if (!state || partCount !== load.partCount || rowCount !== load.rowCount)
+      throw this.lostError('some staged rows');
+    await this.setState('committed');
+    return true;
+  }
+
+  async release(): Promise<boolean> {
+    const { session } = this;
+    await this.createLedger();
+    await session.begin(this.load.id);
+    const state = await this.readState('FOR UPDATE');
+    if (state === undefined) await this.record(WHOLE, 'abandoned', this.load.rowCount);
+    if (state === 'open') await this.setState('abandoned');
+    await session.change(`DELETE FROM ${this.ledger} ${this.where('>= 0')}`);
+    // It comes last, since MySQL commits before it drops.
+    if (state !== undefined) await session.query(`DROP TABLE IF EXISTS ${this.table}`);
+    await session.commit();
+    return state === 'committed';
+  }
+
+  private async createLedger(): Promise<void> {
+    const { session, dialect } = this;
+    const { quoteText, tableOptions } = dialect;
+    await session.begin(this.ledger);
+    const found = await session.query(
+      'SELECT 1 FROM information_schema.tables' +
+        ` WHERE table_schema = ${quoteText(this.spec.stagingSchema)} AND table_name = ${quoteText(LEDGER)}`,
+    );
+    if (found.length === 0) {
+      await session.query(
+        `CREATE TABLE IF NOT EXISTS ${this.ledger} (delivery char(16), part int, state varchar(9) NOT NULL, ` +
+          'row_count bigint NOT NULL, target text NOT NULL, recorded_at char(24) NOT NULL, ' +
+          `PRIMARY KEY (delivery, part))${tableOptions}`,
+      );
+    }
+    await session.commit();
+  }
+
+  private ownTable(table: string): string {
+    return quoteTable(this.dialect, { schema: this.spec.stagingSchema, table });
+  }
+
+  private where(partCondition: string): string {
+    return `WHERE delivery = ${this.id} AND part ${partCondition}`;
+  }
+
+  private async readState(lock: string): Promise<State | undefined> {
+    const [row] = await this.session.query(
+      `SELECT state FROM ${this.ledger} ${this.where(`= ${WHOLE}`)} ${lock}`,
+    );
+    return row?.[0] as State | undefined;
+  }
+
+  private async setState(state: State): Promise<void> {
+    await this.session.change(
+      `UPDATE ${this.ledger} SET state = '${state}', recorded_at = '${new Date().toISOString()}' ${this.where(`= ${WHOLE}`)}`,
+    );
+  }
+
+  private async record(part: number, state: State | 'loaded', rowCount: number): Promise<void> {
+    const target = this.dialect.quoteText(this.load.table.label);
+    await this.session.change(
+      `INSERT INTO ${this.ledger} VALUES (${this.id}, ${part}, '${state}', ${rowCount}, ${target}, '${new Date().toISOString()}')`,
+    );
+  }
+
+  private lostError(what: string): CommitRefusedError {
+    return new CommitRefusedError(
+      `The load into ${this.load.table.label} lacks ${what} on ${this.session.server}, so nothing was ` +
+        'written. The server may have failed over to a replica that was behind. Start a new run.',
+    );
+  }
+}
+
+/** `subject` is the start of a sentence that the count ends. */
+export function checkRowCount(subject: string, found: number, expected: number): void {
+  if (found === expected) return;
+  throw new CommitRefusedError(
+    `${subject} ${formatCount(found)} of ${formatCount(expected)} rows, so nothing was written. ` +
+      'Look for a trigger or rule that drops rows.',
+  );
+}
+
+async function* withOrder(part: Part): AsyncIterable<Batch> {
+  const order = new Vector(ORDER.type);
+  let place = 0;
+  for await (const batch of part.read()) {
+    order.reserve(batch.rowCount);
+    order.present.fill(1);
+    for (let row = 0; row < batch.rowCount; row++) {
+      order.words[2 * row] = place++;
+      order.words[2 * row + 1] = part.index;
+    }
+    yield { ...batch, columns: [...batch.columns, order] };
+  }
+}

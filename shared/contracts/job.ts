@@ -1,0 +1,196 @@
+import type { Json } from '../base/json.js';
+import type { DatePrecision } from '../columns/convert-times.js';
+import type { ColumnType } from '../columns/types.js';
+
+/**
+ * SQL that a job's author wrote, with its variables kept apart so that they stay data. A string is SQL.
+ * `{ text }` is a whole string literal, which the connector quotes in its own dialect.
+ */
+export type SqlText = readonly (string | { readonly text: string })[];
+
+/**
+ * A job as one run sees it: checked, with defaults applied and variables filled in. Plain data with no
+ * password in it, since the plan stores it.
+ */
+export interface Job {
+  readonly name: string;
+  /** A hash of the job file's content, passwords left out. */
+  readonly version: string;
+  readonly time: JobTime;
+  readonly parallelism: {
+    readonly min: number;
+    readonly max: number;
+    readonly ratio: number;
+    readonly chain: boolean;
+  };
+  /** A limit that is absent does not apply. With no threshold in the file, `maxCount` is 0. */
+  readonly dirty: { readonly maxCount?: number; readonly maxFraction?: number; readonly samples: number };
+  /** Per lane and second. */
+  readonly speed: {
+    readonly readerRows?: number;
+    readonly readerBytes?: number;
+    readonly writerRows?: number;
+    readonly writerBytes?: number;
+  };
+  readonly readers: readonly Reader[];
+  readonly writers: readonly Writer[];
+  /** Keys that BitSail files carry and that have no effect here, as dotted paths. */
+  readonly unusedKeys: readonly string[];
+}
+
+/** ISO 8601 instants, in UTC. */
+export interface JobTime {
+  /** The run's logical time. */
+  readonly at: string;
+  readonly windowStart: string;
+  readonly windowEnd: string;
+  readonly schedule?: string;
+  readonly zone: string;
+}
+
+export type DatabaseKind = 'mysql' | 'postgres';
+/** The systems that a connection can name. */
+export type ServerKind = DatabaseKind | 'clickhouse' | 'kafka' | 'mongodb' | 'redis';
+export type SourceKind = Exclude<ServerKind, 'redis'> | 'hive' | 'file' | 'fake';
+export type SinkKind = ServerKind | 'print';
+
+export interface Reader {
+  readonly kind: SourceKind;
+  /** The connector's own, as its class built them. */
+  readonly settings?: Json;
+  /** Added together. */
+  readonly shards: readonly Shard[];
+  readonly database?: string;
+  /** PostgreSQL's schema for a table that names none. */
+  readonly schema?: string;
+  readonly select: Selection;
+  readonly filter?: SqlText;
+  readonly splitKey?: readonly string[];
+  /** The columns to read, in this order. All of the table's if absent. */
+  readonly columns?: readonly string[];
+  readonly initSql?: SqlText;
+  /** How long the server may stay silent while an answer is awaited. */
+  readonly timeoutSeconds: number;
+  readonly parallelism?: number;
+  readonly consistency: 'snapshot' | 'split';
+  /** Accepts that PostgreSQL's row security may hide rows. */
+  readonly allowRowSecurity: boolean;
+  readonly incremental?: Incremental;
+  readonly rules: ColumnRules;
+  /** A column to add that names each row's shard and table. */
+  readonly originColumn?: string;
+  /** Settings for the tables that a glob matches. Later entries win. */
+  readonly overrides: readonly TableOverride[];
+  /** The values of the time variables that choose this reader's rows; absent if it uses none. */
+  readonly timeLabel?: string;
+}
+
+export interface Shard {
+  /** A deployment's or the environment's connection, a made-up name for one in the file, or `NO_SERVER`. */
+  readonly connection: string;
+  /** For people and for `originColumn`: the connection's name, or the shard's number. */
+  readonly label: string;
+  /** This shard's own tables, in place of the reader's. */
+  readonly tables?: readonly string[];
+}
+
+export type Selection =
+  /** Read as one table. Ranges such as `orders_[0-63]` are spelled out. */
+  | { readonly by: 'names'; readonly tables: readonly string[] }
+  /** Each match is a table of its own. */
+  | { readonly by: 'patterns'; readonly include: readonly string[]; readonly exclude: readonly string[] }
+  | { readonly by: 'sql'; readonly sql: SqlText };
+
+export interface Incremental {
+  readonly column: string;
+  /** How long to wait for transactions that were open when the mark was taken. */
+  readonly waitSeconds: number;
+  /** How far to trail the column's high mark: seconds, or a count of ids. */
+  readonly margin?: number;
+}
+
+export type Mask = 'null' | 'hash' | 'md5' | { readonly keepLast: number };
+
+/** Rules name columns as the source does, and in any letter case. */
+export interface ColumnRules {
+  readonly exclude: readonly string[];
+  readonly mask: readonly { readonly column: string; readonly mask: Mask }[];
+  readonly cast: readonly { readonly column: string; readonly type: ColumnType }[];
+  readonly rename: readonly { readonly column: string; readonly to: string }[];
+  readonly constants: readonly { readonly name: string; readonly value: string | number | boolean }[];
+  /** Keeps the rows for which the condition is true. The others count as filtered. */
+  readonly where?: SqlText;
+}
+
+export interface TableOverride {
+  readonly pattern: string;
+  readonly reader: Partial<Pick<Reader, 'filter' | 'splitKey' | 'columns' | 'timeLabel'>> & {
+    /** null turns the reader's own setting off. */
+    readonly incremental?: Incremental | null;
+  };
+  /** Added to the reader's rules. */
+  readonly rules: ColumnRules;
+  readonly writer: Partial<Pick<Writer, 'table' | 'partition' | 'partitionBy' | 'mode' | 'retainDays'>>;
+  readonly dirty?: Job['dirty'];
+}
+
+export type Codec = 'snappy' | 'gzip' | 'zstd' | 'none';
+
+export interface PartitionBy {
+  /** As the writer names it, after any renaming. */
+  readonly column: string;
+  /** Absent for the column's own value, which then leaves the files. */
+  readonly unit?: 'month' | 'day' | 'hour';
+  /** The partition key. */
+  readonly name: string;
+}
+
+/** What a run does to a sink's earlier rows. `partition` is '' for the whole table. */
+export type SinkEffect =
+  | { readonly kind: 'adds' }
+  | { readonly kind: 'replaces'; readonly partition: string; readonly isTimed: boolean };
+
+export interface Writer {
+  /** Absent for the lake. A sink has no partitions, codec, layout or retention, and keeps their defaults. */
+  readonly sink?: {
+    readonly kind: SinkKind;
+    readonly connection: string;
+    readonly settings: Json;
+    /** Absent where the job alone cannot tell, as for an upsert. */
+    readonly effect?: SinkEffect;
+  };
+  readonly database: string;
+  /** Absent where each source table keeps its name. */
+  readonly table?: string;
+  /** The fixed levels, which come before those of `partitionBy`. `isTimed` marks one with a time variable. */
+  readonly partition: readonly { readonly name: string; readonly value: string; readonly isTimed?: true }[];
+  readonly partitionBy: readonly PartitionBy[];
+  /** Paired with the reader's columns by position if it lists them too, else by name. */
+  readonly columns?: readonly WriterColumn[];
+  /** Routes to this writer the rows for which the condition is true. */
+  readonly where?: SqlText;
+  /** For a sink, `overwrite` means that the run deletes rows, and an upsert is an `append`. */
+  readonly mode: 'overwrite' | 'append' | 'no_overwrite';
+  readonly codec: Codec;
+  readonly layout: 'auto' | 'plain';
+  /** Set when the job has `metastore_properties`. */
+  readonly metastoreUris?: string;
+  readonly parallelism?: number;
+  /** The largest fraction of its rows that an overwritten partition may lose. */
+  readonly maxShrink?: number;
+  readonly overwriteOtherWindows: boolean;
+  /** A partition is dropped once the first date in its path, or else its last write, is this old. */
+  readonly retainDays?: number;
+  /** How long replaced files are kept, for `rollback` and for running queries. */
+  readonly keepReplacedDays: number;
+  /** The unit of a date or time that is put in an integer column. */
+  readonly datePrecision: DatePrecision;
+}
+
+export interface WriterColumn {
+  readonly name: string;
+  /** Absent to keep the source's type. A bare `decimal` keeps the source's digits. */
+  readonly type?: ColumnType | 'decimal';
+  /** The length of a `varchar(n)` or `char(n)`: a longer value is dirty. */
+  readonly maxLength?: number;
+}

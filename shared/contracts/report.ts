@@ -1,0 +1,143 @@
+import type { Failure } from '../base/errors.js';
+import type { SinkKind } from './job.js';
+
+export interface RowCounts {
+  readonly read: number;
+  readonly written: number;
+  readonly dirty: number;
+  readonly filtered: number;
+  /** Rows read and not accounted for. Anything but 0 stops the commit. */
+  readonly variance: number;
+}
+
+export interface SplitReport {
+  readonly split: number;
+  readonly source: string;
+  readonly lane: number;
+  readonly isDone: boolean;
+  readonly rows: RowCounts;
+}
+
+export interface DirtyGroup {
+  readonly column: string;
+  readonly reason: string;
+  readonly count: number;
+}
+
+export interface TableSummary {
+  /** As `database.table`. A sink's begins with its kind and any named connection. */
+  readonly name: string;
+  /** Absent for the lake. */
+  readonly sink?: SinkKind;
+  readonly source: string;
+  readonly status: 'committed' | 'failed';
+  readonly rows: RowCounts;
+  readonly zeroDates: number;
+  /** The fixed partition's path, or '' if there is none. */
+  readonly partition: string;
+  readonly partitionCount: number;
+  readonly fileCount: number;
+  readonly sizeBytes: number;
+  /** Where a query finds the committed rows. */
+  readonly location?: string;
+  /** The manifest version that this run made. */
+  readonly version?: number;
+  readonly dirty: readonly DirtyGroup[];
+  /** The folder that holds the dirty rows. */
+  readonly quarantine?: string;
+  /** Schema changes and the like. */
+  readonly notes: readonly string[];
+  readonly error?: string;
+  readonly errorName?: string;
+  /** It failed after its commit was recorded or its sink was sent rows, so some of the change may show. */
+  readonly isUnpublished?: boolean;
+}
+
+export interface TableReport extends TableSummary {
+  readonly splits: readonly SplitReport[];
+}
+
+export interface StepReport {
+  readonly startedAt: string;
+  readonly durationMs: number;
+  readonly rowsRead: number;
+}
+
+export interface LaneReport {
+  readonly lane: number;
+  readonly steps: readonly StepReport[];
+  readonly retries: number;
+}
+
+export type Trigger = 'manual' | 'schedule' | 'backfill';
+
+/** A run in a few hundred bytes, fit for an event, an execution's output or a listing. */
+export interface RunSummary {
+  readonly status: 'running' | 'succeeded' | 'failed';
+  readonly runId: string;
+  readonly job: { readonly name: string; readonly version: string };
+  readonly trigger: Trigger;
+  /** The logical time. */
+  readonly at: string;
+  /** On AWS, the variables with which `sailfan start NAME` repeats the run. Absent if no such command can. */
+  readonly vars?: Readonly<Record<string, string>>;
+  /** Tells a backfill which window the run copied. Absent if the run failed before it had a plan. */
+  readonly workId?: string;
+  readonly startedAt: string;
+  readonly endedAt?: string;
+  readonly rows: RowCounts;
+  readonly parallelism: { readonly reader: number; readonly writer: number };
+  readonly tableCounts: { readonly committed: number; readonly failed: number };
+  readonly sizeBytes: number;
+  /** From measured time and list prices: a model, not a bill. */
+  readonly modelledCostUsd: number;
+  /** Whether resuming can finish the run without reading again what it has staged. */
+  readonly isResumable: boolean;
+  readonly error?: string;
+  /** The class of the error: `DirtyRowsError`, `InvalidJobError` and so on. */
+  readonly errorName?: string;
+  /** Set by `listMarkedRuns` if a commit of the run has been rolled back. It is not stored. */
+  readonly isUndone?: true;
+}
+
+/** The whole account of a run that has ended. It holds no row values. */
+export interface Report extends RunSummary {
+  readonly status: 'succeeded' | 'failed';
+  readonly tables: readonly TableReport[];
+  readonly lanes: readonly LaneReport[];
+  readonly unusedKeys: readonly string[];
+  /** The Store failed while tables were being committed, so it is not known which of them were. */
+  readonly isUnsettled?: boolean;
+  /** A sink's server could not be told to drop what the run staged there. */
+  readonly isUnreleased?: boolean;
+}
+
+export type RunEvent =
+  | { readonly type: 'runPlanned'; readonly summary: RunSummary; readonly laneCount: number }
+  | { readonly type: 'stepEnded'; readonly runId: string; readonly lane: number; readonly step: StepReport }
+  | {
+      readonly type: 'stepRetried';
+      readonly runId: string;
+      readonly lane: number;
+      readonly failure: Failure;
+      readonly waitSeconds: number;
+    }
+  | {
+      readonly type: 'loadRetried';
+      readonly runId: string;
+      readonly loader: number;
+      readonly failure: Failure;
+      readonly waitSeconds: number;
+    }
+  | {
+      readonly type: 'tableCommitted';
+      readonly runId: string;
+      readonly job: string;
+      readonly table: TableSummary;
+    }
+  | {
+      readonly type: 'runEnded';
+      readonly summary: RunSummary;
+      /** Set if a table that failed may show some of its change. */
+      readonly partialChange?: string;
+    };

@@ -1,0 +1,123 @@
+import type { Json } from '../base/json.js';
+import type { Batch } from '../columns/batch.js';
+import type { Field } from '../columns/types.js';
+import type { Connection, Endpoint } from './connection.js';
+import type { Reader } from './job.js';
+import type { Services } from './services.js';
+
+/** A table or view, by the server's own spelling. */
+export interface SourceName {
+  /** The MySQL database, or the PostgreSQL schema. */
+  readonly schema: string;
+  readonly table: string;
+}
+
+export interface SourceField extends Field {
+  /** The server's own name for the type. */
+  readonly sourceType: string;
+  /** Text that nothing gave a type, as under a CSV's header. Converted to a number or a time, '' is NULL. */
+  readonly isUntyped?: true;
+}
+
+/** What a connector found out about one table or query. Plain data: the plan stores it for the lanes. */
+export interface SourceTable<Spec = Json> {
+  /** For people, as in `shop.orders`. */
+  readonly label: string;
+  /** Names it in a manifest, where an edit of the job can change the label and leave the rows the same. */
+  readonly id?: string;
+  /** The columns of each batch: the reader's `columns` in their order, else all of the table's. */
+  readonly fields: readonly SourceField[];
+  /** The names of the columns that identify a row, if any do. */
+  readonly primaryKey: readonly string[];
+  /** The columns that splits are cut on, whose values therefore stand in splits and cursors. */
+  readonly splitKey: readonly string[];
+  /** False if the table can be read only whole, in one query. */
+  readonly isSplittable: boolean;
+  readonly estimatedRows: number;
+  readonly estimatedBytes: number;
+  /** What the plan should tell people: which key was chosen and why, and any column cast to text. */
+  readonly notes: readonly string[];
+  /** The connector's own. */
+  readonly spec: Spec;
+}
+
+export interface Split<Range = Json> {
+  /** For people, as in `1000 <= id < 2000`. It holds key values, so it stays out of logs and events. */
+  readonly label: string;
+  readonly range: Range;
+}
+
+export interface SourceBatch extends Batch {
+  /** Bytes received for these rows. */
+  readonly sizeBytes: number;
+  /** Zero dates that became NULL. */
+  readonly zeroDates: number;
+  /**
+   * Reading the split from this cursor gives exactly the rows after this batch. Undefined where no
+   * cursor could: in a table with no key, or between two rows with equal keys.
+   */
+  readonly cursor: Json | undefined;
+}
+
+export interface ReadOptions {
+  readonly cursor?: Json;
+  /** Ends the read at once, by throwing the signal's reason, even while the server is silent. */
+  readonly signal: AbortSignal;
+  /** A snapshot that `holdSnapshot` exported and that some connection still holds. */
+  readonly snapshot?: Json;
+}
+
+/** The rows of a table above one watermark and up to the next. */
+export interface Increment<Spec = Json> {
+  /** The table narrowed to those rows, with its estimates narrowed too. */
+  readonly table: SourceTable<Spec>;
+  /** The next run's `after`, exact and readable. It equals `after` when nothing is new. */
+  readonly mark: string | undefined;
+  /** Where a first run starts, if that depends on when it runs: an `after` that starts there at any later time. */
+  readonly origin?: string;
+}
+
+/**
+ * One read-only connection to one server, opened at first use. A fault that may pass is a
+ * `TransientError`, after which the source is closed and another opened.
+ */
+export interface Source<Spec = Json, Range = Json> {
+  /** The tables and views that the reader's patterns can match: never system ones, nor a table's parts. */
+  listTables(): Promise<SourceName[]>;
+  /** Describes tables, in the order given, with few round trips however many there are. */
+  describe(names: readonly { schema?: string; table: string }[]): Promise<SourceTable<Spec>[]>;
+  /** Describes the reader's `sql`. */
+  describeQuery(): Promise<SourceTable<Spec>>;
+  /** At least one split and about `wanted`, of near-equal rows, that together cover every row once. */
+  split(table: SourceTable<Spec>, wanted: number): Promise<Split<Range>[]>;
+  /**
+   * Yields the split's rows. It ends only when the server has said that there are no more. A batch is
+   * valid until the next is asked for. After a read is left early the source can still be used.
+   */
+  read(table: SourceTable<Spec>, range: Range, options: ReadOptions): AsyncIterable<SourceBatch>;
+  /** Takes the tables' high marks, then waits until no row at or below them can still appear here. */
+  increments(
+    requests: readonly { table: SourceTable<Spec>; column: string; after: string | undefined }[],
+  ): Promise<Increment<Spec>[]>;
+  /**
+   * Where the server can share a snapshot: takes a new one, or imports `from`, and exports it. It lives
+   * until this source is closed.
+   */
+  holdSnapshot?(from?: Json): Promise<Json>;
+  /** What a database administrator will ask for: the queries that lanes send, and the grants they need. */
+  explain(table: SourceTable<Spec>, range: Range): { sql: string; grants: string[] };
+  /** Never rejects, and never waits for a silent server. */
+  close(): Promise<void>;
+}
+
+export interface SourceOptions {
+  readonly reader: Reader;
+  readonly connection: Connection;
+  /** The one of `connection.replicas` to read. */
+  readonly endpoint: Endpoint;
+  /** For a reader of the lake. There is no store where a command has no warehouse. */
+  readonly services: Pick<Services, 'chooseCatalog' | 'openCatalog'> & Partial<Pick<Services, 'store'>>;
+}
+
+/** The largest row that a source reads. A larger one is refused by name. */
+export const MAX_ROW_BYTES = 64 * 1024 * 1024;

@@ -1,0 +1,127 @@
+import type { Field } from '../../columns/types.js';
+import type { CatalogAddress } from '../../contracts/catalog-address.js';
+import type { StagedFile, StoredObject } from '../../contracts/store.js';
+import type { Page } from './tree.js';
+
+/**
+ * One version of a table: the only truth about what it holds. Versions are numbered from 1 and never
+ * changed or deleted, so writing the next number with put-if-absent is a compare-and-swap.
+ */
+export interface Manifest {
+  readonly version: number;
+  /** Tells its writer whether a refused put was its own. */
+  readonly id: string;
+  readonly committedAtMs: number;
+  readonly action: Action;
+  readonly state: TableState;
+  /** Once in a catalog a table stays there: publishing without it would leave it pointing at expired files. */
+  readonly catalog?: CatalogAddress;
+  /** This version brings an existing table into a catalog, with all of its partitions. */
+  readonly joinsCatalog: boolean;
+  readonly keepReplacedDays: number;
+  readonly root: Page<Entry>;
+  /** What this version did to the entries. Publishing follows it, and a rollback inverts it. */
+  readonly changes: readonly Change[];
+  readonly replacedPages: readonly string[];
+  /** What the versions up to this one replaced is deleted, so they cannot be rolled back. */
+  readonly expiredThrough: number;
+  /** Versions above `expiredThrough` that were rolled back: what they replaced is live again. */
+  readonly undone: readonly number[];
+  /** The versions that this one expires. */
+  readonly expires: readonly { readonly version: number; readonly wasUndone: boolean }[];
+}
+
+export type Action =
+  | {
+      readonly type: 'write';
+      readonly runId: string;
+      readonly job: string;
+      readonly notes: readonly string[];
+    }
+  /** `restores` are the files of other programs that the undone version had moved aside. */
+  | { readonly type: 'rollback'; readonly undoes: number; readonly restores: readonly StoredObject[] }
+  | { readonly type: 'expire' };
+
+/** What a rollback takes back from the version before the one that it undoes. */
+export interface TableState {
+  readonly fields: readonly Field[];
+  readonly partitionKeys: readonly Field[];
+  /** The source columns that the last run masked or left out. */
+  readonly hiddenColumns: readonly string[];
+  readonly watermarks: readonly Watermark[];
+  /** Sources whose rows are here with no watermark, so that a first incremental run would double them. */
+  readonly unmarkedSources: readonly string[];
+  /** The write that a rollback would undo, or 0. */
+  readonly lastWrite: number;
+}
+
+export interface Watermark {
+  readonly job: string;
+  readonly jobVersion: string;
+  readonly source: string;
+  /** A digest of the reader's filter: two filters over one table advance apart. */
+  readonly filter: string;
+  readonly column: string;
+  /** Absent while the source has had no rows. */
+  readonly mark?: string;
+  /** The mark that the first run started from, if it left out older rows. */
+  readonly origin?: string;
+  /** For a sink: its connection's own database, which the table's name in the warehouse leaves out. */
+  readonly destination?: string;
+}
+
+export interface DataFile extends StagedFile {
+  readonly rowCount: number;
+}
+
+export interface Entries {
+  /** By the partition's path, which is '' in a table with no partitions. */
+  partition: {
+    /** Where its files are, or undefined for another program's partition outside the warehouse. */
+    readonly folder?: string;
+    /** Where the catalog pointed before sailfan first wrote here. */
+    readonly foreignLocation?: string;
+    /** When the latest run to write here began. */
+    readonly readAtMs: number;
+    readonly replacedBy?: {
+      readonly runId: string;
+      readonly readAtMs: number;
+      readonly timeLabel?: string;
+      /** Set by an unfiltered copy: a digest of its source tables. */
+      readonly wholeCopyOf?: string;
+    };
+  };
+  /** The files that one run put in one partition, by `sliceName`. */
+  slice: { readonly files: readonly DataFile[] };
+  /** The append that holds a window's rows, by the window's id. */
+  window: { readonly runId: string; readonly readAtMs: number; readonly partitions: readonly string[] };
+  /** The last whole copy into a fixed partition, by its path. It outlives the partitions that it dropped. */
+  copy: { readonly runId: string; readonly readAtMs: number };
+  /** A job's write with the latest logical time, by the job's name. */
+  latest: { readonly at: string; readonly partition: string };
+}
+
+export type EntryKind = keyof Entries;
+export type Entry = Entries[EntryKind];
+
+export interface ChangeOf<K extends EntryKind> {
+  readonly kind: K;
+  readonly name: string;
+  readonly before?: Entries[K];
+  readonly after?: Entries[K];
+}
+
+export type Change = { [K in EntryKind]: ChangeOf<K> }[EntryKind];
+
+/** A partition's path has its control characters escaped, so a line break cannot be part of it. */
+export function sliceName(partition: string, runId: string): string {
+  return `${partition}\n${runId}`;
+}
+
+export function partitionOfSlice(name: string): string {
+  return name.slice(0, name.indexOf('\n'));
+}
+
+export function replacedFiles({ changes }: Manifest): DataFile[] {
+  return changes.flatMap((change) => (change.kind === 'slice' ? (change.before?.files ?? []) : []));
+}

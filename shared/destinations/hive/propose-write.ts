@@ -1,0 +1,223 @@
+import { groupBy, unique } from '../../base/collections.js';
+import { CommitRefusedError } from '../../base/errors.js';
+import { counted, someOf } from '../../base/wording.js';
+import type { Catalog } from '../../contracts/catalog.js';
+import type { RunPlan, Target } from '../../engine/plan/plan.js';
+import { folderOfKey } from '../../store/paths.js';
+import { checkIsNotWholeCopy, checkReadOrder, checkReplaceable, checkSameCatalog, checkShrink, checkWatermarks, digestOfSources, movesWatermark, supersedeWatermarks } from '../commit-rules.js';
+import type { Proposal } from './advance.js';
+import type { LakeTable } from './lake-table.js';
+import { partitionOfSlice, sliceName, type Change, type DataFile, type Entries, type TableState } from './manifest.js';
+import { catalogLocations, describePartition, folderOfLocation, plainFolder } from './placement.js';
+import { isPastRetention, partitionsPastRetention } from './retention.js';
+import { checkPartitionKeys, evolveSchema } from './schema.js';
+
+export interface PartitionFile extends DataFile {
+  readonly partition: string;
+}
+
+export interface Write {
+  readonly plan: RunPlan;
+  readonly target: Target;
+  readonly files: readonly PartitionFile[];
+}
+
+type PartitionEntry = Entries['partition'];
+
+/** The version that a run's files make of `table`, or undefined if they change nothing. */
+export async function proposeWrite(
+  table: LakeTable,
+  { plan, target, files }: Write,
+  catalog: Catalog | undefined,
+): Promise<Proposal | undefined> {
+  const { runId, startedAtMs: readAtMs, job } = plan;
+  const isAppend = target.writer.mode === 'append';
+  checkSameCatalog(table, target);
+  checkWatermarks(table.manifest?.state.watermarks ?? [], target, table.manifest?.state.unmarkedSources);
+
+  // A backfill ages partitions by its own time, so that it does not drop what it has just written.
+  const retentionNowMs = Math.min(readAtMs, Date.parse(job.time.at));
+  // An append of no rows adds a file only to show readers the schema of a new table.
+  const isIdle = isAppend && table.manifest !== undefined && files.every((file) => file.rowCount === 0);
+  const written = groupBy(isIdle ? [] : files, (file) => file.partition);
+  const tooOld = [...written.keys()].filter((path) =>
+    isPastRetention(target, path, readAtMs, retentionNowMs),
+  );
+  for (const path of tooOld) written.delete(path);
+  const retired = (await partitionsPastRetention(table, target, retentionNowMs)).filter(
+    (path) => !written.has(path),
+  );
+
+  const changes = new Map<string, Change>();
+  const set = (change: Change) => changes.set(`${change.kind}:${change.name}`, change);
+  const emptyPartition = async (path: string): Promise<DataFile[]> => {
+    const slices = await table.slicesOf(path);
+    for (const [name, before] of slices) set({ kind: 'slice', name, before });
+    return slices.flatMap(([, slice]) => slice.files);
+  };
+  const dropPartition = async (path: string): Promise<DataFile[]> => {
+    set(await table.change('partition', path, undefined));
+    return emptyPartition(path);
+  };
+
+  const whole = describePartition(target.name, target.partition);
+  checkReadOrder(whole, (await table.get('copy', target.partition))?.readAtMs, readAtMs);
+  for (const path of retired) await dropPartition(path);
+
+  const wholeCopyOf = target.isWholeCopy ? digestOfSources(target.unmarkedSources) : undefined;
+  const replacedFiles: DataFile[][] = [];
+  const existing = await existingPartitions(table, target, [...written.keys()], catalog);
+  for (const [path, pathFiles] of written) {
+    const before = existing.get(path);
+    const what = describePartition(target.name, path);
+    const folder = folderOfKey(pathFiles[0]!.key);
+    let after: PartitionEntry;
+    if (isAppend) {
+      checkReadOrder(what, before?.replacedBy?.readAtMs, readAtMs);
+      if (before) checkIsNotWholeCopy(target, path, before);
+      checkFolder(what, before ? before.folder : plainFolder(target.name, path), pathFiles);
+      after = { folder, readAtMs: Math.max(readAtMs, before?.readAtMs ?? 0), replacedBy: before?.replacedBy };
+    } else {
+      checkReadOrder(what, before?.readAtMs, readAtMs);
+      if (before) checkReplaceable(target, path, before);
+      replacedFiles.push(await emptyPartition(path));
+      after = { folder, readAtMs, replacedBy: { runId, readAtMs, timeLabel: target.timeLabel, wholeCopyOf } };
+    }
+    set({ kind: 'partition', name: path, before, after });
+    set({ kind: 'slice', name: sliceName(path, runId), after: { files: pathFiles.map(withoutPartition) } });
+  }
+
+  if (target.writer.mode === 'overwrite' && target.isWholeCopy && target.writer.partitionBy.length > 0) {
+    for (const [path, entry] of await table.partitionsUnder(target.partition)) {
+      if (changes.has(`partition:${path}`)) continue;
+      checkReadOrder(describePartition(target.name, path), entry.readAtMs, readAtMs);
+      replacedFiles.push(await dropPartition(path));
+    }
+    set(await table.change('copy', target.partition, { runId, readAtMs }));
+  }
+  checkShrink(target, replacedFiles.flat(), [...written.values()].flat());
+
+  if (target.windowId !== undefined) {
+    const earlier = await table.get('window', target.windowId);
+    checkReadOrder(`this window of ${whole}`, earlier?.readAtMs, readAtMs);
+    for (const path of earlier?.partitions ?? []) {
+      const change = await table.change('slice', sliceName(path, earlier!.runId), undefined);
+      if (change.before) set(change);
+    }
+    set(await table.change('window', target.windowId, { runId, readAtMs, partitions: [...written.keys()] }));
+  }
+
+  if (changes.size === 0 && !movesWatermark(target) && table.manifest) return undefined;
+
+  const latest = await table.get('latest', job.name);
+  if (!latest || latest.at <= job.time.at) {
+    set({
+      kind: 'latest',
+      name: job.name,
+      before: latest,
+      after: { at: job.time.at, partition: target.partition },
+    });
+  }
+
+  const { state, notes } = await nextState(table, target);
+  const dropped = unique([...retired, ...tooOld]);
+  if (dropped.length > 0) {
+    notes.push(`"retain_days" drops ${counted(dropped.length, 'partition')}: ${someOf(dropped)}.`);
+  }
+  return {
+    action: { type: 'write', runId, job: job.name, notes },
+    state,
+    changes: [...changes.values()],
+    catalog: target.catalog,
+    keepReplacedDays: target.writer.keepReplacedDays,
+  };
+}
+
+function withoutPartition({ key, uploadId, sizeBytes, rowCount }: PartitionFile): DataFile {
+  return { key, uploadId, sizeBytes, rowCount };
+}
+
+/** Partitions that another program made are taken in as they stand, so that a rollback can return to them. */
+async function existingPartitions(
+  table: LakeTable,
+  target: Target,
+  paths: readonly string[],
+  catalog: Catalog | undefined,
+): Promise<Map<string, PartitionEntry>> {
+  const existing = new Map<string, PartitionEntry>();
+  for (const path of paths) {
+    const entry = await table.get('partition', path);
+    if (entry) existing.set(path, entry);
+  }
+  const unknown = paths.filter((path) => !existing.has(path));
+  if (catalog) {
+    for (const [path, location] of await catalogLocations(catalog, target, unknown)) {
+      const folder = folderOfLocation(table.store, location);
+      const isEmptyTable =
+        folder === plainFolder(target.name, '') && (await table.store.list(folder, 1)).length === 0;
+      if (!isEmptyTable) existing.set(path, { folder, foreignLocation: location, readAtMs: 0 });
+    }
+  } else if (target.writer.mode === 'no_overwrite') {
+    for (const path of unknown) {
+      const folder = plainFolder(target.name, path);
+      if ((await table.store.list(folder, 1)).length > 0) existing.set(path, { folder, readAtMs: 0 });
+    }
+  }
+  return existing;
+}
+
+function checkFolder(what: string, folder: string | undefined, files: readonly DataFile[]): void {
+  if (files.every((file) => folderOfKey(file.key) === folder)) return;
+  throw new CommitRefusedError(
+    `An overwrite or a rollback moved ${what} while this run was appending to it. Run the job again.`,
+  );
+}
+
+/** The table's schema and watermarks once `target` is written. It throws if old files would not fit them. */
+export async function nextState(
+  table: LakeTable,
+  target: Target,
+): Promise<{ state: TableState; notes: string[] }> {
+  const previous = table.manifest?.state;
+  if (previous && previous.lastWrite > 0) {
+    checkPartitionKeys(target.name, previous.partitionKeys, target.partitionKeys);
+  }
+  const hasOldRows = previous !== undefined && previous.lastWrite > 0;
+  const isReplacement =
+    target.writer.mode === 'overwrite' && (target.isWholeCopy || target.writer.partitionBy.length === 0);
+  const isTableReplaced = isReplacement && target.partition === '';
+  const evolve = (replacesAll: boolean) =>
+    evolveSchema(target.name, hasOldRows ? previous.fields : [], target.fields, replacesAll);
+
+  let schema: ReturnType<typeof evolve>;
+  try {
+    schema = evolve(isTableReplaced);
+  } catch (error) {
+    // Only a change of type needs to know whether any old file remains, which takes a full listing.
+    const isReplaced = (path: string) =>
+      target.partition === '' || `${path}/`.startsWith(`${target.partition}/`);
+    if (
+      !isReplacement ||
+      !(await table.list('slice')).every(([name]) => isReplaced(partitionOfSlice(name)))
+    ) {
+      throw error;
+    }
+    schema = evolve(true);
+  }
+
+  const kept = isTableReplaced ? undefined : previous;
+  return {
+    notes: schema.notes,
+    state: {
+      fields: schema.fields,
+      partitionKeys: hasOldRows ? previous.partitionKeys : target.partitionKeys,
+      hiddenColumns: target.hiddenColumns,
+      watermarks: supersedeWatermarks(kept?.watermarks ?? [], target.watermarks),
+      unmarkedSources: unique([
+        ...(kept?.unmarkedSources ?? []),
+        ...(target.partition === '' ? target.unmarkedSources : []),
+      ]),
+      lastWrite: table.version + 1,
+    },
+  };
+}

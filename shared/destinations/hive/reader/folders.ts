@@ -1,0 +1,100 @@
+import { posix } from 'node:path';
+import { InvalidJobError, SailfanError, TransientError } from '../../../base/errors.js';
+import { formatCount } from '../../../base/wording.js';
+import { PASSED_OVER } from '../../../connectors/file/find.js';
+import type { Entry, Storages } from '../../../connectors/file/storage.js';
+import { mapInFull } from '../../../store/rules.js';
+import { levelsOfFolders, type PartitionChoice } from './partitions.js';
+import type { Levels, TableFile } from './spec.js';
+
+export type ListedFile = Extract<TableFile, { location: string }>;
+
+/** Bounds the planner's memory. */
+export const MAX_FILES = 200_000;
+/** Such a table's folder also holds rows that were deleted, replaced or never committed. */
+const LOG_FOLDERS = ['_delta_log', '.hoodie', '_spark_metadata'];
+
+export function checkFileCount(count: number, label: string): void {
+  if (count <= MAX_FILES) return;
+  throw new InvalidJobError(
+    `${label} has more than ${formatCount(MAX_FILES)} files, the limit for one run. Choose fewer with "partition".`,
+  );
+}
+
+/** The data files at any depth under a folder, with the levels of the folders on the way. It lists only what `choice` may take. */
+export async function listFolder(
+  root: string,
+  storages: Storages,
+  choice?: PartitionChoice,
+): Promise<ListedFile[]> {
+  if (!/^(s3:\/)?\//.test(root)) {
+    throw new InvalidJobError(`The table has files at "${root}", and sailfan reads only directories and S3.`);
+  }
+  const storage = await storages.of(root);
+  const files: ListedFile[] = [];
+  const takes = (levels: Levels) => choice?.takes(levels) ?? true;
+
+  for (let depth: string[][] = [[]]; depth.length > 0;) {
+    const below: string[][] = [];
+    await mapInFull(depth, async (folders) => {
+      const isDeep = takes(levelsOfFolders(folders)) && storage.listsDeep;
+      for await (const { path, file } of storage.list([root, ...folders].join('/'), '', isDeep)) {
+        checkHasNoLog(root, path);
+        const names = [...folders, ...path.split('/')];
+        if (names.some(isHidden)) continue;
+        const levels = levelsOfFolders(file ? names.slice(0, -1) : names);
+        if (!file && (takes(levels) || choice!.mayTakeBelow(levels))) below.push(names);
+        if (file && takes(levels) && file.sizeBytes > 0) files.push(listedFile(file, levels));
+        checkFileCount(files.length, root);
+      }
+    });
+    depth = below;
+  }
+  return files.sort((a, b) => (a.location < b.location ? -1 : 1));
+}
+
+/** The file at that very path, if it is not a folder. */
+export async function findFile(location: string, storages: Storages): Promise<ListedFile | undefined> {
+  if (/^s3:\/\/[^/]+$/.test(location)) return undefined;
+  const name = posix.basename(location);
+  const entries = (await storages.of(location)).list(location.slice(0, -name.length - 1), name, false);
+  for await (const { path, file } of entries) if (file && path === name) return listedFile(file, {});
+  return undefined;
+}
+
+function listedFile(
+  { location, sizeBytes, version }: NonNullable<Entry['file']>,
+  levels: Levels,
+): ListedFile {
+  return { location, sizeBytes, version, levels };
+}
+
+/** A partition's name or value may look like anything. */
+function isHidden(name: string): boolean {
+  return PASSED_OVER.test(name) && !/^[^.=][^=]*=/.test(name);
+}
+
+/** A partition of such a table, or Iceberg's `data`, has its log further up. */
+export async function checkNoLogAbove(folder: string, storages: Storages): Promise<void> {
+  const root = folder.replace(/(?<!^s3:\/)(\/data)?(\/[^/=]+=[^/]*)*$/, '');
+  if (root === folder) return;
+  const storage = await storages.of(folder);
+  const places = [...LOG_FOLDERS.map((name) => [root, name] as const), [`${root}/metadata`, ''] as const];
+  for (const [place, prefix] of places) {
+    try {
+      for await (const { path } of storage.list(place, prefix, false)) checkHasNoLog(root, path);
+    } catch (error) {
+      // The job named only the folder, and may have no right to look above it.
+      const isDenied = !(error instanceof InvalidJobError || error instanceof TransientError);
+      if (!(error instanceof SailfanError && isDenied)) throw error;
+    }
+  }
+}
+
+function checkHasNoLog(root: string, path: string): void {
+  if (!path.endsWith('.metadata.json') && !path.split('/').some((name) => LOG_FOLDERS.includes(name))) return;
+  throw new InvalidJobError(
+    `${root} is a Delta, Iceberg, Hudi or Spark streaming table, whose log says which files count. sailfan reads ` +
+      'no such log. Export the table as plain Parquet, and read that.',
+  );
+}

@@ -1,0 +1,171 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { DirtyRowsError, failureOf, TransientError } from '../../base/errors.js';
+import type { RunRef } from '../../base/ids.js';
+import type { Json } from '../../base/json.js';
+import { counted } from '../../base/wording.js';
+import type { Services } from '../../contracts/services.js';
+import type { Source, SourceBatch } from '../../contracts/source.js';
+import { mapInFull } from '../../store/rules.js';
+import type { LaneTask } from '../plan/plan.js';
+import { keyCodecOf } from '../plan/seal.js';
+import { raiseSignal, signalNames } from '../run/round.js';
+import type { Throttle } from '../steps/throttle.js';
+import type { LaneSource } from './lane-source.js';
+import { Output } from './output.js';
+import type { Heartbeat } from './progress.js';
+import type { Piece, Position } from './receipt.js';
+
+/** A table that is sure to fail is still read this far, so that a small one reports all of its dirty rows. */
+const DOOMED_ROWS = 20_000;
+const DOOMED_MS = 1000;
+
+/** What the tasks of one step share. */
+export interface StepContext {
+  readonly ids: RunRef & { readonly lane: number; readonly attempt: string };
+  readonly services: Services;
+  readonly sources: LaneSource;
+  readonly heartbeat: Heartbeat;
+  readonly throttle: Throttle;
+  readonly signal: AbortSignal;
+  /** Whether a table still wants rows. */
+  isOpen(table: number): boolean;
+  /** Whether any lane has given up the task's feed for this round. */
+  hasFailed(task: LaneTask): boolean;
+  /** Whether to end the step at the next place from which it can go on. */
+  isDue(outputs: readonly Output[]): boolean;
+  snapshotOf(name: string): Promise<Json | undefined>;
+  countRows(rowCount: number): void;
+}
+
+export interface TaskResult {
+  /** What was read up to the last place that can be gone on from. Absent if there is no such place. */
+  readonly progress?: { readonly position: Position; finish(): Promise<Piece[]> };
+  /** The source failed, or a row could not be taken to its table. */
+  readonly fault?: { readonly error: unknown };
+  /** The server has its fill of readers, or the snapshot is not there yet. */
+  readonly mustWait?: boolean;
+}
+
+/** Copies a lane's share of one feed from `start`, until it ends, the step is due, or something fails. */
+export async function copyTask(task: LaneTask, start: Position, step: StepContext): Promise<TaskResult> {
+  const { ids, services, heartbeat, throttle, signal } = step;
+  const startedAtMs = services.now();
+  const all = task.tables.flatMap(({ index }, place) =>
+    step.isOpen(index) ? [new Output(task, place, ids, services)] : [],
+  );
+  let outputs = all;
+  let { split: place, rowsRead } = start;
+  let cursor = start.cursor;
+  /** Whether the outputs hold exactly the rows before `place` and `cursor`. */
+  let canGoOn = true;
+  let fault: TaskResult['fault'];
+  let mustWait = false;
+
+  const dirtyOf = (output: Output) => (start.dirty[output.table] ?? 0) + output.dirtyCount;
+
+  const dropDoomed = async () => {
+    const mayStop = rowsRead - start.rowsRead >= DOOMED_ROWS || services.now() - startedAtMs >= DOOMED_MS;
+    for (const output of outputs) {
+      const { table, target } = output;
+      const { maxCount = Infinity } = target.dirty;
+      const own = dirtyOf(output);
+      if (own > 0 && maxCount < Infinity) heartbeat.dirty.set(table, own);
+      const count = own > 0 ? own + heartbeat.signals.dirtyElsewhere(table, ids.lane) : 0;
+      const isDoomed = mayStop && count > maxCount;
+      if (isDoomed) {
+        const error = new DirtyRowsError(
+          `At least ${counted(count, 'row')} are dirty, and ${maxCount} are allowed.`,
+        );
+        await raiseSignal(services.store, ids, signalNames.tableDoomed(table), { failure: failureOf(error) });
+      }
+      if (isDoomed || !step.isOpen(table)) outputs = outputs.filter((other) => other !== output);
+    }
+  };
+
+  const consume = async (batch: SourceBatch) => {
+    let writtenRows = 0;
+    for (const output of outputs) {
+      const rowCount = await output.write(batch);
+      // A sink's rows are paced when they are loaded.
+      if (!output.target.sink) writtenRows = Math.max(writtenRows, rowCount);
+    }
+    rowsRead += batch.rowCount;
+    step.countRows(batch.rowCount);
+    const { rowCount: readRows, sizeBytes: readBytes } = batch;
+    const writtenBytes = (readBytes * writtenRows) / Math.max(1, readRows);
+    throttle.charge({ readRows, readBytes, writtenRows, writtenBytes }, services.now());
+    await dropDoomed();
+  };
+
+  /** False if the step is to end here. What is left of a pause then falls between this step and the next. */
+  const pause = async (): Promise<boolean> => {
+    for (;;) {
+      if (outputs.length === 0 || step.hasFailed(task) || (canGoOn && step.isDue(outputs))) return false;
+      const leftMs = throttle.pausedUntilMs - services.now();
+      if (leftMs <= 0) return true;
+      await sleep(Math.min(leftMs, 1000), undefined, { signal });
+    }
+  };
+
+  /** False if the split was left before its end. */
+  const copySplit = async (source: Source, snapshot: Json | undefined): Promise<boolean> => {
+    const split = task.splits[place]!;
+    const input = task.inputs[split.input]!;
+    const codec = await keyCodecOf(input, services);
+    for (const output of outputs) await output.beginSplit(split);
+    const options = { cursor: cursor === undefined ? undefined : codec.open(cursor), signal, snapshot };
+    for await (const batch of source.read(input.table, codec.open(split.range), options)) {
+      canGoOn = false;
+      await consume(batch);
+      if (batch.cursor !== undefined && input.keyStorage !== 'never') {
+        cursor = codec.seal(batch.cursor);
+        canGoOn = true;
+      }
+      if (!(await pause())) return false;
+    }
+    for (const output of outputs) output.endSplit();
+    return true;
+  };
+
+  try {
+    while (place < task.splits.length) {
+      const input = task.inputs[task.splits[place]!.input]!;
+      const snapshot = input.snapshot === undefined ? undefined : await step.snapshotOf(input.snapshot);
+      const isReady = input.snapshot === undefined || snapshot !== undefined;
+      const source = isReady ? await step.sources.open(input, task.splits[place]!) : undefined;
+      mustWait = source === undefined;
+      if (!source || !(await copySplit(source, snapshot))) break;
+      [place, cursor, canGoOn] = [place + 1, undefined, true];
+      if (step.isDue(outputs)) break;
+    }
+  } catch (error) {
+    fault = { error: signal.aborted ? signal.reason : error };
+  }
+
+  const hasMoved = place > start.split || rowsRead > start.rowsRead;
+  const isStopped = signal.aborted && !(signal.reason instanceof TransientError);
+  if (!hasMoved || isStopped || (!canGoOn && outputs.length > 0)) {
+    await Promise.all(all.map((output) => output.discard()));
+    step.countRows(start.rowsRead - rowsRead);
+    return { fault, mustWait };
+  }
+  const position: Position = {
+    split: outputs.length === 0 ? task.splits.length : place,
+    cursor: outputs.length === 0 ? undefined : cursor,
+    round: start.round,
+    rowsRead,
+    dirty: {
+      ...start.dirty,
+      ...Object.fromEntries(all.filter(dirtyOf).map((output) => [output.table, dirtyOf(output)])),
+    },
+  };
+  const finish = async () => {
+    try {
+      return await mapInFull(all, (output) => output.finish(start.round, !outputs.includes(output)));
+    } catch (error) {
+      await Promise.all(all.map((output) => output.discard()));
+      throw error;
+    }
+  };
+  return { progress: { position, finish }, fault, mustWait };
+}

@@ -1,0 +1,78 @@
+import pMap from 'p-map';
+import { sumOf } from '../../base/collections.js';
+import type { Json } from '../../base/json.js';
+import type { DirtyGroup, StepReport } from '../../contracts/report.js';
+import type { Store } from '../../contracts/store.js';
+import type { PartitionFile } from '../../destinations/hive/propose-write.js';
+import { runKeys } from '../../store/paths.js';
+import { requireRecord, STORE_CONCURRENCY } from '../../store/records.js';
+
+/**
+ * What one step of a lane did. It is written with put-if-absent, and only what a receipt names is ever
+ * counted or committed: of two attempts at a step, the loser's files and counts do not exist.
+ */
+export interface Receipt extends StepReport {
+  /** Tells an attempt whether a refused put was its own. */
+  readonly attempt: string;
+  readonly lane: number;
+  readonly step: number;
+  readonly round: number;
+  readonly retries: number;
+  readonly pieces: readonly Piece[];
+  /** By feed: where the lane stands after this step. A feed that it has not begun is absent. */
+  readonly positions: Readonly<Record<number, Position>>;
+  /** Flow control that the step left unpaid: the lane reads nothing until then. */
+  readonly pausedUntilMs: number;
+}
+
+export interface Position {
+  /** A place in the lane's splits of the feed. Past the last, the lane has finished the feed. */
+  readonly split: number;
+  readonly cursor?: Json;
+  /** The round in which the lane began the feed. */
+  readonly round: number;
+  readonly rowsRead: number;
+  /** By table: the lane's dirty rows so far. */
+  readonly dirty: Readonly<Record<number, number>>;
+}
+
+/** What a step gave to one lake table. */
+export interface Piece {
+  readonly table: number;
+  readonly feed: number;
+  /** As in `Position`. */
+  readonly round: number;
+  readonly files: readonly PartitionFile[];
+  readonly splits: readonly SplitCounts[];
+  readonly zeroDates: number;
+  readonly dirty: readonly DirtyGroup[];
+  readonly quarantine: readonly string[];
+}
+
+export interface SplitCounts {
+  /** The split's index in its feed. */
+  readonly split: number;
+  isDone: boolean;
+  read: number;
+  written: number;
+  dirty: number;
+  filtered: number;
+}
+
+export function rowsReadAt(positions: Receipt['positions']): number {
+  return sumOf(Object.values(positions), (position) => position.rowsRead);
+}
+
+export async function readLastReceipt(
+  store: Store,
+  runId: string,
+  lane: number,
+): Promise<Receipt | undefined> {
+  const last = (await store.list(runKeys.laneReceipts(runId, lane))).at(-1);
+  return last && requireRecord<Receipt>(store, last.key);
+}
+
+export async function readReceipts(store: Store, runId: string): Promise<Receipt[]> {
+  const objects = await store.list(runKeys.receipts(runId));
+  return pMap(objects, ({ key }) => requireRecord<Receipt>(store, key), { concurrency: STORE_CONCURRENCY });
+}

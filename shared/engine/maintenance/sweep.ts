@@ -1,0 +1,148 @@
+import pMap from 'p-map';
+import { startOfRun, type RunRef } from '../../base/ids.js';
+import { DAY_MS } from '../../base/time.js';
+import type { TableName } from '../../contracts/catalog.js';
+import type { Report } from '../../contracts/report.js';
+import type { EndingServices } from '../../contracts/services.js';
+import type { Store } from '../../contracts/store.js';
+import { expire } from '../../destinations/hive/expire.js';
+import { tablesIn } from '../../destinations/hive/job-tables.js';
+import { LakeTable } from '../../destinations/hive/lake-table.js';
+import { ABANDONED_MS } from '../../destinations/hive/publish.js';
+import { releaseSinks } from '../../destinations/staged/release.js';
+import { Sinks } from '../../destinations/staged/sinks.js';
+import { runKeys, tableLabel, warehouseKeys } from '../../store/paths.js';
+import { readRecord, STORE_CONCURRENCY } from '../../store/records.js';
+import { cleanUpRun } from '../finalize/finalize.js';
+import type { RunPlan } from '../plan/plan.js';
+import { readStatus } from '../run/history.js';
+import { readRound } from '../run/round.js';
+import { claimRound } from '../run/start.js';
+
+const RESUMABLE_DAYS = 3;
+
+/** A sink's server that stays out of reach for this long is taken to be gone. */
+const RELEASING_DAYS = 30;
+
+const SWEEPER = 'sweep';
+
+/** Does what nobody stayed to do: ends abandoned runs, finishes publishing, and expires old files. */
+export async function sweep(
+  deadline: number,
+  services: EndingServices,
+): Promise<{ status: 'done' | 'again' }> {
+  const { store } = services;
+  const [runs] = await Promise.allSettled([sweepRuns(deadline, services)]);
+  if (runs.status === 'fulfilled' && runs.value.status === 'again') return runs.value;
+
+  const databases = await store.listFolders(warehouseKeys.tables);
+  const names = (await Promise.all(databases.map((database) => tablesIn(store, database)))).flat();
+  await pMap(
+    names,
+    async (name) => {
+      const table = await LakeTable.open(store, name);
+      if (table.manifest)
+        await expire(table, services.now() - table.manifest.keepReplacedDays * DAY_MS, services);
+    },
+    // One table that cannot be swept must not keep the others from it.
+    { concurrency: STORE_CONCURRENCY, stopOnError: false },
+  );
+  if (runs.status === 'rejected') throw runs.reason;
+  return { status: 'done' };
+}
+
+export async function openRunIds(store: Store): Promise<string[]> {
+  return (await store.list(warehouseKeys.openRuns)).map(({ key }) =>
+    key.slice(warehouseKeys.openRuns.length),
+  );
+}
+
+/** Reports runs that died with nobody to clean up, and drops what failed runs staged once it is too old. */
+export async function sweepRuns(
+  deadline: number,
+  services: EndingServices,
+): Promise<{ status: 'done' | 'again' }> {
+  const { store } = services;
+  const faults: unknown[] = [];
+  for (const runId of await openRunIds(store)) {
+    if (services.now() - startOfRun(runId).getTime() < ABANDONED_MS) continue;
+    try {
+      if ((await sweepRun(runId, deadline, services)) && services.now() >= deadline)
+        return { status: 'again' };
+    } catch (error) {
+      // One run's catalog may be down, which must not keep the other runs from being swept.
+      faults.push(error);
+    }
+  }
+  if (faults.length > 0) throw faults[0];
+  return { status: 'done' };
+}
+
+/** Returns whether there was anything to do. */
+async function sweepRun(runId: string, deadline: number, services: EndingServices): Promise<boolean> {
+  const { store } = services;
+  const plan = await readRecord<RunPlan>(store, runKeys.plan(runId));
+  const failure = {
+    name: 'SailfanError',
+    message: 'The run gave no sign of life for an hour. Its process was probably killed.',
+  };
+  if (!plan) {
+    await cleanUpRun({ runId, round: 0 }, { failure, discard: true }, deadline, services);
+    await store.delete([warehouseKeys.openRuns + runId]);
+    return true;
+  }
+
+  const { round, report, progress } = await readStatus(store, runId);
+  const ref = { runId, round };
+  const last = await readRound(store, ref);
+  const idleMs = services.now() - Date.parse(report?.endedAt ?? progress!.updatedAt);
+  const isTooOld = idleMs >= RESUMABLE_DAYS * DAY_MS;
+  if (!report) {
+    if (idleMs < ABANDONED_MS && last.owner !== SWEEPER) return false;
+    await cleanUpRun(ref, { failure, discard: isTooOld || last.owner === SWEEPER }, deadline, services);
+  } else if (!report.isResumable || last.owner === SWEEPER) {
+    await cleanUpRun(ref, { failure, discard: true }, deadline, services);
+    const sinks = new Sinks(services);
+    const unreleased = await releaseSinks(plan, () => true, store, sinks).finally(() => sinks.close());
+    if (unreleased.size > 0 && idleMs < RELEASING_DAYS * DAY_MS) return false;
+    await store.delete([warehouseKeys.openRuns + runId]);
+  } else {
+    if (!isTooOld) return false;
+    await discardRun(ref, plan, report, `It was not resumed in ${RESUMABLE_DAYS} days`, deadline, services);
+  }
+  return true;
+}
+
+/** Drops what the failed runs of a table keep for a resume. */
+export async function discardFailedRuns(name: TableName, services: EndingServices): Promise<void> {
+  const { store } = services;
+  for (const runId of await openRunIds(store)) {
+    const plan = await readRecord<RunPlan>(store, runKeys.plan(runId));
+    if (!plan?.tables.some((target) => tableLabel(target.name) === tableLabel(name))) continue;
+    const { round, report } = await readStatus(store, runId);
+    if (!report?.isResumable) continue;
+    await discardRun({ runId, round }, plan, report, `${tableLabel(name)} was purged`, Infinity, services);
+  }
+}
+
+/** Discarding takes a round of its own, so that it cannot cross a resume. The failure is no news by now. */
+async function discardRun(
+  last: RunRef,
+  plan: RunPlan,
+  report: Report,
+  why: string,
+  deadline: number,
+  services: EndingServices,
+): Promise<void> {
+  const next = { ...last, round: last.round + 1 };
+  const round = await claimRound(next, SWEEPER, plan, await readRound(services.store, last), services);
+  if (round.owner !== SWEEPER) return;
+  const failure = {
+    name: report.errorName!,
+    message: `${why}, so the run's staged files were dropped. ${report.error}`,
+  };
+  await cleanUpRun(next, { failure, discard: true }, deadline, {
+    ...services,
+    notify: () => Promise.resolve(),
+  });
+}

@@ -1,0 +1,124 @@
+import { groupBy, sumOf, unique } from '../../base/collections.js';
+import { NO_SERVER } from '../../contracts/connection.js';
+import { tableLabel } from '../../store/paths.js';
+import type { PipelineSpec } from '../../transform/plan-pipeline.js';
+import { estimateRun, type Estimate } from '../run/cost.js';
+import type { Input, Plan, PlannedSplit, Target } from './plan.js';
+import { shownMark } from './watermarks.js';
+
+/** A plan as people read it. */
+export interface PlanExplanation {
+  readonly job: { readonly name: string; readonly version: string };
+  readonly time: Plan['job']['time'];
+  readonly parallelism: Plan['parallelism'];
+  readonly reasons: readonly string[];
+  readonly lanes: readonly {
+    readonly lane: number;
+    readonly replicas: readonly string[];
+    readonly estimatedRows: number;
+    readonly splits: readonly { readonly source: string; readonly range: string }[];
+  }[];
+  readonly tables: readonly {
+    readonly name: string;
+    readonly source: string;
+    readonly partition: string;
+    readonly partitionKeys: readonly string[];
+    readonly mode: string;
+    readonly estimatedRows: number;
+    readonly estimatedBytes: number;
+    readonly splitCount: number;
+    readonly columns: PipelineSpec['columns'];
+    readonly notes: readonly string[];
+    /** The query of the table's first split, or '' for a reader that sends none. */
+    readonly sql: string;
+  }[];
+  readonly refused: readonly { readonly name: string; readonly source: string; readonly error: string }[];
+  /** All that the login needs. */
+  readonly grants: readonly string[];
+  readonly estimate: Estimate;
+  readonly unusedKeys: readonly string[];
+}
+
+const HIDDEN_KEY_NOTE =
+  'Its key is masked or left out, and splits would store key values, so it is read in one piece. ' +
+  'Set SAILFAN_MASK_KEY to have them encrypted instead.';
+
+export function explainPlan(plan: Plan): PlanExplanation {
+  const inputs = plan.feeds.flatMap((feed) => feed.inputs);
+  const splitsByFeed = groupBy(
+    plan.lanes.flatMap((lane) => lane.splits),
+    (split) => split.feed,
+  );
+  const inputOf = ({ feed, input }: PlannedSplit) => plan.feeds[feed]!.inputs[input]!;
+  const rowsOf = (some: readonly Input[]) => sumOf(some, ({ table }) => table.estimatedRows);
+  const bytesOf = (some: readonly Input[]) => sumOf(some, ({ table }) => table.estimatedBytes);
+
+  return {
+    job: { name: plan.job.name, version: plan.job.version },
+    time: plan.job.time,
+    parallelism: plan.parallelism,
+    reasons: plan.reasons,
+    lanes: plan.lanes.map(({ splits }, lane) => ({
+      lane,
+      replicas: unique(
+        splits.filter((split) => inputOf(split).connection !== NO_SERVER).map((split) => split.server),
+      ),
+      estimatedRows: sumOf(splits, (split) => split.estimatedRows),
+      splits: splits.map((split) => ({
+        source: inputOf(split).origin,
+        range: split.label,
+      })),
+    })),
+    tables: plan.feeds.flatMap((feed, feedIndex) =>
+      feed.tables.map((index, place) => {
+        const target = plan.tables[index]!;
+        const marks = target.watermarks.map(watermarkNote);
+        const sourceNotes = feed.inputs.flatMap(({ table, keyStorage }) =>
+          keyStorage === 'never' ? [HIDDEN_KEY_NOTE] : table.notes,
+        );
+        return {
+          name: tableLabel(target.name),
+          source: target.source,
+          partition: target.partition,
+          partitionKeys: target.partitionKeys.map((key) => key.name),
+          mode: modeOf(target),
+          estimatedRows: rowsOf(feed.inputs),
+          estimatedBytes: bytesOf(feed.inputs),
+          splitCount: splitsByFeed.get(feedIndex)!.length,
+          columns: feed.inputs[0]!.pipelines[place]!.columns,
+          notes: unique([...sourceNotes, ...marks, ...target.notes]),
+          sql: plan.queries[feedIndex]!,
+        };
+      }),
+    ),
+    refused: plan.refused.map(({ name, source, failure }) => ({ name, source, error: failure.message })),
+    grants: plan.grants,
+    estimate: estimateRun({
+      rows: rowsOf(inputs),
+      bytes: bytesOf(inputs),
+      laneCount: plan.lanes.length,
+      tableCount: plan.tables.length,
+      loadedRows: sumOf(
+        plan.feeds,
+        (feed) => rowsOf(feed.inputs) * feed.tables.filter((table) => plan.tables[table]!.sink).length,
+      ),
+      loaderCount: sumOf(Object.values(plan.loaderLimits), (count) => count),
+    }),
+    unusedKeys: plan.job.unusedKeys,
+  };
+}
+
+function modeOf({ writer, sink }: Target): string {
+  if (!sink) return writer.mode;
+  if (writer.mode === 'overwrite') return 'replace';
+  return sink.table.isUpsert ? 'upsert' : 'append';
+}
+
+function watermarkNote({ from, to }: Target['watermarks'][number]): string {
+  const [after, upTo] = [from?.mark, to.mark].map((mark) => (mark === undefined ? mark : shownMark(mark)));
+  // Files and topics have no column to name, and give a word in brackets.
+  if (to.column.startsWith('('))
+    return `Its watermark would go from ${after ?? 'nothing'} to ${upTo ?? 'nothing'}.`;
+  const start = after === undefined ? 'from its first row' : `above ${to.column} ${after}`;
+  return `${to.source} is read ${start}${upTo === undefined ? '' : `, up to ${upTo}`}.`;
+}

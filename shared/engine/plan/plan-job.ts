@@ -1,0 +1,166 @@
+import { groupBy, sumOf } from '../../base/collections.js';
+import { counted } from '../../base/wording.js';
+import type { Job } from '../../contracts/job.js';
+import { chooseLoaders } from '../../destinations/staged/plan.js';
+import { planFeeds, type PlanOptions } from './feeds.js';
+import { cutEvenly, dealEvenly, piecesOf, shareLanes } from './lanes.js';
+import { chooseParallelism, weightOf } from './parallelism.js';
+import { isSinkTarget, type Input, type Plan, type PlannedSplit } from './plan.js';
+import { keyCodecOf } from './seal.js';
+import { serverName, Servers, type PlanServices } from './servers.js';
+
+/** About 30 seconds of reading, so that no query holds a long transaction on the source. */
+const ROWS_PER_SPLIT = 15_000_000;
+const BYTES_PER_SPLIT = 2e9;
+
+interface Placed {
+  readonly feed: number;
+  readonly index: number;
+  readonly input: Input;
+  readonly weight: number;
+}
+
+/** Looks at the sources and the lake, and decides everything that a run of the job would do. */
+export async function planJob(job: Job, services: PlanServices, options: PlanOptions = {}): Promise<Plan> {
+  const servers = new Servers(services);
+  try {
+    const { readers, feeds, tables, refused } = await planFeeds(job, services, servers, options);
+    const placed = feeds.flatMap(({ inputs }, feed) =>
+      inputs.map((input, index): Placed => {
+        const { estimatedRows, estimatedBytes } = input.table;
+        return { feed, index, input, weight: weightOf(estimatedRows, estimatedBytes, 1) };
+      }),
+    );
+    const pools = await poolsOf(placed, services);
+    const { reasons, ...parallelism } = chooseParallelism(job, {
+      rows: sumOf(placed, ({ input }) => input.table.estimatedRows),
+      bytes: sumOf(placed, ({ input }) => input.table.estimatedBytes),
+      tableCount: placed.length,
+      replicaCount: sumOf(pools, (pool) => pool.replicaCount),
+      connectionLimit: sumOf(pools, (pool) => pool.connectionLimit),
+      hasPartitionBy: tables.some(({ writer }) => writer.partitionBy.length > 0),
+    });
+
+    const writesLake = !tables.every(isSinkTarget);
+    const laneCount = writesLake ? Math.min(parallelism.reader, parallelism.writer) : parallelism.reader;
+    const shares = shareLanes(pools, laneCount);
+    const splitCounts = feeds.map(() => 0);
+    const queries: string[] = [];
+    const grants = new Set<string>();
+    const tracks: { splits: PlannedSplit[]; weight: number }[] = [];
+    for (const [place, pool] of pools.entries()) {
+      const share = shares[place]!;
+      const weights = pool.inputs.map(({ weight }) => weight);
+      const pieces = [];
+      for (const { feed, index, input, weight } of pool.inputs) {
+        const pieceCount = piecesOf(weight, weights, share);
+        const { ranges, sql, needs } = await splitInput(input, pieceCount, readers, services, servers);
+        queries[feed] ??= sql;
+        for (const grant of needs) grants.add(grant);
+        const estimatedRows = Math.round(input.table.estimatedRows / ranges.length);
+        const splits = ranges.map((range) => ({
+          ...range,
+          feed,
+          input: index,
+          index: splitCounts[feed]!++,
+          estimatedRows,
+        }));
+        pieces.push(
+          ...cutEvenly(splits, pieceCount).map((some) => ({
+            splits: some,
+            input,
+            weight: (weight * some.length) / splits.length,
+          })),
+        );
+      }
+      dealEvenly(pieces, share, (piece) => piece.weight).forEach((hand, track) => {
+        const splits = hand.flatMap(({ splits, input }) =>
+          splits.map((split) => {
+            const replica = input.pinnedReplica ?? track % pool.replicaCount;
+            return { ...split, replica, server: pool.servers[replica]! };
+          }),
+        );
+        tracks.push({ splits, weight: sumOf(hand, (piece) => piece.weight) });
+      });
+    }
+    const lanes = dealEvenly(tracks, laneCount, (track) => track.weight).map((hand) => ({
+      splits: hand.flatMap((track) => track.splits),
+    }));
+
+    reasons.push(
+      `${counted(lanes.length, 'lane')}: ` +
+        (writesLake
+          ? 'a lane both reads and writes, so there are as many as the smaller of the two'
+          : 'one for each reader') +
+        (lanes.length < laneCount ? `, ${laneCount}, but no more than the splits can fill.` : '.'),
+      `${counted(
+        sumOf(splitCounts, (count) => count),
+        'split',
+      )}: one for each lane that reads a table, and ` + 'more where a query would pass about 30 seconds.',
+    );
+    const loaders = await chooseLoaders(job, parallelism.writer, tables, services);
+    return {
+      job,
+      readers,
+      feeds,
+      tables,
+      refused,
+      parallelism,
+      reasons: [...reasons, ...loaders.reasons],
+      lanes,
+      loaderLimits: loaders.loaderLimits,
+      queries,
+      grants: [...grants],
+    };
+  } finally {
+    await servers.close();
+  }
+}
+
+/** Shards and readers on the same servers share one limit. */
+async function poolsOf(placed: readonly Placed[], services: PlanServices) {
+  const withServers = [];
+  for (const each of placed)
+    withServers.push({ ...each, connection: await services.connection(each.input.connection) });
+  const pools = groupBy(withServers, ({ connection }) => connection.replicas.map(serverName).join());
+  return [...pools.values()].map((inputs) => {
+    const isPinned = inputs.some(({ input }) => input.pinnedReplica !== undefined);
+    const replicaCount = isPinned ? 1 : inputs[0]!.connection.replicas.length;
+    const maxReaders = inputs.reduce(
+      (least, { connection }) => Math.min(least, connection.maxReaders),
+      Infinity,
+    );
+    return {
+      inputs,
+      servers: inputs[0]!.connection.replicas.map(serverName),
+      replicaCount,
+      connectionLimit: replicaCount * maxReaders,
+      weight: sumOf(inputs, ({ weight }) => weight),
+    };
+  });
+}
+
+async function splitInput(
+  input: Input,
+  pieceCount: number,
+  readers: Plan['readers'],
+  services: PlanServices,
+  servers: Servers,
+): Promise<{ ranges: Pick<PlannedSplit, 'label' | 'range'>[]; sql: string; needs: string[] }> {
+  const { table, keyStorage } = input;
+  const forSize = Math.max(1, table.estimatedRows / ROWS_PER_SPLIT, table.estimatedBytes / BYTES_PER_SPLIT);
+  const wanted =
+    table.isSplittable && keyStorage !== 'never' ? pieceCount * Math.ceil(forSize / pieceCount) : 1;
+  const codec = await keyCodecOf(input, services);
+  return servers.ask(readers[input.reader]!, input.connection, async (source) => {
+    const splits = await source.split(table, wanted);
+    const isSealed = keyStorage === 'sealed';
+    const shown = isSealed ? await source.split(table, 1) : splits;
+    const { sql, grants } = source.explain(table, shown[0]!.range);
+    const ranges = splits.map(({ label, range }) => ({
+      label: isSealed ? 'a range of a hidden key' : label,
+      range: codec.seal(range),
+    }));
+    return { ranges, sql, needs: grants };
+  });
+}

@@ -1,0 +1,195 @@
+import { groupBy, sumOf, unique } from '../../base/collections.js';
+import { DirtyRowsError, type Failure } from '../../base/errors.js';
+import { startOfRun } from '../../base/ids.js';
+import { someOf } from '../../base/wording.js';
+import type { Report, RunSummary, TableReport } from '../../contracts/report.js';
+import type { Store } from '../../contracts/store.js';
+import { onlyAdds } from '../../destinations/staged/earlier-writes.js';
+import { tableKeys, tableLabel } from '../../store/paths.js';
+import type { Receipt } from '../copy/receipt.js';
+import { addRows, type Tally } from '../finalize/audit.js';
+import { committedFiles, type Outcome } from '../finalize/decide.js';
+import type { LoaderProgress } from '../load/progress.js';
+import type { RefusedTable, RunPlan, Target } from '../plan/plan.js';
+import { modelCostUsd } from './cost.js';
+import { workIdOf } from './summary.js';
+
+/** A server's message can be long, and a summary must fit an event and an execution's cause. */
+const MOST_ERROR_CHARACTERS = 4000;
+
+const REPEAT_NOTE = 'A new run would add these rows again: leave this table out of it, or delete them first.';
+
+export function runningSummary(plan: RunPlan): RunSummary {
+  return {
+    ...emptySummary(plan.runId),
+    job: { name: plan.job.name, version: plan.job.version },
+    trigger: plan.trigger,
+    at: plan.job.time.at,
+    vars: plan.vars,
+    workId: workIdOf(plan.job),
+    startedAt: new Date(plan.startedAtMs).toISOString(),
+    parallelism: plan.parallelism,
+  };
+}
+
+function emptySummary(runId: string): RunSummary {
+  const startedAt = startOfRun(runId).toISOString();
+  return {
+    status: 'running',
+    runId,
+    job: { name: '', version: '' },
+    trigger: 'manual',
+    at: startedAt,
+    startedAt,
+    rows: addRows([]),
+    parallelism: { reader: 0, writer: 0 },
+    tableCounts: { committed: 0, failed: 0 },
+    sizeBytes: 0,
+    modelledCostUsd: 0,
+    isResumable: false,
+  };
+}
+
+/** What can be said of a run without its plan. */
+export type KnownOfRun = Partial<Pick<RunSummary, 'job' | 'trigger' | 'at' | 'vars'>>;
+
+/** The report of a run that failed before it had a plan. */
+export function unplannedReport(runId: string, failure: Failure, known: KnownOfRun, nowMs: number): Report {
+  const empty = emptySummary(runId);
+  return {
+    ...empty,
+    status: 'failed',
+    job: known.job ? { name: known.job.name, version: known.job.version } : empty.job,
+    trigger: known.trigger ?? empty.trigger,
+    at: known.at ?? empty.at,
+    vars: known.vars,
+    endedAt: new Date(nowMs).toISOString(),
+    error: failure.message.slice(0, MOST_ERROR_CHARACTERS),
+    errorName: failure.name,
+    tables: [],
+    lanes: [],
+    unusedKeys: [],
+  };
+}
+
+export interface Settled {
+  readonly plan: RunPlan;
+  readonly receipts: readonly Receipt[];
+  readonly tallies: readonly Tally[];
+  readonly outcomes: readonly Outcome[];
+  readonly loaders: readonly LoaderProgress[];
+  /** By table: why its sink still has what was staged there. */
+  readonly unreleased: ReadonlyMap<number, string>;
+}
+
+export function buildReport(
+  { plan, receipts, tallies, outcomes, loaders, unreleased }: Settled,
+  store: Store,
+  nowMs: number,
+): Report {
+  const hasFailed = plan.refused.length > 0 || outcomes.some(({ status }) => status === 'failed');
+  const tables = [
+    ...plan.tables.map((target, index) => {
+      const table = tableReport(target, tallies[index]!, outcomes[index]!, plan.runId, store);
+      const notes = [...table.notes];
+      if (unreleased.has(index)) notes.push(unreleased.get(index)!);
+      if (hasFailed && table.status === 'committed' && table.rows.written > 0 && wouldRepeat(target))
+        notes.push(REPEAT_NOTE);
+      return { ...table, notes };
+    }),
+    ...plan.refused.map(refusedReport),
+  ];
+  const failed = tables.filter((table) => table.status === 'failed');
+  const receiptsByLane = groupBy(receipts, (receipt) => receipt.lane);
+  const staged = tallies.flatMap((tally) => tally.files);
+  return {
+    ...runningSummary(plan),
+    status: failed.length > 0 ? 'failed' : 'succeeded',
+    endedAt: new Date(nowMs).toISOString(),
+    rows: addRows(tables.map((table) => table.rows)),
+    tableCounts: { committed: tables.length - failed.length, failed: failed.length },
+    sizeBytes: sumOf(tables, (table) => table.sizeBytes),
+    modelledCostUsd: modelCostUsd({
+      laneSeconds: sumOf([...receipts, ...loaders], (each) => each.durationMs) / 1000,
+      laneCount: plan.lanes.length + loaders.length,
+      stepCount: receipts.length + sumOf(loaders, (loader) => loader.stepCount),
+      tableCount: plan.tables.length,
+      fileCount: staged.length,
+      sizeBytes: sumOf(staged, (file) => file.sizeBytes),
+    }),
+    isResumable: outcomes.some((outcome) => outcome.status === 'failed' && !outcome.isFinal),
+    isUnreleased: unreleased.size > 0 || undefined,
+    ...errorOf(failed, tables.length),
+    tables,
+    lanes: plan.lanes.map((_, lane) => {
+      const steps = receiptsByLane.get(lane) ?? [];
+      return {
+        lane,
+        steps: steps.map(({ startedAt, durationMs, rowsRead }) => ({ startedAt, durationMs, rowsRead })),
+        retries: sumOf(steps, (step) => step.retries),
+      };
+    }),
+    unusedKeys: plan.job.unusedKeys,
+  };
+}
+
+/** Neither a watermark nor a window tells the next run that the sink has these rows. */
+function wouldRepeat(target: Target): boolean {
+  return onlyAdds(target) && target.watermarks.length === 0 && target.replacementId === undefined;
+}
+
+/** A run counts as failed by dirty rows only if nothing else went wrong. */
+function errorOf(failed: readonly TableReport[], tableCount: number): Pick<Report, 'error' | 'errorName'> {
+  const first = failed.find((table) => table.errorName !== DirtyRowsError.name) ?? failed[0];
+  if (!first) return {};
+  const names = someOf(failed.map((table) => table.name));
+  const lead = tableCount > 1 ? `${failed.length} of ${tableCount} tables failed (${names}). ` : '';
+  return {
+    error: `${lead}${first.name}: ${first.error}`.slice(0, MOST_ERROR_CHARACTERS),
+    errorName: first.errorName,
+  };
+}
+
+function tableReport(
+  target: Target,
+  tally: Tally,
+  outcome: Outcome,
+  runId: string,
+  store: Store,
+): TableReport {
+  // A sink's parts are gone once it has their rows.
+  const files = target.sink ? [] : committedFiles(outcome, tally);
+  return {
+    name: tableLabel(target.name),
+    sink: target.writer.sink?.kind,
+    source: target.source,
+    status: outcome.status,
+    rows: tally.rows,
+    zeroDates: tally.zeroDates,
+    partition: target.partition,
+    partitionCount: unique(files.map((file) => file.partition)).length,
+    fileCount: files.length,
+    sizeBytes: sumOf(files, (file) => file.sizeBytes),
+    dirty: tally.dirty,
+    quarantine:
+      tally.rows.dirty > 0 ? store.locationOf(tableKeys.runQuarantine(target.name, runId)) : undefined,
+    ...(outcome.status === 'committed'
+      ? { location: outcome.location, version: outcome.version, notes: outcome.notes }
+      : {
+          error: outcome.failure.message,
+          errorName: outcome.failure.name,
+          isUnpublished: outcome.isUnpublished,
+          notes: [],
+        }),
+    splits: tally.splits,
+  };
+}
+
+function refusedReport({ name, source, failure }: RefusedTable): TableReport {
+  return {
+    ...{ name, source, status: 'failed', rows: addRows([]), zeroDates: 0, partition: '', partitionCount: 0 },
+    ...{ fileCount: 0, sizeBytes: 0, dirty: [], notes: [], splits: [] },
+    error: failure.message,
+    errorName: failure.name,
+  };
+}

@@ -1,0 +1,80 @@
+import { groupBy } from '../../base/collections.js';
+import type { DirtyGroup } from '../../contracts/report.js';
+import type { Store } from '../../contracts/store.js';
+import { tableKeys, tableLabel } from '../../store/paths.js';
+import type { DirtyRow } from '../../transform/pipeline.js';
+import { readReceipts } from '../copy/receipt.js';
+import { tallyTables } from '../finalize/audit.js';
+import { latestRound, readRound } from './round.js';
+import { readPlan } from './start.js';
+
+export interface DirtySample extends Omit<DirtyRow, 'row' | 'column' | 'reason'> {
+  readonly source: string;
+}
+
+export interface DirtyTable {
+  readonly name: string;
+  readonly count: number;
+  /** The folder of JSON Lines files that hold every dirty row. */
+  readonly quarantine: string;
+  /** A group has no samples once its quarantine is purged. */
+  readonly groups: readonly (DirtyGroup & { readonly samples: readonly DirtySample[] })[];
+}
+
+const MOST_VALUE_CHARACTERS = 1000;
+
+/** A run's dirty rows by table, column and reason, with up to `max_dirty_records_stored_num` samples a lane. */
+export async function readDirty(store: Store, runId: string): Promise<DirtyTable[]> {
+  const plan = await readPlan(store, runId);
+  const round = await readRound(store, await latestRound(store, runId));
+  const receipts = await readReceipts(store, runId);
+  const tallies = tallyTables(plan, round, receipts);
+  const laneOfFile = new Map(
+    receipts.flatMap(({ lane, pieces }) =>
+      pieces.flatMap((piece) => piece.quarantine.map((key) => [key, lane] as const)),
+    ),
+  );
+
+  const tables: DirtyTable[] = [];
+  for (const [index, { name, dirty }] of plan.tables.entries()) {
+    const tally = tallies[index]!;
+    if (tally.rows.dirty === 0) continue;
+    const rows: (DirtyRow & { source: string })[] = [];
+    for (const keys of groupBy(tally.quarantine, (key) => laneOfFile.get(key)).values()) {
+      const lines = (await store.get(keys[0]!))?.toString().split('\n').slice(0, -1) ?? [];
+      rows.push(
+        ...variedSample(
+          lines.map((line) => JSON.parse(line) as (typeof rows)[number]),
+          dirty.samples,
+        ),
+      );
+    }
+    tables.push({
+      name: tableLabel(name),
+      count: tally.rows.dirty,
+      quarantine: store.locationOf(tableKeys.runQuarantine(name, runId)),
+      groups: tally.dirty.map((group) => ({
+        ...group,
+        samples: rows
+          .filter(({ column, reason }) => column === group.column && reason === group.reason)
+          .map(({ source, key, value }) => ({
+            source,
+            key,
+            value: value?.slice(0, MOST_VALUE_CHARACTERS) ?? null,
+          })),
+      })),
+    });
+  }
+  return tables;
+}
+
+/** Takes from each cause in turn, so that a rare one is not crowded out by a common one. */
+function variedSample<T extends DirtyRow>(rows: readonly T[], most: number): T[] {
+  const ranked = [...groupBy(rows, ({ column, reason }) => `${column}\n${reason}`).values()].flatMap((same) =>
+    same.slice(0, most).map((row, rank) => ({ row, rank })),
+  );
+  return ranked
+    .sort((a, b) => a.rank - b.rank)
+    .slice(0, most)
+    .map(({ row }) => row);
+}

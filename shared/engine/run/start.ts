@@ -1,0 +1,172 @@
+import pMap from 'p-map';
+import { InvalidJobError } from '../../base/errors.js';
+import type { RunRef } from '../../base/ids.js';
+import type { Job } from '../../contracts/job.js';
+import type { Trigger } from '../../contracts/report.js';
+import type { LakeServices, Services } from '../../contracts/services.js';
+import type { Store } from '../../contracts/store.js';
+import { runKeys, warehouseKeys } from '../../store/paths.js';
+import { claimRecord, readRecord, STORE_CONCURRENCY, writeRecord } from '../../store/records.js';
+import { readReceipts } from '../copy/receipt.js';
+import { tallyTables } from '../finalize/audit.js';
+import { cleanUpRun } from '../finalize/finalize.js';
+import type { PlanOptions } from '../plan/feeds.js';
+import { planJob } from '../plan/plan-job.js';
+import { estimatedRowsOf, holdsSnapshots, lanePlanOf, usesSnapshot, type RunPlan } from '../plan/plan.js';
+import { runningSummary } from './build-report.js';
+import { recordInHistory, unknownRun } from './history.js';
+import { latestRound, readRound, type Round } from './round.js';
+
+export interface RunRequest extends Omit<PlanOptions, 'mends'> {
+  readonly runId: string;
+  readonly job: Job;
+  readonly trigger: Trigger;
+  readonly jobFile?: string;
+  readonly vars?: RunPlan['vars'];
+}
+
+export interface StartedRun extends RunRef {
+  readonly laneCount: number;
+  readonly holdsSnapshots: boolean;
+  readonly estimatedRows: number;
+  /** The run that had already claimed this scheduled time. There is then nothing to do, or to finalize. */
+  readonly duplicateOf?: string;
+}
+
+/** Plans a run and stores the plan. Of two attempts one plan stands, and both return it. */
+export async function startRun(request: RunRequest, services: Services): Promise<StartedRun> {
+  const { runId, job, trigger, jobFile, vars, ...options } = request;
+  const { store } = services;
+  if (trigger === 'schedule') {
+    const claim = await claimRecord(store, warehouseKeys.scheduleClaim(job.name, job.time.at), { runId });
+    if (claim.runId !== runId) {
+      return {
+        runId,
+        round: 0,
+        laneCount: 0,
+        holdsSnapshots: false,
+        estimatedRows: 0,
+        duplicateOf: claim.runId,
+      };
+    }
+  }
+
+  // This is also the first write, so a warehouse that cannot be written fails before any source is asked.
+  await store.put(warehouseKeys.openRuns + runId, new Uint8Array());
+  let plan = await readRecord<RunPlan>(store, runKeys.plan(runId));
+  if (!plan) {
+    const startedAtMs = services.now();
+    const planned = await planJob(job, services, { ...options, mends: true });
+    plan = await claimRecord(store, runKeys.plan(runId), {
+      ...planned,
+      runId,
+      trigger,
+      startedAtMs,
+      jobFile,
+      vars,
+    });
+  }
+
+  const summary = runningSummary(plan);
+  await Promise.all([
+    writeLanes(store, plan),
+    claimRecord(store, warehouseKeys.historyEntry(job.name, runId), summary),
+  ]);
+  await services.notify({ type: 'runPlanned', summary, laneCount: plan.lanes.length });
+  return startedRun(plan, 0);
+}
+
+export async function readPlan(store: Store, runId: string): Promise<RunPlan> {
+  const plan = await readRecord<RunPlan>(store, runKeys.plan(runId));
+  if (!plan) throw unknownRun(store, runId);
+  return plan;
+}
+
+/**
+ * Begins another round of a run that failed or was killed, with the same plan and the receipts so far.
+ * Whatever is left alive of the last round is stopped first. `owner` names the caller, for its retries.
+ */
+export async function resumeRun(
+  request: { runId: string; owner: string },
+  services: Services,
+): Promise<StartedRun> {
+  const { runId, owner } = request;
+  const { store } = services;
+  const plan = await readPlan(store, runId);
+  const last = await latestRound(store, runId);
+  const lastRound = await readRound(store, last);
+  if (lastRound.owner === owner) return reopen(plan, last.round, services);
+
+  const failure = { name: 'SailfanError', message: 'The run was interrupted, and then resumed.' };
+  const ended = await cleanUpRun(last, { failure, discard: false }, Infinity, services);
+  // A run that was killed while it committed is whole once it is cleaned up, and Finalize has its report.
+  if (ended.status === 'done' && ended.report.status === 'succeeded')
+    return { ...startedRun(plan, last.round), laneCount: 0, holdsSnapshots: false };
+  if (ended.status === 'done' && !ended.report.isResumable) {
+    throw new InvalidJobError(
+      `Run ${runId} cannot be resumed; start a new run. It ended with: ${ended.report.error}`,
+    );
+  }
+
+  const ref = { runId, round: last.round + 1 };
+  const round = await claimRound(ref, owner, plan, lastRound, services);
+  if (round.owner !== owner) {
+    throw new InvalidJobError(
+      `Run ${runId} has just been resumed by someone else. See \`sailfan status ${runId}\`.`,
+    );
+  }
+  return reopen(plan, ref.round, services);
+}
+
+export async function claimRound(
+  ref: RunRef,
+  owner: string,
+  plan: RunPlan,
+  last: Round,
+  services: LakeServices,
+): Promise<Round> {
+  const { store } = services;
+  const tallies = tallyTables(plan, last, await readReceipts(store, ref.runId));
+  const outcomes = await pMap(plan.tables, (_, table) => store.get(runKeys.outcome(ref.runId, table)), {
+    concurrency: STORE_CONCURRENCY,
+  });
+  const rereadSince = { ...last.rereadSince };
+  plan.feeds.forEach((feed, index) => {
+    const isUnfinished = feed.tables.some((table) => !outcomes[table] && !tallies[table]!.isComplete);
+    if (isUnfinished && usesSnapshot(feed)) rereadSince[index] = ref.round;
+  });
+  const settledTables = [...outcomes.keys()].filter((table) => outcomes[table]);
+  return claimRecord<Round>(store, runKeys.round(ref), {
+    owner,
+    startedAtMs: services.now(),
+    settledTables,
+    rereadSince,
+  });
+}
+
+async function reopen(plan: RunPlan, round: number, { store }: Services): Promise<StartedRun> {
+  await recordInHistory(store, runningSummary(plan));
+  // The run may have been killed between its plan and these.
+  await writeLanes(store, plan);
+  return startedRun(plan, round);
+}
+
+async function writeLanes(store: Store, plan: RunPlan): Promise<void> {
+  await pMap(
+    plan.lanes,
+    (lane, index) => writeRecord(store, runKeys.lane(plan.runId, index), lanePlanOf(plan, lane)),
+    {
+      concurrency: STORE_CONCURRENCY,
+    },
+  );
+}
+
+function startedRun(plan: RunPlan, round: number): StartedRun {
+  return {
+    runId: plan.runId,
+    round,
+    laneCount: plan.lanes.length,
+    holdsSnapshots: holdsSnapshots(plan),
+    estimatedRows: estimatedRowsOf(plan),
+  };
+}

@@ -1,0 +1,106 @@
+import { InvalidJobError } from '../base/errors.js';
+import { type Connection, DEFAULT_MAX_READERS, type Endpoint, type Login, type ServerOptions, type TlsSettings } from '../contracts/connection.js';
+import type { ServerKind } from '../contracts/job.js';
+import { IDLE_MONGODB_PARAMETER, OPTION_PARAMETERS, serverOptionsOf, parseDatabaseUrl, parseEndpoints, TLS_PARAMETERS, tlsParametersOf } from './database-url.js';
+import { readTextFile } from './files.js';
+import type { Environment } from './variables.js';
+
+export interface LocalConnection extends Connection {
+  readonly kind: ServerKind;
+}
+
+const PARAMETERS = new Set([
+  'replicas',
+  'replica',
+  'max_connections',
+  ...TLS_PARAMETERS,
+  ...OPTION_PARAMETERS,
+]);
+
+export function connectionVariable(name: string): string {
+  return `SAILFAN_CONNECTION_${name.toUpperCase().replaceAll('-', '_')}`;
+}
+
+/** The connection that the environment defines under this name. */
+export function localConnection(name: string, env: Environment): LocalConnection {
+  const variable = connectionVariable(name);
+  const url = env[variable];
+  if (!url) {
+    throw new InvalidJobError(
+      `The connection "${name}" is not defined. Set ${variable} to a URL such as ` +
+        'mysql://user:password@host:3306/db or postgres://user:password@host:5432/db. ' +
+        'The other schemes are clickhouse, kafka, mongodb and redis.',
+    );
+  }
+  try {
+    return connectionFromUrl(url);
+  } catch (error) {
+    throw error instanceof InvalidJobError ? new InvalidJobError(`${variable}: ${error.message}`) : error;
+  }
+}
+
+export function connectionFromUrl(url: string): LocalConnection {
+  const { kind, endpoints, database, user = '', password = '', parameters } = parseDatabaseUrl(url);
+  const isKnown = (name: string) =>
+    PARAMETERS.has(name) || (kind === 'mongodb' && IDLE_MONGODB_PARAMETER.test(name));
+  if (![...parameters.keys()].every(isKnown)) {
+    throw new InvalidJobError(
+      'The URL takes only the parameters replicas, tls, ca_file, max_connections, sasl, auth_source and replica_set.',
+    );
+  }
+  if (!user && (kind === 'mysql' || kind === 'postgres'))
+    throw new InvalidJobError('The URL needs a login, as in mysql://user:password@host:3306/db.');
+  const [limit] = parameters.get('max_connections') ?? [];
+  if (limit !== undefined && !/^[1-9]\d{0,8}$/.test(limit)) {
+    throw new InvalidJobError('max_connections must be a whole number of at least 1.');
+  }
+  const replicas = ['replicas', 'replica']
+    .flatMap((name) => parameters.get(name) ?? [])
+    .flatMap((hosts) => parseEndpoints(hosts, kind));
+  if (replicas.length > 0 && endpoints.length > 1) {
+    throw new InvalidJobError('With replicas, the URL names one host: the primary.');
+  }
+
+  const servers = replicas.length > 0 ? { primary: endpoints[0], replicas } : { replicas: endpoints };
+  const maxReaders = limit === undefined ? undefined : Number(limit);
+  const login = { user, password };
+  return {
+    kind,
+    ...passwordConnection({
+      ...servers,
+      database,
+      maxReaders,
+      login,
+      options: serverOptionsOf(parameters),
+      ...tlsParametersOf(parameters),
+    }),
+  };
+}
+
+export interface PasswordSettings {
+  readonly primary?: Endpoint;
+  readonly replicas: readonly Endpoint[];
+  readonly database?: string;
+  readonly login: Login;
+  readonly mode?: TlsSettings['mode'];
+  readonly caFile?: string;
+  readonly maxReaders?: number;
+  readonly options?: ServerOptions;
+}
+
+/** The password stays in a closure, where printing the connection cannot show it. */
+export function passwordConnection({ login, mode, caFile, ...settings }: PasswordSettings): Connection {
+  const ca = caFile === undefined || mode === 'off' ? undefined : readTextFile(caFile);
+  if (ca?.includes('-----BEGIN CERTIFICATE-----') === false) {
+    throw new InvalidJobError(`${caFile} holds no PEM certificate.`);
+  }
+  return {
+    ...settings,
+    // A replica that is listed twice would get twice its share of readers.
+    replicas: [...new Map(settings.replicas.map((each) => [`${each.host} ${each.port}`, each])).values()],
+    tls: { mode: mode ?? (ca === undefined ? 'auto' : 'verify'), ca },
+    maxReaders: settings.maxReaders ?? DEFAULT_MAX_READERS,
+    isLimitShared: false,
+    login: () => Promise.resolve(login),
+  };
+}

@@ -1,0 +1,91 @@
+import { SailfanError, TransientError } from '../base/errors.js';
+import type { ColumnRules } from '../contracts/job.js';
+import { MAX_ROW_BYTES } from '../contracts/source.js';
+
+// `server` is always `host:port`.
+
+export const CONNECT_TIMEOUT_MS = 10_000;
+
+const UNREACHABLE = new Set(['ETIMEDOUT', 'EHOSTUNREACH', 'ENETUNREACH', 'EADDRNOTAVAIL']);
+
+/** Explains a failure of the network while connecting. Undefined if `error` is of another kind. */
+export function networkError(error: unknown, server: string): SailfanError | undefined {
+  const { code = '' } = error as NodeJS.ErrnoException;
+  if (code === 'ENOTFOUND') {
+    return new SailfanError(`The host of ${server} is unknown. Check its spelling, and this network's DNS.`);
+  }
+  if (code === 'EAI_AGAIN') {
+    return new TransientError(`DNS gave no answer for ${server}. Check the host's name and the network.`);
+  }
+  if (code === 'ECONNREFUSED') {
+    return new TransientError(
+      `${server} refused the connection. Check the host and port, and that the server is running.`,
+    );
+  }
+  if (UNREACHABLE.has(code)) return unreachableError(server);
+  return code === 'ECONNRESET' || code === 'EPIPE' ? lostError(server) : undefined;
+}
+
+export function unreachableError(server: string): TransientError {
+  return new TransientError(
+    `${server} cannot be reached, or did not answer in ${CONNECT_TIMEOUT_MS / 1000} seconds. Check the host ` +
+      'and port, and the routes, firewalls and security groups on the way.',
+  );
+}
+
+export function lostError(server: string): TransientError {
+  return new TransientError(
+    `The connection to ${server} was lost. The server may have restarted or failed over, or ended the session.`,
+  );
+}
+
+export function silenceError(server: string, timeoutSeconds: number): TransientError {
+  return new TransientError(
+    `${server} sent nothing for ${timeoutSeconds} seconds. Look for a lock or a slow query on the server, ` +
+      'or raise "query_timeout_seconds".',
+  );
+}
+
+/** `reason` is the TLS library's own message. */
+export function certificateError(server: string, reason: string): SailfanError {
+  return new SailfanError(
+    `TLS with ${server} failed: ${reason.trim()}. Connect by a name that the server's certificate holds, and ` +
+      'if its authority is a private one, give that as the connection\'s "ca".',
+  );
+}
+
+export function noTlsError(server: string): SailfanError {
+  return new SailfanError(
+    `${server} does not offer TLS. Turn it on there, or, on a network that you trust, set the connection's "tls" to "off".`,
+  );
+}
+
+/** Bytes that do not follow the protocol. Another try reads them afresh. */
+export function corruptError(what: string): TransientError {
+  return new TransientError(`The server's answer is corrupt: ${what}. Check any proxy on the way.`);
+}
+
+export function changedError(table: string, column: string): SailfanError {
+  return new SailfanError(
+    `Column ${column} of ${table} has changed its type since the run was planned. Start a new run.`,
+  );
+}
+
+/** Names the row by what is known of its key, without the values that `rules` hide. */
+export function rowTooLargeError(
+  table: string,
+  key: readonly { readonly column: string; readonly value: string | null }[],
+  rules: ColumnRules,
+): SailfanError {
+  const hidden = [...rules.exclude, ...rules.mask.map(({ column }) => column)].map((name) =>
+    name.toLowerCase(),
+  );
+  const parts = key.map(
+    ({ column, value }) =>
+      `${column} = ${hidden.includes(column.toLowerCase()) ? '(hidden)' : (value ?? 'NULL')}`,
+  );
+  return new SailfanError(
+    `${parts.length > 0 ? `The row of ${table} with ${parts.join(', ')}` : `A row of ${table}`} is larger than ` +
+      `the limit of ${MAX_ROW_BYTES / 2 ** 20} MiB. Leave it out with a "filter", or leave its large column out of "columns".`,
+  );
+}

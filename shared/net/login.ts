@@ -1,0 +1,41 @@
+import { SailfanError } from '../base/errors.js';
+import type { Connection, Endpoint, Login } from '../contracts/connection.js';
+import { trustedAuthorities } from './tls.js';
+
+/** The server did not accept the user and password. */
+export class LoginRefusedError extends SailfanError {
+  constructor(server: string, login: Login, advice = '') {
+    const check = login.isToken
+      ? 'that the user is set up for IAM login and that this role may connect as it'
+      : 'the user and password';
+    super(
+      `${server} refused the login of "${login.user}". Check ${check}, and that it may log in from this host.${advice}`,
+    );
+  }
+}
+
+/**
+ * Calls `connect`, and after a `LoginRefusedError` once more with a fresh login, since the secret may have
+ * rotated. `authorities` is undefined for a connection without TLS.
+ */
+export async function logIn<T>(
+  connection: Connection,
+  endpoint: Endpoint,
+  connect: (login: Login, authorities: string[] | undefined) => Promise<T>,
+): Promise<T> {
+  const authorities = await trustedAuthorities(connection.tls, endpoint.host);
+  const attempt = (login: Login) => {
+    if (login.isToken && !authorities) {
+      throw new SailfanError(
+        `An IAM token is sent only over TLS. Set "tls" to "verify" for the connection to ${endpoint.host}.`,
+      );
+    }
+    return connect(login, authorities);
+  };
+  try {
+    return await attempt(await connection.login(endpoint));
+  } catch (error) {
+    if (!(error instanceof LoginRefusedError)) throw error;
+    return attempt(await connection.login(endpoint, { fresh: true }));
+  }
+}

@@ -1,0 +1,78 @@
+import pMap from 'p-map';
+import { NO_SERVER, type RetryPolicy } from '../../contracts/connection.js';
+import type { Job, Reader } from '../../contracts/job.js';
+import type { PlanServices } from '../../engine/plan/servers.js';
+import { CONNECT_TIMEOUT_MS } from '../../net/errors.js';
+import type { Check } from './check.js';
+import { checkCatalog, checkStore } from './lake.js';
+import { checkConnection, checkGrants } from './sources.js';
+
+/** A run bears with a silent metastore for three minutes, which is too long for someone who waits for a check. */
+const METASTORE_RETRY_POLICY: RetryPolicy = { retries: 0, firstDelayMs: 0, silenceMs: CONNECT_TIMEOUT_MS };
+
+export interface DoctorRequest {
+  readonly jobs: readonly Job[];
+  /** To check as well as those that the jobs use. */
+  readonly connectionNames?: readonly string[];
+  /** Jobs that are not reached by then are left out, with a warning. */
+  readonly deadline?: number;
+}
+
+/** Checks all that the jobs' runs need, and changes nothing. The Store may be left out. */
+export async function runDoctor(request: DoctorRequest, given: PlanServices): Promise<Check[]> {
+  const services: PlanServices = {
+    ...given,
+    openCatalog: (address) => given.openCatalog(address, METASTORE_RETRY_POLICY),
+  };
+  const { jobs } = request;
+  const { store } = services;
+  const readers = new Map<string, Reader | undefined>(
+    request.connectionNames?.map((name) => [name, undefined]),
+  );
+  for (const [name, reader] of jobs.flatMap(usesOf)) readers.set(name, reader ?? readers.get(name));
+  readers.delete(NO_SERVER);
+  const databases = new Map<string, [catalog: string, database: string]>();
+  for (const writer of jobs.flatMap((job) => job.writers.filter(({ sink }) => !sink))) {
+    const [catalog, database] = [services.chooseCatalog(writer.metastoreUris), writer.database.toLowerCase()];
+    if (store && catalog) databases.set(`${catalog} ${database}`, [catalog, database]);
+  }
+
+  const [connections, lake] = await Promise.all([
+    pMap(readers, async ([name, reader]) => [name, await checkConnection(name, reader, services)] as const, {
+      concurrency: 16,
+    }),
+    Promise.all([
+      ...(store ? [checkStore(store)] : []),
+      ...[...databases.values()].map((place) => checkCatalog(...place, services)),
+    ]),
+  ]);
+
+  // One fault is told once: a job is planned without the parts that have already failed.
+  const broken = new Set(connections.filter(([, checks]) => checks.some(hasFailed)).map(([name]) => name));
+  const working = lake.some(hasFailed) ? { ...services, store: undefined } : services;
+  const grants: Check[] = [];
+  for (const job of jobs.filter((each) => !usesOf(each).some(([name]) => broken.has(name)))) {
+    grants.push(
+      services.now() < (request.deadline ?? Infinity)
+        ? await checkGrants(job, working)
+        : unchecked(job.name, 'There was no time to check it.'),
+    );
+  }
+  return [...connections.flatMap(([, checks]) => checks), ...grants, ...lake];
+}
+
+export function unchecked(job: string, found: string): Check {
+  const mend = 'Check it alone, by giving its name to `sailfan doctor`.';
+  return { area: 'grants', subject: `job ${job}`, status: 'warning', found, mend };
+}
+
+function usesOf(job: Job): (readonly [connection: string, reader?: Reader])[] {
+  return [
+    ...job.readers.flatMap((reader) => reader.shards.map((shard) => [shard.connection, reader] as const)),
+    ...job.writers.flatMap(({ sink }) => (sink ? [[sink.connection] as const] : [])),
+  ];
+}
+
+function hasFailed({ status }: Check): boolean {
+  return status === 'failed';
+}

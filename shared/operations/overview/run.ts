@@ -1,0 +1,146 @@
+import pMap from 'p-map';
+import { groupBy, sumOf } from '../../base/collections.js';
+import type { Report, RowCounts, StepReport } from '../../contracts/report.js';
+import type { Store } from '../../contracts/store.js';
+import { LakeTable } from '../../destinations/hive/lake-table.js';
+import type { Receipt } from '../../engine/copy/receipt.js';
+import { tallyTables } from '../../engine/finalize/audit.js';
+import { readLoaders, type LoaderProgress } from '../../engine/load/progress.js';
+import { explainPlan } from '../../engine/plan/explain.js';
+import { isSinkTarget, type RunPlan } from '../../engine/plan/plan.js';
+import { readLanes, readStatus, type RunStatus } from '../../engine/run/history.js';
+import { summaryOf } from '../../engine/run/summary.js';
+import { runKeys, tableLabel } from '../../store/paths.js';
+import { readRecord, STORE_CONCURRENCY } from '../../store/records.js';
+import { isUndone, readUndoneRuns } from '../../store/undone.js';
+import { ShownErrors } from './shown-errors.js';
+import { Withholding } from './withheld.js';
+
+export interface LaneStep extends StepReport {
+  /** The attempts that failed just before it. */
+  readonly retries: number;
+}
+
+export interface LaneDetail {
+  readonly lane: number;
+  readonly steps: readonly LaneStep[];
+  readonly rowsRead: number;
+  readonly estimatedRows: number;
+  readonly isDone: boolean;
+  readonly isWaiting: boolean;
+  /** At its own speed so far. Absent once it has ended or passed its estimate, and until it has a speed. */
+  readonly leftMs?: number;
+}
+
+export interface TableDetail {
+  readonly name: string;
+  readonly source: string;
+  readonly rows: RowCounts;
+  /** Whether it is in the lake, and so has a page. */
+  readonly hasManifest: boolean;
+  readonly isSink: boolean;
+  readonly isRolledBack: boolean;
+  readonly notes: readonly string[];
+}
+
+export interface RunDetail {
+  readonly status: RunStatus;
+  /** When the latest resume began, or else the run. */
+  readonly roundStartedAt: string;
+  /** Absent if the run failed before it had a plan. */
+  readonly estimatedCostUsd?: number;
+  readonly lanes: readonly LaneDetail[];
+  /** Those of the latest round. */
+  readonly loaders: readonly LoaderProgress[];
+  readonly tables: readonly TableDetail[];
+}
+
+export async function readRunDetail(store: Store, runId: string): Promise<RunDetail> {
+  const status = await readShownStatus(store, runId);
+  const plan = await readRecord<RunPlan>(store, runKeys.plan(runId));
+  if (!plan) return { status, roundStartedAt: status.summary.startedAt, lanes: [], loaders: [], tables: [] };
+
+  const { round, receipts, lanes } = await readLanes(store, status);
+  const tallies = tallyTables(plan, round, receipts);
+  const roundStartedAtMs = Math.max(plan.startedAtMs, round.startedAtMs);
+  const receiptsByLane = groupBy(receipts, (receipt) => receipt.lane);
+  const unfinished = new Set(
+    tallies.flatMap(({ splits }) => splits.filter((split) => !split.isDone).map(({ lane }) => lane)),
+  );
+
+  const laneDetails = plan.lanes.map(({ splits }, lane): LaneDetail => {
+    const own = receiptsByLane.get(lane) ?? [];
+    const { rowsRead = 0, isWaiting = false, updatedAtMs = 0 } = lanes.get(lane) ?? {};
+    const estimatedRows = sumOf(splits, (split) => split.estimatedRows);
+    const isDone = !unfinished.has(lane);
+    const rowsInRound = rowsRead - sumOf(own, (step) => (step.round < status.round ? step.rowsRead : 0));
+    const isTimed = !status.report && !isDone && rowsInRound > 0 && estimatedRows > rowsRead;
+    const leftMs = isTimed
+      ? timeLeftMs(plan, rowsInRound, estimatedRows - rowsRead, updatedAtMs - roundStartedAtMs)
+      : undefined;
+    return { lane, steps: own.map(stepOf), rowsRead, estimatedRows, isDone, isWaiting, leftMs };
+  });
+  const tables = await tablesOf(store, plan, status.report);
+  const report = status.report && {
+    ...status.report,
+    tables: status.report.tables.map((table, index) => ({ ...table, notes: tables[index]?.notes ?? [] })),
+  };
+  return {
+    status: report ? { ...status, report, progress: undefined } : status,
+    roundStartedAt: new Date(roundStartedAtMs).toISOString(),
+    estimatedCostUsd: explainPlan(plan).estimate.modelledCostUsd,
+    lanes: laneDetails,
+    loaders: plan.tables.some(isSinkTarget) ? await readLoaders(store, status) : [],
+    tables: tables.map((table, index) => ({ ...table, rows: tallies[index]!.rows })),
+  };
+}
+
+async function readShownStatus(store: Store, runId: string): Promise<RunStatus> {
+  const status = await readStatus(store, runId);
+  if (!status.report) return status;
+  const errors = new ShownErrors(store, status.report.job.name);
+  const report = {
+    ...(await errors.of(status.report)),
+    tables: await errors.ofEach(status.report.tables, runId),
+  };
+  return { ...status, report, summary: summaryOf(report) };
+}
+
+/** Under a speed limit a lane reads a whole batch and then waits, so its speed so far may be too high. */
+function timeLeftMs({ job }: RunPlan, rowsRead: number, rowsLeft: number, elapsedMs: number): number {
+  const { readerRows = Infinity } = job.speed;
+  return Math.max((rowsLeft * elapsedMs) / rowsRead, (1000 * (rowsRead + rowsLeft)) / readerRows - elapsedMs);
+}
+
+function stepOf({ startedAt, durationMs, rowsRead, retries }: Receipt): LaneStep {
+  return { startedAt, durationMs, rowsRead, retries };
+}
+
+async function tablesOf(
+  store: Store,
+  plan: RunPlan,
+  report: Report | undefined,
+): Promise<Omit<TableDetail, 'rows'>[]> {
+  const isMarked = report !== undefined && (await readUndoneRuns(store)).has(plan.runId);
+  return pMap(
+    plan.tables,
+    async ({ name, source, writer }, index) => {
+      // A run that is watched is read again and again, so its tables' manifests wait for its end.
+      const table = report && !writer.sink ? await LakeTable.open(store, name) : undefined;
+      const manifest = table?.manifest;
+      const { version, notes: told = [] } = report?.tables[index] ?? {};
+      const notes = table ? await (await Withholding.of(table)).notesOf(plan.runId, told) : told;
+      const isRolledBack =
+        version !== undefined && manifest !== undefined && isUndone(manifest, version, isMarked);
+      return {
+        name: tableLabel(name),
+        source,
+        hasManifest: manifest !== undefined,
+        isSink: writer.sink !== undefined,
+        isRolledBack,
+        notes,
+      };
+    },
+    { concurrency: STORE_CONCURRENCY },
+  );
+}

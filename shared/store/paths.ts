@@ -1,0 +1,142 @@
+import { InvalidJobError } from '../base/errors.js';
+import { digestOf, RUN_ID_PATTERN, type RunRef } from '../base/ids.js';
+import type { TableName } from '../contracts/catalog.js';
+
+// Where everything lives in a warehouse. Stored lakes depend on these names.
+
+const ROOT = '.sailfan/';
+const PARTS = `${ROOT}parts/`;
+
+/** Padded, so that keys sort as their numbers do. */
+const padded = (value: number): string => String(value).padStart(6, '0');
+
+/** Any text as one safe, short folder name that stays readable where it can. */
+function folderName(text: string): string {
+  const safe = text.replace(/[^a-z0-9_-]/g, '_').slice(0, 80);
+  return safe === text && text !== '' ? text : `${safe}.${digestOf(text)}`;
+}
+
+function runFolder(runId: string): string {
+  if (!RUN_ID_PATTERN.test(runId)) {
+    throw new InvalidJobError(
+      `${JSON.stringify(runId)} is not a run id, which looks like 20270103T020000Z-1a2b3c4d5e. ` +
+        '`sailfan runs` lists them.',
+    );
+  }
+  return `${ROOT}runs/${runId}/`;
+}
+
+const roundFolder = ({ runId, round }: RunRef): string => `${runFolder(runId)}round-${round}/`;
+const receiptsFolder = (runId: string): string => `${runFolder(runId)}receipts/`;
+const loadFolder = (runId: string, table: number): string => `${runFolder(runId)}loads/${padded(table)}/`;
+
+export const runKeys = {
+  plan: (runId: string): string => `${runFolder(runId)}plan.json`,
+  lane: (runId: string, lane: number): string => `${runFolder(runId)}lanes/${padded(lane)}.json`,
+  receipts: receiptsFolder,
+  laneReceipts: (runId: string, lane: number): string => `${receiptsFolder(runId)}${padded(lane)}/`,
+  receipt: (runId: string, lane: number, step: number): string =>
+    `${receiptsFolder(runId)}${padded(lane)}/${padded(step)}.json`,
+  outcome: (runId: string, table: number): string => `${runFolder(runId)}outcomes/${padded(table)}.json`,
+  /** Apart from the runs' records, so that a lifecycle rule can find what a dead process left. */
+  parts: (runId: string, table: number): string => `${PARTS}${runId}/${padded(table)}/`,
+  shipment: (runId: string, table: number): string => `${loadFolder(runId, table)}shipment.json`,
+  loadedParts: (runId: string, table: number): string => `${loadFolder(runId, table)}loaded/`,
+  released: (runId: string, table: number): string => `${loadFolder(runId, table)}released`,
+  loader: (ref: RunRef, loadId: string, loader: number): string =>
+    `${roundFolder(ref)}loaders/${loadId}/${padded(loader)}.json`,
+  loading: (ref: RunRef): string => `${roundFolder(ref)}loading/`,
+  round: (ref: RunRef): string => `${roundFolder(ref)}round.json`,
+  signals: (ref: RunRef): string => `${roundFolder(ref)}signals/`,
+  progress: (ref: RunRef): string => `${roundFolder(ref)}progress/`,
+  snapshots: (ref: RunRef): string => `${roundFolder(ref)}snapshots/`,
+  snapshot: (ref: RunRef, turn: number): string => `${roundFolder(ref)}snapshots/${padded(turn)}.json`,
+  decision: (ref: RunRef, table: number): string => `${roundFolder(ref)}decisions/${padded(table)}.json`,
+  report: (ref: RunRef): string => `${roundFolder(ref)}report.json`,
+  announced: (ref: RunRef): string => `${roundFolder(ref)}announced`,
+};
+
+const HISTORY = `${ROOT}history/`;
+const jobHistory = (job: string): string => `${HISTORY}${folderName(job)}/`;
+const JOB_FILES = `${ROOT}jobs/`;
+const jobVersions = (job: string): string => `${JOB_FILES}${folderName(job)}/`;
+
+export const warehouseKeys = {
+  /** One empty object for each run that may still hold staged files. */
+  openRuns: `${ROOT}open/`,
+  /** One empty object for each run that has been rolled back. */
+  undoneRuns: `${ROOT}undone/`,
+  history: HISTORY,
+  jobHistory,
+  /** Digits are inverted so that a listing begins with the newest run. */
+  historyEntry: (job: string, runId: string): string =>
+    `${jobHistory(job)}${runId.slice(0, 15).replace(/\d/g, (digit) => String(9 - Number(digit)))}.${runId}.json`,
+  /** Takes the name of the job's folder in the history. */
+  recentRuns: (historyFolder: string): string =>
+    `${ROOT}recent/${historyFolder.slice(HISTORY.length, -1)}.json`,
+  jobFiles: JOB_FILES,
+  jobVersions,
+  jobVersion: (job: string, version: string): string => `${jobVersions(job)}${folderName(version)}.json`,
+  scheduleClaim: (job: string, at: string): string =>
+    `${ROOT}claims/${folderName(job)}/${at.replaceAll(':', '')}.json`,
+  readerTickets: (server: string): string => `${ROOT}readers/${folderName(server)}/`,
+  tables: `${ROOT}tables/`,
+  quarantine: `${ROOT}quarantine/`,
+  parts: PARTS,
+  printed: `${ROOT}printed/`,
+};
+
+const pathOf = (name: TableName): string => `${name.database}/${name.table}`;
+const stateFolder = (name: TableName): string => `${warehouseKeys.tables}${pathOf(name)}/`;
+const foreignFolder = (version: number): string => `${ROOT}foreign/${version}/`;
+
+/** Files that are set aside lose their ending, so that a search for `*.parquet` does not find them. */
+export const ASIDE_SUFFIX = '.aside';
+
+export const tableKeys = {
+  plain: (name: TableName): string => `${pathOf(name)}/`,
+  versions: (name: TableName): string => `${pathOf(name)}.versions/`,
+  state: stateFolder,
+  manifest: (name: TableName, version: number): string => `${stateFolder(name)}manifests/${version}.json`,
+  published: (name: TableName): string => `${stateFolder(name)}published.json`,
+  publishers: (name: TableName): string => `${stateFolder(name)}publishers/`,
+  pages: (name: TableName): string => `${stateFolder(name)}pages/`,
+  quarantine: (name: TableName): string => `${warehouseKeys.quarantine}${pathOf(name)}/`,
+  runQuarantine: (name: TableName, runId: string): string =>
+    `${warehouseKeys.quarantine}${pathOf(name)}/${runId}/`,
+  replacedFile: (key: string): string => `${ROOT}replaced/${key}${ASIDE_SUFFIX}`,
+  foreignFolder,
+  foreignFile: (version: number, key: string): string => `${foreignFolder(version)}${key}${ASIDE_SUFFIX}`,
+};
+
+const sinkFolder = (name: TableName): string => `${ROOT}sinks/${pathOf(name)}/`;
+
+export const sinkKeys = {
+  state: sinkFolder,
+  ledger: (name: TableName, version: number): string => `${sinkFolder(name)}ledger/${version}.json`,
+  ledgerHint: (name: TableName): string => `${sinkFolder(name)}recent.json`,
+  replacement: (name: TableName, id: string): string => `${sinkFolder(name)}replaced/${id}.json`,
+};
+
+/** `unique` tells apart the files of one table and run, whichever lane or attempt wrote them. */
+export function dataFileName(runId: string, table: number, unique: string): string {
+  return `sailfan-${runId}-t${table}-${unique}.parquet`;
+}
+
+/** The run and table of a data file, or undefined if sailfan did not write it. */
+export function ownerOfFile(key: string): { runId: string; table: number } | undefined {
+  const match = /\/sailfan-(\d{8}T\d{6}Z-[0-9a-f]{10})-t(\d+)-[^/]+\.parquet$/.exec(key);
+  return match ? { runId: match[1]!, table: Number(match[2]) } : undefined;
+}
+
+export function runOfHistoryEntry(key: string): string {
+  return key.split('.').at(-2)!;
+}
+
+export function folderOfKey(key: string): string {
+  return key.slice(0, key.lastIndexOf('/') + 1);
+}
+
+export function tableLabel(name: TableName): string {
+  return `${name.database}.${name.table}`;
+}

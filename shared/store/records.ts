@@ -1,0 +1,62 @@
+import { SailfanError, TransientError } from '../base/errors.js';
+import type { Store } from '../contracts/store.js';
+
+/** Stored with every record, so that a later release knows what it reads and an earlier one keeps off. */
+export const FORMAT_VERSION = 1;
+
+/** How many requests one process has in flight when it works through many records. */
+export const STORE_CONCURRENCY = 32;
+
+function encode(record: object): Buffer {
+  return Buffer.from(JSON.stringify({ format: FORMAT_VERSION, ...record }));
+}
+
+export async function readRecord<T extends object>(store: Store, key: string): Promise<T | undefined> {
+  const body = await store.get(key);
+  if (body === undefined) return undefined;
+  let parsed: { format?: number };
+  try {
+    parsed = JSON.parse(body.toString()) as { format?: number };
+  } catch (cause) {
+    throw new SailfanError(`${store.locationOf(key)} is damaged: it is not JSON. Restore it from a backup.`, {
+      cause,
+    });
+  }
+  const { format, ...record } = parsed;
+  if (format !== FORMAT_VERSION) {
+    throw new SailfanError(
+      `${store.locationOf(key)} has format ${format}, and this sailfan reads format ${FORMAT_VERSION}. ` +
+        'Upgrade sailfan.',
+    );
+  }
+  return record as T;
+}
+
+/** For a record that another record names, and that must therefore exist. */
+export async function requireRecord<T extends object>(store: Store, key: string): Promise<T> {
+  const record = await readRecord<T>(store, key);
+  if (record !== undefined) return record;
+  throw new SailfanError(
+    `${store.locationOf(key)} is missing. If it was deleted by hand or by a lifecycle rule, restore it.`,
+  );
+}
+
+export function writeRecord(
+  store: Store,
+  key: string,
+  record: object,
+  options?: { durable?: boolean },
+): Promise<void> {
+  return store.put(key, encode(record), options);
+}
+
+/**
+ * Writes a record unless the key is taken, and returns whichever stands. A refused put may be this
+ * caller's own, sent twice, so callers that care who won compare an id inside the record.
+ */
+export async function claimRecord<T extends object>(store: Store, key: string, record: T): Promise<T> {
+  if (await store.putIfAbsent(key, encode(record))) return record;
+  const winner = await readRecord<T>(store, key);
+  if (winner === undefined) throw new TransientError(`${store.locationOf(key)} vanished as it was written.`);
+  return winner;
+}
