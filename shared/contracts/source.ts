@@ -80,14 +80,19 @@ export interface Increment<Spec = Json> {
 /**
  * One read-only connection to one server, opened at first use. A fault that may pass is a
  * `TransientError`, after which the source is closed and another opened.
+ *
+ * A source leaves out the optional methods that it cannot offer. Its reader class must then refuse the job keys that
+ * need them: `tables` needs `listTables`, `sql` needs `describeQuery`, and `incremental` needs `increments`.
  */
 export interface Source<Spec = Json, Range = Json> {
   /** The tables and views that the reader's patterns can match: never system ones, nor a table's parts. */
-  listTables(): Promise<SourceName[]>;
+  listTables?(): Promise<SourceName[]>;
+  /** Tests the login for `sailfan doctor`, which otherwise does so by listing the tables. */
+  logIn?(): Promise<void>;
   /** Describes tables, in the order given, with few round trips however many there are. */
   describe(names: readonly { schema?: string; table: string }[]): Promise<SourceTable<Spec>[]>;
   /** Describes the reader's `sql`. */
-  describeQuery(): Promise<SourceTable<Spec>>;
+  describeQuery?(): Promise<SourceTable<Spec>>;
   /** At least one split and about `wanted`, of near-equal rows, that together cover every row once. */
   split(table: SourceTable<Spec>, wanted: number): Promise<Split<Range>[]>;
   /**
@@ -96,7 +101,7 @@ export interface Source<Spec = Json, Range = Json> {
    */
   read(table: SourceTable<Spec>, range: Range, options: ReadOptions): AsyncIterable<SourceBatch>;
   /** Takes the tables' high marks, then waits until no row at or below them can still appear here. */
-  increments(
+  increments?(
     requests: readonly { table: SourceTable<Spec>; column: string; after: string | undefined }[],
   ): Promise<Increment<Spec>[]>;
   /**
@@ -105,7 +110,7 @@ export interface Source<Spec = Json, Range = Json> {
    */
   holdSnapshot?(from?: Json): Promise<Json>;
   /** What a database administrator will ask for: the queries that lanes send, and the grants they need. */
-  explain(table: SourceTable<Spec>, range: Range): { sql: string; grants: string[] };
+  explain?(table: SourceTable<Spec>, range: Range): { sql: string; grants: string[] };
   /** Never rejects, and never waits for a silent server. */
   close(): Promise<void>;
 }

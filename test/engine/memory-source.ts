@@ -36,8 +36,6 @@ export function memorySource(
   return {
     listTables: async () => Object.keys(tables).map((table) => ({ schema: 'shop', table })),
     describe: async (names) => names.map(({ table }) => describe(table)),
-    describeQuery: () => Promise.reject(new Error('A table in memory takes no query.')),
-    explain: () => ({ sql: '', grants: [] }),
     close: async () => {},
 
     async split({ spec }, wanted) {

@@ -68,7 +68,6 @@ const source = {
       yield { rowCount, sizeBytes: rowCount * ROW_BYTES, zeroDates: 0, cursor: next + rowCount };
     }
   },
-  explain: () => ({ sql: '', grants: [] }),
   close: async () => {},
 };
 

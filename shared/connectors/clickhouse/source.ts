@@ -16,16 +16,12 @@ export function createClickhouseSource({
 }: SourceOptions): Source<TableSpec, KeyRange> {
   const link = new Link(connection, endpoint, reader.timeoutSeconds);
   const databaseName = async () => reader.database ?? (await link.rows('SELECT currentDatabase()'))[0]![0]!;
-  const refuse = () =>
-    Promise.reject(new TypeError('A ClickHouse reader names its tables, and reads them whole.'));
 
   return {
     async listTables() {
       const schema = await databaseName();
       return (await tableNamesIn(link, schema)).map((table) => ({ schema, table }));
     },
-    describeQuery: refuse,
-    increments: refuse,
     async describe(names) {
       const database = await databaseName();
       const tables = [];

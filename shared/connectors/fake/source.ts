@@ -1,5 +1,4 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { InvalidJobError } from '../../base/errors.js';
 import { typeName } from '../../columns/types.js';
 import type { Source, SourceOptions } from '../../contracts/source.js';
 import type { FakeSettings } from './keys.js';
@@ -21,12 +20,8 @@ export function createFakeSource({ reader }: SourceOptions): Source<null, Rows> 
     Math.min(CELLS_PER_BATCH / columns.length, rowsPerSecond / PACED_BATCHES_PER_SECOND),
   );
   const createMakers = () => columns.map((column, index) => columnMaker(column, index, settings));
-  const refuse = () => Promise.reject(new InvalidJobError('The fake reader makes one whole table.'));
 
   return {
-    listTables: refuse,
-    describeQuery: refuse,
-    increments: refuse,
     async describe(names) {
       // A fixed value that does not suit its column is refused now, and not by a lane.
       for (const make of createMakers()) make(0, 1);
@@ -69,7 +64,6 @@ export function createFakeSource({ reader }: SourceOptions): Source<null, Rows> 
         };
       }
     },
-    explain: () => ({ sql: '', grants: [] }),
     close: async () => {},
   };
 }

@@ -27,7 +27,6 @@ export function createFileSource({ reader }: SourceOptions): Source<FileSpec, Fi
   const storages = new Storages();
   const headOf = async (file: SourceFile) =>
     readHead(new FileReader(file, await storages.of(file.location), settings), settings);
-  const refuse = () => Promise.reject(new InvalidJobError('The file reader reads one table, and no query.'));
 
   async function listFiles(): Promise<SourceFile[]> {
     // The open days will do for a header or a preview, however far back the first run went.
@@ -84,8 +83,6 @@ export function createFileSource({ reader }: SourceOptions): Source<FileSpec, Fi
   }
 
   return {
-    listTables: refuse,
-    describeQuery: refuse,
     async describe() {
       const files = reader.incremental && columns ? [] : await listFiles();
       const fields = (columns ?? (await fieldsOfHeader(files))).map((field) => ({
@@ -106,7 +103,6 @@ export function createFileSource({ reader }: SourceOptions): Source<FileSpec, Fi
     split: ({ spec }, wanted) => splitFiles(spec.files, wanted, settings, storages),
     read: ({ fields, spec }, { from, to }, { cursor = from, signal }) =>
       new RangeReader(fields, settings, storages, signal).read(spec.files, { from: cursor as Position, to }),
-    explain: () => ({ sql: '', grants: [] }),
     close: () => storages.close(),
   };
 }

@@ -1,4 +1,4 @@
-import { InvalidJobError, SailfanError } from '../../base/errors.js';
+import { SailfanError } from '../../base/errors.js';
 import { counted, someOf } from '../../base/wording.js';
 import { typeName } from '../../columns/types.js';
 import type { Source, SourceBatch, SourceOptions, SourceTable } from '../../contracts/source.js';
@@ -75,12 +75,8 @@ export function createKafkaSource({ reader, connection }: SourceOptions): Source
   }
 
   return {
-    async listTables() {
-      await cluster.logIn();
-      return [];
-    },
+    logIn: () => cluster.logIn(),
     describe: (names) => Promise.all(names.map(({ table }) => describe(table))),
-    describeQuery: () => Promise.reject(new InvalidJobError('The Kafka reader takes topics, and no query.')),
     increments: (requests) =>
       Promise.all(
         requests.map(async ({ table, after }) => {

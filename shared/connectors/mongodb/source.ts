@@ -12,14 +12,10 @@ const MAX_BATCH_ROWS = 8192;
 export function createMongodbSource({ reader, connection }: SourceOptions): Source<CollectionSpec, KeyRange> {
   const link = new Link(connection, reader.database!, reader.timeoutSeconds);
   const hiddenNames = hiddenNamesOf(reader);
-  const refuse = () =>
-    Promise.reject(new TypeError('A MongoDB reader names its collections, and reads them whole.'));
 
   return {
     listTables: async () =>
       (await link.use(collectionNamesIn)).map((table) => ({ schema: reader.database!, table })),
-    describeQuery: refuse,
-    increments: refuse,
     async describe(names) {
       const tables = [];
       for (const { table } of names)

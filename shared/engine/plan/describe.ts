@@ -54,7 +54,7 @@ export async function describeTables(
   const answers = await askByServer(selected, servers, async (source, some) => {
     const tables = some[0]!.name
       ? await source.describe(some.map(({ name }) => name!))
-      : [await source.describeQuery()];
+      : [await source.describeQuery!()];
     return some.map((each, index): Described => {
       const table = tables[index]!;
       const isSharded = each.listed.shards.length > 1;

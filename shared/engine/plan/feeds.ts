@@ -104,7 +104,7 @@ export async function planFeeds(
         column: reader.incremental!.column,
         after,
       }));
-      return (await source.increments(requests)).map((increment) => ({ ...increment, replica }));
+      return (await source.increments!(requests)).map((increment) => ({ ...increment, replica }));
     },
   );
 

@@ -156,7 +156,7 @@ async function splitInput(
     const splits = await source.split(table, wanted);
     const isSealed = keyStorage === 'sealed';
     const shown = isSealed ? await source.split(table, 1) : splits;
-    const { sql, grants } = source.explain(table, shown[0]!.range);
+    const { sql, grants } = source.explain?.(table, shown[0]!.range) ?? { sql: '', grants: [] };
     const ranges = splits.map(({ label, range }) => ({
       label: isSealed ? 'a range of a hidden key' : label,
       range: codec.seal(range),

@@ -99,7 +99,7 @@ async function namesIn(
   const { select } = reader;
   if (select.by === 'sql') return [undefined];
   if (select.by === 'names') return (shard.tables ?? select.tables).map((table) => ({ table }));
-  const all = await servers.ask(reader, shard.connection, (source) => source.listTables());
+  const all = await servers.ask(reader, shard.connection, (source) => source.listTables!());
   const folded = ({ schema, table }: SourceName) => JSON.stringify([schema, table.toLowerCase()]);
   const spellings = groupBy(all, folded);
   const named = all.map((name): SourceName => {

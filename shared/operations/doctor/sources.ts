@@ -46,7 +46,11 @@ export async function checkConnection(
       const { user } = await connection!.login(endpoint);
       if (!reader) return 'Not tried yet: the grants check of each job that writes there logs in.';
       const source = await services.openSource({ reader, connection: connection!, endpoint, services });
-      await source.listTables().finally(() => source.close());
+      try {
+        await (source.logIn?.() ?? source.listTables?.());
+      } finally {
+        await source.close();
+      }
       return user ? `Logged in as "${user}".` : 'It asks for no login.';
     });
     return [network, login];

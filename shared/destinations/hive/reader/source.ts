@@ -21,7 +21,6 @@ const PARQUET_RATIO = 3;
 export function createHiveSource({ reader, services }: SourceOptions): Source<HiveSpec, Piece[]> {
   const settings = reader.settings as HiveSettings;
   const opener = new TableFiles(services.store);
-  const refuse = () => Promise.reject(new InvalidJobError('The hive reader reads one table, and no query.'));
   /** Kept from `describe` for `split`: a spec goes to every lane, and the files can be many. */
   const listings = new Map<string, Listing>();
 
@@ -58,9 +57,6 @@ export function createHiveSource({ reader, services }: SourceOptions): Source<Hi
   }
 
   return {
-    listTables: refuse,
-    describeQuery: refuse,
-    increments: refuse,
     describe: (names) =>
       Promise.all(
         names.map(async ({ table }) => {
@@ -91,7 +87,6 @@ export function createHiveSource({ reader, services }: SourceOptions): Source<Hi
       return splitFiles(listing.files, wanted, opener);
     },
     read: (table, pieces, options) => readPieces(table, pieces, options, opener),
-    explain: () => ({ sql: '', grants: [] }),
     close: () => opener.storages.close(),
   };
 }
