@@ -52,7 +52,7 @@ export function memorySource(
       return requests.map(({ table, after }) => {
         const last = tables[table.spec.name].rows.at(-1)?.[0];
         const mark = last === undefined || last < Number(after) ? after : String(last);
-        return { table: { ...table, spec: { ...table.spec, after, mark } }, mark };
+        return { table: { ...table, spec: { ...table.spec, isIncrement: true, after, mark } }, mark };
       });
     },
 
@@ -63,7 +63,7 @@ export function memorySource(
           (from === null || key >= from) &&
           (to === null || key < to) &&
           (after === undefined || key > after) &&
-          (spec.mark === undefined || key <= Number(spec.mark)),
+          (!spec.isIncrement || (spec.mark !== undefined && key <= Number(spec.mark))),
       );
       for (let start = 0; start < rows.length; start += 3) {
         await beforeBatch();

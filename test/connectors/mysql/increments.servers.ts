@@ -3,6 +3,7 @@ import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from 'v
 import type { Connection } from '../../../shared/contracts/connection.js';
 import type { Incremental } from '../../../shared/contracts/job.js';
 import { startServer, type TestDatabase, type TestServer } from '../../rig/databases.js';
+import { growingTable, incrementContract } from '../increment-contract.js';
 import { describeOne, idsOf, readSplits, sourceOn, type Target, throughJson, upTo } from '../sources.js';
 
 const TABLE =
@@ -49,6 +50,8 @@ async function tableOn(server: TestServer, sql = TABLE): Promise<TestDatabase> {
 
 describe.each(['mariadb', 'mysql8'] as const)('incremental reads on %s', (engine) => {
   const table = (sql?: string) => tableOn(engine === 'mariadb' ? mariadb : mysql8, sql);
+
+  incrementContract(engine, () => growingTable(table));
 
   it.each(['id', 'at'])('take a row that commits late, by %s', async (column) => {
     const database = await table();

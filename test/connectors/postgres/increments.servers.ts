@@ -5,6 +5,7 @@ import type { Incremental } from '../../../shared/contracts/job.js';
 import type { Source } from '../../../shared/contracts/source.js';
 import { startServer, type TestDatabase, type TestServer } from '../../rig/databases.js';
 import { scratchFolder } from '../../rig/scratch.js';
+import { growingTable, incrementContract } from '../increment-contract.js';
 import { databaseWith, describeOne, loginFor, readRows, sourceOn } from './sources.js';
 
 const incremental = (column: string, more: Partial<Incremental> = {}) => ({
@@ -22,6 +23,8 @@ async function untilAsking(database: TestDatabase, what: string) {
   const polling = `SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'sailfan' AND query ~ '${what}'`;
   await expect.poll(() => database.query(polling), { timeout: 60_000 }).toHaveLength(1);
 }
+
+incrementContract('postgres', () => growingTable(databaseWith));
 
 describe('increments', () => {
   it('go on from the mark, which stays put while nothing is new', async () => {
