@@ -3,7 +3,18 @@ import { describe, expect, it } from 'vitest';
 import { InvalidJobError } from '../../shared/base/errors.js';
 import type { Engine } from '../rig/databases.js';
 import { sourceContract } from './source-contract.js';
-import { databaseWith, describeOne, idsOf, readInSteps, readRows, readSplits, sequence, sourceOn, throughJson, upTo } from './sources.js';
+import {
+  databaseWith,
+  describeOne,
+  idsOf,
+  readInSteps,
+  readRows,
+  readSplits,
+  sequence,
+  sourceOn,
+  throughJson,
+  upTo,
+} from './sources.js';
 
 interface KeyType {
   readonly mysql: string;
@@ -50,24 +61,28 @@ const KEY_TYPES: KeyType[] = [
   { mysql: "ENUM('new','paid','done')", postgres: 'state', values: fc.constantFrom('new', 'paid', 'done') },
 ];
 
-/** What every SQL source promises. MySQL 8 may run under emulation, so it gets fewer random cases. */
-export function sourceSuite(engine: Engine): void {
+/**
+ * What every SQL source promises. MySQL 8 may run under emulation, so it gets fewer random cases.
+ * `create` makes a database from the SQL that it is given.
+ */
+export function sourceSuite(
+  engine: Engine,
+  name: string = engine,
+  create = (sql: string) => databaseWith(engine, sql),
+): void {
   const isPostgres = engine === 'postgres';
   const numbered = (count: number, note = "'x'") =>
-    databaseWith(
-      engine,
-      `CREATE TABLE t (id int PRIMARY KEY, grp int, note text);
-       INSERT INTO t SELECT seq, seq % 10, ${note} FROM ${sequence(engine, count)}`,
-    );
+    create(`CREATE TABLE t (id int PRIMARY KEY, grp int, note text);
+       INSERT INTO t SELECT seq, seq % 10, ${note} FROM ${sequence(engine, count)}`);
 
-  sourceContract(engine, 3000, async (count) => {
+  sourceContract(name, 3000, async (count) => {
     const database = await numbered(count || 1, "repeat('x', 2000)");
     if (count === 0) await database.query('DELETE FROM t');
     const source = await sourceOn(database);
     return { source, table: await describeOne(source) };
   });
 
-  describe(`the ${engine} source`, () => {
+  describe(`the ${name} source`, () => {
     it('lists tables and views, and describes them in the order asked', async () => {
       const database = await numbered(3);
       await database.query('CREATE VIEW v AS SELECT id FROM t');
@@ -82,7 +97,7 @@ export function sourceSuite(engine: Engine): void {
 
     it('keeps every copy of a row in a table with no key', async () => {
       const sql = 'CREATE TABLE t (n int); INSERT INTO t VALUES (1), (1), (NULL), (2)';
-      const source = await sourceOn(await databaseWith(engine, sql));
+      const source = await sourceOn(await create(sql));
       expect(idsOf((await readSplits(source, await describeOne(source), 4)).flat())).toEqual([0, 1, 1, 2]);
     });
 
@@ -105,10 +120,7 @@ export function sourceSuite(engine: Engine): void {
       { name: 'split column', table: 'orders', reader: { splitKey: ['idd'] }, message: /nearest is "id"/ },
       { name: 'column in a filter', table: 'orders', reader: { filter: ['nope = 1'] }, message: /nope/ },
     ])('refuses a missing $name', async ({ table, reader, message }) => {
-      const source = await sourceOn(
-        await databaseWith(engine, 'CREATE TABLE orders (id int, total int)'),
-        reader,
-      );
+      const source = await sourceOn(await create('CREATE TABLE orders (id int, total int)'), reader);
       const error = await describeOne(source, table).catch((thrown) => thrown);
 
       expect(error).toBeInstanceOf(InvalidJobError);
@@ -134,7 +146,7 @@ export function sourceSuite(engine: Engine): void {
         select: { by: 'sql', sql: ["SELECT 1 AS id, CONCAT('a', 'b')"] },
         columns: ['ID', 'word'],
       } as const;
-      const source = await sourceOn(await databaseWith(engine, 'SELECT 1'), reader);
+      const source = await sourceOn(await create('SELECT 1'), reader);
       const table = await source.describeQuery();
 
       expect(table.fields.map(({ name }) => name)).toEqual(['ID', 'word']);
@@ -151,13 +163,10 @@ export function sourceSuite(engine: Engine): void {
     });
 
     it('never resumes between equal keys', async () => {
-      const database = await databaseWith(
-        engine,
-        `CREATE TABLE t (id int, k varchar(9));
+      const database = await create(`CREATE TABLE t (id int, k varchar(9));
          INSERT INTO t SELECT seq, CASE WHEN seq % 7 > 0 THEN concat(CASE WHEN seq % 2 = 0 THEN 'k' ELSE 'K' END, seq % 7) END
            FROM ${sequence(engine, 10_000)};
-         CREATE INDEX by_k ON t (k)`,
-      );
+         CREATE INDEX by_k ON t (k)`);
       const source = await sourceOn(database, { splitKey: ['k'] });
       const table = await describeOne(source);
       const { rows } = await readInSteps(source, table, (await source.split(table, 1))[0]!.range);
@@ -167,10 +176,7 @@ export function sourceSuite(engine: Engine): void {
     });
 
     it('covers random keys exactly once, by splits and by cursors', async () => {
-      const database = await databaseWith(
-        engine,
-        isPostgres ? "CREATE TYPE state AS ENUM ('new','paid','done')" : 'DO 0',
-      );
+      const database = await create(isPostgres ? "CREATE TYPE state AS ENUM ('new','paid','done')" : 'DO 0');
       const cases = fc
         .record({
           types: fc.array(fc.constantFrom(...KEY_TYPES), { minLength: 1, maxLength: 3 }),

@@ -1,4 +1,4 @@
-import { chmodSync, mkdtempSync } from 'node:fs';
+import { chmodSync, mkdtempSync, realpathSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { whenProcessEnds } from './watchdog.js';
@@ -6,7 +6,8 @@ import { whenProcessEnds } from './watchdog.js';
 /** The folder that holds all of a run's scratch folders. Child processes share their parent's. */
 export function scratchRoot(): string {
   if (!process.env.RIG_SCRATCH) {
-    const root = mkdtempSync(join(tmpdir(), 'sailfan-'));
+    // On macOS the temporary folder is behind a symbolic link, and tests compare paths.
+    const root = mkdtempSync(join(realpathSync(tmpdir()), 'sailfan-'));
     // PostgreSQL refuses to run as root, so another user must be able to reach a folder inside.
     chmodSync(root, 0o711);
     // The second try is for files that a dying server wrote during the first.
