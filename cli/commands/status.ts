@@ -1,7 +1,7 @@
 import { Command } from 'commander';
 import { commandLine, counted, formatDuration } from '../../shared/base/wording.js';
 import type { RunProgress, RunStatus } from '../../shared/engine/run/history.js';
-import { SILENT_MS } from '../../shared/engine/run/summary.js';
+import { SILENT_MS } from '../../shared/contracts/report.js';
 import type { Backend } from '../backend/backend.js';
 import { endWithReport, withProgress } from '../follow-run.js';
 import { poll } from '../poll.js';

@@ -141,3 +141,6 @@ export type RunEvent =
       /** Set if a table that failed may show some of its change. */
       readonly partialChange?: string;
     };
+
+/** A live lane gives a sign at least once a minute, so a run that is silent for this long may be dead. */
+export const SILENT_MS = 150_000;

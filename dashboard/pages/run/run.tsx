@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { sumOf } from '../../../shared/base/collections.js';
-import { SILENT_MS } from '../../../shared/engine/run/summary.js';
+import { SILENT_MS } from '../../../shared/contracts/report.js';
 import { RollBack } from '../../actions/roll-back.js';
 import { Resume, Stop } from '../../actions/runs.js';
 import { addressOf } from '../../addresses.js';

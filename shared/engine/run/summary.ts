@@ -2,9 +2,6 @@ import { digestOf } from '../../base/ids.js';
 import type { Job } from '../../contracts/job.js';
 import type { Report, RunSummary } from '../../contracts/report.js';
 
-/** A live lane gives a sign at least once a minute, so a run that is silent for this long may be dead. */
-export const SILENT_MS = 150_000;
-
 /** Leaves out all that grows with the run's tables and lanes. */
 export function summaryOf(run: RunSummary): RunSummary {
   const { status, runId, job, trigger, at, startedAt, endedAt, rows, parallelism, tableCounts } = run;

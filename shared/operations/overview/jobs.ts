@@ -1,10 +1,9 @@
 import pMap from 'p-map';
 import { unique } from '../../base/collections.js';
-import type { RunSummary } from '../../contracts/report.js';
+import { type RunSummary, SILENT_MS } from '../../contracts/report.js';
 import type { Store } from '../../contracts/store.js';
 import { historyFolders, readStatus, type RunProgress } from '../../engine/run/history.js';
 import { readRecentRuns, type RecentRuns } from '../../engine/run/recent.js';
-import { SILENT_MS } from '../../engine/run/summary.js';
 import { nextFiring, windowAt, type Schedule } from '../../job/schedule.js';
 import { warehouseKeys } from '../../store/paths.js';
 import { STORE_CONCURRENCY } from '../../store/records.js';
