@@ -1,7 +1,12 @@
 import { InvalidJobError } from '../../shared/base/errors.js';
-import { streamPrinter } from '../../shared/connectors/print/printer.js';
+import { streamPrinter } from '../../shared/store/printers.js';
 import { GLUE } from '../../shared/contracts/catalog-address.js';
-import { type Connection, type Login, NO_SERVER, NO_SERVER_CONNECTION } from '../../shared/contracts/connection.js';
+import {
+  type Connection,
+  type Login,
+  NO_SERVER,
+  NO_SERVER_CONNECTION,
+} from '../../shared/contracts/connection.js';
 import type { RunEvent } from '../../shared/contracts/report.js';
 import type { Services } from '../../shared/contracts/services.js';
 import { catalogOpener } from '../../shared/destinations/hive/catalog/open-catalog.js';

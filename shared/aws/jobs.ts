@@ -1,8 +1,8 @@
 import { InvalidJobError } from '../base/errors.js';
 import { someOf } from '../base/wording.js';
-import { writtenPaths, type PathKeys } from '../connectors/file/paths.js';
 import type { Job } from '../contracts/job.js';
 import { bindJob } from '../job/bind.js';
+import { writtenPaths, type PathKeys } from '../job/file-paths.js';
 import { parseJobFile, type JobFile } from '../job/job-file.js';
 import { ENVIRONMENT_VARIABLE, hasVariable } from '../job/variables.js';
 import { checkCatalogIsOffered } from './catalogs.js';

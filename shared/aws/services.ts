@@ -1,4 +1,4 @@
-import { storePrinter } from '../connectors/print/printer.js';
+import { storePrinter } from '../store/printers.js';
 import { GLUE } from '../contracts/catalog-address.js';
 import { NO_SERVER, NO_SERVER_CONNECTION } from '../contracts/connection.js';
 import type { Services } from '../contracts/services.js';

@@ -19,3 +19,8 @@ export function nearest(word: string, candidates: readonly string[]): string | u
 export function quotedList(words: readonly string[]): string {
   return words.map((word) => `"${word}"`).join(', ');
 }
+
+/** A sentence that offers the nearest of `names`, with a space before it. Empty if there are none. */
+export function nearestHint(wanted: string, names: readonly string[]): string {
+  return names.length > 0 ? ` The nearest is "${nearest(wanted, names)}".` : '';
+}

@@ -1,4 +1,5 @@
 import { InvalidJobError } from '../base/errors.js';
+import { nearestHint } from '../base/nearest.js';
 import { formatCount } from '../base/wording.js';
 import type { ValueRule, Variables } from './variables.js';
 
@@ -86,4 +87,21 @@ function rangeOf(range: string): { count: number; at: (step: number) => string }
 /** In any letter case, as columns are matched. */
 export function isAmong(names: readonly (string | undefined)[], name: string): boolean {
   return names.some((other) => other?.toLowerCase() === name.toLowerCase());
+}
+
+/** The column with exactly this name, or else one that differs only in letter case. */
+export function findColumn<T extends { readonly name: string }>(
+  columns: readonly T[],
+  name: string,
+  table: string,
+): T {
+  const lowered = name.toLowerCase();
+  const found =
+    columns.find((column) => column.name === name) ??
+    columns.find((column) => column.name.toLowerCase() === lowered);
+  if (found) return found;
+  const names = columns.map((column) => column.name);
+  throw new InvalidJobError(
+    `${table} has no column "${name}" that the login can see.${nearestHint(name, names)}`,
+  );
 }

@@ -1,4 +1,4 @@
-import { storePrinter } from '../../shared/connectors/print/printer.js';
+import { storePrinter } from '../../shared/store/printers.js';
 import { createPrintSink } from '../../shared/connectors/print/sink.js';
 import { MemoryStore } from '../store/memory-store.js';
 import { sinkSuite } from './sink-suite.js';

@@ -1,5 +1,5 @@
 import { InvalidJobError } from '../../base/errors.js';
-import { nearestHint } from '../sql/names.js';
+import { nearestHint } from '../../base/nearest.js';
 import type { Link } from './link.js';
 import { quoteText } from './quote.js';
 

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { unless } from '../../base/errors.js';
 import type { Load, Part } from '../../contracts/sink.js';
-import { LOAD_LOG, stagingPrefix } from '../own-tables.js';
+import { LOAD_LOG, stagingPrefix } from '../sql/own-tables.js';
 import { tableNamesIn } from './catalog.js';
 import { hasCode, TABLE_EXISTS, UNKNOWN_TABLE } from './errors.js';
 import type { Link, Request } from './link.js';

@@ -1,7 +1,6 @@
 import { InvalidJobError } from '../../base/errors.js';
 import type { SinkRequest, SinkTable } from '../../contracts/sink.js';
-import { repeatedName } from '../../job/names.js';
-import { findColumn } from '../sql/names.js';
+import { repeatedName, findColumn } from '../../job/names.js';
 import { type CatalogTable, isComputed, lookUpTable } from './catalog.js';
 import type { WriteMode } from './keys.js';
 import type { Link } from './link.js';

@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { InvalidJobError } from '../../base/errors.js';
 import { counted, someOf } from '../../base/wording.js';
+import { dayAt, isoDay } from '../../job/file-patterns.js';
+import type { Storages } from '../../store/external/storage.js';
+import { CollectedFiles } from './collected-files.js';
 import { findFiles, type DatedFile } from './find.js';
-import { Ledger } from './ledger.js';
-import { dayAt, isoDay } from './patterns.js';
 import { USUAL_QUIET_SECONDS, type CollectSettings } from './spec.js';
-import type { Storages } from './storage.js';
 
 /** A file that comes back within this time, as when a disk was not mounted, is not collected again. */
 const GONE_DAYS = 7;
@@ -25,18 +25,18 @@ export async function collectFiles(
   after: string | undefined,
   storages: Storages,
 ): Promise<Collection> {
-  const ledger = new Ledger(after);
-  if (ledger.firstDay !== undefined && !days) {
+  const collected = new CollectedFiles(after);
+  if (collected.firstDay !== undefined && !days) {
     throw new InvalidJobError(
-      `The path had a date in it, and the watermark has forgotten the files before ${isoDay(ledger.firstDay)}, ` +
+      `The path had a date in it, and the watermark has forgotten the files before ${isoDay(collected.firstDay)}, ` +
         'which this run would add again. Put the date back, or write to a new table.',
     );
   }
-  const listedDays = days && { first: ledger.firstDay ?? days.first, last: days.last };
+  const listedDays = days && { first: collected.firstDay ?? days.first, last: days.last };
   const list = () => findFiles(patterns, storages, listedDays);
   const found = await list();
-  const unknown = found.filter((file) => ledger.statusOf(file) !== 'collected');
-  const changed = new Set(unknown.filter((file) => ledger.statusOf(file) === 'changed'));
+  const unknown = found.filter((file) => collected.statusOf(file) !== 'collected');
+  const changed = new Set(unknown.filter((file) => collected.statusOf(file) === 'changed'));
   if (changed.size > 0 && onChange === 'fail') throw filesChanged([...changed]);
 
   // An empty file may only have been opened so far.
@@ -46,7 +46,7 @@ export async function collectFiles(
   const files = await quietAmong(wanted, quietSeconds, list);
   const taken = new Set(files);
   const today = dayAt(Date.now());
-  for (const file of found) ledger.note(file, file.day ?? today + GONE_DAYS, taken.has(file));
+  for (const file of found) collected.note(file, file.day ?? today + GONE_DAYS, taken.has(file));
 
   const waiting = wanted.filter((file) => !taken.has(file));
   if (days) {
@@ -55,9 +55,9 @@ export async function collectFiles(
       (first, { day }) => Math.min(first, day ?? first),
       Math.min(days.last, today) - days.late,
     );
-    ledger.firstDay = Math.max(listedDays!.first, open);
+    collected.firstDay = Math.max(listedDays!.first, open);
   }
-  ledger.forgetBefore(ledger.firstDay ?? today);
+  collected.forgetBefore(collected.firstDay ?? today);
   const notes = [
     listedDays &&
       `Its paths are searched for the days from ${isoDay(listedDays.first)} to ${isoDay(listedDays.last)}.`,
@@ -66,8 +66,8 @@ export async function collectFiles(
       onChange === 'ignore' &&
       `Changed since they were collected: ${locationsOf([...changed])}.`,
   ];
-  const origin = listedDays && new Ledger(isoDay(listedDays.first)).toMark();
-  return { files, mark: ledger.toMark(), origin, notes: notes.filter((note) => typeof note === 'string') };
+  const origin = listedDays && new CollectedFiles(isoDay(listedDays.first)).toMark();
+  return { files, mark: collected.toMark(), origin, notes: notes.filter((note) => typeof note === 'string') };
 }
 
 /** A short quiet time is waited out, so that a file which was saved just before the run is in it. */

@@ -1,14 +1,17 @@
 import picomatch from 'picomatch';
 import { InvalidJobError } from '../../base/errors.js';
 import { formatCount } from '../../base/wording.js';
-import { hasDayField, isPlain, onDay, plainStartOf } from './patterns.js';
-import type { Entry, FoundFile, Storage, Storages } from './storage.js';
+import { hasDayField, isPlain, onDay, plainStartOf } from '../../job/file-patterns.js';
+import {
+  PASSED_OVER,
+  type Entry,
+  type FoundFile,
+  type Storage,
+  type Storages,
+} from '../../store/external/storage.js';
 
 /** Bounds the plan, and the watermark, which has an entry for each. */
 export const MAX_FILES = 50_000;
-
-/** What Hadoop and Spark hide, and what programs call a file that they have not finished. */
-export const PASSED_OVER = /^[._]|^~\$|\.(tmp|part|partial|crdownload|inprogress|_COPYING_)$|_\$folder\$$/i;
 
 /** With the latest day that a pattern finds it by, if one with day fields does. */
 export type DatedFile = FoundFile & { readonly day?: number };

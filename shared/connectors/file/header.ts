@@ -2,7 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import { InvalidJobError } from '../../base/errors.js';
 import { quotedList } from '../../base/nearest.js';
 import { someOf } from '../../base/wording.js';
-import { foldName } from '../../formats/text/column-keys.js';
+import { foldName } from '../../formats/text/column-lookup.js';
 import { afterLineEnd, csvRecords, UNNAMED, UNREAD } from '../../formats/text/csv.js';
 import type { CsvFormat, RecordFormat } from '../../formats/text/format.js';
 import { repeatedName } from '../../job/names.js';

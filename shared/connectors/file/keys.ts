@@ -4,12 +4,23 @@ import { NO_SERVER } from '../../contracts/connection.js';
 import { typedColumns } from '../../job/build/columns.js';
 import type { BuildContext } from '../../job/build/context.js';
 import { bitsailClass, readerClass, type OwnReader, type ReaderClass } from '../../job/connector-class.js';
+import { patternOfAnyTime, patternOfRun, tableNameOf, writtenPaths } from '../../job/file-paths.js';
+import { baseOf, dayAt, isoDay } from '../../job/file-patterns.js';
 import type { Checked } from '../../job/schema/check.js';
 import { readerKeys } from '../../job/schema/connector.js';
-import { choice, flag, key, keyPattern, object, onlyDefault, text, texts, UNUSED_ON_CONNECTORS, wholeNumber } from '../../job/schema/values.js';
+import {
+  choice,
+  flag,
+  key,
+  keyPattern,
+  object,
+  onlyDefault,
+  text,
+  texts,
+  UNUSED_ON_CONNECTORS,
+  wholeNumber,
+} from '../../job/schema/values.js';
 import { buildFormat, contentType, formatKeys } from '../../job/text-format-keys.js';
-import { patternOfAnyTime, patternOfRun, writtenPaths } from './paths.js';
-import { baseOf, dayAt, isoDay } from './patterns.js';
 import { USUAL_QUIET_SECONDS, type CollectSettings, type FileSettings } from './spec.js';
 
 const collectKeys = object({
@@ -126,11 +137,6 @@ function pathsOf({ keys, site, isWhole }: Part) {
   const usual = /hadoop/i.test(keys.class) ? 'path_list' : 'file_path';
   if (paths.length === 0 && isWhole) site.fault(`Needs "${usual}".`);
   return paths.map((path) => [path, site.at(name)] as const);
-}
-
-/** The file's or folder's own name, for a writer that gives none. */
-export function tableNameOf(base: string): string {
-  return /([\p{L}\p{N}][^/.]*)[^/]*$/u.exec(base)?.[1] ?? 'files';
 }
 
 function encodingOf(label: string): string | undefined {

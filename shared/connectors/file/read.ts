@@ -6,11 +6,11 @@ import type { SourceBatch } from '../../contracts/source.js';
 import { LF } from '../../formats/text/cells.js';
 import { beforeEmptyRows } from '../../formats/text/csv.js';
 import { LineDecoder } from '../../formats/text/records.js';
+import type { SourceFile, Storages } from '../../store/external/storage.js';
 import { readHead, type Head } from './head.js';
 import { columnsOfHeader } from './header.js';
 import { repeatedHeaders } from './repeated-header.js';
-import { MAX_RECORD_BYTES, type FileRange, type FileSettings, type Position, type SourceFile } from './spec.js';
-import type { Storages } from './storage.js';
+import { MAX_RECORD_BYTES, type FileRange, type FileSettings, type Position } from './spec.js';
 import { FileReader } from './text.js';
 
 const BATCH_BYTES = 2 ** 19;

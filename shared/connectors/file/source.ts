@@ -3,16 +3,16 @@ import { InvalidJobError } from '../../base/errors.js';
 import { counted } from '../../base/wording.js';
 import { typeName, type Field } from '../../columns/types.js';
 import type { Source, SourceOptions, SourceTable } from '../../contracts/source.js';
+import { baseOf } from '../../job/file-patterns.js';
 import { checkColumnName } from '../../job/names.js';
+import { type SourceFile, Storages } from '../../store/external/storage.js';
 import { collectFiles } from './collect.js';
 import { findFiles } from './find.js';
 import { readHead, type Head } from './head.js';
 import { columnsOfHeader } from './header.js';
-import { baseOf } from './patterns.js';
 import { RangeReader } from './read.js';
-import type { FileRange, FileSettings, FileSpec, Position, SourceFile } from './spec.js';
+import type { FileRange, FileSettings, FileSpec, Position } from './spec.js';
 import { splitFiles } from './split.js';
-import { Storages } from './storage.js';
 import { FileReader, isGzip } from './text.js';
 
 /** A guess, for estimates. */

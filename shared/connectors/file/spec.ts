@@ -1,5 +1,6 @@
 import type { Field } from '../../columns/types.js';
 import type { RecordFormat } from '../../formats/text/format.js';
+import type { SourceFile } from '../../store/external/storage.js';
 
 /** What the job says. Days count from 1970. */
 export type FileSettings = {
@@ -27,14 +28,6 @@ export type CollectSettings = {
 
 /** Long enough to tell a file that is being copied. */
 export const USUAL_QUIET_SECONDS = 2;
-
-export type SourceFile = {
-  /** An absolute path or an `s3://` URL. */
-  readonly location: string;
-  readonly sizeBytes: number;
-  /** Differs once the content does. */
-  readonly version: string;
-};
 
 export type FileSpec = { readonly files: readonly SourceFile[] };
 

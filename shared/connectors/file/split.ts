@@ -6,9 +6,9 @@ import { Cells, codeOf, LF } from '../../formats/text/cells.js';
 import { afterLineEnd, CsvScanner } from '../../formats/text/csv.js';
 import { UNCLOSED_QUOTE } from '../../formats/text/delimited.js';
 import type { RecordFormat } from '../../formats/text/format.js';
+import type { SourceFile, Storage, Storages } from '../../store/external/storage.js';
 import { readHead } from './head.js';
-import { MAX_RECORD_BYTES, type FileRange, type FileSettings, type Position, type SourceFile } from './spec.js';
-import type { Storage, Storages } from './storage.js';
+import { MAX_RECORD_BYTES, type FileRange, type FileSettings, type Position } from './spec.js';
 import { FileReader, isSeekable } from './text.js';
 
 /** How far past a place to look for a record's start, until one is proved. */

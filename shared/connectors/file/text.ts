@@ -3,8 +3,8 @@ import { createGunzip } from 'node:zlib';
 import { pMapIterable } from 'p-map';
 import { SailfanError } from '../../base/errors.js';
 import { TextBuffer } from '../../columns/column-function.js';
-import type { FileSettings, SourceFile } from './spec.js';
-import type { Storage } from './storage.js';
+import type { SourceFile, Storage } from '../../store/external/storage.js';
+import type { FileSettings } from './spec.js';
 
 /** Enough for most small files, and for a header. */
 export const FIRST_BLOCK_BYTES = 256 * 1024;

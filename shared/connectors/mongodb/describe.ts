@@ -1,12 +1,12 @@
 import type { Collection, Db, Document } from 'mongodb';
 import { sumOf } from '../../base/collections.js';
 import { InvalidJobError } from '../../base/errors.js';
+import { nearestHint } from '../../base/nearest.js';
 import { someOf } from '../../base/wording.js';
 import { STRING } from '../../columns/convert.js';
 import { type ColumnType, type Field, typeName } from '../../columns/types.js';
 import type { Reader } from '../../contracts/job.js';
 import type { SourceTable } from '../../contracts/source.js';
-import { nearestHint } from '../sql/names.js';
 import { OBJECT_ID_TEXT } from './column-types.js';
 import { hasCode } from './errors.js';
 import { parseFilter } from './from-json.js';

@@ -3,7 +3,7 @@ import { type Collection, type Db, type Document, ObjectId } from 'mongodb';
 import { CommitRefusedError, SailfanError, TransientError, unless } from '../../base/errors.js';
 import { counted } from '../../base/wording.js';
 import type { Load, Part } from '../../contracts/sink.js';
-import { LOAD_LOG, stagingPrefix } from '../own-tables.js';
+import { LOAD_LOG, stagingPrefix } from '../sql/own-tables.js';
 import { DUPLICATE_KEY, hasCode } from './errors.js';
 import { parseFilter } from './from-json.js';
 import { findCollection } from './link.js';

@@ -1,8 +1,8 @@
 import type { Collection, Db } from 'mongodb';
 import { unique } from '../../base/collections.js';
 import { InvalidJobError } from '../../base/errors.js';
+import { nearestHint } from '../../base/nearest.js';
 import type { SinkRequest, SinkTable } from '../../contracts/sink.js';
-import { nearestHint } from '../sql/names.js';
 import { meaningOf, type TextMeaning } from './column-types.js';
 import { parseFilter } from './from-json.js';
 import type { WriterSettings } from './keys.js';

@@ -2,7 +2,7 @@ import { sumOf } from '../../base/collections.js';
 import { compareKey, type Key, type KeyPart } from '../sql/key-range.js';
 import { whereAll } from '../sql/sql-text.js';
 import { countUpTo, explain, rowsOfPlan, SMALL_TABLE_ROWS } from './estimates.js';
-import { type KeyColumn, keyParts, keySql, orderSql, queryKeys } from './keys.js';
+import { type KeyColumn, keyParts, keySql, orderSql, queryKeys } from './key-values.js';
 import { midpoints } from './midpoints.js';
 import { inChunks, type Session } from './session.js';
 

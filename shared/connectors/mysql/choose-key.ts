@@ -1,5 +1,5 @@
 import { InvalidJobError } from '../../base/errors.js';
-import { findColumn } from '../sql/names.js';
+import { findColumn } from '../../job/names.js';
 import type { Column } from './columns.js';
 import { identifiesRows, type Index, type Relation } from './dictionary.js';
 import type { TableKey } from './spec.js';

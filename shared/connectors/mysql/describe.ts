@@ -1,13 +1,22 @@
 import { InvalidJobError } from '../../base/errors.js';
 import type { Reader } from '../../contracts/job.js';
-import { findColumn, renamesByPosition } from '../sql/names.js';
+import { findColumn } from '../../job/names.js';
+import { renamesByPosition } from '../sql/names.js';
 import { renderSql, whereAll } from '../sql/sql-text.js';
 import { chooseKey, namesOf } from './choose-key.js';
 import type { Column } from './columns.js';
 import type { Relation } from './dictionary.js';
 import { hasErrno } from './errors.js';
-import { ASSUMED_ROWS, countUpTo, explain, isHiddenPlan, type PlanStep, rowsOfPlan, SMALL_TABLE_ROWS } from './estimates.js';
-import { orderSql } from './keys.js';
+import {
+  ASSUMED_ROWS,
+  countUpTo,
+  explain,
+  isHiddenPlan,
+  type PlanStep,
+  rowsOfPlan,
+  SMALL_TABLE_ROWS,
+} from './estimates.js';
+import { orderSql } from './key-values.js';
 import { quoteText } from './quote.js';
 import type { Session } from './session.js';
 import { filterSql, type MysqlTable, relationSql, type TableKey } from './spec.js';

@@ -1,10 +1,11 @@
 import { groupBy, unique } from '../../base/collections.js';
 import { InvalidJobError } from '../../base/errors.js';
+import { nearestHint } from '../../base/nearest.js';
 import type { Reader } from '../../contracts/job.js';
 import type { SourceName } from '../../contracts/source.js';
-import { nearestHint, OWN_TABLE_PREFIX } from '../sql/names.js';
+import { OWN_TABLE_PREFIX } from '../sql/names.js';
 import { type Column, factsOf, mapType } from './columns.js';
-import type { KeyColumn } from './keys.js';
+import type { KeyColumn } from './key-values.js';
 import type { TextRow } from './link.js';
 import { quoteName, quoteText } from './quote.js';
 import type { Session } from './session.js';

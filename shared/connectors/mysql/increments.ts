@@ -1,12 +1,12 @@
 import type { Reader } from '../../contracts/job.js';
 import type { Increment, SourceOptions } from '../../contracts/source.js';
+import { findColumn } from '../../job/names.js';
 import { noPrimaryError } from '../sql/increments.js';
-import { findColumn } from '../sql/names.js';
 import { indexedKey, namesOf } from './choose-key.js';
 import { NARROW_SHARE } from './describe.js';
 import { loadResult, loadTables, type Relation } from './dictionary.js';
 import { explain, rowsOfPlan } from './estimates.js';
-import { literal } from './keys.js';
+import { literal } from './key-values.js';
 import { checkIdsStillRise, checkMarkType, checkNoneIsUnmarked, type Marked, takeMarks } from './marks.js';
 import { quoteName } from './quote.js';
 import { isReplica, waitForReplica } from './replica.js';

@@ -4,7 +4,7 @@ import type { SourceName } from '../../contracts/source.js';
 import { markTypeError, nullMarkError } from '../sql/increments.js';
 import { whereAll } from '../sql/sql-text.js';
 import type { Column } from './columns.js';
-import { literal } from './keys.js';
+import { literal } from './key-values.js';
 import { quoteName, quoteText } from './quote.js';
 import type { Session } from './session.js';
 

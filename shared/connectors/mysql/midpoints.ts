@@ -1,5 +1,5 @@
 import type { Column } from './columns.js';
-import { bytesOfKey, keyOfBytes, keyOfText, textOfKey } from './keys.js';
+import { bytesOfKey, keyOfBytes, keyOfText, textOfKey } from './key-values.js';
 
 /**
  * Guesses at a value above `low` and up to `high`, near halfway, the best first. They are only guesses:

@@ -5,7 +5,7 @@ import { type Key, type KeyRange, rangeConditions } from '../sql/key-range.js';
 import { whereAll } from '../sql/sql-text.js';
 import { isText, valueSql } from './columns.js';
 import { RowDecoder } from './decode.js';
-import { keyOfRow, keyParts, keySql, orderSql, queryKeys } from './keys.js';
+import { keyOfRow, keyParts, keySql, orderSql, queryKeys } from './key-values.js';
 import { OversizeRow } from './packets.js';
 import type { Session } from './session.js';
 import { filterSql, type MysqlTable, relationSql, type Spec } from './spec.js';

@@ -1,8 +1,8 @@
 import { InvalidJobError } from '../../base/errors.js';
+import { nearestHint } from '../../base/nearest.js';
 import type { Connection, Endpoint } from '../../contracts/connection.js';
 import type { Reader } from '../../contracts/job.js';
 import { logIn } from '../../net/login.js';
-import { nearestHint } from '../sql/names.js';
 import { renderSql } from '../sql/sql-text.js';
 import { hasErrno } from './errors.js';
 import { Link, type TextRow } from './link.js';

@@ -2,7 +2,7 @@ import type { Reader } from '../../contracts/job.js';
 import type { SourceName, SourceTable } from '../../contracts/source.js';
 import { bracketed, renderSql } from '../sql/sql-text.js';
 import type { Column } from './columns.js';
-import type { KeyColumn } from './keys.js';
+import type { KeyColumn } from './key-values.js';
 import { quoteName, quoteText } from './quote.js';
 
 export interface TableKey {

@@ -4,7 +4,7 @@ import { type Key, type KeyRange, quantiles, splitsBetween } from '../sql/key-ra
 import { whereAll } from '../sql/sql-text.js';
 import { Bisection } from './bisect.js';
 import { countUpTo, explain, isHiddenPlan, SMALL_TABLE_ROWS } from './estimates.js';
-import { keySql, orderSql, queryKeys } from './keys.js';
+import { keySql, orderSql, queryKeys } from './key-values.js';
 import type { Session } from './session.js';
 import { filterSql, type MysqlTable, relationSql } from './spec.js';
 

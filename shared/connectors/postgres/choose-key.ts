@@ -1,6 +1,6 @@
 import { sumOf, unique } from '../../base/collections.js';
 import type { Reader } from '../../contracts/job.js';
-import { findColumn } from '../sql/names.js';
+import { findColumn } from '../../job/names.js';
 import type { Column, Relation } from './catalog.js';
 import { quoteTable } from './quoting.js';
 import type { KeyColumn, KeySpec } from './spec.js';

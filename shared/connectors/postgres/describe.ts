@@ -1,7 +1,8 @@
 import { groupBy, sumOf } from '../../base/collections.js';
 import { InvalidJobError } from '../../base/errors.js';
 import type { Reader, SqlText } from '../../contracts/job.js';
-import { findColumn, renamesByPosition } from '../sql/names.js';
+import { findColumn } from '../../job/names.js';
+import { renamesByPosition } from '../sql/names.js';
 import { bracketed } from '../sql/sql-text.js';
 import { readColumns, readRelations, readTypes, type Column, type Relation } from './catalog.js';
 import { chooseKey, fromSql, isStored, type Subject, type Surroundings } from './choose-key.js';

@@ -1,5 +1,5 @@
+import { findColumn } from '../../job/names.js';
 import { markTypeError, nullMarkError } from '../sql/increments.js';
-import { findColumn } from '../sql/names.js';
 import { whereAll } from '../sql/sql-text.js';
 import { readColumns, readTypes, type Column } from './catalog.js';
 import { quoteText } from './quoting.js';

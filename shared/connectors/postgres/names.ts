@@ -1,9 +1,10 @@
 import { groupBy, unique } from '../../base/collections.js';
 import { InvalidJobError } from '../../base/errors.js';
+import { nearestHint } from '../../base/nearest.js';
 import { someOf } from '../../base/wording.js';
 import type { Reader } from '../../contracts/job.js';
 import type { SourceName } from '../../contracts/source.js';
-import { nearestHint, OWN_TABLE_PREFIX } from '../sql/names.js';
+import { OWN_TABLE_PREFIX } from '../sql/names.js';
 import type { CatalogReader, Session } from './session.js';
 
 export interface RelationName extends SourceName {

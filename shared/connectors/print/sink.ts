@@ -2,7 +2,7 @@ import { TextBuffer } from '../../columns/column-function.js';
 import type { Sink, SinkOptions } from '../../contracts/sink.js';
 import { jsonRowPrinter } from '../../formats/text/json-rows.js';
 import type { PrintSettings } from './keys.js';
-import { streamPrinter } from './printer.js';
+import { streamPrinter } from '../../store/printers.js';
 
 const NEWLINE = 0x0a;
 

@@ -1,6 +1,19 @@
 import type { Field } from '../../columns/types.js';
-import { ABSENT, BARE, type Cells, codeOf, CR, ESCAPED, hasAt, LF, QUOTED, type Scanner, SPACE, TAB } from './cells.js';
-import { ColumnKeys, NO_COLUMN } from './column-keys.js';
+import {
+  ABSENT,
+  BARE,
+  type Cells,
+  codeOf,
+  CR,
+  ESCAPED,
+  hasAt,
+  LF,
+  QUOTED,
+  type Scanner,
+  SPACE,
+  TAB,
+} from './cells.js';
+import { ColumnKeys, NO_COLUMN } from './column-lookup.js';
 import type { JsonFormat } from './format.js';
 
 // `JSON.parse` rounds numbers and makes a value of every cell. The tests hold this scanner to its results.

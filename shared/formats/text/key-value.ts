@@ -1,5 +1,5 @@
 import { type Cells, hasAt, type Scanner, SPACE } from './cells.js';
-import { ColumnKeys, NO_COLUMN } from './column-keys.js';
+import { ColumnKeys, NO_COLUMN } from './column-lookup.js';
 import { DelimitedValues } from './delimited.js';
 import type { KeyValueFormat } from './format.js';
 

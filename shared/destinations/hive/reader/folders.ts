@@ -1,8 +1,7 @@
 import { posix } from 'node:path';
 import { InvalidJobError, SailfanError, TransientError } from '../../../base/errors.js';
 import { formatCount } from '../../../base/wording.js';
-import { PASSED_OVER } from '../../../connectors/file/find.js';
-import type { Entry, Storages } from '../../../connectors/file/storage.js';
+import { PASSED_OVER, type Entry, type Storages } from '../../../store/external/storage.js';
 import { mapInFull } from '../../../store/rules.js';
 import { levelsOfFolders, type PartitionChoice } from './partitions.js';
 import type { Levels, TableFile } from './spec.js';

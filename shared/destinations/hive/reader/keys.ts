@@ -1,14 +1,13 @@
 import { unescape } from 'node:querystring';
 import * as z from 'zod/mini';
 import { InvalidJobError } from '../../../base/errors.js';
-import { tableNameOf } from '../../../connectors/file/keys.js';
-import { patternOfRun } from '../../../connectors/file/paths.js';
-import { isPlain, plainStartOf } from '../../../connectors/file/patterns.js';
 import { NO_SERVER } from '../../../contracts/connection.js';
 import { typedColumns } from '../../../job/build/columns.js';
 import type { BuildContext } from '../../../job/build/context.js';
 import { metastoreOf } from '../../../job/build/lake-writer.js';
 import { bitsailClass, readerClass, type OwnReader, type ReaderClass } from '../../../job/connector-class.js';
+import { tableNameOf, patternOfRun } from '../../../job/file-paths.js';
+import { isPlain, plainStartOf } from '../../../job/file-patterns.js';
 import { checkLakeName, listed } from '../../../job/names.js';
 import type { Checked } from '../../../job/schema/check.js';
 import { readerKeys } from '../../../job/schema/connector.js';

@@ -1,7 +1,7 @@
 import { SailfanError } from '../../../base/errors.js';
-import { Storages } from '../../../connectors/file/storage.js';
 import type { Store, StoredObject } from '../../../contracts/store.js';
 import { describeParquet, type FileStore } from '../../../formats/parquet/read-file.js';
+import { Storages } from '../../../store/external/storage.js';
 import { folderOfKey, tableKeys } from '../../../store/paths.js';
 import type { TableFile } from './spec.js';
 

@@ -1,4 +1,4 @@
-import { OWN_TABLE_PREFIX } from './sql/names.js';
+import { OWN_TABLE_PREFIX } from './names.js';
 
 /** Tells how each load ended. It outlives what was staged, so that a late attempt can be told. */
 export const LOAD_LOG = `${OWN_TABLE_PREFIX}deliveries`;

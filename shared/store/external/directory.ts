@@ -2,7 +2,7 @@ import type { Stats } from 'node:fs';
 import { open, opendir, stat } from 'node:fs/promises';
 import { getSystemErrorMap } from 'node:util';
 import { SailfanError, TransientError } from '../../base/errors.js';
-import { MAY_PASS } from '../../store/directory/explain.js';
+import { MAY_PASS } from '../directory/explain.js';
 import { fileChanged, type Entry, type Storage } from './storage.js';
 
 const ABSENT = ['ENOENT', 'ENOTDIR'];

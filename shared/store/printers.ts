@@ -1,6 +1,6 @@
-import type { Printer } from '../../contracts/sink.js';
-import type { Store } from '../../contracts/store.js';
-import { warehouseKeys } from '../../store/paths.js';
+import type { Printer } from '../contracts/sink.js';
+import type { Store } from '../contracts/store.js';
+import { warehouseKeys } from './paths.js';
 
 const CLOSED = /^(EPIPE|ERR_STREAM_DESTROYED)$/;
 

@@ -1,9 +1,9 @@
 import { posix } from 'node:path';
-import { unique } from '../../base/collections.js';
-import { InvalidJobError } from '../../base/errors.js';
-import { listed } from '../../job/names.js';
-import { FORMAT_FIELD, timeVariableOf, VARIABLE, type Variables } from '../../job/variables.js';
-import { dayAt, escapeGlob } from './patterns.js';
+import { unique } from '../base/collections.js';
+import { InvalidJobError } from '../base/errors.js';
+import { dayAt, escapeGlob } from './file-patterns.js';
+import { listed } from './names.js';
+import { FORMAT_FIELD, timeVariableOf, VARIABLE, type Variables } from './variables.js';
 
 const S3_URL = /^s3[an]?:\/\/([a-z0-9][a-z0-9._-]{1,253}[a-z0-9])(?:\/(.*?))?\/*$/s;
 const DAY_FIELDS = /yyyy|MM|dd/;
@@ -13,20 +13,23 @@ export interface PathKeys {
   readonly path_list?: string | readonly string[];
 }
 
-/** With their variables still in place. */
+/** A reader's paths as the job file has them, before variables are filled in. */
 export function writtenPaths({ file_path = [], path_list = [] }: PathKeys): string[] {
   return unique([file_path, listed(path_list)].flat().map((path) => path.trim())).filter(Boolean);
 }
 
-/** A job's path, with this run's values in it. They are never wildcards. */
+/** A job's path, with this run's variables filled in. A `*` in a variable's value is escaped, not a wildcard. */
 export function patternOfRun(path: string, variables: Variables): string {
   return absolute(path.replace(VARIABLE, (variable) => escapeGlob(variables.valueOf(variable))));
 }
 
-/** A job's path as it stands for any time, and the day that it names in this run, if it names one. */
+/**
+ * A pattern that matches a job's path at any run time: `logs/${date}/${hour}` becomes
+ * `logs/${yyyy}-${MM}-${dd}/[0-9][0-9]`. `day` is the day that the path names in this run.
+ */
 export function patternOfAnyTime(path: string, variables: Variables): { pattern: string; day?: number } {
   const times = (path.match(VARIABLE) ?? []).flatMap((variable) => timeVariableOf(variable) ?? []);
-  // Another variable may be on the next day, as the end of a window can be.
+  // Only the first date variable sets the day: another, such as the window's end, may fall on the next one.
   const lead = times.find(({ format }) => DAY_FIELDS.test(format))?.name;
   const pattern = path.replace(VARIABLE, (variable) => {
     const value = variables.valueOf(variable);
@@ -51,4 +54,9 @@ function absolute(pattern: string): string {
   throw new InvalidJobError(
     `${scheme}:// is not supported. The nearest is a directory or s3://bucket/folder: copy the files there${copy}.`,
   );
+}
+
+/** The file's or folder's own name, for a writer that gives none. */
+export function tableNameOf(base: string): string {
+  return /([\p{L}\p{N}][^/.]*)[^/]*$/u.exec(base)?.[1] ?? 'files';
 }

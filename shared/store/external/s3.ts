@@ -1,8 +1,7 @@
 import { GetObjectCommand, ListObjectsV2Command } from '@aws-sdk/client-s3';
-import { callAws, DEFAULT_RETRY_POLICY, unlessNamed, type AwsError } from '../../store/aws-calls.js';
-import { createS3Client } from '../../store/s3/bucket.js';
-import type { SourceFile } from './spec.js';
-import { fileChanged, type Entry, type Storage } from './storage.js';
+import { callAws, DEFAULT_RETRY_POLICY, unlessNamed, type AwsError } from '../aws-calls.js';
+import { createS3Client } from '../s3/bucket.js';
+import { type SourceFile, fileChanged, type Entry, type Storage } from './storage.js';
 
 const ADVICE: Record<string, string> = {
   NoSuchBucket: "The bucket does not exist. Correct the reader's path.",

@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
 import { counted } from '../../base/wording.js';
+import { dayAt, isoDay } from '../../job/file-patterns.js';
+import type { SourceFile } from '../../store/external/storage.js';
 import { MAX_FILES } from './find.js';
-import { dayAt, isoDay } from './patterns.js';
-import type { SourceFile } from './spec.js';
 
 // A file's times cannot tell whether it is new: copies keep old ones, and S3 dates an upload by its start.
 // So the watermark names each collected file for as long as a run could find it again.
@@ -13,9 +13,9 @@ const VERSION_CHARACTERS = 8;
 const DAY_CHARACTERS = 4;
 const ENTRY = new RegExp(`(.{${ID_CHARACTERS}})(.{${VERSION_CHARACTERS}})(.{${DAY_CHARACTERS}})`, 'g');
 
-/** The files that were collected. As text, its first line is for people. */
-export class Ledger {
-  /** The earliest day whose files it still knows. Absent for paths with no date. */
+/** The file reader's watermark. As text it is a summary, such as `3 files since 2027-01-03`, and a line of entries. */
+export class CollectedFiles {
+  /** Files dated before this day are forgotten, and no longer searched for. Absent for paths with no date. */
   firstDay: number | undefined;
   private readonly entries = new Map<string, { version: string; keptThroughDay: number }>();
 
@@ -34,7 +34,7 @@ export class Ledger {
     return entry.version === hashOf(file.version, VERSION_CHARACTERS) ? 'collected' : 'changed';
   }
 
-  /** With `isTaken` false, a known file keeps the version that was collected, and a new one stays unknown. */
+  /** Remembers a file until `throughDay`. If this run does not read it (`isTaken` false), only its expiry changes. */
   note(file: SourceFile, throughDay: number, isTaken: boolean): void {
     const id = hashOf(file.location, ID_CHARACTERS);
     const known = this.entries.get(id);
@@ -45,7 +45,7 @@ export class Ledger {
     this.entries.set(id, { version, keptThroughDay: Math.max(throughDay, known?.keptThroughDay ?? 0) });
   }
 
-  /** Past the limit, it also forgets the files that have been gone for longest. */
+  /** Drops expired entries. If too many remain, it also drops those whose files were seen longest ago. */
   forgetBefore(day: number): void {
     for (const [id, { keptThroughDay }] of this.entries) if (keptThroughDay < day) this.entries.delete(id);
     for (const id of this.entries.keys()) if (this.entries.size > 2 * MAX_FILES) this.entries.delete(id);

@@ -1,5 +1,17 @@
 import { SailfanError } from '../../base/errors.js';
-import type { SourceFile } from './spec.js';
+
+// Lists and reads files that other programs wrote, in a directory or on S3. The warehouse's own go through a Store.
+
+/** The names of files to skip: those that Hadoop and Spark hide, such as `_SUCCESS`, and unfinished ones. */
+export const PASSED_OVER = /^[._]|^~\$|\.(tmp|part|partial|crdownload|inprogress|_COPYING_)$|_\$folder\$$/i;
+
+export type SourceFile = {
+  /** An absolute path or an `s3://` URL. */
+  readonly location: string;
+  readonly sizeBytes: number;
+  /** Changes when the content does: an ETag, or the size and modification time. */
+  readonly version: string;
+};
 
 export type FoundFile = SourceFile & {
   /** When it was last written to. Absent where a file only ever appears whole. */
@@ -7,7 +19,7 @@ export type FoundFile = SourceFile & {
 };
 
 export interface Entry {
-  /** From the folder that was listed. */
+  /** Relative to the folder that was listed. */
   readonly path: string;
   /** Absent for a folder. */
   readonly file?: FoundFile;
@@ -19,7 +31,7 @@ export interface Entry {
 export interface Storage {
   /** How much is best read at once. */
   readonly blockBytes: number;
-  /** Whether `list` can give the files at any depth for the price of one folder. */
+  /** Whether `list` can give the files at any depth in one listing, as S3 can. */
   readonly listsDeep: boolean;
   /** The entries whose paths begin with `prefix`. With `isDeep` they are files at any depth. */
   list(folder: string, prefix: string, isDeep: boolean): AsyncIterable<Entry>;

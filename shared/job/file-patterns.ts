@@ -1,4 +1,4 @@
-import { DAY_MS } from '../../base/time.js';
+import { DAY_MS } from '../base/time.js';
 
 // A pattern is a glob in which a backslash makes the next character plain. It may hold the day fields
 // `${yyyy}`, `${MM}` and `${dd}`.
