@@ -1,3 +1,5 @@
+import { WORD } from './wide.js';
+
 /** Proleptic Gregorian dates, in which the year before 1 is 0. Months and days count from 1. */
 export interface CalendarDate {
   readonly year: number;
@@ -8,7 +10,6 @@ export interface CalendarDate {
 export const SECONDS_PER_DAY = 86_400;
 export const MICROSECONDS_PER_DAY = 86_400_000_000;
 
-const WORD = 2 ** 32;
 // The calendar repeats every 400 years, so one era's table serves all years.
 const ERA_YEARS = 400;
 const ERA_DAYS = 146_097;

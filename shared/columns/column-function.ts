@@ -12,14 +12,14 @@ export type ColumnFunction = (input: Vector, rowCount: number, reject: Reject) =
 /** Fills one cell of `output`, or returns the reason why it cannot. */
 export type CellFunction = (input: Vector, row: number, output: Vector) => string | undefined;
 
-export function chain(...steps: readonly (ColumnFunction | undefined)[]): ColumnFunction | undefined {
-  const [first, ...rest] = steps.filter((step) => step !== undefined);
+export function chain(...functions: readonly (ColumnFunction | undefined)[]): ColumnFunction | undefined {
+  const [first, ...rest] = functions.filter((each) => each !== undefined);
   const next = rest.length > 0 && chain(...rest);
   if (!first || !next) return first;
   return (input, rowCount, reject) => next(first(input, rowCount, reject), rowCount, reject);
 }
 
-/** A step whose result has the input's NULLs and words of its own, which `fill` writes. */
+/** A function whose result has the input's NULLs and words of its own, which `fill` writes. */
 export function columnFunction(
   type: ColumnType,
   fill: (input: Vector, rowCount: number, output: Vector, reject: Reject) => void,
@@ -46,7 +46,7 @@ export function cellFunction(type: ColumnType, convert: CellFunction): ColumnFun
   });
 }
 
-/** A step that makes strings. `write` appends one value to `text`. */
+/** A function that makes strings. `write` appends one value to `text`. */
 export function textFunction(write: (input: Vector, row: number, text: TextBuffer) => void): ColumnFunction {
   const text = new TextBuffer();
   return columnFunction({ kind: 'string' }, (input, rowCount, output) => {
@@ -62,8 +62,8 @@ export function textFunction(write: (input: Vector, row: number, text: TextBuffe
   });
 }
 
-/** A step that leaves strings as they are, and rejects those for which `check` gives a reason. */
-export function checkStep(
+/** A function that leaves strings as they are, and rejects those for which `check` gives a reason. */
+export function checkFunction(
   check: (bytes: Buffer, start: number, end: number) => string | undefined,
 ): ColumnFunction {
   return (input, rowCount, reject) => {
@@ -77,8 +77,8 @@ export function checkStep(
   };
 }
 
-/** A step to a type that stores the same values in the same way. */
-export function relabelStep(type: ColumnType): ColumnFunction {
+/** A function to a type that stores the same values in the same way. */
+export function relabelFunction(type: ColumnType): ColumnFunction {
   const output = new Vector(type);
   return (input) => share(input, output);
 }

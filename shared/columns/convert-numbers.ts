@@ -1,4 +1,4 @@
-import { cellFunction, columnFunction, relabelStep, type ColumnFunction } from './column-function.js';
+import { cellFunction, columnFunction, relabelFunction, type ColumnFunction } from './column-function.js';
 import { ExactNumber, exactRangeOf, ExactTarget, outOfRange, wouldRound } from './exact-number.js';
 import { floatText, readFloat, writeFloat } from './floats.js';
 import { TextCursor } from './text-cursor.js';
@@ -27,7 +27,7 @@ export function exactToExact(from: ColumnType, to: ColumnType): ColumnFunction {
   const source = exactRangeOf(from)!;
   const range = exactRangeOf(to)!;
   if (source.scale === range.scale && source.min >= range.min && source.max <= range.max) {
-    return widthOf(from) === widthOf(to) ? relabelStep(to) : columnFunction(to, widen);
+    return widthOf(from) === widthOf(to) ? relabelFunction(to) : columnFunction(to, widen);
   }
   const target = new ExactTarget(to);
   return cellFunction(to, ({ words, width }, row, output) =>

@@ -1,4 +1,4 @@
-import { chain, checkStep, relabelStep, textFunction, type ColumnFunction } from './column-function.js';
+import { chain, checkFunction, relabelFunction, textFunction, type ColumnFunction } from './column-function.js';
 import { arrayToArray, textToArrayOfText } from './convert-arrays.js';
 import { cellText, MAX_SCALAR_TEXT_BYTES, writeScalarText } from './text.js';
 import { typeName, type ColumnType } from './types.js';
@@ -7,7 +7,11 @@ import * as numbers from './convert-numbers.js';
 import * as times from './convert-times.js';
 
 type Family = 'boolean' | 'exact' | 'float' | 'date' | 'timestamp' | 'string' | 'binary' | 'array';
-type MakeStep = (from: ColumnType, to: ColumnType, unit: times.DatePrecision) => ColumnFunction | undefined;
+type MakeConversion = (
+  from: ColumnType,
+  to: ColumnType,
+  unit: times.DatePrecision,
+) => ColumnFunction | undefined;
 
 export const STRING: ColumnType = { kind: 'string' };
 
@@ -26,7 +30,7 @@ export function familyOf({ kind }: ColumnType): Family {
   }
 }
 
-const scalarToText: MakeStep = () =>
+const scalarToText: MakeConversion = () =>
   textFunction((input, row, text) => {
     text.length = writeScalarText(input, row, text.reserve(MAX_SCALAR_TEXT_BYTES), text.length);
   });
@@ -44,7 +48,7 @@ const FROM_EXACT = {
 };
 
 /** Every conversion, by the family that it comes from and the family that it goes to. */
-const CONVERSIONS: Record<Family, Partial<Record<Family, MakeStep>>> = {
+const CONVERSIONS: Record<Family, Partial<Record<Family, MakeConversion>>> = {
   boolean: FROM_EXACT,
   exact: {
     ...FROM_EXACT,
@@ -73,11 +77,11 @@ const CONVERSIONS: Record<Family, Partial<Record<Family, MakeStep>>> = {
     float: (_, to) => numbers.textToFloat(to),
     date: () => chain(times.textToTimestamp(), times.timestampToDate()),
     timestamp: (_, to) => times.textToTimestamp(to),
-    binary: (_, to) => relabelStep(to),
+    binary: (_, to) => relabelFunction(to),
     array: (_, to, unit) =>
       chain(textToArrayOfText(), conversion({ kind: 'array', element: STRING }, to, unit)),
   },
-  binary: { string: (_, to) => chain(checkUtf8, relabelStep(to)) },
+  binary: { string: (_, to) => chain(checkUtf8, relabelFunction(to)) },
   array: {
     string: () => textFunction((input, row, text) => text.append(cellText(input, row)!)),
     array: (from, to, unit) => arrayToArray(from, to, conversion(elementOf(from), elementOf(to), unit)!),
@@ -100,7 +104,7 @@ export function convertedType(from: ColumnType, wanted: ColumnType): ColumnType 
   return element && { kind: 'array', element };
 }
 
-/** The step to a type that `convertedType` gave, or undefined if there is nothing to do. */
+/** The conversion to a type that `convertedType` gave, or undefined if there is nothing to do. */
 export function conversion(
   from: ColumnType,
   to: ColumnType,
@@ -112,7 +116,7 @@ export function conversion(
 
 export function lengthCheck(maxLength: number): ColumnFunction {
   const reason = `longer than the column's ${maxLength} characters`;
-  return checkStep((bytes, start, end) =>
+  return checkFunction((bytes, start, end) =>
     end - start > maxLength && startOfLastCharacters(bytes, start, end, maxLength) > start
       ? reason
       : undefined,

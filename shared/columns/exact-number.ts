@@ -1,8 +1,7 @@
 import type { TextCursor } from './text-cursor.js';
 import { typeName, widthOf, type ColumnType } from './types.js';
-import { compare, DIGITS_PER_STEP, divide, isNegative, isZero, multiplyAdd, negate, readBigInt, resize, SMALL_POWERS_OF_TEN, writeBigInt } from './wide.js';
+import { compare, DIGITS_PER_CHUNK, divide, isNegative, isZero, multiplyAdd, negate, readBigInt, resize, SMALL_POWERS_OF_TEN, writeBigInt, WORD } from './wide.js';
 
-const WORD = 2 ** 32;
 export const INTEGER_BITS = { tinyint: 8, smallint: 16, int: 32, bigint: 64 };
 
 /** The values of a type that holds whole numbers of some unit, which is 10 to the power of `-scale`. */
@@ -107,7 +106,7 @@ export class ExactNumber {
       if (isFraction) this.scale++;
       if (digit === 0) {
         zeros++;
-      } else if (chunkDigits + zeros < DIGITS_PER_STEP) {
+      } else if (chunkDigits + zeros < DIGITS_PER_CHUNK) {
         chunk = chunk * SMALL_POWERS_OF_TEN[zeros + 1]! + digit;
         chunkDigits += zeros + 1;
         zeros = 0;
@@ -133,7 +132,7 @@ export class ExactNumber {
 
   /** Drops the zeros that end its fraction. */
   trimFraction(): void {
-    for (let digits = DIGITS_PER_STEP; digits >= 1; digits = (digits / 3) | 0) {
+    for (let digits = DIGITS_PER_CHUNK; digits >= 1; digits = (digits / 3) | 0) {
       while (this.scale >= digits) {
         const remainder = divide(this.magnitude, 0, 4, SMALL_POWERS_OF_TEN[digits]!);
         if (remainder !== 0) {
@@ -150,8 +149,8 @@ export class ExactNumber {
     const { magnitude } = this;
     let excess = this.scale - target.scale;
     if (this.isTooLong) return excess > 0 ? target.wouldRound : target.outOfRange;
-    for (; excess > 0 && !isZero(magnitude, 0, 4); excess -= DIGITS_PER_STEP) {
-      const divisor = SMALL_POWERS_OF_TEN[Math.min(excess, DIGITS_PER_STEP)]!;
+    for (; excess > 0 && !isZero(magnitude, 0, 4); excess -= DIGITS_PER_CHUNK) {
+      const divisor = SMALL_POWERS_OF_TEN[Math.min(excess, DIGITS_PER_CHUNK)]!;
       if (divide(magnitude, 0, 4, divisor) !== 0) return target.wouldRound;
     }
     this.appendZeros(target.scale - this.scale);
@@ -186,9 +185,9 @@ export class ExactNumber {
     for (
       let left = count;
       left > 0 && !this.isTooLong && !isZero(this.magnitude, 0, 4);
-      left -= DIGITS_PER_STEP
+      left -= DIGITS_PER_CHUNK
     ) {
-      this.appendDigits(Math.min(left, DIGITS_PER_STEP), 0);
+      this.appendDigits(Math.min(left, DIGITS_PER_CHUNK), 0);
     }
   }
 }

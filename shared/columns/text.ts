@@ -1,7 +1,7 @@
 import { dateFromDays, daysFromTimestamp, microsecondsIntoDay } from './calendar.js';
 import { floatText, readFloat } from './floats.js';
 import type { Vector } from './vector.js';
-import { DIGITS_PER_STEP, divide, isNegative, isZero, negate, resize } from './wide.js';
+import { DIGITS_PER_CHUNK, divide, isNegative, isZero, negate, resize } from './wide.js';
 
 /** No number, boolean, date or timestamp has a longer text. */
 export const MAX_SCALAR_TEXT_BYTES = 48;
@@ -13,7 +13,7 @@ const COLON = 0x3a;
 const SPACE = 0x20;
 
 const TEXT = Buffer.alloc(MAX_SCALAR_TEXT_BYTES);
-const DIGITS = new Uint8Array(5 * DIGITS_PER_STEP);
+const DIGITS = new Uint8Array(5 * DIGITS_PER_CHUNK);
 const MAGNITUDE = new Int32Array(4);
 
 /**
@@ -75,8 +75,8 @@ function writeDecimal({ words, width }: Vector, row: number, scale: number, out:
   let first = DIGITS.length;
   const units = DIGITS.length - scale - 1;
   do {
-    first -= DIGITS_PER_STEP;
-    writeDigits(divide(MAGNITUDE, 0, width, 1e9), DIGITS_PER_STEP, DIGITS, first);
+    first -= DIGITS_PER_CHUNK;
+    writeDigits(divide(MAGNITUDE, 0, width, 1e9), DIGITS_PER_CHUNK, DIGITS, first);
   } while (first > units || !isZero(MAGNITUDE, 0, width));
   while (first < units && DIGITS[first] === ZERO) first++;
 

@@ -32,9 +32,9 @@ export interface Fault {
 export class ColumnRun {
   /** Each dirty row's first fault. Any later one comes of the rubbish that the first left. */
   readonly faults = new Map<number, Fault>();
-  private readonly castStep: ColumnFunction | undefined;
-  private readonly maskStep: ColumnFunction | undefined;
-  private readonly outputStep: ColumnFunction | undefined;
+  private readonly castFunction: ColumnFunction | undefined;
+  private readonly maskFunction: ColumnFunction | undefined;
+  private readonly outputFunction: ColumnFunction | undefined;
   private readonly constant: string | number | boolean | undefined;
   private readonly unfiltered: Vector;
   private unfilteredPresent = new Uint8Array(0);
@@ -57,17 +57,20 @@ export class ColumnRun {
         flow.isUntyped && from.kind === 'string' && to.kind !== 'string' && to.kind !== 'binary';
       return chain(isParsed ? emptyAsNull(from) : undefined, conversion(from, to, datePrecision));
     };
-    this.castStep = convert(type, cast);
+    this.castFunction = convert(type, cast);
     this.unfiltered = new Vector(type);
     if (!output) return;
     const textKeys = levels.filter((level) => level.flow === index && output.type.kind === 'string');
-    this.maskStep = mask && masking(cast, mask, maskKey);
-    const stepsTo = ({ via, type, maxLength }: FlowOutput): (ColumnFunction | undefined)[] => [
-      ...(via ? stepsTo(via) : []),
+    this.maskFunction = mask && masking(cast, mask, maskKey);
+    const functionsTo = ({ via, type, maxLength }: FlowOutput): (ColumnFunction | undefined)[] => [
+      ...(via ? functionsTo(via) : []),
       convert(via?.type ?? maskedType(cast, mask), type),
       maxLength === undefined ? undefined : lengthCheck(maxLength),
     ];
-    this.outputStep = chain(...stepsTo(output), ...textKeys.map(({ name }) => partitionTextCheck(name)));
+    this.outputFunction = chain(
+      ...functionsTo(output),
+      ...textKeys.map(({ name }) => partitionTextCheck(name)),
+    );
   }
 
   /** Whether a fault here spoils what is written. */
@@ -89,7 +92,7 @@ export class ColumnRun {
   }
 
   operand(isCast: boolean): Operand {
-    const vector = isCast ? (this.cast ??= this.run('cast', this.castStep, this.source)) : this.source;
+    const vector = isCast ? (this.cast ??= this.run('cast', this.castFunction, this.source)) : this.source;
     const dirtyRows: number[] = [];
     for (const [row, { stage }] of this.faults) if (isCast || stage === 'source') dirtyRows.push(row);
     return { vector, dirtyRows };
@@ -97,11 +100,12 @@ export class ColumnRun {
 
   /** The column as it is written. Cells of rows whose verdict is `NO` mean nothing. */
   output(verdicts: Uint8Array | undefined): Vector {
-    if (!this.castStep && !this.maskStep && !this.outputStep) return this.source;
+    if (!this.castFunction && !this.maskFunction && !this.outputFunction) return this.source;
     const cast =
-      this.cast ?? this.run('cast', this.castStep, verdicts ? this.withoutFiltered(verdicts) : this.source);
-    this.masked = this.run('output', this.maskStep, cast);
-    return this.run('output', this.outputStep, this.masked);
+      this.cast ??
+      this.run('cast', this.castFunction, verdicts ? this.withoutFiltered(verdicts) : this.source);
+    this.masked = this.run('output', this.maskFunction, cast);
+    return this.run('output', this.outputFunction, this.masked);
   }
 
   /** The source's value as quarantine may see it: masked if the column is, and null if it cannot be. */
@@ -113,11 +117,13 @@ export class ColumnRun {
     return fault?.stage === 'source' ? fault.value! : cellText(this.source, row);
   }
 
-  private run(stage: Fault['stage'], step: ColumnFunction | undefined, input: Vector): Vector {
-    return step ? step(input, this.rowCount, (row, reason) => this.addFault(row, { stage, reason })) : input;
+  private run(stage: Fault['stage'], convert: ColumnFunction | undefined, input: Vector): Vector {
+    return convert
+      ? convert(input, this.rowCount, (row, reason) => this.addFault(row, { stage, reason }))
+      : input;
   }
 
-  /** With NULL in the filtered rows, which steps then spend no time on. */
+  /** With NULL in the filtered rows, which the conversions then spend no time on. */
   private withoutFiltered(verdicts: Uint8Array): Vector {
     const { source, rowCount } = this;
     if (this.unfilteredPresent.length < rowCount)

@@ -19,16 +19,16 @@ export function maskedType(type: ColumnType, mask: Mask | undefined): ColumnType
 }
 
 export function masking(type: ColumnType, mask: Mask, key: Uint8Array | undefined): ColumnFunction {
-  if (mask === 'null') return nullStep(type);
+  if (mask === 'null') return nullFunction(type);
   const toText = type.kind === 'binary' ? undefined : conversion(type, STRING, 'second');
-  if (typeof mask === 'object') return chain(toText, keepLastStep(mask.keepLast))!;
+  if (typeof mask === 'object') return chain(toText, keepLastFunction(mask.keepLast))!;
   if (mask === 'md5')
     return chain(
       toText,
-      digestStep((value) => hash('md5', value)),
+      digestFunction((value) => hash('md5', value)),
     )!;
   if (!key?.length) throw new InvalidJobError('The "hash" mask needs a key. Set SAILFAN_MASK_KEY.');
-  return chain(toText, digestStep(hmacSha256(key)))!;
+  return chain(toText, digestFunction(hmacSha256(key)))!;
 }
 
 /** RFC 2104, from two calls of `hash`. `createHmac` sets up its key again for each value, and takes twice as long. */
@@ -47,7 +47,7 @@ export function hmacSha256(key: Uint8Array): (value: Uint8Array) => string {
   };
 }
 
-function nullStep(type: ColumnType): ColumnFunction {
+function nullFunction(type: ColumnType): ColumnFunction {
   const output = new Vector(type);
   return (_, rowCount) => {
     output.reserve(rowCount);
@@ -56,13 +56,13 @@ function nullStep(type: ColumnType): ColumnFunction {
   };
 }
 
-function digestStep(hexOf: (value: Uint8Array) => string): ColumnFunction {
+function digestFunction(hexOf: (value: Uint8Array) => string): ColumnFunction {
   return textFunction(({ bytes, words }, row, text) =>
     text.append(hexOf(bytes.subarray(words[2 * row], words[2 * row + 1]))),
   );
 }
 
-function keepLastStep(count: number): ColumnFunction {
+function keepLastFunction(count: number): ColumnFunction {
   return textFunction(({ bytes, words }, row, text) => {
     const start = words[2 * row]!;
     const end = words[2 * row + 1]!;

@@ -1,7 +1,7 @@
 import { InvalidJobError } from '../base/errors.js';
 import { formatCount } from '../base/wording.js';
 import { daysFromTimestamp, microsecondsIntoDay, monthsFromDays } from '../columns/calendar.js';
-import { checkStep, type ColumnFunction } from '../columns/column-function.js';
+import { checkFunction, type ColumnFunction } from '../columns/column-function.js';
 import { cellText } from '../columns/text.js';
 import type { Vector } from '../columns/vector.js';
 import { BytesIds, TripleIds } from './id-tables.js';
@@ -129,7 +129,7 @@ export function partitionTextCheck(name: string): ColumnFunction {
   const safeBytes = (MAX_FOLDER_BYTES - Buffer.byteLength(`${name}=`)) / 3;
   const marker = Buffer.from(NULL_PARTITION);
   const fits = (value: string) => Buffer.byteLength(partitionPath([{ name, value }])) <= MAX_FOLDER_BYTES;
-  return checkStep((bytes, start, end) => {
+  return checkFunction((bytes, start, end) => {
     const length = end - start;
     if (length === 0) return 'an empty partition value would read back as NULL';
     if (length === marker.length && bytes[start] === marker[0] && marker.compare(bytes, start, end) === 0) {

@@ -3,7 +3,7 @@ import { describe, expect, it } from 'vitest';
 import { TransientError } from '../../shared/base/errors.js';
 import type { Field } from '../../shared/columns/types.js';
 import type { Part, Sink } from '../../shared/contracts/sink.js';
-import { deliveryOf, NEVER_ABORTED } from './deliveries.js';
+import { loadOf, NEVER_ABORTED } from './loads.js';
 
 export const SUITE_FIELDS: readonly Field[] = [
   { name: 'id', type: { kind: 'bigint' } },
@@ -66,23 +66,23 @@ export function sinkSuite(name: string, promises: SinkPromises, create: () => Pr
       rowsFrom(firstId + index * ROWS_PER_PART, ROWS_PER_PART),
     );
     const request = { table: destination.table, fields: SUITE_FIELDS, keyColumns: ['id'] };
-    const { delivery, parts } = await call((sink) => deliveryOf(sink, request, rowsOfParts, ROWS_PER_BATCH));
-    const prepare = () => call((sink) => sink.prepare(delivery));
-    const load = (part: Part, signal = NEVER_ABORTED) =>
-      call((sink) => sink.loadPart(delivery, part, signal));
+    const { load, parts } = await call((sink) => loadOf(sink, request, rowsOfParts, ROWS_PER_BATCH));
+    const prepare = () => call((sink) => sink.prepare(load));
+    const loadPart = (part: Part, signal = NEVER_ABORTED) =>
+      call((sink) => sink.loadPart(load, part, signal));
     return {
       destination,
-      delivery,
+      load,
       parts,
       all: rowsOfParts.flat(),
       call,
       prepare,
-      load,
-      commit: () => call((sink) => sink.commit(delivery, NEVER_ABORTED)),
-      release: () => call((sink) => sink.release(delivery)),
+      loadPart,
+      commit: () => call((sink) => sink.commit(load, NEVER_ABORTED)),
+      release: () => call((sink) => sink.release(load)),
       async stage() {
         await prepare();
-        for (const part of parts) await load(part);
+        for (const part of parts) await loadPart(part);
       },
       seen: async () => (await destination.rows()).toSorted(([a], [b]) => a - b),
       /** What is there after repeated calls. */
@@ -98,9 +98,9 @@ export function sinkSuite(name: string, promises: SinkPromises, create: () => Pr
     it('describes the destination and changes nothing', async () => {
       const run = await setUp(0);
 
-      expect(run.delivery.table.isAtomic).toBe(promises.isAtomic);
-      expect(run.delivery.table.conversions).toHaveLength(SUITE_FIELDS.length);
-      expect(run.delivery.table.label).not.toBe('');
+      expect(run.load.table.isAtomic).toBe(promises.isAtomic);
+      expect(run.load.table.conversions).toHaveLength(SUITE_FIELDS.length);
+      expect(run.load.table.label).not.toBe('');
       expect(await run.seen()).toEqual([]);
       expect(await run.staged()).toEqual([]);
     });
@@ -109,11 +109,11 @@ export function sinkSuite(name: string, promises: SinkPromises, create: () => Pr
       const run = await setUp(4);
 
       await run.call(async (sink) => {
-        await sink.prepare(run.delivery);
-        await sink.loadPart(run.delivery, run.parts[3]!, NEVER_ABORTED);
-        await sink.loadPart(run.delivery, run.parts[1]!, NEVER_ABORTED);
+        await sink.prepare(run.load);
+        await sink.loadPart(run.load, run.parts[3]!, NEVER_ABORTED);
+        await sink.loadPart(run.load, run.parts[1]!, NEVER_ABORTED);
       });
-      await Promise.all([run.load(run.parts[2]!), run.load(run.parts[0]!)]);
+      await Promise.all([run.loadPart(run.parts[2]!), run.loadPart(run.parts[0]!)]);
       await run.commit();
       await run.release();
 
@@ -121,7 +121,7 @@ export function sinkSuite(name: string, promises: SinkPromises, create: () => Pr
       expect(await run.staged()).toEqual([]);
     });
 
-    it('commits a delivery with no parts', async () => {
+    it('commits a load with no parts', async () => {
       const run = await setUp(0);
 
       await run.prepare();
@@ -153,7 +153,7 @@ export function sinkSuite(name: string, promises: SinkPromises, create: () => Pr
       const twice = (action: () => Promise<unknown>) => Promise.all([action(), action()]);
 
       await twice(run.prepare);
-      await twice(() => Promise.all(run.parts.map((part) => run.load(part))));
+      await twice(() => Promise.all(run.parts.map((part) => run.loadPart(part))));
       await twice(run.commit);
       await twice(run.release);
 
@@ -166,7 +166,9 @@ export function sinkSuite(name: string, promises: SinkPromises, create: () => Pr
       const failure = new Error('The bucket is gone.');
 
       await run.prepare();
-      await expect(run.load(cutShort(run.parts[0]!, () => Promise.reject(failure)))).rejects.toBe(failure);
+      await expect(run.loadPart(cutShort(run.parts[0]!, () => Promise.reject(failure)))).rejects.toBe(
+        failure,
+      );
       await run.stage();
       await run.commit();
       await run.release();
@@ -184,9 +186,9 @@ export function sinkSuite(name: string, promises: SinkPromises, create: () => Pr
       });
 
       await run.prepare();
-      await expect(run.load(run.parts[0]!, AbortSignal.abort(reason))).rejects.toBe(reason);
+      await expect(run.loadPart(run.parts[0]!, AbortSignal.abort(reason))).rejects.toBe(reason);
       expect(await run.seen()).toEqual([]);
-      await expect(run.load(stopped, stop.signal)).rejects.toBe(reason);
+      await expect(run.loadPart(stopped, stop.signal)).rejects.toBe(reason);
       await run.stage();
       await run.commit();
       await run.release();
@@ -194,7 +196,7 @@ export function sinkSuite(name: string, promises: SinkPromises, create: () => Pr
       expect(await run.seenOnce()).toEqual(run.all);
     });
 
-    it('keeps two deliveries to one destination apart', async () => {
+    it('keeps two loads to one destination apart', async () => {
       const first = await setUp(1);
       const second = await setUp(1, 1000, first.destination);
 
@@ -207,7 +209,7 @@ export function sinkSuite(name: string, promises: SinkPromises, create: () => Pr
       expect(await first.seen()).toEqual([...first.all, ...second.all]);
     });
 
-    it('releases a delivery that was never prepared', async () => {
+    it('releases a load that was never prepared', async () => {
       const run = await setUp(1);
 
       const { wasCommitted } = await run.release();
@@ -222,7 +224,7 @@ export function sinkSuite(name: string, promises: SinkPromises, create: () => Pr
     /** A process that was thought dead goes on from its first call, and nobody minds what it is told. */
     async function straggle(run: Awaited<ReturnType<typeof setUp>>) {
       await Promise.allSettled([run.prepare()]);
-      await Promise.allSettled(run.parts.map((part) => run.load(part)));
+      await Promise.allSettled(run.parts.map((part) => run.loadPart(part)));
       const [commit] = await Promise.allSettled([run.commit()]);
       return commit.status;
     }
@@ -267,7 +269,7 @@ export function sinkSuite(name: string, promises: SinkPromises, create: () => Pr
       const run = await setUp(2);
 
       await run.prepare();
-      await run.load(run.parts[1]!);
+      await run.loadPart(run.parts[1]!);
 
       await expect(run.commit()).rejects.toThrow();
       expect(await run.release()).toEqual({ wasCommitted: false });

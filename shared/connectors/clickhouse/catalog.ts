@@ -1,6 +1,6 @@
 import { InvalidJobError } from '../../base/errors.js';
 import { nearestHint } from '../../base/nearest.js';
-import type { Link } from './link.js';
+import type { Client } from './client.js';
 import { quoteText } from './quote.js';
 
 export interface CatalogColumn {
@@ -23,28 +23,28 @@ export interface CatalogTable {
   readonly columns: readonly CatalogColumn[];
 }
 
-export async function tableNamesIn(link: Link, database: string, prefix = ''): Promise<string[]> {
-  const rows = await link.rows(
+export async function tableNamesIn(client: Client, database: string, prefix = ''): Promise<string[]> {
+  const rows = await client.rows(
     `SELECT name FROM system.tables WHERE database = ${quoteText(database)}
       AND substring(name, 1, ${prefix.length}) = ${quoteText(prefix)} ORDER BY name`,
   );
   return rows.flat();
 }
 
-export async function lookUpTable(link: Link, database: string, table: string): Promise<CatalogTable> {
+export async function lookUpTable(client: Client, database: string, table: string): Promise<CatalogTable> {
   const where = (column: string) =>
     `WHERE database = ${quoteText(database)} AND ${column} = ${quoteText(table)}`;
-  const [found] = await link.rows<[string, string, string, string, string[]]>(
+  const [found] = await client.rows<[string, string, string, string, string[]]>(
     `SELECT engine, engine_full, sorting_key, partition_key, dependencies_table FROM system.tables ${where('name')}`,
   );
   if (!found) {
     throw new InvalidJobError(
-      `${link.server} has no table "${table}" in the database "${database}" that the login can see.` +
-        nearestHint(table, await tableNamesIn(link, database)),
+      `${client.server} has no table "${table}" in the database "${database}" that the login can see.` +
+        nearestHint(table, await tableNamesIn(client, database)),
     );
   }
   const [engine, engineClause, sortingKey, partitionKey, dependents] = found;
-  const columns = await link.rows<[string, string, string, string]>(
+  const columns = await client.rows<[string, string, string, string]>(
     `SELECT name, type, default_kind, data_uncompressed_bytes FROM system.columns ${where('table')}`,
   );
   return {

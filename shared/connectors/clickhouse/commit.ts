@@ -28,7 +28,7 @@ export async function commit(staging: Staging): Promise<void> {
 }
 
 export async function release(staging: Staging): Promise<Outcome> {
-  await staging.createLedger();
+  await staging.createLoadLog();
   const outcome = await settle(staging, () => Promise.resolve({}));
   await staging.dropIfEnded();
   return outcome;
@@ -55,7 +55,7 @@ async function settle(staging: Staging, propose: () => Promise<Decision>): Promi
     );
 
   try {
-    const decision = JSON.parse((await staging.link.rows(`SELECT json FROM ${view}`))[0]![0]!) as Decision;
+    const decision = JSON.parse((await staging.client.rows(`SELECT json FROM ${view}`))[0]![0]!) as Decision;
     // The view may be a second one, made after a release had dropped the first.
     const ended = await staging.dropIfEnded();
     if (ended) return ended;
@@ -79,7 +79,7 @@ async function gather(staging: Staging): Promise<Decision> {
   const missing = parts.filter((part) => !loaded.has(part)).length;
   if (missing > 0) {
     throw new CommitRefusedError(
-      `${staging.link.server} lacks ${counted(missing, 'staged part')} of ${load.table.label}. Connect to one ` +
+      `${staging.client.server} lacks ${counted(missing, 'staged part')} of ${load.table.label}. Connect to one ` +
         'server, and not through a balancer, and run the job again.',
     );
   }
@@ -146,23 +146,23 @@ async function wasAttached(
   partition: string,
   block: number,
 ): Promise<boolean> {
-  const { link, spec, target, request } = staging;
+  const { client, spec, target, request } = staging;
   const inPartition = `partition_id = ${quoteText(partition)}`;
   const gained = `${staging.fromParts()} AND ${inPartition} AND max_block_number > ${block}`;
-  if ((await link.count(`SELECT count() ${gained}`, request)) === 0) return false;
+  if ((await client.count(`SELECT count() ${gained}`, request)) === 0) return false;
 
   const values = spec.columns.map(({ name, typeName }) => {
     const shape = shapeOf(typeName)!;
     return castEach(shape, quoteName(name), shape.scalar.toWire);
   });
   const hash = `sipHash64(toString(tuple(${values.join()})))`;
-  const sample = await link.rows(
+  const sample = await client.rows(
     `SELECT toString(${hash}) FROM ${staging.quote(rows)} WHERE _${inPartition} LIMIT ${PROBED_ROWS}`,
     request,
   );
   const hashes = new Set(sample.flat());
   // A part is named for its partition, and its first and last block.
-  const found = await link.count(
+  const found = await client.count(
     `SELECT uniqExact(${hash}) FROM ${target} WHERE _${inPartition}
       AND toInt64(splitByChar('_', _part)[3]) > ${block} AND ${hash} IN (${[...hashes].join()})`,
     request,

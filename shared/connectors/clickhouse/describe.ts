@@ -5,7 +5,7 @@ import type { SourceTable } from '../../contracts/source.js';
 import { isAmong, findColumn } from '../../job/names.js';
 import { bracketed, renderSql, whereAll } from '../sql/sql-text.js';
 import { type CatalogColumn, type CatalogTable, isComputed, lookUpTable } from './catalog.js';
-import type { Link } from './link.js';
+import type { Client } from './client.js';
 import { quoteName, quoteTable, quoteText } from './quote.js';
 import { canSplitOn, type KeyColumn } from './split.js';
 import { asBinary, castEach, columnTypeOf, type Shape, shapeOf, wireTypeOf } from './types.js';
@@ -29,13 +29,13 @@ export function readShapeOf({ typeName, isBinary }: Omit<TableSpec['columns'][nu
 }
 
 export async function describeTable(
-  link: Link,
+  client: Client,
   reader: Reader,
   database: string,
   name: string,
 ): Promise<SourceTable<TableSpec>> {
-  await refuseCutAnswers(link);
-  const table = await lookUpTable(link, database, name);
+  await refuseCutAnswers(client);
+  const table = await lookUpTable(client, database, name);
   const { label } = table;
   const chosen =
     reader.columns?.map((column) => findColumn(table.columns, column, label)) ??
@@ -45,10 +45,10 @@ export async function describeTable(
 
   const from = quoteTable(database, name);
   const filter = reader.filter && bracketed(renderSql(reader.filter, quoteText));
-  const estimatedRows = await link.count(`SELECT count() FROM ${from}${whereAll([filter])}`);
+  const estimatedRows = await client.count(`SELECT count() FROM ${from}${whereAll([filter])}`);
   const storedBytes = sumOf(chosen, (column) => column.sizeBytes);
   const storedRows =
-    filter && storedBytes > 0 ? await link.count(`SELECT count() FROM ${from}`) : estimatedRows;
+    filter && storedBytes > 0 ? await client.count(`SELECT count() FROM ${from}`) : estimatedRows;
   const rowBytes = storedBytes / Math.max(1, storedRows) || GUESSED_CELL_BYTES * chosen.length;
 
   const fields = chosen.map(({ name, typeName }, place) => ({
@@ -83,14 +83,14 @@ export async function describeTable(
 }
 
 /** Under these settings the server ends an answer early and reports success. */
-async function refuseCutAnswers(link: Link): Promise<void> {
-  for (const [name, value] of await link.settings()) {
+async function refuseCutAnswers(client: Client): Promise<void> {
+  for (const [name, value] of await client.settings()) {
     const cuts = /^(limit|offset|skip_unavailable_shards)$/.test(name)
       ? value !== '0'
       : /^(read|result|sort|timeout|set|join|transfer)_overflow/.test(name) && value !== 'throw';
     if (!cuts) continue;
     throw new SailfanError(
-      `The login's profile on ${link.server} sets ${name} to ${value}, so rows could be left out with no error. ` +
+      `The login's profile on ${client.server} sets ${name} to ${value}, so rows could be left out with no error. ` +
         'Use a login whose profile keeps the default.',
     );
   }

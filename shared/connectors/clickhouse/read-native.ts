@@ -7,10 +7,10 @@ import { findInvalidUtf8 } from '../../columns/utf8.js';
 import { Vector } from '../../columns/vector.js';
 import { fitsPrecision } from '../../columns/wide.js';
 import type { SourceBatch, SourceTable } from '../../contracts/source.js';
-import { changedError } from '../../net/errors.js';
+import { columnChangedError } from '../read-errors.js';
+import type { Client } from './client.js';
 import { readShapeOf, type TableSpec } from './describe.js';
 import { codeIn } from './errors.js';
-import type { Link } from './link.js';
 import { columnTypeOf, type Scalar, type Shape, wireTypeOf, withoutZone } from './types.js';
 
 // A block is its counts of columns and of rows, and then each column's name, type and values.
@@ -26,22 +26,22 @@ type Parsing<T = void> = Generator<undefined, T>;
 export async function* readNative(
   chunks: AsyncIterable<Buffer>,
   table: SourceTable<TableSpec>,
-  link: Link,
+  client: Client,
 ): AsyncGenerator<SourceBatch> {
   const input = new TextBuffer();
-  const broken = () => link.brokenAnswerError(input.bytes.subarray(0, input.length));
+  const broken = () => client.brokenAnswerError(input.bytes.subarray(0, input.length));
   const parser = new BlockParser(input, table, broken);
   let parsing = parser.block();
   for await (const chunk of chunks) {
     if (input.length + chunk.length > MAX_BLOCK_BYTES) {
       throw new SailfanError(
-        `${link.server} sent more than ${MAX_BLOCK_BYTES / 2 ** 20} MiB of ${table.label} in one block. Lower ` +
+        `${client.server} sent more than ${MAX_BLOCK_BYTES / 2 ** 20} MiB of ${table.label} in one block. Lower ` +
           'max_block_size in the login\'s profile, or leave the largest column out of "columns".',
       );
     }
     input.length += chunk.copy(input.reserve(chunk.length), input.length);
-    for (let step = parsing.next(); step.done; step = (parsing = parser.block()).next()) {
-      const batch = step.value;
+    for (let parsed = parsing.next(); parsed.done; parsed = (parsing = parser.block()).next()) {
+      const batch = parsed.value;
       if (batch.rowCount > 0) yield batch;
       input.bytes.copyWithin(0, batch.sizeBytes, input.length);
       input.length -= batch.sizeBytes;
@@ -75,7 +75,7 @@ class BlockParser {
       yield* this.text();
       if (withoutZone(yield* this.text()) !== wireTypeOf(shape)) {
         const isMessage = codeIn(input.bytes.toString('latin1', 0, 100)) !== undefined;
-        throw isMessage ? this.broken() : changedError(table.label, table.fields[place]!.name);
+        throw isMessage ? this.broken() : columnChangedError(table.label, table.fields[place]!.name);
       }
       const vector = columns[place]!;
       const valueCount = shape.isArray ? yield* this.offsets(vector, rowCount) : rowCount;

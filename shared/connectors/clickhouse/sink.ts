@@ -1,8 +1,8 @@
 import type { Sink, SinkOptions } from '../../contracts/sink.js';
 import { DEFAULT_TIMEOUT_SECONDS } from '../../job/build/reader.js';
+import { Client } from './client.js';
 import { commit, release } from './commit.js';
 import type { ClickhouseSettings } from './keys.js';
-import { Link } from './link.js';
 import { Staging } from './staging.js';
 import { describeTarget, type TargetSpec } from './target.js';
 import { BlockWriter } from './write-native.js';
@@ -13,22 +13,26 @@ export function createClickhouseSink({
   connection,
 }: SinkOptions<ClickhouseSettings>): Sink<TargetSpec> {
   // Staging tables are not replicated, so every call goes to one server.
-  const link = new Link(connection, connection.primary ?? connection.replicas[0]!, DEFAULT_TIMEOUT_SECONDS);
+  const client = new Client(
+    connection,
+    connection.primary ?? connection.replicas[0]!,
+    DEFAULT_TIMEOUT_SECONDS,
+  );
   return {
-    describe: (request) => describeTarget(link, writer.database, settings.mode, request),
+    describe: (request) => describeTarget(client, writer.database, settings.mode, request),
     createCheck({ spec }) {
       const blocks = new BlockWriter(spec.columns, spec.serverVersion);
       return (batch) => blocks.check(batch);
     },
-    prepare: (load) => new Staging(link, load).createLedger(),
-    loadPart: (load, part, signal) => new Staging(link, load, signal).loadPart(part),
+    prepare: (load) => new Staging(client, load).createLoadLog(),
+    loadPart: (load, part, signal) => new Staging(client, load, signal).loadPart(part),
     async commit(load, signal) {
-      await commit(new Staging(link, load, signal));
+      await commit(new Staging(client, load, signal));
       return [];
     },
     release: async (load) => ({
-      wasCommitted: (await release(new Staging(link, load))) === 'committed',
+      wasCommitted: (await release(new Staging(client, load))) === 'committed',
     }),
-    close: () => link.close(),
+    close: () => client.close(),
   };
 }

@@ -1,8 +1,8 @@
 import type { Source, SourceOptions } from '../../contracts/source.js';
 import type { KeyRange } from '../sql/key-range.js';
 import { tableNamesIn } from './catalog.js';
+import { Client } from './client.js';
 import { describeTable, type TableSpec } from './describe.js';
-import { Link } from './link.js';
 import { readNative } from './read-native.js';
 import { selectSql, splitTable } from './split.js';
 
@@ -14,35 +14,35 @@ export function createClickhouseSource({
   connection,
   endpoint,
 }: SourceOptions): Source<TableSpec, KeyRange> {
-  const link = new Link(connection, endpoint, reader.timeoutSeconds);
-  const databaseName = async () => reader.database ?? (await link.rows('SELECT currentDatabase()'))[0]![0]!;
+  const client = new Client(connection, endpoint, reader.timeoutSeconds);
+  const databaseName = async () => reader.database ?? (await client.rows('SELECT currentDatabase()'))[0]![0]!;
 
   return {
     async listTables() {
       const schema = await databaseName();
-      return (await tableNamesIn(link, schema)).map((table) => ({ schema, table }));
+      return (await tableNamesIn(client, schema)).map((table) => ({ schema, table }));
     },
     async describe(names) {
       const database = await databaseName();
       const tables = [];
-      for (const { table } of names) tables.push(await describeTable(link, reader, database, table));
+      for (const { table } of names) tables.push(await describeTable(client, reader, database, table));
       return tables;
     },
-    split: (table, wanted) => splitTable(link, table.spec, wanted),
+    split: (table, wanted) => splitTable(client, table.spec, wanted),
     async *read(table, range, { signal }) {
       const rowBytes = Math.max(1, table.estimatedBytes / Math.max(1, table.estimatedRows));
       const settings = { max_block_size: Math.min(MAX_BLOCK_ROWS, Math.ceil(BLOCK_BYTES / rowBytes)) };
       const sql = `${selectSql(table.spec, range)} FORMAT Native`;
       for await (const batch of readNative(
-        link.stream(sql, { signal, settings, holdsValues: true }),
+        client.stream(sql, { signal, settings, holdsValues: true }),
         table,
-        link,
+        client,
       )) {
         signal.throwIfAborted();
         yield batch;
       }
     },
     explain: ({ spec }, range) => ({ sql: selectSql(spec, range), grants: [`GRANT SELECT ON ${spec.from}`] }),
-    close: () => link.close(),
+    close: () => client.close(),
   };
 }

@@ -1,8 +1,8 @@
 import type { Split } from '../../contracts/source.js';
 import { type KeyRange, quantiles, rangeConditions, splitsBetween } from '../sql/key-range.js';
 import { whereAll } from '../sql/sql-text.js';
+import type { Client } from './client.js';
 import type { TableSpec } from './describe.js';
-import type { Link } from './link.js';
 import { quoteName } from './quote.js';
 import { shapeOf, withoutZone } from './types.js';
 
@@ -31,7 +31,7 @@ export function canSplitOn(typeName: string): boolean {
 
 /** Cuts at the keys of a random sample, which the server orders. */
 export async function splitTable(
-  link: Link,
+  client: Client,
   { from, filter, key }: TableSpec,
   wanted: number,
 ): Promise<Split<KeyRange>[]> {
@@ -40,7 +40,7 @@ export async function splitTable(
   const columns = names.map(quoteName);
   const texts = key.map(({ typeName }, place) => formOf(typeName)![1].replace('?', () => columns[place]!));
   const where = whereAll([filter, ...columns.map((column) => `${column} IS NOT NULL`)]);
-  const sample = await link.rows(
+  const sample = await client.rows(
     `SELECT ${texts.join()} FROM (SELECT ${columns.join()} FROM ${from}${where}
       ORDER BY rand() LIMIT ${wanted * SAMPLES_PER_SPLIT}) ORDER BY ${columns.join()}`,
   );

@@ -3,8 +3,8 @@ import { unless } from '../../base/errors.js';
 import type { Load, Part } from '../../contracts/sink.js';
 import { LOAD_LOG, stagingPrefix } from '../sql/own-tables.js';
 import { tableNamesIn } from './catalog.js';
+import type { Client, Request } from './client.js';
 import { hasCode, TABLE_EXISTS, UNKNOWN_TABLE } from './errors.js';
-import type { Link, Request } from './link.js';
 import { quoteName, quoteTable, quoteText } from './quote.js';
 import type { TargetSpec } from './target.js';
 import { castEach, wireTypeOf } from './types.js';
@@ -27,10 +27,10 @@ export class Staging {
   readonly target: string;
   readonly request: Request;
   private readonly prefix: string;
-  private readonly ledger: string;
+  private readonly loadLog: string;
 
   constructor(
-    readonly link: Link,
+    readonly client: Client,
     readonly load: Load<TargetSpec>,
     signal?: AbortSignal,
   ) {
@@ -38,11 +38,11 @@ export class Staging {
     this.target = quoteTable(this.spec.database, this.spec.table);
     this.request = { signal, settings: SETTINGS };
     this.prefix = stagingPrefix(load.id);
-    this.ledger = quoteTable(this.spec.database, LOAD_LOG);
+    this.loadLog = quoteTable(this.spec.database, LOAD_LOG);
   }
 
   run(sql: string, request?: Request): Promise<void> {
-    return this.link.run(sql, { ...this.request, ...request });
+    return this.client.run(sql, { ...this.request, ...request });
   }
 
   quote(name: string): string {
@@ -50,7 +50,7 @@ export class Staging {
   }
 
   async list(): Promise<string[]> {
-    const names = await tableNamesIn(this.link, this.spec.database, this.prefix);
+    const names = await tableNamesIn(this.client, this.spec.database, this.prefix);
     return names.map((name) => name.slice(this.prefix.length));
   }
 
@@ -76,7 +76,7 @@ export class Staging {
 
   /** The highest block number in each partition of a staging table, or else of the target. */
   async partitions(name?: string): Promise<Map<string, number>> {
-    const rows = await this.link.rows<[string, string]>(
+    const rows = await this.client.rows<[string, string]>(
       `SELECT partition_id, max(max_block_number) ${this.fromParts(name)} GROUP BY partition_id ORDER BY partition_id`,
       this.request,
     );
@@ -88,21 +88,21 @@ export class Staging {
     return `FROM system.parts WHERE database = ${quoteText(this.spec.database)} AND table = ${quoteText(table)} AND active`;
   }
 
-  async createLedger(): Promise<void> {
+  async createLoadLog(): Promise<void> {
     await this.run(
-      `CREATE TABLE IF NOT EXISTS ${this.ledger} (id String, outcome String, ended DateTime DEFAULT now())
+      `CREATE TABLE IF NOT EXISTS ${this.loadLog} (id String, outcome String, ended DateTime DEFAULT now())
         ENGINE = MergeTree ORDER BY id`,
     );
   }
 
   async outcome(): Promise<Outcome | undefined> {
-    const sql = `SELECT outcome FROM ${this.ledger} WHERE id = ${quoteText(this.load.id)} LIMIT 1`;
-    return (await this.link.rows<[Outcome]>(sql, this.request))[0]?.[0];
+    const sql = `SELECT outcome FROM ${this.loadLog} WHERE id = ${quoteText(this.load.id)} LIMIT 1`;
+    return (await this.client.rows<[Outcome]>(sql, this.request))[0]?.[0];
   }
 
   record(outcome: Outcome): Promise<void> {
     return this.run(
-      `INSERT INTO ${this.ledger} (id, outcome) SELECT ${quoteText(this.load.id)}, '${outcome}'`,
+      `INSERT INTO ${this.loadLog} (id, outcome) SELECT ${quoteText(this.load.id)}, '${outcome}'`,
     );
   }
 

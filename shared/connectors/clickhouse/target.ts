@@ -2,8 +2,8 @@ import { InvalidJobError } from '../../base/errors.js';
 import type { SinkRequest, SinkTable } from '../../contracts/sink.js';
 import { repeatedName, findColumn } from '../../job/names.js';
 import { type CatalogTable, isComputed, lookUpTable } from './catalog.js';
+import type { Client } from './client.js';
 import type { WriteMode } from './keys.js';
-import type { Link } from './link.js';
 import { columnTypeOf } from './types.js';
 import { writeShapeOf, type WrittenColumn } from './write-types.js';
 
@@ -28,16 +28,18 @@ const ACTIONS: Readonly<Record<WriteMode, string>> = {
 };
 
 export async function describeTarget(
-  link: Link,
+  client: Client,
   database: string,
   mode: WriteMode,
   request: SinkRequest,
 ): Promise<SinkTable<TargetSpec>> {
-  const table = await lookUpTable(link, database, request.table);
+  const table = await lookUpTable(client, database, request.table);
   const { label } = table;
   refuseUnfit(table);
-  if (((await link.settings()).get('readonly') ?? '0') !== '0') {
-    throw new InvalidJobError(`The login may only read on ${link.server}. Use one that may write ${label}.`);
+  if (((await client.settings()).get('readonly') ?? '0') !== '0') {
+    throw new InvalidJobError(
+      `The login may only read on ${client.server}. Use one that may write ${label}.`,
+    );
   }
   const columns = request.fields.map(({ name, type }): WrittenColumn => {
     const found = findColumn(table.columns, name, label);
@@ -68,7 +70,7 @@ export async function describeTarget(
       mode,
       columns,
       stagingEngine: withoutReplication(table.engineClause),
-      serverVersion: parseInt((await link.rows('SELECT version()'))[0]![0]!),
+      serverVersion: parseInt((await client.rows('SELECT version()'))[0]![0]!),
     },
   };
 }

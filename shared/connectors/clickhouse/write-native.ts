@@ -6,7 +6,7 @@ import { takeRows } from '../../columns/take.js';
 import { cellText } from '../../columns/text.js';
 import { Vector } from '../../columns/vector.js';
 import { lastEnumValueOf, type Shape, wireTypeOf } from './types.js';
-import { wireStep, writeShapeOf, type WrittenColumn } from './write-types.js';
+import { wireFunction, writeShapeOf, type WrittenColumn } from './write-types.js';
 
 const NOT_NULLABLE = 'NULL, and the column is not Nullable';
 const MAX_COUNT_BYTES = 5;
@@ -18,7 +18,7 @@ export class BlockWriter {
 
   constructor(columns: readonly WrittenColumn[], serverVersion: number) {
     this.columns = columns.map(
-      (column) => new ColumnWriter(column.name, writeShapeOf(column)!, wireStep(column, serverVersion)),
+      (column) => new ColumnWriter(column.name, writeShapeOf(column)!, wireFunction(column, serverVersion)),
     );
   }
 
@@ -51,7 +51,7 @@ class ColumnWriter {
   constructor(
     private readonly name: string,
     private readonly shape: Shape,
-    private readonly step: ColumnFunction | undefined,
+    private readonly toWire: ColumnFunction | undefined,
   ) {}
 
   /** Returns the values to send, or an array's elements, and their count. */
@@ -64,7 +64,7 @@ class ColumnWriter {
       reject = (index, reason) => rejectRow(this.owners[index]!, reason);
     }
     if (!this.shape.isNullable) rejectNulls(values, count, reject);
-    return [this.step?.(values, count, reject) ?? values, count];
+    return [this.toWire?.(values, count, reject) ?? values, count];
   }
 
   write(vector: Vector, rowCount: number, out: TextBuffer): void {

@@ -1,5 +1,5 @@
 import { daysFromDate, daysFromTimestamp, microsecondsIntoDay, SECONDS_PER_DAY } from '../../columns/calendar.js';
-import { cellFunction, checkStep, type ColumnFunction } from '../../columns/column-function.js';
+import { cellFunction, checkFunction, type ColumnFunction } from '../../columns/column-function.js';
 import type { ColumnType } from '../../columns/types.js';
 import { hasAt } from '../../formats/text/cells.js';
 import { asBinary, type Scalar, type Shape, shapeOf } from './types.js';
@@ -27,13 +27,13 @@ export function writeShapeOf({ typeName, isBinary }: WrittenColumn): Shape | und
 }
 
 /** Makes the words that are sent for a value, and rejects one that the server would cut or wrap. */
-export function wireStep(column: WrittenColumn, serverVersion: number): ColumnFunction | undefined {
+export function wireFunction(column: WrittenColumn, serverVersion: number): ColumnFunction | undefined {
   const { scalarName, scalar } = writeShapeOf(column)!;
   const name = /^\w+/.exec(scalarName)![0];
   const outOfRange = `out of range for ${name}`;
   if (name.startsWith('UInt')) return unsignedCheck(scalar.sizeBytes, outOfRange);
-  if (name.startsWith('Enum')) return enumStep(scalarName);
-  if (name === 'UUID') return uuidStep();
+  if (name.startsWith('Enum')) return enumFunction(scalarName);
+  if (name === 'UUID') return uuidFunction();
   if (name === 'FixedString') return fixedLengthCheck(scalar);
   if (!name.startsWith('Date')) return undefined;
 
@@ -93,7 +93,7 @@ function unsignedCheck(sizeBytes: number, reason: string): ColumnFunction {
 /** The server pads with zeros, which a reader of text drops and a reader of bytes keeps. */
 function fixedLengthCheck({ sizeBytes, type, wire }: Scalar): ColumnFunction {
   const reason = `${wire} would cut or pad it`;
-  return checkStep((bytes, start, end) => {
+  return checkFunction((bytes, start, end) => {
     const size = end - start;
     const isKept =
       type.kind === 'binary' ? size === sizeBytes : size <= sizeBytes && !(size && !bytes[end - 1]);
@@ -101,7 +101,7 @@ function fixedLengthCheck({ sizeBytes, type, wire }: Scalar): ColumnFunction {
   });
 }
 
-function enumStep(typeName: string): ColumnFunction {
+function enumFunction(typeName: string): ColumnFunction {
   const labelsBySize = new Map<number, { bytes: Buffer; value: number }[]>();
   for (const [, quoted, value] of typeName.matchAll(/'((?:[^'\\]|\\.)*)' = (-?\d+)/gs)) {
     const bytes = Buffer.from(quoted!.replace(/\\(.)/gs, (_, letter: string) => ESCAPES[letter] ?? letter));
@@ -122,7 +122,7 @@ function enumStep(typeName: string): ColumnFunction {
   });
 }
 
-function uuidStep(): ColumnFunction {
+function uuidFunction(): ColumnFunction {
   const reason = 'not a UUID';
   return cellFunction({ kind: 'decimal', precision: 38, scale: 0 }, ({ bytes, words }, row, output) => {
     const start = words[2 * row]!;

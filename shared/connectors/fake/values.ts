@@ -7,7 +7,7 @@ import { writeFloat } from '../../columns/floats.js';
 import { writeDigits, writeField } from '../../columns/text.js';
 import { typeName } from '../../columns/types.js';
 import { Vector } from '../../columns/vector.js';
-import { multiplyAdd } from '../../columns/wide.js';
+import { multiplyAdd, WORD } from '../../columns/wide.js';
 import { textConversion } from '../../formats/text/text-values.js';
 import type { FakeColumn, FakeSettings } from './keys.js';
 
@@ -17,7 +17,6 @@ export type ColumnMaker = (first: number, count: number) => Vector;
 /** Fills one cell. `draw` is from 0 up to 1, and `serial` counts the table's rows from 1. */
 type CellMaker = (vector: Vector, row: number, draw: number, serial: number) => void;
 
-const WORD = 2 ** 32;
 const ELEMENTS_PER_ARRAY = 3;
 const LETTERS_PER_WORD = 10;
 

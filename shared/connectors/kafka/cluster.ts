@@ -7,7 +7,7 @@ import { logIn } from '../../net/login.js';
 import { isLoopback } from '../../net/tls.js';
 import { SASL_MECHANISMS } from './client-keys.js';
 import { kafkaError } from './errors.js';
-import { type API, type Callback, type Connection as Link, Consumer, kGetApi, kGetBootstrapConnection, kListApis, type SASLMechanismValue, TimeoutError, UnsupportedApiError } from './library.js';
+import { type API, type Callback, type Connection as BrokerConnection, Consumer, kGetApi, kGetBootstrapConnection, kListApis, type SASLMechanismValue, TimeoutError, UnsupportedApiError } from './library.js';
 import { askCoordinator, askGroupOffsets, askOldMetadata, askOldOffsets, askVersions, READ_COMMITTED } from './requests.js';
 
 export interface Topic {
@@ -27,7 +27,9 @@ const NO_ID = /^[0-]*$/;
 /** The library's client, made to work with brokers that lack the newer forms of its requests. */
 class Client extends Consumer {
   override [kListApis](callback: Parameters<Consumer[typeof kListApis]>[0]): void {
-    this[kGetBootstrapConnection]((error, link) => (error ? callback(error) : askVersions(link!, callback)));
+    this[kGetBootstrapConnection]((error, broker) =>
+      error ? callback(error) : askVersions(broker!, callback),
+    );
   }
 
   override [kGetApi]<Args extends unknown[], Answer>(name: string, callback: Callback<API<Args, Answer>>) {
@@ -95,12 +97,16 @@ export class Cluster {
     });
   }
 
-  askLeader<T>({ name, leaders }: Topic, partition: number, send: (link: Link) => Promise<T>): Promise<T> {
+  askLeader<T>(
+    { name, leaders }: Topic,
+    partition: number,
+    send: (broker: BrokerConnection) => Promise<T>,
+  ): Promise<T> {
     return this.ask(placeOf(name, partition), async (client) => {
-      const link = await client.connections.get(leaders[partition]!);
-      return send(link).catch((error: unknown) => {
+      const broker = await client.connections.get(leaders[partition]!);
+      return send(broker).catch((error: unknown) => {
         // The client would keep a connection that has gone silent, and send the retry there.
-        if (error instanceof TimeoutError) drop(link);
+        if (error instanceof TimeoutError) drop(broker);
         throw error;
       });
     });
@@ -110,7 +116,7 @@ export class Cluster {
   disconnect(): void {
     const { client } = this;
     this.opening = this.client = undefined;
-    for (const [, link] of client?.connections ?? []) drop(link);
+    for (const [, broker] of client?.connections ?? []) drop(broker);
     client?.close(true, () => undefined);
   }
 
@@ -185,8 +191,8 @@ export class Cluster {
 }
 
 /** Only an error ends the wait for a broker that is still connecting. */
-function drop(link: Link): void {
-  link.on('error', () => undefined).socket.destroy(new Error('Closed'));
+function drop(broker: BrokerConnection): void {
+  broker.on('error', () => undefined).socket.destroy(new Error('Closed'));
 }
 
 export function placeOf(topic: string, partition: number): string {

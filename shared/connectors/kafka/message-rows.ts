@@ -2,6 +2,7 @@ import type { Batch, DirtyCell } from '../../columns/batch.js';
 import { writeTimestamp } from '../../columns/calendar.js';
 import type { Field } from '../../columns/types.js';
 import { Vector } from '../../columns/vector.js';
+import { WORD } from '../../columns/wide.js';
 import type { RecordFormat } from '../../formats/text/format.js';
 import { createRecordDecoder, type RecordDecoder } from '../../formats/text/records.js';
 import type { KafkaColumn, KafkaSettings } from './keys.js';
@@ -113,7 +114,7 @@ export class MessageRows {
 function fillIntegers({ words, width }: Vector, values: Float64Array): void {
   for (let row = 0; row < values.length; row++) {
     words[row * width] = values[row]!;
-    if (width === 2) words[2 * row + 1] = values[row]! / 2 ** 32;
+    if (width === 2) words[2 * row + 1] = values[row]! / WORD;
   }
 }
 

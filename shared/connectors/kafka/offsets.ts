@@ -9,7 +9,7 @@ import type { KafkaSettings, Startup } from './keys.js';
 export type Span = readonly [partition: number, from: number, to: number];
 
 /** Each partition's next offset, and the topic that they count in. */
-type Mark = Topic['id'] & { readonly offsets: readonly number[] };
+type Watermark = Topic['id'] & { readonly offsets: readonly number[] };
 
 export interface MicroBatch {
   readonly spans: readonly Span[];
@@ -26,7 +26,7 @@ export async function planMicroBatch(
 ): Promise<MicroBatch> {
   const firsts = await cluster.offsets(topic, EARLIEST);
   const committedEnds = await cluster.offsets(topic, LATEST);
-  const mark = after === undefined ? undefined : (JSON.parse(after) as Mark);
+  const mark = after === undefined ? undefined : (JSON.parse(after) as Watermark);
   const wanted = mark?.offsets ?? (await startOffsets(cluster, topic, startup, firsts, committedEnds));
   // Asked last, so that no true offset can lie beyond these.
   const ends = await cluster.offsets(topic, LATEST, false);
@@ -60,7 +60,7 @@ export async function planMicroBatch(
   const spans = firstOf(whole, mostMessages);
   const leftCount = offsetCount(whole) - offsetCount(spans);
   if (leftCount > 0) notes.push(`Count mode leaves ${counted(leftCount, 'offset')} for later runs.`);
-  const next: Mark = { offsets: spans.map(([, , to]) => to), ...topic.id };
+  const next: Watermark = { offsets: spans.map(([, , to]) => to), ...topic.id };
   return { spans: spans.filter(([, from, to]) => from < to), mark: JSON.stringify(next), notes };
 }
 

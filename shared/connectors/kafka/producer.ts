@@ -49,8 +49,8 @@ export class Producer {
     return pRetry(
       async (attempt) => {
         if (attempt > 1) this.topic = await cluster.topic(name);
-        return cluster.askLeader(this.topic, partition, (link) =>
-          produceBatch.async(link, name, partition, batch),
+        return cluster.askLeader(this.topic, partition, (broker) =>
+          produceBatch.async(broker, name, partition, batch),
         );
       },
       {

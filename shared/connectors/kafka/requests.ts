@@ -1,13 +1,4 @@
-import {
-  type Connection as Link,
-  createAPI,
-  type listOffsetsV5,
-  produceV7,
-  protocolAPIsById,
-  type Reader,
-  ResponseError,
-  Writer,
-} from './library.js';
+import { type Connection as BrokerConnection, createAPI, type listOffsetsV5, produceV7, protocolAPIsById, type Reader, ResponseError, Writer } from './library.js';
 
 // What the client lacks: requests that pass record batches as bytes, and versions for brokers before 3.0.
 // Kafka 2.3 to 4 takes all of these. Each is about one topic.
@@ -71,7 +62,7 @@ const LEADER_NOT_AVAILABLE = 5;
  * It takes and gives what the client's own versions do, less the topic's id. A broker may create each topic that
  * this version names, so it asks for all of them and picks.
  */
-export function askOldMetadata(link: Link, names: string[], ...rest: unknown[]): void {
+export function askOldMetadata(broker: BrokerConnection, names: string[], ...rest: unknown[]): void {
   request<unknown[], unknown>(
     [3, 2],
     (writer) => writer.appendInt32(names.length > 0 ? ALL_TOPICS : 0),
@@ -85,7 +76,7 @@ export function askOldMetadata(link: Link, names: string[], ...rest: unknown[]):
       };
       return { ...cluster, topics: names.map(pick) };
     },
-  )(link, ...rest);
+  )(broker, ...rest);
 }
 
 function readOldMetadata(reader: Reader) {

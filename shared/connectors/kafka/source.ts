@@ -59,7 +59,9 @@ export function createKafkaSource({ reader, connection }: SourceOptions): Source
     const take = (cursor: Cursor): SourceBatch => ({ ...rows.take(), zeroDates: 0, cursor });
     for (const [partition, from, to] of spans) {
       const fetch = (offset: number) =>
-        cluster.askLeader(topic, partition, (link) => fetchLog.async(link, topic.name, partition, offset));
+        cluster.askLeader(topic, partition, (broker) =>
+          fetchLog.async(broker, topic.name, partition, offset),
+        );
       for await (const batch of readLog({ place: placeOf(topic.name, partition), from, to, signal, fetch })) {
         signal.throwIfAborted();
         for (const record of await batch.records()) {

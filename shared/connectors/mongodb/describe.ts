@@ -7,12 +7,12 @@ import { STRING } from '../../columns/convert.js';
 import { type ColumnType, type Field, typeName } from '../../columns/types.js';
 import type { Reader } from '../../contracts/job.js';
 import type { SourceTable } from '../../contracts/source.js';
+import { collectionNamesIn, findCollection } from './client.js';
 import { OBJECT_ID_TEXT } from './column-types.js';
 import { hasCode } from './errors.js';
 import { parseFilter } from './from-json.js';
 import { inferTypes } from './infer.js';
 import type { ReaderSettings } from './keys.js';
-import { collectionNamesIn, findCollection } from './link.js';
 import { checkSpellings } from './spelling.js';
 
 const REST_COLUMN = '_extra';

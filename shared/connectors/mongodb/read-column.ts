@@ -30,7 +30,7 @@ export class ColumnReader {
   private readonly isJson: boolean;
   private readonly mismatch: string;
   /** By the type of the value. Null where there is no conversion. */
-  private readonly steps = new Map<ColumnType, ColumnFunction | null>();
+  private readonly conversions = new Map<ColumnType, ColumnFunction | null>();
   private reason: string | undefined;
   private readonly reject = (_: number, reason: string) => void (this.reason = reason);
 
@@ -141,22 +141,24 @@ export class ColumnReader {
         : this.mismatch;
     }
     if (type.kind === 'binary' && tag !== bson.BINARY && tag !== bson.TEXT) return this.mismatch;
-    const step = this.stepFrom(value.type);
-    if (!step) return this.mismatch;
+    const convert = this.conversionFrom(value.type);
+    if (!convert) return this.mismatch;
     this.reason = undefined;
-    const converted = step(value, 1, this.reject).words;
+    const converted = convert(value, 1, this.reject).words;
     for (let word = 0; word < width; word++) words[row * width + word] = converted[word]!;
     return this.reason;
   }
 
-  private stepFrom(from: ColumnType): ColumnFunction | null {
-    let step = this.steps.get(from);
-    if (step === undefined) {
+  private conversionFrom(from: ColumnType): ColumnFunction | null {
+    let convert = this.conversions.get(from);
+    if (convert === undefined) {
       const { type } = this.vector;
-      step = convertedType(from, type) ? (conversion(from, type, 'millisecond') ?? ((input) => input)) : null;
-      this.steps.set(from, step);
+      convert = convertedType(from, type)
+        ? (conversion(from, type, 'millisecond') ?? ((input) => input))
+        : null;
+      this.conversions.set(from, convert);
     }
-    return step;
+    return convert;
   }
 }
 

@@ -50,9 +50,9 @@ export class DocumentReader {
   ) {
     this.columns = fields.map(({ type }) => new ColumnReader(type, this.text));
     for (const [column, { name }] of fields.slice(0, keepsRest ? -1 : undefined).entries()) {
-      const member = name.split('.').reduce(({ members }, step) => {
-        if (!members.has(step)) members.set(step, new Member(step));
-        return members.get(step)!;
+      const member = name.split('.').reduce(({ members }, key) => {
+        if (!members.has(key)) members.set(key, new Member(key));
+        return members.get(key)!;
       }, this.root);
       member.column = column;
     }

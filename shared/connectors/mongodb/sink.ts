@@ -1,8 +1,8 @@
 import type { Load, Sink, SinkOptions } from '../../contracts/sink.js';
 import { DEFAULT_TIMEOUT_SECONDS } from '../../job/build/reader.js';
+import { Client } from './client.js';
 import type { WriterSettings } from './keys.js';
-import { Link } from './link.js';
-import { Shipment } from './shipment.js';
+import { Staging } from './staging.js';
 import { describeTarget, type TargetSpec } from './target.js';
 import { DocumentWriter } from './write-documents.js';
 
@@ -11,26 +11,26 @@ export function createMongodbSink({
   settings,
   connection,
 }: SinkOptions<WriterSettings>): Sink<TargetSpec> {
-  const link = new Link(connection, writer.database, DEFAULT_TIMEOUT_SECONDS, settings.writeConcern);
-  const ship = <T>(
+  const client = new Client(connection, writer.database, DEFAULT_TIMEOUT_SECONDS, settings.writeConcern);
+  const withStaging = <T>(
     load: Load<TargetSpec>,
-    action: (shipment: Shipment) => Promise<T>,
+    action: (staging: Staging) => Promise<T>,
     signal?: AbortSignal,
-  ) => link.use((db) => action(new Shipment(db, load)), signal);
+  ) => client.use((db) => action(new Staging(db, load)), signal);
 
   return {
-    describe: (request) => link.use((db) => describeTarget(db, settings, request)),
+    describe: (request) => client.use((db) => describeTarget(db, settings, request)),
     createCheck({ spec }, fields) {
       const documents = new DocumentWriter(spec, fields);
       return (batch) => documents.check(batch);
     },
-    prepare: (load) => ship(load, (shipment) => shipment.prepare()),
-    loadPart: (load, part, signal) => ship(load, (shipment) => shipment.loadPart(part, signal), signal),
+    prepare: (load) => withStaging(load, (staging) => staging.prepare()),
+    loadPart: (load, part, signal) => withStaging(load, (staging) => staging.loadPart(part, signal), signal),
     async commit(load, signal) {
-      await ship(load, (shipment) => shipment.commit(signal), signal);
+      await withStaging(load, (staging) => staging.commit(signal), signal);
       return [];
     },
-    release: async (load) => ({ wasCommitted: await ship(load, (shipment) => shipment.release()) }),
-    close: () => link.close(),
+    release: async (load) => ({ wasCommitted: await withStaging(load, (staging) => staging.release()) }),
+    close: () => client.close(),
   };
 }

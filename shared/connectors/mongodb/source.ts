@@ -1,8 +1,8 @@
 import { BSON, type Document, type FindCursor } from 'mongodb';
 import type { Source, SourceOptions, SourceTable } from '../../contracts/source.js';
 import type { KeyRange } from '../sql/key-range.js';
+import { collectionNamesIn, Client } from './client.js';
 import { type CollectionSpec, describeCollection, hiddenNamesOf } from './describe.js';
-import { collectionNamesIn, Link } from './link.js';
 import { DocumentReader } from './read-documents.js';
 import { filterOf, splitCollection } from './split.js';
 
@@ -10,32 +10,32 @@ const BATCH_BYTES = 2 * 2 ** 20;
 const MAX_BATCH_ROWS = 8192;
 
 export function createMongodbSource({ reader, connection }: SourceOptions): Source<CollectionSpec, KeyRange> {
-  const link = new Link(connection, reader.database!, reader.timeoutSeconds);
+  const client = new Client(connection, reader.database!, reader.timeoutSeconds);
   const hiddenNames = hiddenNamesOf(reader);
 
   return {
     listTables: async () =>
-      (await link.use(collectionNamesIn)).map((table) => ({ schema: reader.database!, table })),
+      (await client.use(collectionNamesIn)).map((table) => ({ schema: reader.database!, table })),
     async describe(names) {
       const tables = [];
       for (const { table } of names)
-        tables.push(await link.use((db) => describeCollection(db, reader, table)));
+        tables.push(await client.use((db) => describeCollection(db, reader, table)));
       return tables;
     },
     split: (table, wanted) =>
-      link.use((db) => splitCollection(db.collection(table.spec.collection), table, wanted)),
+      client.use((db) => splitCollection(db.collection(table.spec.collection), table, wanted)),
     async *read(table, range, { signal }) {
       const documents = new DocumentReader(table.fields, table.spec.keepsRest, hiddenNames);
       const rowBytes = Math.max(1, table.estimatedBytes / Math.max(1, table.estimatedRows));
       const batchSize = Math.min(MAX_BATCH_ROWS, Math.ceil(BATCH_BYTES / rowBytes));
       const options = { raw: true, batchSize, projection: projectionOf(table) };
-      const cursor = await link.use(
+      const cursor = await client.use(
         (db) =>
           Promise.resolve(db.collection(table.spec.collection).find<Buffer>(filterOf(table, range), options)),
         signal,
       );
       const fetch = () => {
-        const fetched = link.use(() => nextDocuments(cursor), signal);
+        const fetched = client.use(() => nextDocuments(cursor), signal);
         fetched.catch(() => {});
         return fetched;
       };
@@ -54,7 +54,7 @@ export function createMongodbSource({ reader, connection }: SourceOptions): Sour
       sql: `db.getCollection(${JSON.stringify(table.spec.collection)}).find(${BSON.EJSON.stringify(filterOf(table, range))})`,
       grants: [`db.grantRolesToUser(user, [{ role: "read", db: ${JSON.stringify(reader.database)} }])`],
     }),
-    close: () => link.close(),
+    close: () => client.close(),
   };
 }
 

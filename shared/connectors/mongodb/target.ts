@@ -3,10 +3,10 @@ import { unique } from '../../base/collections.js';
 import { InvalidJobError } from '../../base/errors.js';
 import { nearestHint } from '../../base/nearest.js';
 import type { SinkRequest, SinkTable } from '../../contracts/sink.js';
+import { findCollection } from './client.js';
 import { meaningOf, type TextMeaning } from './column-types.js';
 import { parseFilter } from './from-json.js';
 import type { WriterSettings } from './keys.js';
-import { findCollection } from './link.js';
 
 export type TargetSpec = Pick<WriterSettings, 'partition' | 'removal' | 'replacesCollection'> & {
   readonly collection: string;

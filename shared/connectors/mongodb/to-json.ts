@@ -4,6 +4,7 @@ import { STRING } from '../../columns/convert.js';
 import { readFloat } from '../../columns/floats.js';
 import type { ColumnType } from '../../columns/types.js';
 import type { Vector } from '../../columns/vector.js';
+import { WORD } from '../../columns/wide.js';
 import { type CellPrinter, cellPrinter, jsonPrinter } from '../../formats/text/cell-printers.js';
 import { INSTANT } from './column-types.js';
 import { scalarAt, textAt } from './scalars.js';
@@ -52,7 +53,7 @@ export function printJson(bytes: Buffer, tag: number, at: number, out: TextBuffe
       return appendByte(out, '}');
     }
     case bson.DATE: {
-      const ms = bson.int32At(bytes, at + 4) * 2 ** 32 + (bson.int32At(bytes, at) >>> 0);
+      const ms = bson.int32At(bytes, at + 4) * WORD + (bson.int32At(bytes, at) >>> 0);
       out.appendBytes(DATE!, 0, DATE!.length);
       if (ms >= 0 && ms < YEAR_10000_MS) printMilliseconds(value!, ms % 1000 !== 0, out);
       else out.append(`{"$numberLong":"${bytes.readBigInt64LE(at)}"}`);

@@ -1,12 +1,11 @@
 import type { Vector } from '../../columns/vector.js';
-import { DIGITS_PER_STEP, EXACT_DIGITS, fitsPrecision, multiplyAdd, negate, SMALL_POWERS_OF_TEN, sumTerms, TERMS } from '../../columns/wide.js';
+import { DIGITS_PER_CHUNK, EXACT_DIGITS, fitsPrecision, multiplyAdd, negate, SMALL_POWERS_OF_TEN, sumTerms, TERMS, WORD } from '../../columns/wide.js';
 import { corruptError } from '../../net/errors.js';
 import { type Cells, keepWords, SCRATCH, setDirty } from './cells.js';
 
 const MINUS = 0x2d;
 const POINT = 0x2e;
-const STEP_DIGITS = 8;
-const WORD = 2 ** 32;
+const CHUNK_DIGITS = 8;
 
 /** Integers of up to 4 bytes, and floats, into one word. */
 export function decodeOneWord(cells: Cells, vector: Vector, sizeBytes: number, isUnsigned: boolean): void {
@@ -85,9 +84,10 @@ export function decodeDecimals(cells: Cells, vector: Vector, precision: number, 
   const { view, valueCount } = cells;
   const width = vector.width | 0;
   const afterWhole = scale === 0 ? 0 : scale + 1;
-  const maxWhole = scale > STEP_DIGITS ? 0 : Math.min(STEP_DIGITS, Math.min(precision, EXACT_DIGITS) - scale);
+  const maxWhole =
+    scale > CHUNK_DIGITS ? 0 : Math.min(CHUNK_DIGITS, Math.min(precision, EXACT_DIGITS) - scale);
   const maxDigits = (precision - scale) | 0;
-  const factor = SMALL_POWERS_OF_TEN[Math.min(scale, STEP_DIGITS)]!;
+  const factor = SMALL_POWERS_OF_TEN[Math.min(scale, CHUNK_DIGITS)]!;
   for (let index = 0; index < valueCount; index++) {
     const row = rows[index]!;
     const at = positions[row]!;
@@ -116,7 +116,7 @@ export function decodeDecimals(cells: Cells, vector: Vector, precision: number, 
     words[to] = low;
     if (width === 1) continue;
     const high =
-      wholeCount + scale <= DIGITS_PER_STEP
+      wholeCount + scale <= DIGITS_PER_CHUNK
         ? low >> 31
         : Math.floor(((whole * factor + fraction) * (1 - 2 * signCount)) / WORD) | 0;
     words[to | 1] = high;
@@ -127,8 +127,8 @@ export function decodeDecimals(cells: Cells, vector: Vector, precision: number, 
 
 /** Adds the `count` digits before `end`, whose last stands for 10^`power`, to `TERMS`. Returns their new count. */
 function takeTerms(view: DataView, end: number, count: number, power: number, termCount: number): number {
-  for (let taken = 0; taken < count; taken = (taken + STEP_DIGITS) | 0) {
-    const digits = numberBefore(view, (end - taken) | 0, Math.min(STEP_DIGITS, (count - taken) | 0));
+  for (let taken = 0; taken < count; taken = (taken + CHUNK_DIGITS) | 0) {
+    const digits = numberBefore(view, (end - taken) | 0, Math.min(CHUNK_DIGITS, (count - taken) | 0));
     if (digits < 0) throw notDecimal();
     TERMS[termCount << 1] = digits;
     TERMS[(termCount++ << 1) | 1] = power + taken;
@@ -176,8 +176,8 @@ function decodeAnyDecimal(
 /** Adds the digits from `start` up to `end` to the number at `words[to]`. Not 0 if it overflows. */
 function appendDigits(view: DataView, start: number, end: number, to: number, width: number): number {
   let lost = 0;
-  for (let at = start; at < end; at += STEP_DIGITS) {
-    const count = Math.min(STEP_DIGITS, end - at);
+  for (let at = start; at < end; at += CHUNK_DIGITS) {
+    const count = Math.min(CHUNK_DIGITS, end - at);
     const digits = numberBefore(view, at + count, count);
     if (digits < 0) throw notDecimal();
     lost |= multiplyAdd(SCRATCH.words, to, width, SMALL_POWERS_OF_TEN[count]!, digits);

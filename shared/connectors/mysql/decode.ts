@@ -2,14 +2,15 @@ import { isUtf8 } from 'node:buffer';
 import type { Batch } from '../../columns/batch.js';
 import type { ColumnType } from '../../columns/types.js';
 import { Vector } from '../../columns/vector.js';
-import { changedError, corruptError } from '../../net/errors.js';
+import { corruptError } from '../../net/errors.js';
+import { columnChangedError } from '../read-errors.js';
 import { BATCH_ROWS, type RawRows } from '../sql/result-buffer.js';
 import { type CellDecoder, type Cells, SCRATCH } from './cells.js';
+import { mayBeUtf8 } from './client.js';
 import { type Column, factsOf, fixedSizeOf, isConvertedWithCheck, isText, mapType } from './columns.js';
 import { decodeBytes, decodeDecimalTexts, decodeGeometries, rejectInvalidText } from './decode-bytes.js';
 import { decodeDecimals, decodeIntegers, decodeOneWord, decodeTwoWords } from './decode-numbers.js';
 import { decodeDates, decodeTimes, decodeTimestamps } from './decode-times.js';
-import { mayBeUtf8 } from './link.js';
 import { nullBitIndexOf, nullMapBytes, withinBounds, type WireColumn } from './packets.js';
 
 /** The bits that a type has for values of 0 and above. The only decimal here is that for BIGINT UNSIGNED. */
@@ -32,7 +33,7 @@ const BY_ROW = {
   textStarts: new Int32Array(BATCH_ROWS),
 };
 
-interface Step {
+interface ColumnDecoder {
   readonly column: number;
   readonly vector: Vector;
   readonly decode: CellDecoder;
@@ -42,9 +43,9 @@ interface Step {
 
 /** Turns one result's binary rows into columns. */
 export class RowDecoder {
-  private readonly steps: Step[];
+  private readonly decoders: ColumnDecoder[];
   private readonly vectors: Vector[];
-  /** The steps from this one on are all text, so one check covers them. */
+  /** The decoders from this one on are all text, so one check covers them. */
   private readonly firstText: number;
 
   /** `places` gives each selected value's place among `columns`, or -1 if it is there for the cursor alone. */
@@ -56,11 +57,11 @@ export class RowDecoder {
   ) {
     if (wires.length !== places.length) throw corruptError('a result has the wrong number of columns');
     this.vectors = columns.map(({ type }) => new Vector(type));
-    this.steps = wires.map((wire, index) => {
+    this.decoders = wires.map((wire, index) => {
       const column = places[index]!;
       const planned = columns[column];
       const decode = planned ? decoderOf(planned, wire, label) : skipperOf(wire);
-      if (!decode) throw changedError(label, planned!.name);
+      if (!decode) throw columnChangedError(label, planned!.name);
       const vector = this.vectors[column] ?? new Vector({ kind: 'binary' });
       const holdsText = planned !== undefined && isText(planned);
       return {
@@ -71,7 +72,7 @@ export class RowDecoder {
         isMarked: holdsText && isConvertedWithCheck(planned),
       };
     });
-    this.firstText = this.steps.findLastIndex((step) => !step.isText) + 1;
+    this.firstText = this.decoders.findLastIndex((each) => !each.isText) + 1;
   }
 
   /** It may overwrite whatever the batch does not point to in `rows`. */
@@ -82,12 +83,12 @@ export class RowDecoder {
   }
 
   private decodeColumns(cells: Cells, starts: Int32Array): void {
-    const { steps, firstText } = this;
+    const { decoders, firstText } = this;
     const { rowCount } = cells;
-    startRows(starts, rowCount, nullMapBytes(steps.length));
+    startRows(starts, rowCount, nullMapBytes(decoders.length));
     let nullsSeen = 0;
-    for (let index = 0; index < steps.length; index++) {
-      const { column, vector, decode } = steps[index]!;
+    for (let index = 0; index < decoders.length; index++) {
+      const { column, vector, decode } = decoders[index]!;
       const bit = nullBitIndexOf(index);
       if (index === 0 || bit % 32 === 0) nullsSeen = loadNullBits(cells, starts, (bit >> 5) * 4);
       if (index === firstText) BY_ROW.textStarts.set(SCRATCH.positions.subarray(0, rowCount));
@@ -102,10 +103,10 @@ export class RowDecoder {
   }
 
   private checkTexts(cells: Cells): void {
-    const { steps, firstText } = this;
-    const isRestNeeded = steps.slice(0, firstText).some(({ vector }) => vector.bytes === cells.bytes);
-    if (firstText < steps.length && !isRestNeeded && blankAndCheckUtf8(cells)) return;
-    for (const { column, vector, isText, isMarked } of steps) {
+    const { decoders, firstText } = this;
+    const isRestNeeded = decoders.slice(0, firstText).some(({ vector }) => vector.bytes === cells.bytes);
+    if (firstText < decoders.length && !isRestNeeded && blankAndCheckUtf8(cells)) return;
+    for (const { column, vector, isText, isMarked } of decoders) {
       cells.column = column;
       if (isText) rejectInvalidText(cells, vector, isMarked);
     }
@@ -192,7 +193,7 @@ function decoderOf(column: Column, wire: WireColumn, label: string): CellDecoder
       // The cast hides a BIT column's width, so its values are checked instead.
       return (cells, vector) => {
         if (decodeIntegers(cells, vector, sizeBytes, true) >> BigInt(bits))
-          throw changedError(label, column.name);
+          throw columnChangedError(label, column.name);
       };
     }
     if (MAGNITUDE_BITS[sent.type.kind]! > bits) return undefined;

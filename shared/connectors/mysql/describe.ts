@@ -12,7 +12,7 @@ import {
   countUpTo,
   explain,
   isHiddenPlan,
-  type PlanStep,
+  type PlanNode,
   rowsOfPlan,
   SMALL_TABLE_ROWS,
 } from './estimates.js';
@@ -21,7 +21,7 @@ import { quoteText } from './quote.js';
 import type { Session } from './session.js';
 import { filterSql, type MysqlTable, relationSql, type TableKey } from './spec.js';
 
-/** A table that claims fewer rows than this is counted, since statistics may be from before it was loaded. */
+/** A table whose estimate is below this many rows is counted, since statistics may be from before it was loaded. */
 const DOUBTED_ROWS = 1000;
 const ASSUMED_BYTES_PER_VALUE = 10;
 /** With no index, planning sorts the table and each split scans all of it. That pays only up to here. */
@@ -112,10 +112,10 @@ async function checkAllColumnsAreSeen(
 ): Promise<void> {
   const grants = await session.query('SHOW GRANTS');
   if (!grants.some(([grant]) => /^GRANT [A-Z, ]*\(/.test(grant!))) return;
-  const link = await session.open();
+  const client = await session.open();
   for (const { label, name, storage } of relations) {
     const canRead = () =>
-      link.columnsOf(`SELECT * FROM ${relationSql(reader, name)}`).then(
+      client.columnsOf(`SELECT * FROM ${relationSql(reader, name)}`).then(
         () => true,
         (error) => (hasErrno(error, 1142, 1143) ? false : Promise.reject(error as Error)),
       );
@@ -130,7 +130,7 @@ async function checkAllColumnsAreSeen(
 
 async function measure(session: Session, reader: Reader, relations: readonly Relation[]): Promise<Size[]> {
   const from = ({ name }: Relation) => relationSql(reader, name);
-  const doubted = relations.filter(({ storage }) => storage && storage.claimedRows < DOUBTED_ROWS);
+  const doubted = relations.filter(({ storage }) => storage && storage.estimatedRows < DOUBTED_ROWS);
   const counts = await countUpTo(session, doubted.map(from), SMALL_TABLE_ROWS);
   const derived = relations.filter(({ storage }) => !storage);
   const plans = await explain(
@@ -145,12 +145,12 @@ async function measure(session: Session, reader: Reader, relations: readonly Rel
 
   return relations.map((relation) => {
     const { storage, columns } = relation;
-    const rowCount = found.get(relation) ?? storage!.claimedRows;
+    const rowCount = found.get(relation) ?? storage!.estimatedRows;
     const isAssumed = storage ? found.get(relation) === SMALL_TABLE_ROWS : hidden.has(relation);
     // The size on disk is updated less often than the count of rows.
     const bytesPerRow = Math.max(
       columns.length * ASSUMED_BYTES_PER_VALUE,
-      isAssumed ? 0 : (storage?.claimedBytes ?? 0) / Math.max(1, rowCount),
+      isAssumed ? 0 : (storage?.estimatedBytes ?? 0) / Math.max(1, rowCount),
     );
     return { rowCount: isAssumed ? ASSUMED_ROWS : rowCount, bytesPerRow, isAssumed };
   });
@@ -161,12 +161,12 @@ async function explainFilter(
   session: Session,
   reader: Reader,
   relations: readonly Relation[],
-): Promise<PlanStep[][] | undefined> {
+): Promise<PlanNode[][] | undefined> {
   if (!reader.filter || relations.length === 0) return undefined;
   const from = ({ name }: Relation) => relationSql(reader, name);
   // `a) OR (b` is valid in brackets, where it would escape each split's range. Without them it is not.
-  const link = await session.open();
-  await link.columnsOf(`SELECT 1 FROM ${from(relations[0]!)} WHERE ${renderSql(reader.filter, quoteText)}`);
+  const client = await session.open();
+  await client.columnsOf(`SELECT 1 FROM ${from(relations[0]!)} WHERE ${renderSql(reader.filter, quoteText)}`);
   return explain(
     session,
     relations.map((relation) => `SELECT 1 FROM ${from(relation)}${whereAll([filterSql(reader)])}`),
@@ -179,20 +179,20 @@ async function chooseAccess(
   reader: Reader,
   relation: Relation,
   tableRows: number,
-  filtered: readonly PlanStep[] | undefined,
+  filtered: readonly PlanNode[] | undefined,
 ): Promise<{ key?: TableKey; rowCount: number; notes: string[] }> {
   const { key, note } = chooseKey(relation, reader.splitKey);
   const isLarge = tableRows > SMALL_TABLE_ROWS;
-  // In a join, which is what IN (SELECT ...) becomes, no one step tells how many rows pass.
-  const steps = filtered?.filter((each) => !each.isInSubquery);
-  const step = steps?.length === 1 ? steps[0] : undefined;
+  // In a join, which is what IN (SELECT ...) becomes, no one node tells how many rows pass.
+  const nodes = filtered?.filter((each) => !each.isInSubquery);
+  const node = nodes?.length === 1 ? nodes[0] : undefined;
   const isNarrow =
-    step !== undefined && step.index !== null && isLarge && step.rowCount < tableRows * NARROW_SHARE;
-  const rowCount = isNarrow ? step.rowCount : tableRows;
+    node !== undefined && node.index !== null && isLarge && node.rowCount < tableRows * NARROW_SHARE;
+  const rowCount = isNarrow ? node.rowCount : tableRows;
   if (!key) return { rowCount, notes: [note] };
 
-  if (isNarrow && step.index !== key.index) {
-    const through = `The filter finds its rows through the index ${step.index}, so each split is read in one query.`;
+  if (isNarrow && node.index !== key.index) {
+    const through = `The filter finds its rows through the index ${node.index}, so each split is read in one query.`;
     return {
       key: { columns: key.columns, isOrdered: false, isUnique: key.isUnique },
       rowCount,

@@ -4,9 +4,9 @@ import { nearestHint } from '../../base/nearest.js';
 import type { Reader } from '../../contracts/job.js';
 import type { SourceName } from '../../contracts/source.js';
 import { OWN_TABLE_PREFIX } from '../sql/names.js';
+import type { TextRow } from './client.js';
 import { type Column, factsOf, mapType } from './columns.js';
 import type { KeyColumn } from './key-values.js';
-import type { TextRow } from './link.js';
 import { quoteName, quoteText } from './quote.js';
 import type { Session } from './session.js';
 import { relationSql } from './spec.js';
@@ -33,8 +33,8 @@ export interface Relation {
     readonly isClustered: boolean;
     /** Whether the places of the columns show that the login cannot see some. */
     readonly hasUnseenColumns: boolean;
-    readonly claimedRows: number;
-    readonly claimedBytes: number;
+    readonly estimatedRows: number;
+    readonly estimatedBytes: number;
   };
 }
 
@@ -103,8 +103,8 @@ export async function loadTables(
         ...indexesOf(indexes.get(id) ?? [], own, primaryNames),
         isClustered: engine === 'InnoDB',
         hasUnseenColumns: Number(columnRows.at(-1)!.at(-1)) > own.length,
-        claimedRows: Number(rowCount),
-        claimedBytes: Number(sizeBytes),
+        estimatedRows: Number(rowCount),
+        estimatedBytes: Number(sizeBytes),
       };
       relations.set(asked, { label: labelOf(name), name, columns: own, storage });
     }

@@ -9,7 +9,7 @@ export const ASSUMED_ROWS = 1_000_000;
 const VIEW_NOT_EXPLAINED = 1345;
 
 /** One table of a query's plan. */
-export interface PlanStep {
+export interface PlanNode {
   readonly rowCount: number;
   readonly index: string | null;
   readonly isInSubquery: boolean;
@@ -18,15 +18,15 @@ export interface PlanStep {
 }
 
 /** Stands for a plan that the server will not show. It promises no index and no order. */
-const HIDDEN_STEP: PlanStep = { rowCount: ASSUMED_ROWS, index: null, isInSubquery: false, buffers: true };
+const HIDDEN_NODE: PlanNode = { rowCount: ASSUMED_ROWS, index: null, isInSubquery: false, buffers: true };
 
-export function isHiddenPlan(steps: readonly PlanStep[]): boolean {
-  return steps.includes(HIDDEN_STEP);
+export function isHiddenPlan(nodes: readonly PlanNode[]): boolean {
+  return nodes.includes(HIDDEN_NODE);
 }
 
 /** The optimizer's plan for each select, in few round trips. No row of a table is read. */
-export async function explain(session: Session, selects: readonly string[]): Promise<PlanStep[][]> {
-  const plans: PlanStep[][] = [];
+export async function explain(session: Session, selects: readonly string[]): Promise<PlanNode[][]> {
+  const plans: PlanNode[][] = [];
   for (const some of inChunks(selects)) {
     // MySQL does not look into a forced index for its estimate, unless the query is a union.
     const union = [...some, 'SELECT 1'].map((select) => `(${select})`).join(' UNION ALL ');
@@ -36,28 +36,28 @@ export async function explain(session: Session, selects: readonly string[]): Pro
         if (!hasErrno(error, VIEW_NOT_EXPLAINED)) throw error;
         return undefined;
       });
-    const found = new Map<string, PlanStep[]>();
-    let steps: PlanStep[] = [];
+    const found = new Map<string, PlanNode[]>();
+    let nodes: PlanNode[] = [];
     for (const row of rows ?? []) {
       // MySQL has the columns `partitions` and `filtered`, which MariaDB lacks.
       const [id, selectType] = row;
       const [index, , , rowCount] = row.slice(row.length > 10 ? 6 : 5);
       const isInSubquery = !/^(SIMPLE|PRIMARY|(UNCACHEABLE )?UNION)$/.test(selectType!);
-      if (!isInSubquery) found.set(id!, (steps = found.get(id!) ?? []));
+      if (!isInSubquery) found.set(id!, (nodes = found.get(id!) ?? []));
       const buffers = /DERIVED/.test(selectType!) || /filesort|temporary/.test(row.at(-1) ?? '');
-      steps.push({ rowCount: Number(rowCount), index: index ?? null, isInSubquery, buffers });
+      nodes.push({ rowCount: Number(rowCount), index: index ?? null, isInSubquery, buffers });
     }
     const own = [...found.values()].slice(0, -1);
     if (own.length === some.length) plans.push(...own);
     // A union within a select looks like the one around it, and one view hides the plans of all.
-    else if (some.length === 1) plans.push(rows ? own.flat() : [HIDDEN_STEP]);
+    else if (some.length === 1) plans.push(rows ? own.flat() : [HIDDEN_NODE]);
     else for (const select of some) plans.push(...(await explain(session, [select])));
   }
   return plans;
 }
 
-export function rowsOfPlan(steps: readonly PlanStep[]): number {
-  return Math.max(0, ...steps.map((step) => step.rowCount));
+export function rowsOfPlan(nodes: readonly PlanNode[]): number {
+  return Math.max(0, ...nodes.map((node) => node.rowCount));
 }
 
 /** Counts the rows of each `FROM ... WHERE ...`, but stops at `most`. */

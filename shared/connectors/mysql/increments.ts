@@ -7,12 +7,18 @@ import { NARROW_SHARE } from './describe.js';
 import { loadResult, loadTables, type Relation } from './dictionary.js';
 import { explain, rowsOfPlan } from './estimates.js';
 import { literal } from './key-values.js';
-import { checkIdsStillRise, checkMarkType, checkNoneIsUnmarked, type Marked, takeMarks } from './marks.js';
 import { quoteName } from './quote.js';
 import { isReplica, waitForReplica } from './replica.js';
 import { Session } from './session.js';
 import { filterSql, type MysqlTable, relationSql, type Spec } from './spec.js';
 import { waitForWriters } from './transactions.js';
+import {
+  checkIdsStillRise,
+  checkWatermarkType,
+  checkNoNullWatermarks,
+  type WatermarkColumn,
+  takeWatermarks,
+} from './watermarks.js';
 
 interface Request {
   readonly table: MysqlTable;
@@ -20,12 +26,12 @@ interface Request {
   readonly after: string | undefined;
 }
 
-/** A request, with its mark taken. */
-interface Step extends Marked {
+/** A request, with its watermark taken. */
+interface WatermarkRange extends WatermarkColumn {
   readonly table: MysqlTable;
   readonly relation: Relation;
   /** Undefined if nothing is new. */
-  mark?: string;
+  watermark?: string;
 }
 
 export async function takeIncrements(
@@ -35,32 +41,36 @@ export async function takeIncrements(
 ): Promise<Increment<Spec>[]> {
   if (!reader.incremental) throw new Error('The reader is not incremental.');
   const { waitSeconds, margin } = reader.incremental;
-  const steps = await stepsOf(session, reader, requests);
+  const ranges = await rangesOf(session, reader, requests);
   const { primary: named = endpoint } = connection;
   const isHere = named.host === endpoint.host && named.port === endpoint.port;
   const primary = isHere ? session : new Session(reader, connection, named);
   try {
     const isBlind = await isReplica(primary, connection.primary !== undefined);
     if (isBlind && margin === undefined) throw noPrimaryError((await primary.open()).server);
-    const marks = await takeMarks(primary, steps, margin ?? 0, isBlind);
-    steps.forEach((step, place) => (step.mark = marks[place]));
-    const grown = steps.filter(({ mark }) => mark !== undefined);
+    const watermarks = await takeWatermarks(primary, ranges, margin ?? 0, isBlind);
+    ranges.forEach((range, place) => (range.watermark = watermarks[place]));
+    const grown = ranges.filter(({ watermark }) => watermark !== undefined);
     if (!isBlind && grown.length > 0) await waitForWriters(await primary.open(), waitSeconds);
     await checkIdsStillRise(
       primary,
-      steps.filter(({ mark }) => mark === undefined),
+      ranges.filter(({ watermark }) => watermark === undefined),
     );
     if (!isHere && grown.length > 0)
       await waitForReplica(primary, session, grown.map(checksumSql), waitSeconds);
   } finally {
     if (!isHere) primary.close();
   }
-  await checkNoneIsUnmarked(session, steps, filterSql(reader));
-  return narrow(session, reader, steps);
+  await checkNoNullWatermarks(session, ranges, filterSql(reader));
+  return narrow(session, reader, ranges);
 }
 
 /** The plan keeps only the columns that are copied, and no index, so the dictionary is asked again. */
-async function stepsOf(session: Session, reader: Reader, requests: readonly Request[]): Promise<Step[]> {
+async function rangesOf(
+  session: Session,
+  reader: Reader,
+  requests: readonly Request[],
+): Promise<WatermarkRange[]> {
   const names = requests.flatMap(({ table }) => table.spec.name ?? []);
   const tables = await loadTables(session, reader, names);
   const query = names.length < requests.length ? await loadResult(session, reader) : undefined;
@@ -68,7 +78,7 @@ async function stepsOf(session: Session, reader: Reader, requests: readonly Requ
   return requests.map(({ table, column, after }) => {
     const relation = table.spec.name ? tables[next++]! : query!;
     const { label, name, columns } = relation;
-    const step = {
+    const range = {
       table,
       relation,
       label,
@@ -77,42 +87,46 @@ async function stepsOf(session: Session, reader: Reader, requests: readonly Requ
       column: findColumn(columns, column, label),
       after,
     };
-    checkMarkType(step);
-    return step;
+    checkWatermarkType(range);
+    return range;
   });
 }
 
-function conditionOf({ column, after, mark }: Step): string {
-  if (mark === undefined) return 'FALSE';
+function conditionOf({ column, after, watermark }: WatermarkRange): string {
+  if (watermark === undefined) return 'FALSE';
   const name = quoteName(column.name);
-  return `${after === undefined ? '' : `${name} > ${literal(column, after)} AND `}${name} <= ${literal(column, mark)}`;
+  return `${after === undefined ? '' : `${name} > ${literal(column, after)} AND `}${name} <= ${literal(column, watermark)}`;
 }
 
-function checksumSql(step: Step): string {
-  const sum = `SUM(CRC32(${quoteName(step.column.name)}))`;
-  return `SELECT CONCAT_WS(' ', COUNT(*), ${sum}) FROM ${step.from} WHERE ${conditionOf(step)}`;
+function checksumSql(range: WatermarkRange): string {
+  const sum = `SUM(CRC32(${quoteName(range.column.name)}))`;
+  return `SELECT CONCAT_WS(' ', COUNT(*), ${sum}) FROM ${range.from} WHERE ${conditionOf(range)}`;
 }
 
-async function narrow(session: Session, reader: Reader, steps: readonly Step[]): Promise<Increment<Spec>[]> {
-  const ownKeys = steps.map(({ relation, column }) => indexedKey(relation, [column]));
+async function narrow(
+  session: Session,
+  reader: Reader,
+  ranges: readonly WatermarkRange[],
+): Promise<Increment<Spec>[]> {
+  const ownKeys = ranges.map(({ relation, column }) => indexedKey(relation, [column]));
   const plans = await explain(
     session,
-    steps.map(
-      (step, place) =>
-        `SELECT 1 FROM ${relationSql(reader, step.name, ownKeys[place]?.index)} WHERE ${conditionOf(step)}`,
+    ranges.map(
+      (range, place) =>
+        `SELECT 1 FROM ${relationSql(reader, range.name, ownKeys[place]?.index)} WHERE ${conditionOf(range)}`,
     ),
   );
-  return steps.map((step, place) => {
-    const { table, column, after, mark } = step;
+  return ranges.map((range, place) => {
+    const { table, column, after, watermark } = range;
     const ownKey = ownKeys[place];
     const rowCount =
-      after === undefined && mark !== undefined ? table.estimatedRows : rowsOfPlan(plans[place]!);
-    // A row whose value changes during the run moves above the mark, so this column is a safe key.
+      after === undefined && watermark !== undefined ? table.estimatedRows : rowsOfPlan(plans[place]!);
+    // A row whose value changes during the run moves above the watermark, so this column is a safe key.
     const isBetter = ownKey && (!table.spec.key || rowCount < table.estimatedRows * NARROW_SHARE);
     const key = isBetter ? ownKey : table.spec.key;
-    const scans = !ownKey && step.relation.storage;
+    const scans = !ownKey && range.relation.storage;
     return {
-      mark: mark ?? after,
+      mark: watermark ?? after,
       table: {
         ...table,
         splitKey: namesOf(key?.columns ?? []),
@@ -129,7 +143,7 @@ async function narrow(session: Session, reader: Reader, steps: readonly Step[]):
         spec: {
           ...table.spec,
           ...(key && { key }),
-          increment: { column: column.name, sql: conditionOf(step) },
+          increment: { column: column.name, sql: conditionOf(range) },
         },
       },
     };

@@ -1,16 +1,9 @@
 // A key's values are text that gives back exactly the stored value, whatever the type and character set.
 import { isUtf8 } from 'node:buffer';
 import type { Comparison, Key, KeyPart } from '../sql/key-range.js';
-import {
-  type Column,
-  convertedOrRaw,
-  factsOf,
-  fixedSizeOf,
-  isStoredAsUtf8,
-  RAW_TEXT_MARK,
-} from './columns.js';
+import type { Client } from './client.js';
+import { type Column, convertedOrRaw, factsOf, fixedSizeOf, isStoredAsUtf8, RAW_TEXT_MARK } from './columns.js';
 import { dateText, timeText } from './decode-times.js';
-import type { Link } from './link.js';
 import { nullBitIndexOf, nullMapBytes, PacketReader, withinBounds, type WireColumn } from './packets.js';
 import { quoteName, quoteText } from './quote.js';
 
@@ -153,13 +146,13 @@ function keyValue(column: KeyColumn, wire: WireColumn, cell: Buffer): string {
 
 /** Runs a query that selects `keySql` of each column. It takes the binary protocol to get floats exactly. */
 export async function queryKeys(
-  link: Link,
+  client: Client,
   columns: readonly KeyColumn[],
   sql: string,
   signal?: AbortSignal,
 ): Promise<Key[]> {
   const keys: Key[] = [];
-  for await (const { columns: wires, rows } of link.stream(sql, signal)) {
+  for await (const { columns: wires, rows } of client.stream(sql, signal)) {
     for (let row = 0; row < rows.count; row++) {
       keys.push(keyOfRow(columns, wires, rows.bytes.subarray(rows.starts[row], rows.ends[row])));
     }

@@ -40,7 +40,7 @@ function midDecimal(low: string, high: string): string {
   return `${middle < 0n ? '-' : ''}${digits.slice(0, units)}${scale > 0 ? '.' : ''}${digits.slice(units)}`;
 }
 
-/** Halves the span of exponents while that is wide, or 1e300 would take a thousand steps to leave behind. */
+/** Halves the span of exponents while that is wide, or 1e300 would take a thousand halvings to leave behind. */
 function midFloat(low: number, high: number, round: (value: number) => number): string {
   const [near, far] = [Math.abs(low), Math.abs(high)].sort((a, b) => a - b) as [number, number];
   if (low < 0 && high > 0) return '0';

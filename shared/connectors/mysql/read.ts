@@ -1,6 +1,6 @@
 import type { Reader } from '../../contracts/job.js';
 import type { ReadOptions, SourceBatch } from '../../contracts/source.js';
-import { rowTooLargeError } from '../../net/errors.js';
+import { rowTooLargeError } from '../read-errors.js';
 import { type Key, type KeyRange, rangeConditions } from '../sql/key-range.js';
 import { whereAll } from '../sql/sql-text.js';
 import { isText, valueSql } from './columns.js';
@@ -99,10 +99,13 @@ export class SplitReader {
     const { signal } = this.options;
     const keyColumns = spec.key?.columns ?? [];
     const hasCursors = spec.key?.isOrdered && spec.key.isUnique;
-    const link = await this.session.open(signal);
+    const client = await this.session.open(signal);
     let decoder: RowDecoder | undefined;
     try {
-      for await (const { columns, rows, isLast } of link.stream(readSql(this.reader, spec, range), signal)) {
+      for await (const { columns, rows, isLast } of client.stream(
+        readSql(this.reader, spec, range),
+        signal,
+      )) {
         decoder ??= new RowDecoder(label, spec.columns, selectList(spec).places, columns);
         const lastRow = rows.bytes.subarray(rows.starts[rows.count - 1], rows.ends[rows.count - 1]);
         const cursor = hasCursors ? keyOfRow(keyColumns, columns, lastRow) : undefined;

@@ -4,8 +4,8 @@ import type { Connection, Endpoint } from '../../contracts/connection.js';
 import type { Reader } from '../../contracts/job.js';
 import { logIn } from '../../net/login.js';
 import { renderSql } from '../sql/sql-text.js';
+import { Client, type TextRow } from './client.js';
 import { hasErrno } from './errors.js';
-import { Link, type TextRow } from './link.js';
 import { quoteName, quoteText } from './quote.js';
 
 /** Modes that decide what an author's SQL means. The others would change or refuse values, and are dropped. */
@@ -32,7 +32,7 @@ export class Session {
   /** These two are known once the session has been opened. */
   foldsTableNames = false;
   isMariadb = false;
-  private link?: Link;
+  private client?: Client;
   private isClosed = false;
 
   constructor(
@@ -43,30 +43,30 @@ export class Session {
     this.database = reader.database ?? connection.database;
   }
 
-  async open(signal?: AbortSignal): Promise<Link> {
+  async open(signal?: AbortSignal): Promise<Client> {
     signal?.throwIfAborted();
-    if (this.link?.isOpen) return this.link;
+    if (this.client?.isOpen) return this.client;
     return this.abortable(signal, async () => {
-      const link = await logIn(this.connection, this.endpoint, async (login, authorities) => {
+      const client = await logIn(this.connection, this.endpoint, async (login, authorities) => {
         signal?.throwIfAborted();
         if (this.isClosed) throw new Error('The source is closed.');
         const { timeoutSeconds, initSql } = this.reader;
         const allowsMultipleStatements = initSql !== undefined;
-        this.link = new Link({
+        this.client = new Client({
           endpoint: this.endpoint,
           login,
           authorities,
           timeoutSeconds,
           allowsMultipleStatements,
         });
-        await this.link.ready();
-        return this.link;
+        await this.client.ready();
+        return this.client;
       });
-      await this.setUp(link).catch((error) => {
-        link.close();
+      await this.setUp(client).catch((error) => {
+        client.close();
         throw error;
       });
-      return link;
+      return client;
     });
   }
 
@@ -86,11 +86,11 @@ export class Session {
 
   close(): void {
     this.isClosed = true;
-    this.link?.close();
+    this.client?.close();
   }
 
   private async abortable<T>(signal: AbortSignal | undefined, work: () => Promise<T>): Promise<T> {
-    const onAbort = () => this.link?.close(signal!.reason as Error);
+    const onAbort = () => this.client?.close(signal!.reason as Error);
     signal?.addEventListener('abort', onAbort);
     try {
       return await work();
@@ -99,15 +99,15 @@ export class Session {
     }
   }
 
-  private async setUp(link: Link): Promise<void> {
+  private async setUp(client: Client): Promise<void> {
     const { initSql, timeoutSeconds } = this.reader;
-    if (this.database !== undefined) await useDatabase(link, this.database);
+    if (this.database !== undefined) await useDatabase(client, this.database);
     if (initSql) {
-      await link.query(`SET NAMES utf8mb4, ${UTC}; ${READ_ONLY}`);
-      await link.query(renderSql(initSql, quoteText));
+      await client.query(`SET NAMES utf8mb4, ${UTC}; ${READ_ONLY}`);
+      await client.query(renderSql(initSql, quoteText));
     }
     // Without a LIMIT, a sql_select_limit of 0 would leave no row.
-    const [row] = await link.query(
+    const [row] = await client.query(
       'SELECT @@sql_mode, @@lower_case_table_names, @@time_zone, VERSION() LIMIT 1',
     );
     const [modes, foldsTableNames, zone, version] = row as string[];
@@ -131,11 +131,11 @@ export class Session {
       `wait_timeout = ${DAY_SECONDS}`,
       `lock_wait_timeout = ${Math.ceil(timeoutSeconds)}`,
     ];
-    await link.query(
+    await client.query(
       `SET ${settings.join(', ')} /*!50708 , max_execution_time = 0 */ /*M!100101 , max_statement_time = 0 */` +
         ' /*!80003 , information_schema_stats_expiry = 0 */',
     );
-    await link.query(READ_ONLY);
+    await client.query(READ_ONLY);
   }
 }
 
@@ -145,17 +145,17 @@ export function inChunks<T>(selects: readonly T[]): T[][] {
   );
 }
 
-export async function useDatabase(link: Link, database: string): Promise<void> {
+export async function useDatabase(client: Client, database: string): Promise<void> {
   try {
-    await link.query(`USE ${quoteName(database)}`);
+    await client.query(`USE ${quoteName(database)}`);
   } catch (error) {
     // Unknown, not granted, or not a valid name. The server tells them apart only for some logins.
     if (!hasErrno(error, 1049, 1044, 1102)) throw error;
-    const names = (await link.query('SELECT SCHEMA_NAME FROM information_schema.SCHEMATA')).map(
+    const names = (await client.query('SELECT SCHEMA_NAME FROM information_schema.SCHEMATA')).map(
       ([name]) => name!,
     );
     throw new InvalidJobError(
-      `${link.server} has no database "${database}" that the login can see.${nearestHint(database, names)}`,
+      `${client.server} has no database "${database}" that the login can see.${nearestHint(database, names)}`,
     );
   }
 }

@@ -2,27 +2,27 @@ import { randomInt, randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SailfanError, TransientError } from '../../base/errors.js';
 import { openTransactionsError, pollUntil } from '../sql/increments.js';
+import type { Client } from './client.js';
 import { hasErrno } from './errors.js';
-import type { Link } from './link.js';
 
 /** InnoDB refreshes its list of transactions only when nobody has asked for it for this long. */
 const LIST_CACHE_MS = 100;
 const LIST_TRIES = 30;
 const LEADING_NOISE = /^(?:\s|\(|\/\*(?![!M])[^]*?\*\/|(?:-- |#)[^\n]*\n)*/;
 
-/** Waits for everything that was under way at the call, and so may hold an id or a time below a mark. */
-export async function waitForWriters(link: Link, waitSeconds: number): Promise<void> {
+/** Waits for everything that was under way at the call, and so may hold an id or a time below a watermark. */
+export async function waitForWriters(client: Client, waitSeconds: number): Promise<void> {
   const deadlineMs = Date.now() + waitSeconds * 1000;
   // A statement has its time before it touches a table, and only then does its transaction show.
-  let blockers = await waitForStatements(link, deadlineMs);
-  if (blockers.length === 0) blockers = await waitForTransactions(link, deadlineMs);
-  if (blockers.length > 0) throw openTransactionsError(link.server, waitSeconds, blockers);
+  let blockers = await waitForStatements(client, deadlineMs);
+  if (blockers.length === 0) blockers = await waitForTransactions(client, deadlineMs);
+  if (blockers.length > 0) throw openTransactionsError(client.server, waitSeconds, blockers);
 }
 
 /** Returns those that have not ended by the deadline. */
-async function waitForStatements(link: Link, deadlineMs: number): Promise<string[]> {
+async function waitForStatements(client: Client, deadlineMs: number): Promise<string[]> {
   const list = () =>
-    link.query(
+    client.query(
       "SELECT ID, USER, HOST, TIME, LEFT(INFO, 2000), INFO LIKE '%into%' FROM information_schema.PROCESSLIST" +
         ' WHERE INFO IS NOT NULL AND ID <> CONNECTION_ID()',
     );
@@ -48,13 +48,13 @@ async function waitForStatements(link: Link, deadlineMs: number): Promise<string
 }
 
 /** Returns those that have not ended by the deadline. */
-async function waitForTransactions(link: Link, deadlineMs: number): Promise<string[]> {
-  let open = await listTransactions(link);
+async function waitForTransactions(client: Client, deadlineMs: number): Promise<string[]> {
+  let open = await listTransactions(client);
   if (open.length === 0) return [];
   await pollUntil(async () => {
     await letListExpire();
     // An id changes at the first write. A prepared XA transaction outlives its connection, and then has none.
-    open = (await listTransactions(link)).filter(({ thread, started }) =>
+    open = (await listTransactions(client)).filter(({ thread, started }) =>
       open.some((earlier) => earlier.started === started && (earlier.thread === thread || thread === '0')),
     );
     return open.length === 0;
@@ -68,10 +68,12 @@ function letListExpire(tries = 1): Promise<void> {
 }
 
 /** The transactions that may write. A list is known to be fresh if it shows the very query that asks for it. */
-async function listTransactions(link: Link): Promise<{ thread: string; started: string; owner: string }[]> {
+async function listTransactions(
+  client: Client,
+): Promise<{ thread: string; started: string; owner: string }[]> {
   for (let tries = 1; tries <= LIST_TRIES; tries++) {
-    await link.query('START TRANSACTION WITH CONSISTENT SNAPSHOT');
-    const rows = await link
+    await client.query('START TRANSACTION WITH CONSISTENT SNAPSHOT');
+    const rows = await client
       .query(
         `SELECT trx_mysql_thread_id = CONNECTION_ID() AND trx_query LIKE '%${randomUUID()}%',` +
           ' trx_is_read_only OR trx_autocommit_non_locking OR trx_mysql_thread_id = CONNECTION_ID(),' +
@@ -79,9 +81,9 @@ async function listTransactions(link: Link): Promise<{ thread: string; started: 
           ' LEFT JOIN information_schema.PROCESSLIST ON ID = trx_mysql_thread_id',
       )
       .catch((error) =>
-        Promise.reject(hasErrno(error, 1227) ? noProcessError(link.server) : (error as Error)),
+        Promise.reject(hasErrno(error, 1227) ? noProcessError(client.server) : (error as Error)),
       )
-      .finally(() => link.query('COMMIT'));
+      .finally(() => client.query('COMMIT'));
     if (rows.some(([isThisQuery]) => isThisQuery === '1')) {
       return rows
         .filter(([, onlyReads]) => onlyReads !== '1')
@@ -94,7 +96,7 @@ async function listTransactions(link: Link): Promise<{ thread: string; started: 
     await letListExpire(tries);
   }
   throw new TransientError(
-    `${link.server} gives no fresh list of open transactions. Another client reads information_schema.INNODB_TRX ` +
+    `${client.server} gives no fresh list of open transactions. Another client reads information_schema.INNODB_TRX ` +
       'more than ten times a second, which freezes it. Slow that client down.',
   );
 }

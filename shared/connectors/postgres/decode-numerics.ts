@@ -1,21 +1,5 @@
-import {
-  EXACT_DIGITS,
-  EXACT_POWERS_OF_TEN,
-  negate,
-  SMALL_POWERS_OF_TEN,
-  sumTerms,
-  TERMS,
-} from '../../columns/wide.js';
-import {
-  ANY_SIZE,
-  corruptData,
-  markNull,
-  NULL,
-  SCRATCH,
-  scratchDecoder,
-  takeCell,
-  type Decoder,
-} from './cells.js';
+import { EXACT_DIGITS, EXACT_POWERS_OF_TEN, negate, SMALL_POWERS_OF_TEN, sumTerms, TERMS, WORD } from '../../columns/wide.js';
+import { ANY_SIZE, corruptData, markNull, NULL, SCRATCH, scratchDecoder, takeCell, type Decoder } from './cells.js';
 
 // A numeric is four 16-bit fields (count of groups, weight of the first, sign, display scale), and then
 // groups of four decimal digits, with none for leading or trailing zeros.
@@ -27,7 +11,6 @@ const POSITIVE = 0;
 const NEGATIVE = 0x4000;
 const NOT_A_NUMBER = 0xc000;
 
-const WORD = 2 ** 32;
 /** Nearly every value has up to three groups. */
 const SHORT_BYTES = 6;
 const SHORT_DIGITS = 12;

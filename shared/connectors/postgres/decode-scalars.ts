@@ -1,22 +1,12 @@
 import { dateFromDays, MICROSECONDS_PER_DAY } from '../../columns/calendar.js';
 import { findInvalidUtf8 } from '../../columns/utf8.js';
 import type { Vector } from '../../columns/vector.js';
-import {
-  ANY_SIZE,
-  corruptData,
-  markNull,
-  NULL,
-  SCRATCH,
-  scratchDecoder,
-  takeCell,
-  type Cells,
-  type Decoder,
-  type OnDirty,
-} from './cells.js';
+import { WORD } from '../../columns/wide.js';
+import { ANY_SIZE, corruptData, markNull, NULL, SCRATCH, scratchDecoder, takeCell, type Cells, type Decoder, type OnDirty } from './cells.js';
 
 /** PostgreSQL counts from 2000, and the lake from 1970. */
 const EPOCH_DAYS = 10_957;
-const EPOCH_HIGH = ((EPOCH_DAYS * MICROSECONDS_PER_DAY) / 2 ** 32) | 0;
+const EPOCH_HIGH = ((EPOCH_DAYS * MICROSECONDS_PER_DAY) / WORD) | 0;
 const EPOCH_LOW = (EPOCH_DAYS * MICROSECONDS_PER_DAY) | 0;
 
 /** The infinities are the extremes of the integer that holds a date or time. */

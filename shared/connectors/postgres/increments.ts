@@ -1,12 +1,12 @@
 import { InvalidJobError } from '../../base/errors.js';
 import type { Increment, SourceOptions } from '../../contracts/source.js';
 import { noPrimaryError, openTransactionsError, pollUntil, replicaBehindError } from '../sql/increments.js';
+import { APPLICATION_NAME } from './client.js';
 import { withPlannerEstimates } from './estimates.js';
-import { APPLICATION_NAME } from './link.js';
-import { boundsOf, findMarkColumns, takeMarks, type MarkColumn, type MarkRequest } from './marks.js';
 import { checkIdsStillRise, findSequences } from './sequences.js';
 import { Session } from './session.js';
 import type { TableSpec } from './spec.js';
+import { boundsOf, findWatermarkColumns, takeWatermarks, type WatermarkColumn, type WatermarkRequest } from './watermarks.js';
 
 interface ServerState {
   /** As `host:port`. */
@@ -43,17 +43,17 @@ const PREPARED_TRANSACTIONS = `
 export async function takeIncrements(
   replica: Session,
   options: SourceOptions,
-  requests: readonly MarkRequest[],
+  requests: readonly WatermarkRequest[],
 ): Promise<Increment<TableSpec>[]> {
   const { waitSeconds, margin } = options.reader.incremental!;
   const { primary: named } = options.connection;
-  const columns = await findMarkColumns(replica, requests);
+  const columns = await findWatermarkColumns(replica, requests);
   const sequences = await findSequences(replica, columns);
   const isElsewhere = named && (named.host !== options.endpoint.host || named.port !== options.endpoint.port);
   const primary = isElsewhere ? new Session(options, named) : replica;
 
-  let marks: (string | undefined)[];
-  let notes: Map<MarkColumn, string>;
+  let watermarks: (string | undefined)[];
+  let notes: Map<WatermarkColumn, string>;
   try {
     notes = await checkIdsStillRise(primary, columns, sequences);
     const here = await stateOf(replica);
@@ -62,11 +62,11 @@ export async function takeIncrements(
     if (there.isStandby || (!here.isStandby && !isSameServer)) {
       if (margin === undefined)
         throw there.isStandby ? noPrimaryError(there.server) : notFollowingError(here, there);
-      marks = await takeMarks(replica, columns, margin);
+      watermarks = await takeWatermarks(replica, columns, margin);
     } else {
-      marks = await takeMarks(primary, columns, margin ?? 0);
+      watermarks = await takeWatermarks(primary, columns, margin ?? 0);
       const wait = { waitSeconds, deadlineMs: Date.now() + waitSeconds * 1000 };
-      if (marks.some((mark) => mark !== undefined)) {
+      if (watermarks.some((watermark) => watermark !== undefined)) {
         // An open transaction may end by being prepared, so the prepared ones are listed afterwards.
         await waitForTransactions(primary, there, OPEN_TRANSACTIONS, wait);
         await waitForTransactions(primary, there, PREPARED_TRANSACTIONS, wait);
@@ -83,7 +83,7 @@ export async function takeIncrements(
       const { spec } = column.table;
       // A range of pages keeps its order only in a plain scan.
       const key = spec.key?.kind === 'pages' ? { ...spec.key, isOrdered: false } : spec.key;
-      const conditions = [...spec.conditions, ...boundsOf(column, marks[index])];
+      const conditions = [...spec.conditions, ...boundsOf(column, watermarks[index])];
       const note = notes.get(column);
       return {
         ...column.table,
@@ -94,10 +94,10 @@ export async function takeIncrements(
   );
   return narrowed.map((table, index) => {
     const { after, table: whole } = requests[index]!;
-    const mark = marks[index] ?? after;
+    const watermark = watermarks[index] ?? after;
     // A first run takes all but the newest rows, where a planner with no statistics would guess a third.
-    const { estimatedRows, estimatedBytes } = after === undefined && mark !== undefined ? whole : table;
-    return { table: { ...table, estimatedRows, estimatedBytes }, mark };
+    const { estimatedRows, estimatedBytes } = after === undefined && watermark !== undefined ? whole : table;
+    return { table: { ...table, estimatedRows, estimatedBytes }, mark: watermark };
   });
 }
 
@@ -105,7 +105,7 @@ async function stateOf(session: Session): Promise<ServerState> {
   const [state] = await session.records<Omit<ServerState, 'server'>>(`
     SELECT pg_is_in_recovery() AS "isStandby", pg_postmaster_start_time() AS "startedAt",
       to_regproc('aurora_version') IS NULL AS "hasWalPositions"`);
-  return { ...state!, server: (await session.open()).link.server };
+  return { ...state!, server: (await session.open()).client.server };
 }
 
 async function waitForTransactions(primary: Session, { server }: ServerState, listing: string, wait: Wait) {

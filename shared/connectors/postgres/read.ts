@@ -2,11 +2,11 @@ import type { FieldDef } from 'pg';
 import { SailfanError } from '../../base/errors.js';
 import type { Reader } from '../../contracts/job.js';
 import type { ReadOptions, SourceBatch } from '../../contracts/source.js';
-import { changedError, rowTooLargeError } from '../../net/errors.js';
+import { columnChangedError, rowTooLargeError } from '../read-errors.js';
 import type { Key, KeyRange } from '../sql/key-range.js';
 import { RawRows, ResultBuffer } from '../sql/result-buffer.js';
+import type { Client } from './client.js';
 import { CopyFramer } from './copy-framer.js';
-import type { Link } from './link.js';
 import { RowDecoder } from './row-decoder.js';
 import { RELEASE_LOCKS, type OpenSession, type Session } from './session.js';
 import { enterSnapshot, type Snapshot } from './snapshot.js';
@@ -49,7 +49,7 @@ export class SplitReader {
         const open = await unlessAborted(this.prepare(table, selection, snapshot), signal);
         const decoder = new RowDecoder(wire, open.isTextUnchecked);
         const statements = [copySql(wire, selection), snapshot ? RELEASE_LOCKS : 'ROLLBACK'];
-        const result = this.startCopy(open.link, statements, table, wire.length, decoder, signal);
+        const result = this.startCopy(open.client, statements, table, wire.length, decoder, signal);
         // A row's place on disk means nothing to a later snapshot.
         const hasCursors = selection.isOrdered && (key!.kind !== 'pages' || snapshot !== undefined);
 
@@ -91,14 +91,14 @@ export class SplitReader {
       ...(spec.key?.kind === 'pages' ? IN_PAGE_ORDER : []),
     ];
     const lock = `SELECT ${columns.map(({ name }) => columnSql(spec, name)).join(', ')} ${selection.sql} LIMIT 0`;
-    const results = await open.link.query(
+    const results = await open.client.query(
       [...opening, lock, ...(snapshot ? [movedStorageSql(spec)] : [])],
       `read ${label}`,
     );
 
     const [locked, moved] = results.slice(opening.length);
     const changed = columns.find(({ base }, place) => !isSameType(base, locked!.fields[place]!));
-    if (changed) throw changedError(label, changed.name);
+    if (changed) throw columnChangedError(label, changed.name);
     if (moved?.rows.length) {
       throw new SailfanError(
         `${label} cannot be read from the run's snapshot: ${moved.rows[0]![0]} was truncated, rewritten, ` +
@@ -109,14 +109,14 @@ export class SplitReader {
   }
 
   private startCopy(
-    link: Link,
+    client: Client,
     statements: readonly string[],
     { label }: PostgresTable,
     columnCount: number,
     decoder: RowDecoder,
     signal: AbortSignal,
   ): ResultBuffer {
-    const diversion = link.divert(statements, `read ${label}`, (chunk) => result.push(chunk));
+    const diversion = client.divert(statements, `read ${label}`, (chunk) => result.push(chunk));
     const framer = new CopyFramer({
       columnCount,
       onMessage: diversion.passOn,
@@ -129,8 +129,8 @@ export class SplitReader {
     const result = new ResultBuffer({
       rows: (this.rows ??= new RawRows()),
       frame: (rows) => framer.frame(rows),
-      socket: link.socket,
-      server: link.server,
+      socket: client.socket,
+      server: client.server,
       timeoutSeconds: this.reader.timeoutSeconds,
       signal,
     });

@@ -1,8 +1,8 @@
 import { groupBy } from '../../base/collections.js';
 import { InvalidJobError, SailfanError } from '../../base/errors.js';
-import type { MarkColumn } from './marks.js';
 import { quoteText } from './quoting.js';
 import type { Session } from './session.js';
+import type { WatermarkColumn } from './watermarks.js';
 
 interface Filled {
   readonly relationId: number;
@@ -27,7 +27,7 @@ const FILLED_COLUMNS = `
 /** The sequence that fills each column, if one does. It refuses one that hands out ids in no order. */
 export async function findSequences(
   session: Session,
-  columns: readonly MarkColumn[],
+  columns: readonly WatermarkColumn[],
 ): Promise<(string | undefined)[]> {
   const filled = groupBy(await session.records<Filled>(FILLED_COLUMNS), ({ relationId }) =>
     String(relationId),
@@ -50,25 +50,25 @@ export async function findSequences(
  */
 export async function checkIdsStillRise(
   primary: Session,
-  columns: readonly MarkColumn[],
+  columns: readonly WatermarkColumn[],
   sequences: readonly (string | undefined)[],
-): Promise<Map<MarkColumn, string>> {
+): Promise<Map<WatermarkColumn, string>> {
   const doubted = columns.flatMap((column, index) => {
     const [sequence, { after }] = [sequences[index], column];
     return sequence !== undefined && after !== undefined ? [{ column, sequence, after }] : [];
   });
   const results = await primary.run(
     doubted.map(({ column: { table, sql, baseName }, sequence, after }) => {
-      const [name, mark] = [quoteText(sequence), `${quoteText(after)}::${baseName}`];
+      const [name, watermark] = [quoteText(sequence), `${quoteText(after)}::${baseName}`];
       return `SELECT CASE
-        WHEN EXISTS (SELECT FROM ${table.spec.from} WHERE ${sql} >= ${mark}) THEN true
-        WHEN has_sequence_privilege(${name}, 'SELECT, USAGE') THEN coalesce(pg_sequence_last_value(${name}) >= ${mark}, false)
+        WHEN EXISTS (SELECT FROM ${table.spec.from} WHERE ${sql} >= ${watermark}) THEN true
+        WHEN has_sequence_privilege(${name}, 'SELECT, USAGE') THEN coalesce(pg_sequence_last_value(${name}) >= ${watermark}, false)
         END`;
     }),
     'check its sequences',
   );
 
-  const notes = new Map<MarkColumn, string>();
+  const notes = new Map<WatermarkColumn, string>();
   doubted.forEach(({ column, sequence }, index) => {
     const stillRise = results[index]!.rows[0]![0] as boolean | null;
     if (stillRise === false) {

@@ -3,7 +3,7 @@ import { InvalidJobError, SailfanError, TransientError } from '../../base/errors
 import type { Endpoint } from '../../contracts/connection.js';
 import type { SourceOptions } from '../../contracts/source.js';
 import { logIn } from '../../net/login.js';
-import { Link } from './link.js';
+import { Client } from './client.js';
 import { authorSql } from './quoting.js';
 
 const OLDEST_VERSION = 12;
@@ -27,12 +27,12 @@ const SETTINGS = [
 ];
 
 /** Within a transaction, the second lets go of the locks that were taken since the first. */
-export const MARK_LOCKS = 'SAVEPOINT unlocked';
+export const SAVE_LOCKS = 'SAVEPOINT unlocked';
 export const RELEASE_LOCKS = 'ROLLBACK TO unlocked';
 
 /** A connection, and what its server said as it opened. */
 export interface OpenSession {
-  readonly link: Link;
+  readonly client: Client;
   /** The major version. */
   readonly version: number;
   /** The zone in which `now()` fills a column that has none. */
@@ -48,7 +48,7 @@ export type CatalogReader = Pick<Session, 'records'>;
 /** Read-only transactions on one server. It connects at first use, and again after a connection ends. */
 export class Session {
   private current?: OpenSession;
-  private link?: Link;
+  private client?: Client;
   private disconnectCount = 0;
   private hasEnded = false;
 
@@ -66,37 +66,37 @@ export class Session {
   }
 
   async open(): Promise<OpenSession> {
-    if (this.current && !this.current.link.isClosed) return this.current;
+    if (this.current && !this.current.client.isClosed) return this.current;
     const { reader, connection } = this.options;
     const { endpoint, database, disconnectCount } = this;
-    const link = await logIn(connection, endpoint, async (login, authorities) => {
+    const client = await logIn(connection, endpoint, async (login, authorities) => {
       if (this.hasEnded || this.disconnectCount !== disconnectCount)
         throw new TransientError('The source has been closed.');
-      const opening = new Link(
+      const opening = new Client(
         { endpoint, database, timeoutSeconds: reader.timeoutSeconds },
         login,
         authorities,
       );
-      this.link = opening;
+      this.client = opening;
       await opening.connect();
       return opening;
     });
 
     try {
-      const version = parseInt(link.parameters.get('server_version') ?? '');
+      const version = parseInt(client.parameters.get('server_version') ?? '');
       if (!(version >= OLDEST_VERSION)) {
         throw new SailfanError(
-          `${link.server} runs PostgreSQL ${version}. sailfan reads ${OLDEST_VERSION} and later.`,
+          `${client.server} runs PostgreSQL ${version}. sailfan reads ${OLDEST_VERSION} and later.`,
         );
       }
       if (reader.initSql) {
-        await link.query(['BEGIN READ ONLY', authorSql(reader.initSql), 'COMMIT'], 'run "init_sql"');
+        await client.query(['BEGIN READ ONLY', authorSql(reader.initSql), 'COMMIT'], 'run "init_sql"');
       }
-      const timeZone = link.parameters.get('TimeZone') ?? 'UTC';
-      const isTextUnchecked = link.parameters.get('server_encoding') === 'SQL_ASCII';
-      return (this.current = { link, version, timeZone, isTextUnchecked });
+      const timeZone = client.parameters.get('TimeZone') ?? 'UTC';
+      const isTextUnchecked = client.parameters.get('server_encoding') === 'SQL_ASCII';
+      return (this.current = { client, version, timeZone, isTextUnchecked });
     } catch (error) {
-      link.close();
+      client.close();
       throw error;
     }
   }
@@ -125,12 +125,12 @@ export class Session {
     const open = await this.open();
     const opening = this.begin(open, 'READ COMMITTED');
     try {
-      return (await open.link.query([...opening, ...statements, 'ROLLBACK'], action)).slice(
+      return (await open.client.query([...opening, ...statements, 'ROLLBACK'], action)).slice(
         opening.length,
         -1,
       );
     } catch (error) {
-      await open.link.query(['ROLLBACK'], action).catch(() => open.link.close());
+      await open.client.query(['ROLLBACK'], action).catch(() => open.client.close());
       throw error;
     }
   }
@@ -139,7 +139,7 @@ export class Session {
   async run(queries: readonly string[], action: string): Promise<QueryArrayResult[]> {
     if (queries.length === 0) return [];
     const statements = queries.flatMap((query) => [query, RELEASE_LOCKS]);
-    const results = await this.runTogether([MARK_LOCKS, ...statements], action);
+    const results = await this.runTogether([SAVE_LOCKS, ...statements], action);
     return queries.map((_, index) => results[1 + 2 * index]!);
   }
 
@@ -152,7 +152,7 @@ export class Session {
   /** Ends the connection, even one that is still opening. The next use opens another. */
   disconnect(): void {
     this.disconnectCount++;
-    this.link?.close();
+    this.client?.close();
   }
 
   end(): void {

@@ -1,6 +1,6 @@
 import { TransientError } from '../../base/errors.js';
 import { quoteText } from './quoting.js';
-import { MARK_LOCKS, type OpenSession, type Session } from './session.js';
+import { SAVE_LOCKS, type OpenSession, type Session } from './session.js';
 
 export type Snapshot = {
   /** One export, which lasts as long as the transaction that made it. */
@@ -21,14 +21,14 @@ export async function exportSnapshot(session: Session, from: Snapshot | undefine
   try {
     const opening = from ? [] : session.begin(open, 'REPEATABLE READ');
     if (from) await importSnapshot(session, open, from, []);
-    const results = await open.link.query(
+    const results = await open.client.query(
       [...opening, `SELECT pg_export_snapshot(), ${HORIZON}`],
       'export a snapshot',
     );
     const [id, horizon] = results.at(-1)!.rows[0] as [string, string];
     return { id, origin: from?.origin ?? id, horizon };
   } catch (error) {
-    open.link.close();
+    open.client.close();
     throw error;
   }
 }
@@ -36,12 +36,12 @@ export async function exportSnapshot(session: Session, from: Snapshot | undefine
 /** Puts the session in a transaction on the snapshot, unless it is in one. A read ends with `RELEASE_LOCKS`. */
 export async function enterSnapshot(session: Session, open: OpenSession, snapshot: Snapshot): Promise<void> {
   if (open.snapshot === identityOf(snapshot)) return;
-  await importSnapshot(session, open, snapshot, [MARK_LOCKS]);
+  await importSnapshot(session, open, snapshot, [SAVE_LOCKS]);
   open.snapshot = identityOf(snapshot);
 }
 
 async function importSnapshot(session: Session, open: OpenSession, snapshot: Snapshot, then: string[]) {
-  const results = await open.link.query(
+  const results = await open.client.query(
     [
       ...session.begin(open, 'REPEATABLE READ'),
       `SET TRANSACTION SNAPSHOT ${quoteText(snapshot.id)}`,
@@ -53,7 +53,7 @@ async function importSnapshot(session: Session, open: OpenSession, snapshot: Sna
   // A server that has restarted gives the same ids to new exports.
   if (results.at(-1)!.rows[0]![0] !== snapshot.horizon) {
     throw new TransientError(
-      `The shared snapshot no longer exists on ${open.link.server}, which has restarted.`,
+      `The shared snapshot no longer exists on ${open.client.server}, which has restarted.`,
     );
   }
 }

@@ -4,9 +4,9 @@ import type { Batch, DirtyCell } from '../../columns/batch.js';
 import { TextBuffer } from '../../columns/column-function.js';
 import { readFloat } from '../../columns/floats.js';
 import type { Sink, SinkOptions } from '../../contracts/sink.js';
+import { IN_CLUSTER, NOT_PRIMARY, Client } from './client.js';
 import { commandPrinter } from './commands.js';
 import { columnCountFault, COLUMNS_OF, type RedisSettings } from './keys.js';
-import { IN_CLUSTER, NOT_PRIMARY, Server } from './server.js';
 
 /** Two such windows are held: one is on its way while the next is made. */
 const WINDOW_ROWS = 2000;
@@ -17,7 +17,7 @@ const GUARANTEE =
 
 export function createRedisSink({ settings, connection }: SinkOptions<RedisSettings>): Sink<null> {
   const { dataType, ttlSeconds, conversions } = settings;
-  const server = new Server(connection, settings.timeoutMs);
+  const client = new Client(connection, settings.timeoutMs);
   const isScore = (column: number) => dataType === 'sorted_set' && column === SCORE;
 
   return {
@@ -29,15 +29,15 @@ export function createRedisSink({ settings, connection }: SinkOptions<RedisSetti
           `The writer lists ${counted(conversions.length, 'column')} and the reader has ${fields.length}. List as many in each.`,
         );
       }
-      const info = await server.info();
+      const info = await client.info();
       if (/^cluster_enabled:1/m.test(info))
-        throw new SailfanError(`${server.name} cannot be written. ${IN_CLUSTER}`);
+        throw new SailfanError(`${client.name} cannot be written. ${IN_CLUSTER}`);
       if (/^role:slave/m.test(info))
-        throw new SailfanError(`${server.name} cannot be written. ${NOT_PRIMARY}`);
+        throw new SailfanError(`${client.name} cannot be written. ${NOT_PRIMARY}`);
       const life =
         ttlSeconds === undefined ? '' : `, which expires after ${formatDuration(ttlSeconds * 1000)}`;
       return {
-        label: `Redis database ${server.database}`,
+        label: `Redis database ${client.database}`,
         conversions: fields.map((_, column) =>
           isScore(column) ? { type: { kind: 'double' } } : (conversions?.[column] ?? {}),
         ),
@@ -66,7 +66,7 @@ export function createRedisSink({ settings, connection }: SinkOptions<RedisSetti
     prepare: async () => {},
     async loadPart({ fields }, part, signal) {
       signal.throwIfAborted();
-      const close = () => server.close();
+      const close = () => client.close();
       signal.addEventListener('abort', close);
       const printCommands = commandPrinter(fields, settings);
       const windows = [new TextBuffer(), new TextBuffer()];
@@ -78,7 +78,7 @@ export function createRedisSink({ settings, connection }: SinkOptions<RedisSetti
             const out = windows.reverse()[0]!;
             out.length = 0;
             const count = printCommands(batch, from, Math.min(from + WINDOW_ROWS, batch.rowCount), out);
-            sending = server.send(out.bytes.subarray(0, out.length), count);
+            sending = client.send(out.bytes.subarray(0, out.length), count);
             // Its failure is seen after the next window, or at the end.
             sending.catch(() => undefined);
             await earlier;
@@ -94,6 +94,6 @@ export function createRedisSink({ settings, connection }: SinkOptions<RedisSetti
     },
     commit: async () => [],
     release: async () => ({ wasCommitted: false }),
-    close: async () => server.close(),
+    close: async () => client.close(),
   };
 }

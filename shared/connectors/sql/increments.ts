@@ -40,14 +40,14 @@ export function noPrimaryError(server: string): InvalidJobError {
   );
 }
 
-export function nullMarkError(table: string, column: string): SailfanError {
+export function nullWatermarkError(table: string, column: string): SailfanError {
   return new SailfanError(
     `${column} of ${table} is NULL in some rows, which no watermark would ever reach. Give those rows a value, ` +
       'leave them out with a "filter", or use another column for "incremental".',
   );
 }
 
-export function markTypeError(table: string, column: string, sourceType: string): InvalidJobError {
+export function watermarkTypeError(table: string, column: string, sourceType: string): InvalidJobError {
   return new InvalidJobError(
     `${column} of ${table} is ${sourceType}. "incremental" needs a whole number, a date or a time that only grows.`,
   );

@@ -54,7 +54,7 @@ export class RawRows {
   append(chunk: Uint8Array): void {
     const needed = this.filled + chunk.length;
     if (needed + SLACK_BYTES > this.bytes.length) {
-      // Pages that are never written take no memory, so growing in few large steps costs least.
+      // Pages that are never written take no memory, so growing seldom and by much costs least.
       const larger = Buffer.allocUnsafeSlow(Math.max(needed + SLACK_BYTES, this.bytes.length * 6));
       this.bytes.copy(larger, 0, 0, this.filled);
       this.bytes = larger;

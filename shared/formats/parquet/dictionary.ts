@@ -13,7 +13,7 @@ const FIRST_CAPACITY = 64;
 const SLOTS_PER_ENTRY = 4;
 const MIN_SLOTS = 4096;
 /** Odd, so that a search reaches every slot, and longer than a cache line's run of neighbours. */
-const PROBE_STEP = 33;
+const PROBE_STRIDE = 33;
 
 const TAIL = new DataView(new ArrayBuffer(2 * KEY_BYTES));
 const NUMBER_LOOK_UPS = { 1: lookUpSingles, 2: lookUpPairs, 4: lookUpQuads };
@@ -175,7 +175,7 @@ export class Dictionary {
 }
 
 function nextSlot(slot: number, slots: Uint16Array): number {
-  return (slot + PROBE_STEP) & (slots.length - 1);
+  return (slot + PROBE_STRIDE) & (slots.length - 1);
 }
 
 function isMissed(keys: Int32Array, at: number, wordCount: number): boolean {

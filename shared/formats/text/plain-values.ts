@@ -4,6 +4,7 @@ import { STRING } from '../../columns/convert.js';
 import { exactRangeOf } from '../../columns/exact-number.js';
 import type { ColumnType } from '../../columns/types.js';
 import { Vector } from '../../columns/vector.js';
+import { WORD } from '../../columns/wide.js';
 
 // Nearly every number and time in a file is spelled in one plain way. These loops read that way alone. The
 // general conversions, which are far slower, get every other cell and decide what is dirty.
@@ -15,7 +16,6 @@ const ZERO = 0x30;
 const MINUS = 0x2d;
 const POINT = 0x2e;
 const COLON = 0x3a;
-const WORD = 2 ** 32;
 /** A double holds any number of this many digits, and gives it back. */
 const SAFE_DIGITS = 15;
 const POWERS_OF_TEN = Float64Array.from({ length: SAFE_DIGITS + 1 }, (_, power) => Number(`1e${power}`));

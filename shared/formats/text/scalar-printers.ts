@@ -6,7 +6,7 @@ import { readFloat } from '../../columns/floats.js';
 import { MAX_SCALAR_TEXT_BYTES, writeDigits, writeScalarText } from '../../columns/text.js';
 import type { ColumnType } from '../../columns/types.js';
 import { Vector } from '../../columns/vector.js';
-import { EXACT_DIGITS, EXACT_POWERS_OF_TEN } from '../../columns/wide.js';
+import { EXACT_DIGITS, EXACT_POWERS_OF_TEN, WORD } from '../../columns/wide.js';
 
 /** Appends one cell, which is not NULL. */
 export type CellPrinter = (vector: Vector, row: number, out: TextBuffer) => void;
@@ -16,7 +16,6 @@ const MINUS = 0x2d;
 const POINT = 0x2e;
 const COLON = 0x3a;
 const SPACE = 0x20;
-const WORD = 2 ** 32;
 /** Below 2^50, a double's quotient by a power of ten never rounds up to the next whole number. */
 const HIGH_WORD_LIMIT = 2 ** 18;
 

@@ -1,4 +1,4 @@
-import { cellFunction, chain, checkStep, relabelStep, type ColumnFunction, textFunction } from '../../columns/column-function.js';
+import { cellFunction, chain, checkFunction, relabelFunction, type ColumnFunction, textFunction } from '../../columns/column-function.js';
 import { arrayToArray, textToArrayOfText } from '../../columns/convert-arrays.js';
 import { epochTarget, parseTimestamp, timestampToDate } from '../../columns/convert-times.js';
 import { conversion, familyOf, STRING } from '../../columns/convert.js';
@@ -50,10 +50,10 @@ export function textConversion(type: ColumnType, format: RecordFormat): ColumnFu
     case 'string':
       // Writers embed such a column as it is.
       return type.kind === 'string' && type.isJson
-        ? chain(format.kind === 'json' ? undefined : checkJson, relabelStep(type))
+        ? chain(format.kind === 'json' ? undefined : checkJson, relabelFunction(type))
         : undefined;
     case 'binary':
-      return chain(format.kind === 'json' ? fromBase64() : undefined, relabelStep(type));
+      return chain(format.kind === 'json' ? fromBase64() : undefined, relabelFunction(type));
     case 'date':
     case 'timestamp': {
       const general =
@@ -79,7 +79,7 @@ export function textConversion(type: ColumnType, format: RecordFormat): ColumnFu
 }
 
 const TEXTS: ColumnType = { kind: 'array', element: STRING };
-const checkJson = checkStep((bytes, start, end) =>
+const checkJson = checkFunction((bytes, start, end) =>
   isJson(bytes, start, end) ? undefined : 'not valid JSON',
 );
 
@@ -89,7 +89,7 @@ function textOf({ bytes, words }: Vector, row: number): string {
 
 function fromBase64(): ColumnFunction {
   return chain(
-    checkStep((bytes, start, end) => {
+    checkFunction((bytes, start, end) => {
       const text = bytes.toString('latin1', start, end);
       return BASE64.test(text) && text.replace(/=+$/, '').length % 4 !== 1 ? undefined : 'not Base64';
     }),

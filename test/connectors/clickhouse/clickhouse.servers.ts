@@ -12,9 +12,9 @@ import { freePort } from '../../rig/daemon.js';
 import { duckdb } from '../../rig/readers.js';
 import { scratchFolder } from '../../rig/scratch.js';
 import { PASSWORD, USER } from '../../rig/sessions.js';
-import { deliver, deliveryOf, NEVER_ABORTED } from '../deliveries.js';
 import { cuttingRelay, killRunAt } from '../interruptions.js';
 import { runJob, sinkFor, sourceFor, withReader } from '../job-connectors.js';
+import { runLoad, loadOf, NEVER_ABORTED } from '../loads.js';
 import { listen } from '../mysql/relay.js';
 import { sinkSuite, SUITE_FIELDS } from '../sink-suite.js';
 import { sourceContract } from '../source-contract.js';
@@ -213,18 +213,18 @@ describe('the ClickHouse writer', () => {
   ])('finds what %s would cut or wrap', async (type, fit, unfit) => {
     const table = await createTable(`v ${type}`, undefined, 'MergeTree ORDER BY tuple()');
     const sink = await sinkFor(keysOn(table));
-    const { delivery } = await deliveryOf(
+    const { load } = await loadOf(
       sink,
       { table, fields: [{ name: 'v', type: typeOf('string') }], keyColumns: [] },
       [],
     );
     const values = [...fit, ...unfit];
     const dirty = sink.createCheck!(
-      delivery.table,
-      delivery.fields,
+      load.table,
+      load.fields,
     )(
       batchOf(
-        delivery.fields,
+        load.fields,
         values.map((value) => [value]),
       ),
     );
@@ -244,22 +244,22 @@ describe('the ClickHouse writer', () => {
         (request) => /ALTER(?!.*_part_)|RENAME|CREATE VIEW/.test(request) && --left === 0,
       );
       const sink = await sinkFor(keysOn(table, { write_mode: mode }));
-      const { delivery, parts } = await deliveryOf(sink, requestFor(table), [
+      const { load, parts } = await loadOf(sink, requestFor(table), [
         [
           [4, ''],
           [6, ''],
         ],
       ]);
-      await sink.prepare(delivery);
-      await sink.loadPart(delivery, parts[0]!, NEVER_ABORTED);
+      await sink.prepare(load);
+      await sink.loadPart(load, parts[0]!, NEVER_ABORTED);
 
-      const first = (await sinkFor(keysOn(table, {}, port))).commit(delivery, NEVER_ABORTED);
+      const first = (await sinkFor(keysOn(table, {}, port))).commit(load, NEVER_ABORTED);
       await first.catch((error) => expect(error).toBeInstanceOf(TransientError));
       // Another client's rows, and a merge, must not pass for ours.
       if (mode === 'append') await server.query(`INSERT INTO ${table} VALUES (9, ''), (10, '')`);
       await server.query(`OPTIMIZE TABLE ${table}`);
-      await sink.commit(delivery, NEVER_ABORTED);
-      await sink.release(delivery);
+      await sink.commit(load, NEVER_ABORTED);
+      await sink.release(load);
 
       expect(await idsIn(table)).toEqual(mode === 'append' ? [...ids, 9, 10] : ids);
     }
@@ -268,11 +268,11 @@ describe('the ClickHouse writer', () => {
 
   it('replaces only the partitions that rows fall in, and empties a table that is overwritten with none', async () => {
     const table = await createTable('id Int64, note String', "VALUES (1, ''), (2, '')", BY_THIRDS);
-    await deliver(await sinkFor(keysOn(table, { write_mode: 'overwrite_partitions' })), requestFor(table), [
+    await runLoad(await sinkFor(keysOn(table, { write_mode: 'overwrite_partitions' })), requestFor(table), [
       [4, ''],
     ]);
     expect(await idsIn(table)).toEqual([2, 4]);
-    await deliver(await sinkFor(keysOn(table, { write_mode: 'overwrite' })), requestFor(table));
+    await runLoad(await sinkFor(keysOn(table, { write_mode: 'overwrite' })), requestFor(table));
     expect(await idsIn(table)).toEqual([]);
   });
 

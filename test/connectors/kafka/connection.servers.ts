@@ -8,8 +8,8 @@ import { type Certificates, createCertificates } from '../../rig/certificates.js
 import { freePort, LOOPBACK } from '../../rig/daemon.js';
 import { type KafkaMock, startKafka } from '../../rig/kafka.js';
 import { scratchFolder } from '../../rig/scratch.js';
-import { deliver } from '../deliveries.js';
 import { sinkFor, sourceFor } from '../job-connectors.js';
+import { runLoad } from '../loads.js';
 import { listen } from '../mysql/relay.js';
 import { describeOne, readRows } from '../sources.js';
 import { failureOf, requestOf } from '../sql-writers/writers.js';
@@ -72,7 +72,7 @@ const describeWith = async (changes: object) =>
 
 describe('a connection to Kafka', () => {
   it('writes and reads over TLS with a login, though the first broker is down', async () => {
-    await deliver(await sinkFor(keys), requestOf('id int'), [[7]]);
+    await runLoad(await sinkFor(keys), requestOf('id int'), [[7]]);
     const source = await sourceFor({
       ...{ ...keys, user_name: undefined, password: undefined, columns: [{ name: 'id', type: 'int' }] },
       bootstrap_servers: `${LOOPBACK}:${await freePort()},SASL_SSL://${keys.bootstrap_servers}`,

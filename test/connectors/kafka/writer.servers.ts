@@ -2,8 +2,8 @@ import { randomBytes } from 'node:crypto';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { batchOf } from '../../columns/vectors.js';
 import { type KafkaMock, startKafka } from '../../rig/kafka.js';
-import { deliver } from '../deliveries.js';
 import { sinkFor } from '../job-connectors.js';
+import { runLoad } from '../loads.js';
 import { sinkSuite } from '../sink-suite.js';
 import { idsOf, upTo } from '../sources.js';
 import { requestOf } from '../sql-writers/writers.js';
@@ -21,7 +21,7 @@ const open = (topic: string, keys: object = {}) =>
 
 async function write(keys: object, values = rows(3000), partitionCount = 3) {
   const topic = await kafka.createTopic(partitionCount);
-  await deliver(await open(topic, keys), REQUEST, values);
+  await runLoad(await open(topic, keys), REQUEST, values);
   return (await kafka.consume(topic)).map((message) => ({ ...message, ...JSON.parse(message.payload!) }));
 }
 
@@ -73,7 +73,7 @@ describe('the Kafka writer', () => {
   });
 
   it('refuses a topic that is missing', async () => {
-    await expect(deliver(await open('misspelled'), REQUEST, rows(1))).rejects.toThrow(
+    await expect(runLoad(await open('misspelled'), REQUEST, rows(1))).rejects.toThrow(
       /has no topic misspelled/,
     );
   });

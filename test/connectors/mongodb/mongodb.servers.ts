@@ -26,9 +26,9 @@ import { type MongodbServer, startMongodb } from '../../rig/mongodb.js';
 import { duckdb } from '../../rig/readers.js';
 import { scratchFolder } from '../../rig/scratch.js';
 import { PASSWORD, USER } from '../../rig/sessions.js';
-import { deliver, deliveryOf, NEVER_ABORTED } from '../deliveries.js';
 import { cuttingRelay, killRunAt } from '../interruptions.js';
 import { runJob, sinkFor, sourceFor, withReader } from '../job-connectors.js';
+import { runLoad, loadOf, NEVER_ABORTED } from '../loads.js';
 import { sinkSuite, SUITE_FIELDS } from '../sink-suite.js';
 import { sourceContract } from '../source-contract.js';
 import { describeOne, idsOf, readRows, readSplits, upTo } from '../sources.js';
@@ -429,27 +429,27 @@ describe('the MongoDB writer', () => {
       .collection(table)
       .createIndex({ id: 1 }, { unique: 'unique_key' in keys });
     const sink = await sinkFor(keysOn(table, keys));
-    const { delivery, parts } = await deliveryOf(sink, requestFor(table), [
+    const { load, parts } = await loadOf(sink, requestFor(table), [
       [
         [1, 'new'],
         [4, 'new'],
       ],
     ]);
     const stage = async () => {
-      await sink.prepare(delivery);
-      await sink.loadPart(delivery, parts[0]!, NEVER_ABORTED);
+      await sink.prepare(load);
+      await sink.loadPart(load, parts[0]!, NEVER_ABORTED);
     };
 
     await Promise.all([stage(), stage()]);
     expect(await db().collection(table).countDocuments({ id: 2 })).toBe(1);
     await Promise.all(
-      [sink.commit(delivery, NEVER_ABORTED), sink.commit(delivery, NEVER_ABORTED)].map((commit) =>
+      [sink.commit(load, NEVER_ABORTED), sink.commit(load, NEVER_ABORTED)].map((commit) =>
         commit.catch((error) => expect(error).toBeInstanceOf(TransientError)),
       ),
     );
     await stage();
 
-    expect(await sink.release(delivery)).toEqual({ wasCommitted: true });
+    expect(await sink.release(load)).toEqual({ wasCommitted: true });
     expect((await documentsIn(table)).map(({ note }) => note)).toEqual(notes);
     expect(await db().collection(table).indexExists('id_1')).toBe(true);
     expect(await staged()).toEqual([]);
@@ -460,12 +460,12 @@ describe('the MongoDB writer', () => {
     async (keys) => {
       const table = await collectionOf([{ id: 1, day: 20270103 }]);
       const sink = await sinkFor(keysOn(table, keys));
-      const { delivery, parts } = await deliveryOf(sink, requestFor(table), [[[2, 'new']]]);
-      await sink.prepare(delivery);
-      await sink.loadPart(delivery, parts[0]!, NEVER_ABORTED);
+      const { load, parts } = await loadOf(sink, requestFor(table), [[[2, 'new']]]);
+      await sink.prepare(load);
+      await sink.loadPart(load, parts[0]!, NEVER_ABORTED);
 
-      expect(await sink.release(delivery)).toEqual({ wasCommitted: false });
-      await expect(sink.commit(delivery, NEVER_ABORTED)).rejects.toThrow(/ended before it could commit/);
+      expect(await sink.release(load)).toEqual({ wasCommitted: false });
+      await expect(sink.commit(load, NEVER_ABORTED)).rejects.toThrow(/ended before it could commit/);
       expect(await documentsIn(table)).toEqual([{ id: 1, day: 20270103 }]);
     },
   );
@@ -473,7 +473,7 @@ describe('the MongoDB writer', () => {
   it('refuses what would lose or double rows, and quotes no key', async () => {
     const table = await collectionOf([{ _id: 'secret', id: 1 }]);
     const write = async (keys: object, fields?: Field[]) =>
-      deliver(await sinkFor(keysOn(table, keys)), requestFor(table, fields), [['secret']]);
+      runLoad(await sinkFor(keysOn(table, keys)), requestFor(table, fields), [['secret']]);
     await expect(write({})).rejects.toThrow(/No column says which document/);
     await expect(write({ unique_key: 'idd' })).rejects.toThrow(/not among the columns.*nearest is "id"/);
     await expect(write({ unique_key: 'id' })).rejects.toThrow(/no unique index on id/);

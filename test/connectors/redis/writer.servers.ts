@@ -8,8 +8,8 @@ import { createCertificates } from '../../rig/certificates.js';
 import { freePort } from '../../rig/daemon.js';
 import { type RedisServer, startRedis } from '../../rig/redis.js';
 import { scratchFolder } from '../../rig/scratch.js';
-import { deliver, deliveryOf, type Rows } from '../deliveries.js';
 import { runArgs, runJob, sinkFor, withWriter } from '../job-connectors.js';
+import { runLoad, loadOf, type Rows } from '../loads.js';
 import { listen } from '../mysql/relay.js';
 import { sinkSuite } from '../sink-suite.js';
 import { upTo } from '../sources.js';
@@ -28,7 +28,7 @@ const keysOf = (keys: object = {}, { host, port, password } = redis) => ({
   ...{ class: 'redis', redis_host: host, redis_port: port, password, ...keys },
 });
 const write = async (keys: object, columns: string, rows: Rows, on = redis) =>
-  deliver(await sinkFor(keysOf(keys, on)), requestOf(columns), rows);
+  runLoad(await sinkFor(keysOf(keys, on)), requestOf(columns), rows);
 const ask = async (...words: string[]) => JSON.parse(await redis.cli('--json', ...words));
 const strings = (): Promise<[string, string][]> => ask('EVAL', ALL_STRINGS, '0');
 const fake = (count: number) => ({
@@ -204,20 +204,20 @@ describe('faults of Redis', () => {
     { command: 'PAUSE 1500 WRITE', message: /did not answer in 1000 ms/ },
   ])('may pass after the login: CLIENT $command', async ({ command, message }) => {
     const sink = await sinkFor(keysOf({ client_timeout_ms: 1000 }));
-    const { delivery, parts } = await deliveryOf(sink, requestOf(PAIR), [[['a', '1']]]);
+    const { load, parts } = await loadOf(sink, requestOf(PAIR), [[['a', '1']]]);
     await redis.cli('CLIENT', ...command.split(' '));
-    const error = await failureOf(sink.loadPart(delivery, parts[0]!, new AbortController().signal));
+    const error = await failureOf(sink.loadPart(load, parts[0]!, new AbortController().signal));
 
     expect(error).toBeInstanceOf(TransientError);
     expect(error.message).toMatch(message);
   });
 
   it('end with the signal while the server is silent', async () => {
-    const { delivery, parts } = await deliveryOf(await sinkFor(keysOf()), requestOf(PAIR), [[['a', '1']]]);
+    const { load, parts } = await loadOf(await sinkFor(keysOf()), requestOf(PAIR), [[['a', '1']]]);
     const stop = new AbortController();
     const redis_port = await listen((socket) => socket.on('data', () => stop.abort(new Error('Stopped.'))));
     const sink = await sinkFor(keysOf({ redis_port }));
-    await expect(sink.loadPart(delivery, parts[0]!, stop.signal)).rejects.toThrow('Stopped.');
+    await expect(sink.loadPart(load, parts[0]!, stop.signal)).rejects.toThrow('Stopped.');
   });
 
   it('are found by the plan for a replica, a cluster, and the wrong number of columns', async () => {

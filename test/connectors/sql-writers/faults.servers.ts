@@ -2,7 +2,7 @@ import { connect } from 'node:net';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { TransientError } from '../../../shared/base/errors.js';
 import { startServer, type TestDatabase } from '../../rig/databases.js';
-import { deliveryOf, NEVER_ABORTED, partOf } from '../deliveries.js';
+import { loadOf, NEVER_ABORTED, partOf } from '../loads.js';
 import { listen } from '../mysql/relay.js';
 import { databaseWith } from '../sources.js';
 import { failureOf, requestOf, select, sinkOn, write } from './writers.js';
@@ -29,16 +29,16 @@ describe.each(['mariadb', 'postgres'] as const)('faults on the way to %s', (engi
   async function staged() {
     const database = await databaseWith(engine, 'CREATE TABLE t (id int, note text)');
     const sink = await sinkOn(database);
-    const { delivery, parts } = await deliveryOf(sink, requestOf('id int, note string'), [[[1, 'a']]]);
-    await sink.prepare(delivery);
-    return { database, sink, delivery, part: parts[0]! };
+    const { load, parts } = await loadOf(sink, requestOf('id int, note string'), [[[1, 'a']]]);
+    await sink.prepare(load);
+    return { database, sink, load, part: parts[0]! };
   }
 
   it.each(['is lost', 'comes after the signal'])(
     'writes once when the answer to COMMIT %s',
     async (fault) => {
-      const { database, sink, delivery, part } = await staged();
-      await sink.loadPart(delivery, part, NEVER_ABORTED);
+      const { database, sink, load, part } = await staged();
+      await sink.loadPart(load, part, NEVER_ABORTED);
       const stop = new AbortController();
       const proxied = await behindProxy(database, (bytes, asked) => {
         if (!/COMMIT\0?$/.test(asked.toString())) return bytes;
@@ -46,16 +46,16 @@ describe.each(['mariadb', 'postgres'] as const)('faults on the way to %s', (engi
         return null;
       });
 
-      await expect((await sinkOn(proxied)).commit(delivery, stop.signal)).rejects.toThrow(TransientError);
-      await sink.commit(delivery, NEVER_ABORTED);
+      await expect((await sinkOn(proxied)).commit(load, stop.signal)).rejects.toThrow(TransientError);
+      await sink.commit(load, NEVER_ABORTED);
 
       expect(await select(database)).toEqual([[1, 'a']]);
     },
   );
 
   it('tells of a session that is ended in the middle of a load as a fault that may pass', async () => {
-    const { database, sink, delivery, part } = await staged();
-    const large = partOf(delivery.fields, [[2, 'x'.repeat(1_000_000)]]);
+    const { database, sink, load, part } = await staged();
+    const large = partOf(load.fields, [[2, 'x'.repeat(1_000_000)]]);
     async function* read() {
       yield* large.read();
       const others =
@@ -67,20 +67,20 @@ describe.each(['mariadb', 'postgres'] as const)('faults on the way to %s', (engi
       for (let count = 0; count < 10; count++) yield* large.read();
     }
 
-    await expect(sink.loadPart(delivery, { ...part, read }, NEVER_ABORTED)).rejects.toThrow(TransientError);
-    await sink.loadPart(delivery, part, NEVER_ABORTED);
-    await sink.commit(delivery, NEVER_ABORTED);
+    await expect(sink.loadPart(load, { ...part, read }, NEVER_ABORTED)).rejects.toThrow(TransientError);
+    await sink.loadPart(load, part, NEVER_ABORTED);
+    await sink.commit(load, NEVER_ABORTED);
 
     expect(await select(database)).toEqual([[1, 'a']]);
   });
 
   it('commits nothing if staged rows have vanished', async () => {
-    const { database, sink, delivery, part } = await staged();
-    await sink.loadPart(delivery, part, NEVER_ABORTED);
+    const { database, sink, load, part } = await staged();
+    await sink.loadPart(load, part, NEVER_ABORTED);
 
-    await database.query(`DELETE FROM _sailfan_${delivery.id}`);
+    await database.query(`DELETE FROM _sailfan_${load.id}`);
 
-    await expect(sink.commit(delivery, NEVER_ABORTED)).rejects.toThrow('0 of 1 rows');
+    await expect(sink.commit(load, NEVER_ABORTED)).rejects.toThrow('0 of 1 rows');
   });
 });
 
@@ -117,18 +117,18 @@ it.each(['mariadb', 'mysql8'] as const)(
     await database.query('CREATE TABLE t (id int, note text)');
     const sink = await sinkOn(database);
     const rows = [1, 2, 3].map((id) => [id, `a\\${id}`]);
-    const { delivery, parts } = await deliveryOf(
+    const { load, parts } = await loadOf(
       sink,
       requestOf('id int, note string'),
       rows.map((row) => [row]),
     );
-    await sink.prepare(delivery);
+    await sink.prepare(load);
 
     for (const part of parts) {
-      await sink.loadPart(delivery, part, NEVER_ABORTED);
+      await sink.loadPart(load, part, NEVER_ABORTED);
       await database.query('SET GLOBAL local_infile = 0');
     }
-    await sink.commit(delivery, NEVER_ABORTED);
+    await sink.commit(load, NEVER_ABORTED);
 
     expect(await select(database)).toEqual(rows);
   },

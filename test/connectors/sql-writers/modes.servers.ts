@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { CommitRefusedError, InvalidJobError } from '../../../shared/base/errors.js';
 import { batchOf } from '../../columns/vectors.js';
-import { deliveryOf, NEVER_ABORTED } from '../deliveries.js';
+import { loadOf, NEVER_ABORTED } from '../loads.js';
 import { databaseWith, sourceOn } from '../sources.js';
 import { failureOf, requestOf, select, sinkOn, stagingTables, write } from './writers.js';
 
@@ -258,13 +258,13 @@ describe.each(['mariadb', 'postgres'] as const)('writing to %s', (engine) => {
     const type = isPostgres ? 'timestamp' : 'datetime';
     const database = await databaseWith(engine, `CREATE TABLE t (at ${type}(6))`);
     const sink = await sinkOn(database);
-    const { delivery, parts } = await deliveryOf(sink, requestOf('at timestamp'), [[[1n]]]);
-    await sink.prepare(delivery);
-    await sink.loadPart(delivery, parts[0]!, NEVER_ABORTED);
+    const { load, parts } = await loadOf(sink, requestOf('at timestamp'), [[[1n]]]);
+    await sink.prepare(load);
+    await sink.loadPart(load, parts[0]!, NEVER_ABORTED);
 
     await database.query(`ALTER TABLE t ${isPostgres ? 'ALTER at TYPE' : 'MODIFY at'} ${type}(0)`);
 
-    await expect(sink.commit(delivery, NEVER_ABORTED)).rejects.toThrow('"at"');
+    await expect(sink.commit(load, NEVER_ABORTED)).rejects.toThrow('"at"');
   });
 
   it('fails on a warning from the server', async () => {
@@ -311,16 +311,16 @@ describe.each(['mariadb', 'postgres'] as const)('writing to %s', (engine) => {
   it('ends a commit that waits for a lock when the signal says so', async () => {
     const database = await databaseWith(engine, FILLED);
     const sink = await sinkOn(database, REPLACE);
-    const { delivery } = await deliveryOf(sink, requestOf(COLUMNS), []);
-    await sink.prepare(delivery);
+    const { load } = await loadOf(sink, requestOf(COLUMNS), []);
+    await sink.prepare(load);
     await database.query("BEGIN; UPDATE t SET note = 'held' WHERE id = 2");
     const signal = AbortSignal.timeout(200);
 
-    const error = await failureOf(sink.commit(delivery, signal));
+    const error = await failureOf(sink.commit(load, signal));
     await database.query('ROLLBACK');
 
     expect(error).toBe(signal.reason);
-    expect(await sink.release(delivery)).toEqual({ wasCommitted: false });
+    expect(await sink.release(load)).toEqual({ wasCommitted: false });
     expect(await select(database)).toEqual(BEFORE);
   });
 

@@ -3,7 +3,7 @@ import type { Batch } from '../../../shared/columns/batch.js';
 import { conversion, STRING } from '../../../shared/columns/convert.js';
 import { rowsOf, vectorOf } from '../../columns/vectors.js';
 import type { TestDatabase } from '../../rig/databases.js';
-import { deliver } from '../deliveries.js';
+import { runLoad } from '../loads.js';
 import { select, sinkOn } from './writers.js';
 
 export interface ValueCase {
@@ -247,7 +247,7 @@ export async function checkValues(database: TestDatabase, cases: readonly ValueC
 
   const clean = convert(cases.map(({ kept }) => kept.map((text) => [text].flat()[0]!)));
   expect([...clean.reasons]).toEqual([]);
-  await deliver(sink, request, rowsOf(clean.batch));
+  await runLoad(sink, request, rowsOf(clean.batch));
   const textType = database.engine === 'postgres' ? 'text' : 'char';
   const shown = cases.map(
     ({ shown = '?' }, index) => `CAST(${shown.replace('?', `v${index}`)} AS ${textType}) AS v${index}`,

@@ -4,7 +4,7 @@ import { openSink } from '../../../shared/registry.js';
 import { typeOf } from '../../columns/vectors.js';
 import { bind } from '../../job/jobs.js';
 import type { TestDatabase } from '../../rig/databases.js';
-import { deliver, type Rows } from '../deliveries.js';
+import { runLoad, type Rows } from '../loads.js';
 import type { Target } from '../sources.js';
 
 /** A writer's keys for the table `t` of a database. */
@@ -36,7 +36,7 @@ export function requestOf(columns: string, keyColumns: string[] = []) {
 }
 
 export async function write(target: Target, keys: object, columns: string, ...parts: Rows[]) {
-  return deliver(await sinkOn(target, keys), requestOf(columns), ...parts);
+  return runLoad(await sinkOn(target, keys), requestOf(columns), ...parts);
 }
 
 export async function select(database: TestDatabase, sql = 'SELECT * FROM t ORDER BY 1, 2') {

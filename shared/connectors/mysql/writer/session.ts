@@ -5,8 +5,8 @@ import type { SourceName } from '../../../contracts/source.js';
 import { OWN_TABLE_PREFIX } from '../../sql/names.js';
 import type { Need, StagedColumn, Target, WriteSession } from '../../sql/writer/dialect.js';
 import { IDLE_SECONDS } from '../../sql/writer/settings.js';
+import type { Client } from '../client.js';
 import { hasErrno } from '../errors.js';
-import type { Link } from '../link.js';
 import { quoteName, quoteText } from '../quote.js';
 import { GRAMMAR_MODES, useDatabase } from '../session.js';
 import { LOCAL_DATA_OFF, rowError } from './errors.js';
@@ -26,14 +26,14 @@ interface ServerFacts {
 }
 
 export async function startSession(
-  link: Link,
+  client: Client,
   database: string | undefined,
   timeoutSeconds: number,
 ): Promise<WriteSession> {
   if (database === undefined)
     throw new InvalidJobError('No MySQL database is named. Give the writer a "db_name".');
-  await useDatabase(link, database);
-  const [row] = await link.query(
+  await useDatabase(client, database);
+  const [row] = await client.query(
     'SELECT VERSION(), @@local_infile, @@max_allowed_packet, @@sql_mode LIMIT 1',
   );
   const [version, localInfile, packetBytes, ownModes] = row as string[];
@@ -45,11 +45,11 @@ export async function startSession(
     ...['wait_timeout', 'net_read_timeout'].map((name) => `${name} = ${IDLE_SECONDS}`),
     ...['lock_wait_timeout', 'innodb_lock_wait_timeout'].map((name) => `${name} = ${timeoutSeconds}`),
   ];
-  await link.query(
+  await client.query(
     `SET ${settings.join(', ')} /*!50708 , max_execution_time = 0 */ /*M!100101 , max_statement_time = 0 */`,
   );
-  await link.query('SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED');
-  return new MysqlSession(link, database, timeoutSeconds, {
+  await client.query('SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED');
+  return new MysqlSession(client, database, timeoutSeconds, {
     isMariadb: version!.includes('MariaDB'),
     takesLocalData: localInfile === '1',
     packetBytes: Number(packetBytes),
@@ -62,21 +62,21 @@ class MysqlSession implements WriteSession {
   private lock = '';
 
   constructor(
-    private readonly link: Link,
+    private readonly client: Client,
     private readonly database: string,
     private readonly timeoutSeconds: number,
     private readonly facts: ServerFacts,
   ) {
-    this.server = link.server;
+    this.server = client.server;
   }
 
   get isOpen(): boolean {
-    return this.link.isOpen;
+    return this.client.isOpen;
   }
 
   inspect(table: string | SourceName): Promise<Target | undefined> {
     const name = typeof table === 'string' ? { schema: this.database, table } : table;
-    return inspect(this.link, this.facts.isMariadb, name);
+    return inspect(this.client, this.facts.isMariadb, name);
   }
 
   /** The server checks grants, those of roles too, as it prepares a statement. */
@@ -96,7 +96,7 @@ class MysqlSession implements WriteSession {
   }
 
   query(sql: string) {
-    return this.link.query(sql);
+    return this.client.query(sql);
   }
 
   async change(sql: string): Promise<number> {
@@ -147,11 +147,11 @@ class MysqlSession implements WriteSession {
   }
 
   close(): void {
-    this.link.close();
+    this.client.close();
   }
 
   private talk(work: (statements: Statements) => Promise<Outcome>): Promise<Outcome> {
-    return this.link.lend((wire) => work(new Statements(wire, this.server)));
+    return this.client.lend((wire) => work(new Statements(wire, this.server)));
   }
 
   private async countOf({ rowCount, warningCount }: Outcome): Promise<number> {

@@ -4,7 +4,7 @@ import type { Spec } from '../../sql/writer/describe.js';
 import type { Dialect, Move } from '../../sql/writer/dialect.js';
 import type { SqlWriterSettings } from '../../sql/writer/settings.js';
 import { createSqlSink } from '../../sql/writer/sink.js';
-import { Link } from '../link.js';
+import { Client } from '../client.js';
 import { quoteName, quoteText } from '../quote.js';
 import { typeFor } from './columns.js';
 import { writeError } from './errors.js';
@@ -17,14 +17,14 @@ export function createMysqlSink({ settings, connection }: SinkOptions<SqlWriterS
   const dialect: Dialect = {
     ...{ quoteName, quoteText, typeFor, moveSql },
     async open(onOpening) {
-      const link = await logIn(connection, endpoint, async (login, authorities) => {
+      const client = await logIn(connection, endpoint, async (login, authorities) => {
         const options = { endpoint, login, authorities, timeoutSeconds, allowsMultipleStatements: false };
-        const opening = new Link({ ...options, writing: { explain: writeError } });
+        const opening = new Client({ ...options, writing: { explain: writeError } });
         onOpening(() => opening.close());
         await opening.ready();
         return opening;
       });
-      return startSession(link, database, timeoutSeconds);
+      return startSession(client, database, timeoutSeconds);
     },
     tableOptions: ' ENGINE=InnoDB DEFAULT CHARSET=utf8mb4',
     keysStaging: true,

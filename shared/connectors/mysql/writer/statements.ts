@@ -1,6 +1,6 @@
 // Statements that return no rows, spoken without the driver: it would copy each of their bytes twice.
 import { InvalidJobError } from '../../../base/errors.js';
-import type { Wire } from '../link.js';
+import type { Wire } from '../client.js';
 import { PacketReader, withinBounds } from '../packets.js';
 import { unofferedFileError, writeError } from './errors.js';
 

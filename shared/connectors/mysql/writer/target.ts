@@ -3,7 +3,7 @@ import { InvalidJobError } from '../../../base/errors.js';
 import type { SourceName } from '../../../contracts/source.js';
 import type { Target, TargetColumn } from '../../sql/writer/dialect.js';
 import { knownCharacters, type Limit } from '../../sql/writer/limits.js';
-import type { Link } from '../link.js';
+import type { Client } from '../client.js';
 import { quoteName, quoteText } from '../quote.js';
 import { fitOf, type ColumnFacts } from './columns.js';
 
@@ -14,14 +14,14 @@ const COLUMN_FIELDS =
   'NUMERIC_PRECISION, NUMERIC_SCALE, DATETIME_PRECISION, CHARACTER_MAXIMUM_LENGTH, CHARACTER_OCTET_LENGTH';
 
 export async function inspect(
-  link: Link,
+  client: Client,
   isMariadb: boolean,
   wanted: SourceName,
 ): Promise<Target | undefined> {
   const isWanted = (schemaField: string, tableField = 'TABLE_NAME') =>
     `${schemaField} = ${quoteText(wanted.schema)} AND ${tableField} = ${quoteText(wanted.table)}`;
   const ask = (view: string, fields: string, rest = '') =>
-    link.query(`SELECT ${fields} FROM information_schema.${view} WHERE ${isWanted('TABLE_SCHEMA')}${rest}`);
+    client.query(`SELECT ${fields} FROM information_schema.${view} WHERE ${isWanted('TABLE_SCHEMA')}${rest}`);
 
   const [found] = await ask(
     'TABLES t',
@@ -38,7 +38,7 @@ export async function inspect(
   }
 
   const checks = isMariadb
-    ? await link.query(
+    ? await client.query(
         `SELECT CHECK_CLAUSE FROM information_schema.CHECK_CONSTRAINTS WHERE ${isWanted('CONSTRAINT_SCHEMA')}`,
       )
     : [];
@@ -72,7 +72,7 @@ export async function inspect(
         async fit(from) {
           const fit = fitOf(facts, from);
           if (charset === null) return fit;
-          if (!charsetLimits.has(charset)) charsetLimits.set(charset, await limitsOfCharset(link, charset));
+          if (!charsetLimits.has(charset)) charsetLimits.set(charset, await limitsOfCharset(client, charset));
           return { ...fit, limits: [...fit.limits, ...charsetLimits.get(charset)!] };
         },
       };
@@ -89,7 +89,7 @@ export async function inspect(
     .map(([index, own]) => ({ isPrimary: index === 'PRIMARY', columns: own.map(([, column]) => column!) }));
 
   async function cascadesTo(): Promise<string[]> {
-    const rows = await link.query(
+    const rows = await client.query(
       'SELECT DISTINCT CONSTRAINT_SCHEMA, TABLE_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS WHERE ' +
         `${isWanted('UNIQUE_CONSTRAINT_SCHEMA', 'REFERENCED_TABLE_NAME')} AND DELETE_RULE IN ('CASCADE', 'SET NULL')`,
     );
@@ -99,14 +99,14 @@ export async function inspect(
 }
 
 /** The server is the judge: a character is known if it comes back from the character set as it went in. */
-async function limitsOfCharset(link: Link, name: string): Promise<Limit[]> {
+async function limitsOfCharset(client: Client, name: string): Promise<Limit[]> {
   if (WHOLE_UNICODE.includes(name)) return [];
   if (FIRST_PLANE.includes(name)) return [{ kind: 'charset', name }];
   const codes = Array.from({ length: 2 ** 16 }, (_, code) => code).filter(
     (code) => code >> 11 !== 0xd800 >> 11,
   );
   const all = quoteText(codes.map((code) => String.fromCharCode(code)).join(''));
-  const [row] = await link.query(`SELECT HEX(CONVERT(CONVERT(${all} USING ${name}) USING utf16))`);
+  const [row] = await client.query(`SELECT HEX(CONVERT(CONVERT(${all} USING ${name}) USING utf16))`);
   const back = Buffer.from(row![0]!, 'hex');
   const known = codes.filter((code, index) => back.readUInt16BE(2 * index) === code);
   return [{ kind: 'charset', name, known: knownCharacters(known) }];

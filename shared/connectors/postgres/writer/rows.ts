@@ -4,7 +4,7 @@ import { daysFromDate, MICROSECONDS_PER_DAY } from '../../../columns/calendar.js
 import { TextBuffer } from '../../../columns/column-function.js';
 import type { ColumnType } from '../../../columns/types.js';
 import type { Vector } from '../../../columns/vector.js';
-import { divide, isNegative, isZero, multiplyAdd, negate, resize, SMALL_POWERS_OF_TEN } from '../../../columns/wide.js';
+import { divide, isNegative, isZero, multiplyAdd, negate, resize, SMALL_POWERS_OF_TEN, WORD } from '../../../columns/wide.js';
 import { cellPrinter, type CellPrinter } from '../../../formats/text/cell-printers.js';
 import { OID } from '../types.js';
 
@@ -12,7 +12,6 @@ const CHUNK_BYTES = 256 * 1024;
 /** The signature, no flags, and no extension. */
 const HEADER = 'PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0';
 const NULL = -1;
-const WORD = 2 ** 32;
 const EPOCH_DAYS = daysFromDate(2000, 1, 1);
 const EPOCH_MICROSECONDS = EPOCH_DAYS * MICROSECONDS_PER_DAY;
 const EPOCH_HIGH = Math.floor(EPOCH_MICROSECONDS / WORD);

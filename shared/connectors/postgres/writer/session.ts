@@ -4,8 +4,8 @@ import type { SourceName } from '../../../contracts/source.js';
 import type { Need, StagedColumn, Target, WriteSession } from '../../sql/writer/dialect.js';
 import { knownCharacters, type Limit } from '../../sql/writer/limits.js';
 import { IDLE_SECONDS } from '../../sql/writer/settings.js';
-import { LEDGER } from '../../sql/writer/staging.js';
-import type { Link } from '../link.js';
+import { SQL_LOAD_LOG } from '../../sql/writer/staging.js';
+import type { Client } from '../client.js';
 import { quoteName, quoteTable, quoteText } from '../quoting.js';
 import type { CatalogReader } from '../session.js';
 import { rowError } from './errors.js';
@@ -37,19 +37,19 @@ export class PostgresSession implements WriteSession, CatalogReader {
   readonly server: string;
 
   constructor(
-    private readonly link: Link,
+    private readonly client: Client,
     private readonly database: string,
     private readonly schema: string | undefined,
   ) {
-    this.server = link.server;
+    this.server = client.server;
   }
 
   get isOpen(): boolean {
-    return !this.link.isClosed;
+    return !this.client.isClosed;
   }
 
   inspect(table: string | SourceName): Promise<Target | undefined> {
-    const isLatin1 = this.link.parameters.get('server_encoding') === 'LATIN1';
+    const isLatin1 = this.client.parameters.get('server_encoding') === 'LATIN1';
     const limits: Limit[] = isLatin1
       ? [{ kind: 'charset', name: 'LATIN1', known: knownCharacters(Array(256).keys()) }]
       : [];
@@ -65,9 +65,9 @@ export class PostgresSession implements WriteSession, CatalogReader {
       throw new InvalidJobError(
         `${this.database} has no schema ${schema}. Create it, or correct "staging_schema".`,
       );
-    const ledger = quoteTable({ schema: stagingSchema, table: LEDGER });
+    const loadLog = quoteTable({ schema: stagingSchema, table: SQL_LOAD_LOG });
     // Another login may have made it. Looking it up by name would need the grant on the schema.
-    const ledgerRow = `pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = ${quoteText(stagingSchema)} AND relname = ${quoteText(LEDGER)}`;
+    const loadLogRow = `pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = ${quoteText(stagingSchema)} AND relname = ${quoteText(SQL_LOAD_LOG)}`;
     const grants = [
       ...needs.map((need) => [`${need} ON ${table}`, `has_table_privilege(${quoteText(table)}, '${need}')`]),
       ...['USAGE', 'CREATE'].map((need) => [
@@ -75,8 +75,8 @@ export class PostgresSession implements WriteSession, CatalogReader {
         `has_schema_privilege(${quoteText(stagingSchema)}, '${need}')`,
       ]),
       ...['SELECT', 'INSERT', 'UPDATE', 'DELETE'].map((need) => [
-        `${need} ON ${ledger}`,
-        `NOT EXISTS (SELECT FROM ${ledgerRow} AND NOT has_table_privilege(c.oid, '${need}'))`,
+        `${need} ON ${loadLog}`,
+        `NOT EXISTS (SELECT FROM ${loadLogRow} AND NOT has_table_privilege(c.oid, '${need}'))`,
       ]),
     ];
     const [row] = await this.query(`SELECT ${grants.map(([, test]) => test).join(', ')}`);
@@ -86,7 +86,7 @@ export class PostgresSession implements WriteSession, CatalogReader {
   }
 
   async records<T>(query: string): Promise<T[]> {
-    const [result] = await this.link.query(
+    const [result] = await this.client.query(
       [`SELECT to_json(record) FROM (${query}) AS record`],
       'read its catalog',
     );
@@ -94,20 +94,20 @@ export class PostgresSession implements WriteSession, CatalogReader {
   }
 
   async query(sql: string): Promise<(string | null)[][]> {
-    const [result] = await this.link.query([sql], ACTION);
+    const [result] = await this.client.query([sql], ACTION);
     return result!.rows.map((row: (string | number | boolean | null)[]) =>
       row.map((value) => value?.toString() ?? null),
     );
   }
 
   change(sql: string): Promise<number> {
-    return this.withNoWarning(async () => (await this.link.query([sql], ACTION))[0]!.rowCount ?? 0);
+    return this.withNoWarning(async () => (await this.client.query([sql], ACTION))[0]!.rowCount ?? 0);
   }
 
   async begin(lockName: string): Promise<void> {
-    const version = parseInt(this.link.parameters.get('server_version')!);
+    const version = parseInt(this.client.parameters.get('server_version')!);
     const settings = [...SETTINGS, ...(version >= 17 ? ['transaction_timeout = 0'] : [])];
-    await this.link.query(
+    await this.client.query(
       [
         'BEGIN ISOLATION LEVEL READ COMMITTED',
         ...settings.map((setting) => `SET LOCAL ${setting}`),
@@ -130,18 +130,18 @@ export class PostgresSession implements WriteSession, CatalogReader {
       batches,
     );
     return this.withNoWarning(() =>
-      this.link.copyIn(`COPY ${table} FROM STDIN (FORMAT binary)`, chunks, ACTION),
+      this.client.copyIn(`COPY ${table} FROM STDIN (FORMAT binary)`, chunks, ACTION),
     );
   }
 
   close(): void {
-    this.link.close();
+    this.client.close();
   }
 
   private async withNoWarning(work: () => Promise<number>): Promise<number> {
-    this.link.warningCode = undefined;
+    this.client.warningCode = undefined;
     const rowCount = await work();
-    const code = this.link.warningCode as string | undefined;
+    const code = this.client.warningCode as string | undefined;
     if (code !== undefined) throw rowError(this.server, `warning ${code}`);
     return rowCount;
   }

@@ -5,7 +5,7 @@ import type { Spec } from '../../sql/writer/describe.js';
 import type { Dialect, Move } from '../../sql/writer/dialect.js';
 import type { SqlWriterSettings } from '../../sql/writer/settings.js';
 import { createSqlSink } from '../../sql/writer/sink.js';
-import { Link } from '../link.js';
+import { Client } from '../client.js';
 import { quoteName, quoteText } from '../quoting.js';
 import { typeFor } from './columns.js';
 import { writeError } from './errors.js';
@@ -20,8 +20,8 @@ export function createPostgresSink({ settings, connection }: SinkOptions<SqlWrit
     async open(onOpening) {
       if (database === undefined)
         throw new InvalidJobError('No PostgreSQL database is named. Give the writer a "db_name".');
-      const link = await logIn(connection, endpoint, async (login, authorities) => {
-        const opening = new Link(
+      const client = await logIn(connection, endpoint, async (login, authorities) => {
+        const opening = new Client(
           { endpoint, database, timeoutSeconds, explain: writeError },
           login,
           authorities,
@@ -30,7 +30,7 @@ export function createPostgresSink({ settings, connection }: SinkOptions<SqlWrit
         await opening.connect();
         return opening;
       });
-      return new PostgresSession(link, database, schema);
+      return new PostgresSession(client, database, schema);
     },
     tableOptions: '',
     keysStaging: false,

@@ -1,5 +1,5 @@
 import type { Batch, DirtyCell } from '../../../columns/batch.js';
-import { chain, checkStep, type Reject, type ColumnFunction } from '../../../columns/column-function.js';
+import { chain, checkFunction, type Reject, type ColumnFunction } from '../../../columns/column-function.js';
 import { arrayToArray } from '../../../columns/convert-arrays.js';
 import { conversion, STRING } from '../../../columns/convert.js';
 import { cellText } from '../../../columns/text.js';
@@ -66,7 +66,7 @@ function constantVector(type: ColumnType, text: string, reject: Reject): Vector 
 function equalityCheck(type: ColumnType, text: string): ColumnFunction {
   const { bytes: wanted, words, width } = constantVector(type, text, () => {});
   return type.kind === 'string'
-    ? checkStep((bytes, start, end) => (wanted.compare(bytes, start, end) === 0 ? undefined : OUTSIDE))
+    ? checkFunction((bytes, start, end) => (wanted.compare(bytes, start, end) === 0 ? undefined : OUTSIDE))
     : cellCheck((vector, row) =>
         compare(vector.words, row * width, words, 0, width) === 0 ? undefined : OUTSIDE,
       );

@@ -1,5 +1,5 @@
 import { daysFromDate, daysFromTimestamp, MICROSECONDS_PER_DAY, microsecondsIntoDay } from '../../../columns/calendar.js';
-import { checkStep, type ColumnFunction } from '../../../columns/column-function.js';
+import { checkFunction, type ColumnFunction } from '../../../columns/column-function.js';
 import { lengthCheck } from '../../../columns/convert.js';
 import { exactRangeOf } from '../../../columns/exact-number.js';
 import { readFloat } from '../../../columns/floats.js';
@@ -72,12 +72,12 @@ export function limitCheck(limit: Limit, type: ColumnType): ColumnFunction {
     case 'charset':
       return charsetCheck(limit);
     case 'no NUL':
-      return checkStep((bytes, start, end) => {
+      return checkFunction((bytes, start, end) => {
         for (let at = start; at < end; at++) if (bytes[at] === 0) return 'has a NUL character';
         return undefined;
       });
     case 'no trailing space':
-      return checkStep((bytes, start, end) =>
+      return checkFunction((bytes, start, end) =>
         end > start && bytes[end - 1] === SPACE ? 'CHAR would drop its trailing spaces' : undefined,
       );
     default:
@@ -138,7 +138,7 @@ function floatCheck({ isUnsigned, digits }: Extract<Limit, { kind: 'float' }>): 
 function bytesCheck({ max, isPadded }: Extract<Limit, { kind: 'bytes' }>): ColumnFunction {
   const tooLong = `longer than the column's ${max} bytes`;
   const tooShort = isPadded ? `the column would pad it to ${max} bytes` : undefined;
-  return checkStep((_, start, end) =>
+  return checkFunction((_, start, end) =>
     end - start > max ? tooLong : end - start < max ? tooShort : undefined,
   );
 }
@@ -146,7 +146,7 @@ function bytesCheck({ max, isPadded }: Extract<Limit, { kind: 'bytes' }>): Colum
 function charsetCheck({ name, known }: Extract<Limit, { kind: 'charset' }>): ColumnFunction {
   const bits = known === undefined ? Buffer.alloc(2 ** 13, 0xff) : Buffer.from(known, 'base64');
   const reason = `has a character that ${name} lacks`;
-  return checkStep((bytes, start, end) => {
+  return checkFunction((bytes, start, end) => {
     for (let at = start; at < end;) {
       let code = bytes[at++]!;
       if (code >= 0xf0) return reason;

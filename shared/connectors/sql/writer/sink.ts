@@ -67,7 +67,7 @@ export function createSqlSink(dialect: Dialect, settings: SqlWriterSettings): Si
         return notes;
       };
       return call(commit, signal).catch((error: unknown) => {
-        // Once COMMIT has been sent, only the ledger can tell whether it took effect.
+        // Once COMMIT has been sent, only the load log can tell whether it took effect.
         throw committingOn !== undefined && error === signal.reason ? lostError(committingOn) : error;
       });
     },

@@ -7,8 +7,8 @@ import { OWN_TABLE_PREFIX } from '../names.js';
 import type { Spec } from './describe.js';
 import { quoteTable, type Dialect, type StagedColumn, type WriteSession } from './dialect.js';
 
-export const LEDGER = `${OWN_TABLE_PREFIX}loads`;
-/** The ledger's row for the load as a whole. It stays for good, so that no late twin starts over. */
+export const SQL_LOAD_LOG = `${OWN_TABLE_PREFIX}loads`;
+/** The load log's row for the load as a whole. It stays for good, so that no late twin starts over. */
 const WHOLE = -1;
 /** A row's part and its place there, which tell the later of two rows. */
 export const ORDER_COLUMN = 'place';
@@ -22,11 +22,11 @@ type State = 'open' | 'committed' | 'abandoned';
 /** Staged columns go by number, so that no name of the user's can clash. */
 export const stagedName = (index: number): string => `c${index}`;
 
-/** One load's staging table and its rows in the ledger. Each method is safe to repeat, and to race. */
+/** One load's staging table and its rows in the load log. Each method is safe to repeat, and to race. */
 export class Staging {
   readonly table: string;
   private readonly spec: Spec;
-  private readonly ledger: string;
+  private readonly loadLog: string;
   private readonly id: string;
   private readonly columns: StagedColumn[];
 
@@ -38,7 +38,7 @@ export class Staging {
   ) {
     this.spec = load.table.spec;
     this.table = this.ownTable(`${OWN_TABLE_PREFIX}${load.id}`);
-    this.ledger = this.ownTable(LEDGER);
+    this.loadLog = this.ownTable(SQL_LOAD_LOG);
     this.id = dialect.quoteText(load.id);
     this.columns = this.spec.columns.map((column, index) => ({ ...column, name: stagedName(index) }));
     if (isOrdered || dialect.keysStaging) this.columns.push(ORDER);
@@ -46,7 +46,7 @@ export class Staging {
 
   async prepare(): Promise<void> {
     const { session, dialect } = this;
-    await this.createLedger();
+    await this.createLoadLog();
     await session.begin(this.load.id);
     const state = await this.readState('');
     if (state === undefined) {
@@ -70,7 +70,7 @@ export class Staging {
     // The shared lock keeps a commit or a release waiting until this part is all in or all out.
     const state = await this.readState(this.dialect.shareLock);
     if (state === undefined) throw this.lostError('its record');
-    const loaded = await session.query(`SELECT 1 FROM ${this.ledger} ${this.where(`= ${part.index}`)}`);
+    const loaded = await session.query(`SELECT 1 FROM ${this.loadLog} ${this.where(`= ${part.index}`)}`);
     if (state === 'open' && loaded.length === 0) {
       const batches = this.columns.includes(ORDER) ? withOrder(part) : part.read();
       const rowCount = await session.upload(this.table, this.columns, batches);
@@ -93,7 +93,7 @@ export class Staging {
       throw new CommitRefusedError(`This run's rows for ${load.table.label} were given up. Start a new run.`);
     }
     const [counts] = await session.query(
-      `SELECT COUNT(*), COALESCE(SUM(row_count), 0) FROM ${this.ledger} ${this.where('>= 0')}`,
+      `SELECT COUNT(*), COALESCE(SUM(row_count), 0) FROM ${this.loadLog} ${this.where('>= 0')}`,
     );
     const [partCount, rowCount] = counts!.map(Number);
     if (!state || partCount !== load.partCount || rowCount !== load.rowCount)
@@ -104,29 +104,29 @@ export class Staging {
 
   async release(): Promise<boolean> {
     const { session } = this;
-    await this.createLedger();
+    await this.createLoadLog();
     await session.begin(this.load.id);
     const state = await this.readState('FOR UPDATE');
     if (state === undefined) await this.record(WHOLE, 'abandoned', this.load.rowCount);
     if (state === 'open') await this.setState('abandoned');
-    await session.change(`DELETE FROM ${this.ledger} ${this.where('>= 0')}`);
+    await session.change(`DELETE FROM ${this.loadLog} ${this.where('>= 0')}`);
     // It comes last, since MySQL commits before it drops.
     if (state !== undefined) await session.query(`DROP TABLE IF EXISTS ${this.table}`);
     await session.commit();
     return state === 'committed';
   }
 
-  private async createLedger(): Promise<void> {
+  private async createLoadLog(): Promise<void> {
     const { session, dialect } = this;
     const { quoteText, tableOptions } = dialect;
-    await session.begin(this.ledger);
+    await session.begin(this.loadLog);
     const found = await session.query(
       'SELECT 1 FROM information_schema.tables' +
-        ` WHERE table_schema = ${quoteText(this.spec.stagingSchema)} AND table_name = ${quoteText(LEDGER)}`,
+        ` WHERE table_schema = ${quoteText(this.spec.stagingSchema)} AND table_name = ${quoteText(SQL_LOAD_LOG)}`,
     );
     if (found.length === 0) {
       await session.query(
-        `CREATE TABLE IF NOT EXISTS ${this.ledger} (delivery char(16), part int, state varchar(9) NOT NULL, ` +
+        `CREATE TABLE IF NOT EXISTS ${this.loadLog} (delivery char(16), part int, state varchar(9) NOT NULL, ` +
           'row_count bigint NOT NULL, target text NOT NULL, recorded_at char(24) NOT NULL, ' +
           `PRIMARY KEY (delivery, part))${tableOptions}`,
       );
@@ -144,21 +144,21 @@ export class Staging {
 
   private async readState(lock: string): Promise<State | undefined> {
     const [row] = await this.session.query(
-      `SELECT state FROM ${this.ledger} ${this.where(`= ${WHOLE}`)} ${lock}`,
+      `SELECT state FROM ${this.loadLog} ${this.where(`= ${WHOLE}`)} ${lock}`,
     );
     return row?.[0] as State | undefined;
   }
 
   private async setState(state: State): Promise<void> {
     await this.session.change(
-      `UPDATE ${this.ledger} SET state = '${state}', recorded_at = '${new Date().toISOString()}' ${this.where(`= ${WHOLE}`)}`,
+      `UPDATE ${this.loadLog} SET state = '${state}', recorded_at = '${new Date().toISOString()}' ${this.where(`= ${WHOLE}`)}`,
     );
   }
 
   private async record(part: number, state: State | 'loaded', rowCount: number): Promise<void> {
     const target = this.dialect.quoteText(this.load.table.label);
     await this.session.change(
-      `INSERT INTO ${this.ledger} VALUES (${this.id}, ${part}, '${state}', ${rowCount}, ${target}, '${new Date().toISOString()}')`,
+      `INSERT INTO ${this.loadLog} VALUES (${this.id}, ${part}, '${state}', ${rowCount}, ${target}, '${new Date().toISOString()}')`,
     );
   }
 

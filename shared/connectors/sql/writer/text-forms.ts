@@ -1,5 +1,5 @@
 import { isIP } from 'node:net';
-import { checkStep, type ColumnFunction } from '../../../columns/column-function.js';
+import { checkFunction, type ColumnFunction } from '../../../columns/column-function.js';
 
 /** Types whose values travel as text, for the server to parse. */
 export type TextForm =
@@ -41,7 +41,7 @@ export function fractionPattern(digits: number): string {
 
 export function textFormCheck(form: TextForm): ColumnFunction {
   const check = checkOf(form);
-  return checkStep((bytes, start, end) => check(bytes.toString('utf8', start, end)));
+  return checkFunction((bytes, start, end) => check(bytes.toString('utf8', start, end)));
 }
 
 function checkOf(form: TextForm): Check {

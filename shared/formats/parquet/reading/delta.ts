@@ -1,7 +1,7 @@
 import { readVarInt, readZigZagBigInt } from 'hyparquet/src/thrift.js';
 import { viewOf } from '../../../columns/bytes.js';
 import type { Vector } from '../../../columns/vector.js';
-import { writeBigInt } from '../../../columns/wide.js';
+import { writeBigInt, WORD } from '../../../columns/wide.js';
 import { readBits } from './hybrid-reader.js';
 
 const LEAST_DELTA = new Int32Array(2);
@@ -33,7 +33,7 @@ export function readDeltas(bytes: Buffer, count: number, words: Int32Array, widt
         words[index * width] = low = sum | 0;
         if (width === 1) continue;
         const deltaHigh = bitWidth > 32 ? readBits(bytes, bit + 32, bitWidth - 32) : 0;
-        words[index * 2 + 1] = high = (high + leastHigh + deltaHigh + Math.floor(sum / 2 ** 32)) | 0;
+        words[index * 2 + 1] = high = (high + leastHigh + deltaHigh + Math.floor(sum / WORD)) | 0;
       }
       reader.offset += (partSize * bitWidth) / 8;
     }

@@ -1,16 +1,15 @@
 import type { TimeUnit } from 'hyparquet';
 import { writeTimestamp } from '../../../columns/calendar.js';
-import { cellFunction, relabelStep } from '../../../columns/column-function.js';
+import { cellFunction, relabelFunction } from '../../../columns/column-function.js';
 import { cellText } from '../../../columns/text.js';
 import type { ColumnType } from '../../../columns/types.js';
 import { Vector } from '../../../columns/vector.js';
-import { divide, multiplyAdd, negate, readBigInt } from '../../../columns/wide.js';
+import { divide, multiplyAdd, negate, readBigInt, WORD } from '../../../columns/wide.js';
 import type { LeafType } from './leaf-types.js';
 
 /** Writes a value's whole microseconds at `words[at]`. Returns the nanoseconds left over, or -1 if it does not fit. */
 type ToMicroseconds = (stored: Vector, row: number, words: Int32Array, at: number) => number;
 
-const WORD = 2 ** 32;
 /** A little under what 64 bits of microseconds hold. */
 const MAX_DAYS = 106_751_000;
 const JULIAN_DAY_OF_1970 = 2_440_588;
@@ -47,9 +46,9 @@ const TO_MICROSECONDS: Record<'MILLIS' | 'NANOS' | 'INT96', ToMicroseconds> = {
 
 export function timestamps(unit: TimeUnit | 'INT96', utc: boolean): LeafType {
   const type: ColumnType = { kind: 'timestamp', utc };
-  if (unit === 'MICROS') return { type, createStep: () => relabelStep(type) };
+  if (unit === 'MICROS') return { type, createDecoder: () => relabelFunction(type) };
   const toMicroseconds = TO_MICROSECONDS[unit];
-  const createStep = () =>
+  const createDecoder = () =>
     cellFunction(type, (stored, row, output) => {
       const nanoseconds = toMicroseconds(stored, row, output.words, 2 * row);
       if (nanoseconds === 0) return undefined;
@@ -57,7 +56,7 @@ export function timestamps(unit: TimeUnit | 'INT96', utc: boolean): LeafType {
         ? 'out of range for timestamp'
         : 'finer than a microsecond; list the column with "type": "string" to keep every digit';
     });
-  if (unit === 'MILLIS') return { type, createStep };
+  if (unit === 'MILLIS') return { type, createDecoder };
 
   const whole = new Vector(type);
   whole.reserve(1);
@@ -69,7 +68,7 @@ export function timestamps(unit: TimeUnit | 'INT96', utc: boolean): LeafType {
     if (nanoseconds === 0) return text;
     return `${text}${text.includes('.') ? '' : '.000000'}${String(nanoseconds).padStart(3, '0')}`;
   }
-  return { type, createStep, textOf };
+  return { type, createDecoder, textOf };
 }
 
 /** As in `13:00:00`, with all of the unit's digits if there is a fraction. */

@@ -1,6 +1,6 @@
 import type { LogicalType, ParquetType, SchemaElement } from 'hyparquet';
 import { parseFloat16 } from 'hyparquet/src/convert.js';
-import { cellFunction, relabelStep, textFunction, type ColumnFunction } from '../../../columns/column-function.js';
+import { cellFunction, relabelFunction, textFunction, type ColumnFunction } from '../../../columns/column-function.js';
 import { STRING } from '../../../columns/convert.js';
 import { writeFloat } from '../../../columns/floats.js';
 import { MAX_DECIMAL_PRECISION, widthOf, type ColumnType } from '../../../columns/types.js';
@@ -11,7 +11,7 @@ import { timeOfDay, timestamps } from './leaf-times.js';
 /** How to make a column's values from what its pages hold. */
 export interface LeafType {
   readonly type: ColumnType;
-  readonly createStep: () => ColumnFunction;
+  readonly createDecoder: () => ColumnFunction;
   /** A stored value as text, where `type` cannot hold every one. */
   readonly textOf?: (stored: Vector, row: number) => string;
 }
@@ -31,7 +31,7 @@ export function physicalTypeOf({ type }: SchemaElement): ColumnType {
   return PHYSICAL_TYPES[type!];
 }
 
-const asStored = (type: ColumnType): LeafType => ({ type, createStep: () => relabelStep(type) });
+const asStored = (type: ColumnType): LeafType => ({ type, createDecoder: () => relabelFunction(type) });
 
 /** Undefined for a type that sailfan has no exact form of. */
 export function leafTypeOf(element: SchemaElement): LeafType | undefined {
@@ -97,14 +97,14 @@ function bytesOf({ bytes, words }: Vector, row: number): Buffer {
 function cells(type: ColumnType, write: (stored: Vector, row: number, output: Vector) => void): LeafType {
   return {
     type,
-    createStep: () => cellFunction(type, (stored, row, output) => void write(stored, row, output)),
+    createDecoder: () => cellFunction(type, (stored, row, output) => void write(stored, row, output)),
   };
 }
 
 export function texts(textOf: (stored: Vector, row: number) => string): LeafType {
   return {
     type: STRING,
-    createStep: () => textFunction((stored, row, text) => text.append(textOf(stored, row))),
+    createDecoder: () => textFunction((stored, row, text) => text.append(textOf(stored, row))),
   };
 }
 
@@ -127,7 +127,7 @@ function decimals(precision: number, scale: number, physical: ColumnType): LeafT
     return texts((stored, row) => decimalText(bytesOf(stored, row), scale));
   const type: ColumnType = { kind: 'decimal', precision, scale };
   if (physical.kind !== 'binary' && widthOf(physical) === widthOf(type)) return asStored(type);
-  const createStep = () =>
+  const createDecoder = () =>
     cellFunction(type, ({ words, width, bytes }, row, output) => {
       if (physical.kind !== 'binary') resize(words, row * width, width, UNSCALED, 0, 4);
       else if (!readBigEndian(bytes, words[2 * row]!, words[2 * row + 1]!)) return TOO_MANY_DIGITS;
@@ -138,7 +138,7 @@ function decimals(precision: number, scale: number, physical: ColumnType): LeafT
       }
       return undefined;
     });
-  return { type, createStep };
+  return { type, createDecoder };
 }
 
 export const TOO_MANY_DIGITS = 'more digits than its column declares';

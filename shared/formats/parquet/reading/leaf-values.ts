@@ -1,6 +1,6 @@
 import type { Encoding, FileMetaData, SchemaElement } from 'hyparquet';
 import { daysFromDate, daysFromTimestamp } from '../../../columns/calendar.js';
-import { relabelStep, type ColumnFunction } from '../../../columns/column-function.js';
+import { relabelFunction, type ColumnFunction } from '../../../columns/column-function.js';
 import { conversion, familyOf, STRING } from '../../../columns/convert.js';
 import { cellText } from '../../../columns/text.js';
 import { typeName, type ColumnType } from '../../../columns/types.js';
@@ -54,14 +54,14 @@ export function canReadAs(stored: ColumnType, wanted: ColumnType): boolean {
 /** Returns a decoder whose results are of type `wanted`, and valid until its next call. */
 export function valueDecoder(element: SchemaElement, wanted: ColumnType, origin: Origin) {
   const natural = leafTypeOf(element)!;
-  const { type, createStep, textOf } =
+  const { type, createDecoder, textOf } =
     natural.textOf && wanted.kind === 'string' ? texts(natural.textOf) : natural;
-  const steps = [
-    createStep(),
+  const conversions = [
+    createDecoder(),
     origin.isOurs ? undefined : checkOf(type, origin),
     conversion(type, wanted, 'second'),
-    relabelStep(wanted),
-  ].filter((step) => step !== undefined);
+    relabelFunction(wanted),
+  ].filter((convert) => convert !== undefined);
   const stored = new Vector(physicalTypeOf(element));
 
   return (body: Buffer, encoding: Encoding, count: number): Values => {
@@ -70,9 +70,9 @@ export function valueDecoder(element: SchemaElement, wanted: ColumnType, origin:
     // A string is rejected only for not being UTF-8, so it is shown as the bytes that were stored.
     const show = (input: Vector, row: number) =>
       textOf?.(stored, row) ?? cellText(input.type.kind === 'string' ? stored : input, row);
-    const vector = steps.reduce(
-      (input, step) =>
-        step(input, count, (row, reason) => {
+    const vector = conversions.reduce(
+      (input, convert) =>
+        convert(input, count, (row, reason) => {
           if (!faults.has(row)) faults.set(row, { reason, value: show(input, row) });
         }),
       stored,

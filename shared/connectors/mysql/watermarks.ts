@@ -1,15 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SailfanError } from '../../base/errors.js';
 import type { SourceName } from '../../contracts/source.js';
-import { markTypeError, nullMarkError } from '../sql/increments.js';
+import { watermarkTypeError, nullWatermarkError } from '../sql/increments.js';
 import { whereAll } from '../sql/sql-text.js';
 import type { Column } from './columns.js';
 import { literal } from './key-values.js';
 import { quoteName, quoteText } from './quote.js';
 import type { Session } from './session.js';
 
-/** A column to take a high mark of. */
-export interface Marked {
+/** A column to take a watermark of. */
+export interface WatermarkColumn {
   readonly label: string;
   readonly name?: SourceName;
   /** What to put after FROM. */
@@ -19,21 +19,21 @@ export interface Marked {
 }
 
 /** Time zones differ by whole quarter hours. */
-const ZONE_STEP_SECONDS = 900;
+const ZONE_UNIT_SECONDS = 900;
 
 function isTime({ family }: Column): boolean {
   return family === 'date' || family === 'datetime' || family === 'timestamp';
 }
 
-export function checkMarkType({ label, column }: Marked): void {
+export function checkWatermarkType({ label, column }: WatermarkColumn): void {
   if (isTime(column) || column.family === 'integer' || column.family === 'decimal') return;
-  throw markTypeError(label, column.name, column.sourceType);
+  throw watermarkTypeError(label, column.name, column.sourceType);
 }
 
-/** Each column's new mark, or undefined where nothing lies above the old one. No later write can tie with a time. */
-export async function takeMarks(
+/** Each column's new watermark, or undefined where nothing lies above the old one. No later write can tie with a time. */
+export async function takeWatermarks(
   session: Session,
-  all: readonly Marked[],
+  all: readonly WatermarkColumn[],
   margin: number,
   isReplica: boolean,
 ): Promise<(string | undefined)[]> {
@@ -41,7 +41,7 @@ export async function takeMarks(
   const second = Number(now);
   // A replica's rows may be any age, so there the margin trails the newest of them and not the clock.
   const [clockMargin, rowMargin] = isReplica ? [0, margin] : [margin, 0];
-  const marks = await session.values(
+  const watermarks = await session.values(
     all.map(({ from, column, after }) => {
       const name = quoteName(column.name);
       const high = isTime(column)
@@ -50,14 +50,18 @@ export async function takeMarks(
       const past = isTime(column)
         ? `${name} < ${clockSql(column, second + 1 - Math.ceil(clockMargin))}`
         : undefined;
-      const isNew = after === undefined ? undefined : `mark > ${literal(column, after)}`;
-      return `SELECT CAST(mark AS CHAR) FROM (SELECT ${high} AS mark FROM ${from}${whereAll([past])}) AS high${whereAll([isNew])}`;
+      const isNew = after === undefined ? undefined : `watermark > ${literal(column, after)}`;
+      return `SELECT CAST(watermark AS CHAR) FROM (SELECT ${high} AS watermark FROM ${from}${whereAll([past])}) AS high${whereAll([isNew])}`;
     }),
   );
-  if (marks.some((mark, place) => mark !== null && isInSecond(all[place]!.column, mark, second))) {
+  if (
+    watermarks.some(
+      (watermark, place) => watermark !== null && isInSecond(all[place]!.column, watermark, second),
+    )
+  ) {
     await waitOutSecond(session, second);
   }
-  return marks.map((mark) => mark ?? undefined);
+  return watermarks.map((watermark) => watermark ?? undefined);
 }
 
 /** The least value that a column can be given from `second` on. */
@@ -71,11 +75,11 @@ function clockSql({ family }: Column, second: number): string {
   return family === 'date' ? `DATE(${least} - INTERVAL 1 SECOND)` : least;
 }
 
-/** Whether a mark may be that very second: as a time in any zone, or as seconds or milliseconds since 1970. */
-function isInSecond(column: Column, mark: string, second: number): boolean {
-  if (!isTime(column)) return [1, 1000].some((unit) => Math.floor(Number(mark) / unit) === second);
-  const seconds = Date.parse(`${mark.slice(0, 19).replace(' ', 'T')}Z`) / 1000;
-  return (seconds - second) % ZONE_STEP_SECONDS === 0;
+/** Whether a watermark may be that very second: as a time in any zone, or as seconds or milliseconds since 1970. */
+function isInSecond(column: Column, watermark: string, second: number): boolean {
+  if (!isTime(column)) return [1, 1000].some((unit) => Math.floor(Number(watermark) / unit) === second);
+  const seconds = Date.parse(`${watermark.slice(0, 19).replace(' ', 'T')}Z`) / 1000;
+  return (seconds - second) % ZONE_UNIT_SECONDS === 0;
 }
 
 /** Even a column of microseconds may be filled from a clock of whole seconds. */
@@ -84,10 +88,10 @@ async function waitOutSecond(session: Session, second: number): Promise<void> {
   await sleep(Math.max(0, Math.ceil((second + 1 - Number(now)) * 1000) + 1));
 }
 
-/** Fails for a row that no mark would ever reach. A zero date counts as NULL here, as it does in the lake. */
-export async function checkNoneIsUnmarked(
+/** Fails for a row that no watermark would ever reach. A zero date counts as NULL here, as it does in the lake. */
+export async function checkNoNullWatermarks(
   session: Session,
-  all: readonly Marked[],
+  all: readonly WatermarkColumn[],
   filter?: string,
 ): Promise<void> {
   const doubted = all.filter(({ column }) => column.isNullable || isTime(column));
@@ -102,21 +106,21 @@ export async function checkNoneIsUnmarked(
     }),
   );
   const { label, column } = doubted[found.indexOf('1')] ?? {};
-  if (column) throw nullMarkError(label!, column.name);
+  if (column) throw nullWatermarkError(label!, column.name);
 }
 
 /** Fails if the table will give out ids that the watermark has passed, as it does after TRUNCATE. */
-export async function checkIdsStillRise(session: Session, all: readonly Marked[]): Promise<void> {
+export async function checkIdsStillRise(session: Session, all: readonly WatermarkColumn[]): Promise<void> {
   const doubted = all.filter(
     ({ name, column, after }) => name && column.family === 'integer' && after !== undefined,
   );
   const found = await session.values(
     doubted.map(({ name, from, column, after }) => {
       const own = `TABLE_SCHEMA = ${quoteText(name!.schema)} AND TABLE_NAME = ${quoteText(name!.table)}`;
-      const mark = literal(column, after!);
+      const watermark = literal(column, after!);
       return (
-        `SELECT IF(EXISTS (SELECT 1 FROM ${from} WHERE ${quoteName(column.name)} >= ${mark}), 0,` +
-        ` EXISTS (SELECT 1 FROM information_schema.TABLES WHERE ${own} AND AUTO_INCREMENT <= ${mark}) AND` +
+        `SELECT IF(EXISTS (SELECT 1 FROM ${from} WHERE ${quoteName(column.name)} >= ${watermark}), 0,` +
+        ` EXISTS (SELECT 1 FROM information_schema.TABLES WHERE ${own} AND AUTO_INCREMENT <= ${watermark}) AND` +
         ` EXISTS (SELECT 1 FROM information_schema.COLUMNS WHERE ${own} AND COLUMN_NAME = ${quoteText(column.name)}` +
         " AND EXTRA LIKE '%auto_increment%'))"
       );

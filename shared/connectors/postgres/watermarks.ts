@@ -1,5 +1,5 @@
 import { findColumn } from '../../job/names.js';
-import { markTypeError, nullMarkError } from '../sql/increments.js';
+import { watermarkTypeError, nullWatermarkError } from '../sql/increments.js';
 import { whereAll } from '../sql/sql-text.js';
 import { readColumns, readTypes, type Column } from './catalog.js';
 import { quoteText } from './quoting.js';
@@ -7,14 +7,14 @@ import type { Session } from './session.js';
 import { columnSql, type PostgresTable } from './spec.js';
 import { baseOf, OID, type TypeRef } from './types.js';
 
-export interface MarkRequest {
+export interface WatermarkRequest {
   readonly table: PostgresTable;
   readonly column: string;
   readonly after: string | undefined;
 }
 
 /** A request, with what the catalog says of its column. */
-export interface MarkColumn extends MarkRequest {
+export interface WatermarkColumn extends WatermarkRequest {
   readonly sql: string;
   readonly base: TypeRef;
   readonly baseName: string;
@@ -25,10 +25,10 @@ const ID_TYPES = new Set<number>([OID.int2, OID.int4, OID.int8, OID.numeric]);
 const TIME_TYPES = new Set<number>([OID.date, OID.timestamp, OID.timestamptz]);
 
 /** The column need not be among those that are copied. */
-export async function findMarkColumns(
+export async function findWatermarkColumns(
   session: Session,
-  requests: readonly MarkRequest[],
-): Promise<MarkColumn[]> {
+  requests: readonly WatermarkRequest[],
+): Promise<WatermarkColumn[]> {
   const relationIds = requests.flatMap(({ table }) => table.spec.relationId ?? []);
   const columnsOf = await readColumns(session, relationIds);
   const columns = requests.map(({ table: { spec, fields, label }, column }) => {
@@ -48,49 +48,49 @@ export async function findMarkColumns(
     columns.map(({ type }) => type.id),
   );
 
-  return requests.map((request, index): MarkColumn => {
+  return requests.map((request, index): WatermarkColumn => {
     const { name, type, typeName, isNullable } = columns[index]!;
     const base = baseOf(type, catalog);
     if (!ID_TYPES.has(base.id) && !TIME_TYPES.has(base.id))
-      throw markTypeError(request.table.label, name, typeName);
+      throw watermarkTypeError(request.table.label, name, typeName);
     const sql = columnSql(request.table.spec, name);
     return { ...request, column: name, sql, base, baseName: catalog.types[base.id]!.name, isNullable };
   });
 }
 
 /** The highest value of each column that is above its `after`, or undefined where there is none. */
-export async function takeMarks(
+export async function takeWatermarks(
   session: Session,
-  columns: readonly MarkColumn[],
+  columns: readonly WatermarkColumn[],
   margin: number,
 ): Promise<(string | undefined)[]> {
   const { timeZone } = await session.open();
   const results = await session.run(
-    columns.map((column) => markSql(column, timeZone, margin)),
+    columns.map((column) => watermarkSql(column, timeZone, margin)),
     `take the watermark of ${columns.length === 1 ? columns[0]!.table.label : 'the tables'}`,
   );
   return columns.map(({ table, column }, index) => {
-    const [mark, hasNull] = results[index]!.rows[0] as [string | null, boolean];
-    if (hasNull) throw nullMarkError(table.label, column);
-    return mark ?? undefined;
+    const [watermark, hasNull] = results[index]!.rows[0] as [string | null, boolean];
+    if (hasNull) throw nullWatermarkError(table.label, column);
+    return watermark ?? undefined;
   });
 }
 
-/** The conditions for the rows above `after` and up to `mark`. */
-export function boundsOf(column: MarkColumn, mark: string | undefined): string[] {
-  if (mark === undefined) return ['false'];
+/** The conditions for the rows above `after` and up to `watermark`. */
+export function boundsOf(column: WatermarkColumn, watermark: string | undefined): string[] {
+  if (watermark === undefined) return ['false'];
   const { sql, after } = column;
   return [
     ...(after === undefined ? [] : [`${sql} > ${valueSql(column, after)}`]),
-    `${sql} <= ${valueSql(column, mark)}`,
+    `${sql} <= ${valueSql(column, watermark)}`,
   ];
 }
 
-function valueSql({ baseName }: MarkColumn, value: string): string {
+function valueSql({ baseName }: WatermarkColumn, value: string): string {
   return `${quoteText(value)}::${baseName}`;
 }
 
-function markSql(column: MarkColumn, timeZone: string, margin: number): string {
+function watermarkSql(column: WatermarkColumn, timeZone: string, margin: number): string {
   const { table, sql, base, baseName, after, isNullable } = column;
   const rows = (...more: (string | undefined)[]) =>
     `FROM ${table.spec.from}${whereAll([...table.spec.conditions, ...more])}`;
@@ -99,7 +99,7 @@ function markSql(column: MarkColumn, timeZone: string, margin: number): string {
     after === undefined ? undefined : `${value} > ${valueSql(column, after)}`;
 
   const trail = isTime ? `interval '${margin} seconds'` : `${margin}::numeric`;
-  const highest = `SELECT (max(${sql}) - ${trail})::${baseName} AS mark
+  const highest = `SELECT (max(${sql}) - ${trail})::${baseName} AS watermark
     ${rows(above(sql), isTime ? `${sql} < ${currentTickSql(base, timeZone)}` : undefined)}`;
   const unreachable = [
     ...(isNullable ? [`${sql} IS NULL`] : []),
@@ -108,7 +108,7 @@ function markSql(column: MarkColumn, timeZone: string, margin: number): string {
   ];
   const hasNull =
     unreachable.length > 0 ? `EXISTS (SELECT ${rows(`(${unreachable.join(' OR ')})`)})` : 'false';
-  return `SELECT (SELECT mark::text FROM (${highest}) AS highest${whereAll([above('mark')])}), ${hasNull}`;
+  return `SELECT (SELECT watermark::text FROM (${highest}) AS highest${whereAll([above('watermark')])}), ${hasNull}`;
 }
 
 /** The lowest value that a row written from now on can be given. */

@@ -4,9 +4,9 @@ import { CommitRefusedError, SailfanError, TransientError, unless } from '../../
 import { counted } from '../../base/wording.js';
 import type { Load, Part } from '../../contracts/sink.js';
 import { LOAD_LOG, stagingPrefix } from '../sql/own-tables.js';
+import { findCollection } from './client.js';
 import { DUPLICATE_KEY, hasCode } from './errors.js';
 import { parseFilter } from './from-json.js';
-import { findCollection } from './link.js';
 import { indexOf, isUniqueIn, type TargetSpec } from './target.js';
 import { partitionValueOf } from './write-documents.js';
 import { makesIds, staleIdOf, writePart } from './write-part.js';
@@ -26,10 +26,10 @@ interface Entry {
 }
 
 /** One load's calls, each of which may be repeated. */
-export class Shipment {
+export class Staging {
   private readonly spec: TargetSpec;
   private readonly prefix: string;
-  private readonly ledger: Collection<Entry>;
+  private readonly loadLog: Collection<Entry>;
   /** Where rows are written: the target, or the collection that will take its place. */
   private readonly collection: Collection;
 
@@ -39,7 +39,7 @@ export class Shipment {
   ) {
     this.spec = load.table.spec;
     this.prefix = stagingPrefix(load.id);
-    this.ledger = db.collection(LOAD_LOG);
+    this.loadLog = db.collection(LOAD_LOG);
     this.collection = db.collection(
       this.spec.replacesCollection ? `${this.prefix}rows` : this.spec.collection,
     );
@@ -66,7 +66,7 @@ export class Shipment {
       ? { staging: await this.stagingId() }
       : { stale: await this.listStale(target?.options?.collation as Document | undefined) };
     // A twin's list is the one to keep if it came first: ours may hold rows that were loaded since.
-    await this.ledger.updateOne(
+    await this.loadLog.updateOne(
       { _id: entry._id, prepared: { $exists: false } },
       { $set: { prepared } },
       { ignoreUndefined: true },
@@ -83,7 +83,7 @@ export class Shipment {
       part,
       signal,
     );
-    const { matchedCount } = await this.ledger.updateOne(
+    const { matchedCount } = await this.loadLog.updateOne(
       { _id: entry._id, state: 'open' },
       { $addToSet: { parts: part.index } },
     );
@@ -127,7 +127,7 @@ export class Shipment {
     const filter = { _id: this.load.id };
     const fresh = { state: 'open' as const, started: new Date(), parts: [] };
     const options = { upsert: true, returnDocument: 'after' } as const;
-    const entry = await this.ledger
+    const entry = await this.loadLog
       .findOneAndUpdate(filter, { $setOnInsert: fresh }, options)
       .catch(unless(hasCode, DUPLICATE_KEY));
     return entry ?? this.enter();
@@ -136,13 +136,13 @@ export class Shipment {
   /** Moves an open load to `state`. A commit that has begun is finished by whoever comes next. */
   private async settle(state: 'committing' | 'aborted', signal?: AbortSignal): Promise<Entry> {
     const { id: _id, table } = this.load;
-    await this.ledger.updateOne({ _id, state: 'open' }, { $set: { state } });
+    await this.loadLog.updateOne({ _id, state: 'open' }, { $set: { state } });
     const entry = await this.enter();
     if (entry.state !== 'committing') return entry;
     try {
       if (this.spec.replacesCollection) await this.swap(entry);
       else if (entry.prepared?.stale !== undefined) await this.removeStale(entry.prepared.stale, signal);
-      await this.ledger.updateOne({ _id }, { $set: { state: 'committed', parts: [] } });
+      await this.loadLog.updateOne({ _id }, { $set: { state: 'committed', parts: [] } });
     } catch (error) {
       if (error instanceof SailfanError || signal?.aborted) throw error;
       const { code, name } = error as Error & { code?: number };

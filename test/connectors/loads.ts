@@ -25,13 +25,13 @@ export function partOf(fields: readonly Field[], rows: Rows, index = 0, rowsPerB
   };
 }
 
-/** Describes the destination and makes a new delivery. The rows must already have the types that it asks for. */
-export async function deliveryOf<Spec>(
+/** Describes the destination and makes a new load. The rows must already have the types that it asks for. */
+export async function loadOf<Spec>(
   sink: Sink<Spec>,
   request: SinkRequest,
   rowsOfParts: readonly Rows[],
   rowsPerBatch?: number,
-): Promise<{ delivery: Load<Spec>; parts: Part[] }> {
+): Promise<{ load: Load<Spec>; parts: Part[] }> {
   const table = JSON.parse(JSON.stringify(await sink.describe(request)));
   const fields = request.fields.map(({ name, type }, index) => {
     const wanted = table.conversions[index].type;
@@ -40,19 +40,19 @@ export async function deliveryOf<Spec>(
   const parts = rowsOfParts.map((rows, index) => partOf(fields, rows, index, rowsPerBatch));
   const rowCount = parts.reduce((sum, part) => sum + part.rowCount, 0);
   return {
-    delivery: { id: randomBytes(8).toString('hex'), table, fields, partCount: parts.length, rowCount },
+    load: { id: randomBytes(8).toString('hex'), table, fields, partCount: parts.length, rowCount },
     parts,
   };
 }
 
 /** Makes every call of one run, in order, and returns the commit's notes. It leaves the sink open. */
-export async function deliver<Spec>(sink: Sink<Spec>, request: SinkRequest, ...rowsOfParts: Rows[]) {
-  const { delivery, parts } = await deliveryOf(sink, request, rowsOfParts);
+export async function runLoad<Spec>(sink: Sink<Spec>, request: SinkRequest, ...rowsOfParts: Rows[]) {
+  const { load, parts } = await loadOf(sink, request, rowsOfParts);
   try {
-    await sink.prepare(delivery);
-    for (const part of parts) await sink.loadPart(delivery, part, NEVER_ABORTED);
-    return await sink.commit(delivery, NEVER_ABORTED);
+    await sink.prepare(load);
+    for (const part of parts) await sink.loadPart(load, part, NEVER_ABORTED);
+    return await sink.commit(load, NEVER_ABORTED);
   } finally {
-    await sink.release(delivery);
+    await sink.release(load);
   }
 }

@@ -29,7 +29,7 @@ export interface RawBatch {
   readonly isLast: boolean;
 }
 
-export interface LinkOptions {
+export interface ClientOptions {
   readonly endpoint: Endpoint;
   readonly login: Login;
   readonly authorities: string[] | undefined;
@@ -56,7 +56,7 @@ export function mayBeUtf8(collationId: number): boolean {
 }
 
 /** One connection. It runs one command at a time. */
-export class Link {
+export class Client {
   /** As `host:port`. */
   readonly server: string;
   private readonly driver: mysql.Connection & Internals;
@@ -67,7 +67,7 @@ export class Link {
   private failure?: Error;
   private onFailure?: (error: Error) => void;
 
-  constructor(private readonly options: LinkOptions) {
+  constructor(private readonly options: ClientOptions) {
     const { login, authorities } = options;
     const { host, port } = options.endpoint;
     this.server = `${host}:${port}`;
@@ -118,7 +118,7 @@ export class Link {
     return Array.isArray(rows) ? (rows as TextRow[]) : [];
   }
 
-  /** Lets `talk` send commands and read their whole answers. If it fails, the link is closed. */
+  /** Lets `talk` send commands and read their whole answers. If it fails, the client is closed. */
   async lend<T>(talk: (wire: Wire) => Promise<T>): Promise<T> {
     const { driver } = this;
     const { packetParser, stream: socket } = driver;
@@ -163,7 +163,7 @@ export class Link {
     return columns;
   }
 
-  /** Yields a query's rows as they came. Leaving before the last has arrived closes the link. */
+  /** Yields a query's rows as they came. Leaving before the last has arrived closes the client. */
   async *stream(sql: string, signal?: AbortSignal): AsyncGenerator<RawBatch, void> {
     const { statementId } = await this.prepare(sql, signal);
     try {
@@ -173,7 +173,7 @@ export class Link {
     }
   }
 
-  /** Whatever is waiting on the link fails with `reason`. */
+  /** Whatever is waiting on the client fails with `reason`. */
   close(reason: Error = lostError(this.server)): void {
     if (this.failure) return;
     this.failure = reason;
@@ -190,7 +190,7 @@ export class Link {
 
   private async prepare(sql: string, signal?: AbortSignal): Promise<Answer> {
     const answer = new Answer('prepare', this.server);
-    // The answer has no rows, so the first step runs it to its end.
+    // The answer has no rows, so the first `next` runs it to its end.
     await this.exchange(preparePacket(sql), answer, signal).next();
     if (answer.parameterCount === 0) return answer;
     this.send(closePacket(answer.statementId));
@@ -233,7 +233,7 @@ export class Link {
     }
   }
 
-  private awaitServer(start: Parameters<Link['await']>[2]): Promise<unknown> {
+  private awaitServer(start: Parameters<Client['await']>[2]): Promise<unknown> {
     const { timeoutSeconds } = this.options;
     return this.await(timeoutSeconds * 1000, (server) => silenceError(server, timeoutSeconds), start);
   }

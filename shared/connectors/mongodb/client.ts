@@ -9,10 +9,10 @@ const AUTHENTICATION_FAILED = 18;
 const GOODBYE_MS = 1000;
 
 /** One database of a server or a cluster, opened at first use. All reads go to the primary. */
-export class Link {
+export class Client {
   readonly server: string;
   private db: Promise<Db> | undefined;
-  private readonly clients: MongoClient[] = [];
+  private readonly drivers: MongoClient[] = [];
 
   constructor(
     private readonly connection: Connection,
@@ -41,7 +41,7 @@ export class Link {
   }
 
   async close(): Promise<void> {
-    const closed = Promise.allSettled(this.clients.map((client) => client.close()));
+    const closed = Promise.allSettled(this.drivers.map((driver) => driver.close()));
     await Promise.race([closed, sleep(GOODBYE_MS, undefined, { ref: false })]);
   }
 
@@ -49,7 +49,7 @@ export class Link {
     const { connection, server } = this;
     const authSource = connection.options?.auth_source ?? connection.database ?? 'admin';
     return logIn(connection, connection.replicas[0]!, async (login, authorities) => {
-      const client = new MongoClient(`mongodb://${server}`, {
+      const driver = new MongoClient(`mongodb://${server}`, {
         ...(login.user && {
           auth: { username: login.user, password: login.password },
           authSource,
@@ -66,9 +66,9 @@ export class Link {
         retryWrites: false,
         forceServerObjectId: true,
       });
-      this.clients.push(client);
+      this.drivers.push(driver);
       try {
-        return (await client.connect()).db(this.database);
+        return (await driver.connect()).db(this.database);
       } catch (error) {
         const isRefused = error instanceof MongoServerError && error.code === AUTHENTICATION_FAILED;
         const advice = ` The user was looked up in the database "${authSource}". Name another with authSource in the URL, or "auth_db_name".`;

@@ -13,7 +13,7 @@ export const APPLICATION_NAME = 'sailfan';
 const COPY_DATA = 'd';
 const COPY_DONE = 'c';
 
-export interface LinkOptions {
+export interface ClientOptions {
   readonly endpoint: Endpoint;
   readonly database: string;
   readonly timeoutSeconds: number;
@@ -32,7 +32,7 @@ interface Canceller extends pg.Connection {
 }
 
 /** One connection to a server. All that depends on the insides of `pg` is here. */
-export class Link {
+export class Client {
   /** As `host:port`. */
   readonly server: string;
   /** What the server reports of its settings, such as `server_encoding`. */
@@ -43,16 +43,16 @@ export class Link {
   private isBusy = false;
   /** There while the socket is diverted. */
   private onBytes?: (chunk: Buffer) => void;
-  private readonly client: pg.Client;
+  private readonly driver: pg.Client;
 
   constructor(
-    private readonly options: LinkOptions,
+    private readonly options: ClientOptions,
     private readonly login: Login,
     authorities: string[] | undefined,
   ) {
     const { host, port } = options.endpoint;
     this.server = `${host}:${port}`;
-    this.client = new pg.Client({
+    this.driver = new pg.Client({
       ...{ host, port, database: options.database, user: login.user },
       // With an empty string, `pg` would look for a password in the environment.
       password: () => login.password,
@@ -68,12 +68,12 @@ export class Link {
       keepAlive: true,
       keepAliveInitialDelayMillis: 60_000,
     });
-    this.client.on('error', () => this.close());
+    this.driver.on('error', () => this.close());
     // Class 00 is a mere notice. The severity's own name may be in any language.
-    this.client.on('notice', ({ code = '', severity }) => {
+    this.driver.on('notice', ({ code = '', severity }) => {
       if (!code.startsWith('00') && severity !== 'NOTICE' && severity !== 'INFO') this.warningCode = code;
     });
-    this.client.connection.on(
+    this.driver.connection.on(
       'parameterStatus',
       (status: { parameterName: string; parameterValue: string }) =>
         this.parameters.set(status.parameterName, status.parameterValue),
@@ -81,7 +81,7 @@ export class Link {
   }
 
   get socket(): Socket {
-    return this.client.connection.stream as Socket;
+    return this.driver.connection.stream as Socket;
   }
 
   async connect(): Promise<void> {
@@ -93,7 +93,7 @@ export class Link {
         : unreachableError(server);
     const timer = setTimeout(() => this.socket.destroy(late), timeoutMs);
     try {
-      await this.client.connect();
+      await this.driver.connect();
     } catch (error) {
       const explained = this.explainConnectError(error as NodeJS.ErrnoException);
       this.close();
@@ -108,7 +108,7 @@ export class Link {
     return this.unlessSilent(this.send(statements, action));
   }
 
-  /** Runs a `COPY ... FROM STDIN` and gives its count of rows. After a failure the link must be closed. */
+  /** Runs a `COPY ... FROM STDIN` and gives its count of rows. After a failure the client must be closed. */
   async copyIn(statement: string, chunks: AsyncIterable<Buffer>, action: string): Promise<number> {
     const { socket } = this;
     let onReady = () => {};
@@ -119,18 +119,18 @@ export class Link {
         const query = new pg.Query(statement, [], (error, result) =>
           error ? reject(error) : resolve(result as pg.QueryResult),
         );
-        this.client.query(Object.assign(query, { handleCopyInResponse: onReady }));
+        this.driver.query(Object.assign(query, { handleCopyInResponse: onReady }));
       }),
     );
     // Until the last message is sent, an answer can only be an error.
-    const step = (done: Promise<unknown>) => this.unlessSilent(Promise.race([answer, done]));
+    const waitFor = (done: Promise<unknown>) => this.unlessSilent(Promise.race([answer, done]));
     const sendMessage = (kind: string, body: Buffer) => {
       const header = Buffer.alloc(5, kind);
       header.writeInt32BE(4 + body.length, 1);
       socket.write(header);
-      return step(new Promise((resolve) => socket.write(body, resolve)));
+      return waitFor(new Promise((resolve) => socket.write(body, resolve)));
     };
-    await step(ready);
+    await waitFor(ready);
     for await (const chunk of chunks) await sendMessage(COPY_DATA, chunk);
     await sendMessage(COPY_DONE, Buffer.alloc(0));
     return (await this.unlessSilent(answer)).rowCount!;
@@ -165,7 +165,7 @@ export class Link {
     if (this.isClosed) return;
     this.isClosed = true;
     if (this.isBusy) this.cancel();
-    else if (this.parameters.size > 0) void this.client.end();
+    else if (this.parameters.size > 0) void this.driver.end();
     this.socket.destroy();
   }
 
@@ -183,7 +183,7 @@ export class Link {
   private async send(statements: readonly string[], action: string): Promise<pg.QueryArrayResult[]> {
     // The line break ends any comment that an author's SQL finishes with.
     const text = statements.join('\n;');
-    return [await this.explained(action, this.client.query({ text, rowMode: 'array' }))].flat();
+    return [await this.explained(action, this.driver.query({ text, rowMode: 'array' }))].flat();
   }
 
   private async explained<T>(action: string, answer: Promise<T>): Promise<T> {
@@ -203,7 +203,7 @@ export class Link {
 
   /** A backend that is sorting, or waiting for a lock, does not notice that its client has gone. */
   private cancel(): void {
-    const { processID, secretKey } = this.client as unknown as Backend;
+    const { processID, secretKey } = this.driver as unknown as Backend;
     const canceller = new pg.Connection() as Canceller;
     const socket = canceller.stream as Socket;
     canceller.on('error', () => {}).on('connect', () => canceller.cancel(processID, secretKey));

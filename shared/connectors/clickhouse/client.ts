@@ -8,7 +8,7 @@ import { certificateError, CONNECT_TIMEOUT_MS, corruptError, lostError, networkE
 import { logIn, LoginRefusedError } from '../../net/login.js';
 import { codeIn, hasCode, LOGIN_REFUSED, serverError } from './errors.js';
 
-/** The client's own limit also counts the time for which we keep the server waiting, so it is out of reach. */
+/** The driver's own limit also counts the time for which we keep the server waiting, so it is out of reach. */
 const NEVER_MS = 2 ** 31 - 1;
 const SETTINGS_SQL = `SELECT name, value FROM system.settings WHERE name LIKE '%overflow_mode%' OR name IN
   ('readonly', 'limit', 'offset', 'skip_unavailable_shards', 'max_block_size', 'async_insert',
@@ -26,16 +26,16 @@ export interface Request {
 }
 
 interface Session {
-  readonly client: ClickHouseClient;
+  readonly driver: ClickHouseClient;
   /** The login's own values of the settings that matter here. */
   readonly settings: ReadonlyMap<string, string>;
 }
 
 /** The HTTP interface of one server, opened at first use. */
-export class Link {
+export class Client {
   readonly server: string;
   private session: Promise<Session> | undefined;
-  private readonly clients: ClickHouseClient[] = [];
+  private readonly drivers: ClickHouseClient[] = [];
 
   constructor(
     private readonly connection: Connection,
@@ -75,7 +75,7 @@ export class Link {
   }
 
   async close(): Promise<void> {
-    await Promise.allSettled(this.clients.map((client) => client.close()));
+    await Promise.allSettled(this.drivers.map((driver) => driver.close()));
   }
 
   private parseRows<Row>(answer: Buffer): Row[] {
@@ -91,7 +91,7 @@ export class Link {
   private open(): Promise<Session> {
     return (this.session ??= logIn(this.connection, this.endpoint, async (login, authorities) => {
       const user = login.user || 'default';
-      const client = createClient({
+      const driver = createClient({
         url: `${authorities ? 'https' : 'http'}://${this.server}`,
         username: user,
         password: login.password,
@@ -101,11 +101,11 @@ export class Link {
         request_timeout: NEVER_MS,
         log: { level: ClickHouseLogLevel.OFF },
       });
-      this.clients.push(client);
-      const [blank, sql] = [{ client, settings: new Map() }, `${SETTINGS_SQL} FORMAT JSONCompact`];
+      this.drivers.push(driver);
+      const [blank, sql] = [{ driver, settings: new Map() }, `${SETTINGS_SQL} FORMAT JSONCompact`];
       const answer = this.exchange(blank, sql, {}, CONNECT_TIMEOUT_MS, () => unreachableError(this.server));
       try {
-        return { client, settings: new Map(this.parseRows<[string, string]>(await buffer(answer))) };
+        return { driver, settings: new Map(this.parseRows<[string, string]>(await buffer(answer))) };
       } catch (error) {
         throw hasCode(error, ...LOGIN_REFUSED)
           ? new LoginRefusedError(this.server, { ...login, user })
@@ -115,7 +115,7 @@ export class Link {
   }
 
   private async *exchange(
-    { client, settings }: Session,
+    { driver, settings }: Session,
     query: string,
     request: Request,
     timeoutMs: number,
@@ -125,7 +125,7 @@ export class Link {
     const passOn = () => stop.abort(request.signal!.reason);
     let timer: NodeJS.Timeout | undefined;
     const watch = () => (timer = setTimeout(() => stop.abort(timeoutError()), timeoutMs));
-    // The client would report a failure of the body as one of the network.
+    // The driver would report a failure of the body as one of the network.
     async function* bodyOf(chunks: AsyncIterable<Buffer>) {
       try {
         for await (const chunk of chunks) {
@@ -143,7 +143,7 @@ export class Link {
     request.signal?.addEventListener('abort', passOn);
     watch();
     try {
-      const { stream } = await client.exec({
+      const { stream } = await driver.exec({
         query,
         query_id: request.queryId,
         abort_signal: stop.signal,

@@ -25,12 +25,12 @@ const REFUSALS: Readonly<Record<string, readonly [wayOut: string, mayPass?: true
 };
 
 /** One connection, opened at its first use. Once it has failed, it stays closed. */
-export class Server {
+export class Client {
   readonly name: string;
   readonly database: number;
   private opening?: Promise<string>;
   /** It connects and logs in, and then hands its socket to the pipeline. */
-  private client?: ReturnType<typeof newClient>;
+  private driver?: ReturnType<typeof newDriver>;
   private pipeline?: Pipeline;
   private login: Login = { user: '', password: '' };
   private isClosed = false;
@@ -62,7 +62,7 @@ export class Server {
 
   private drop(): void {
     if (this.pipeline) this.pipeline.close();
-    else if (this.client?.isOpen) this.client.destroy();
+    else if (this.driver?.isOpen) this.driver.destroy();
   }
 
   private async open(): Promise<string> {
@@ -74,18 +74,18 @@ export class Server {
       if (this.isClosed) throw lostError(this.name);
       this.drop();
       this.login = login;
-      const client = (this.client = newClient(endpoint.host, endpoint.port, this.database, login, ca));
+      const driver = (this.driver = newDriver(endpoint.host, endpoint.port, this.database, login, ca));
       // The commands that an error hits report it.
-      client.on('error', () => undefined);
-      await this.answerOf(() => client.connect());
+      driver.on('error', () => undefined);
+      await this.answerOf(() => driver.connect());
       // A close while the socket was opening has missed it.
       if (this.isClosed) this.drop();
       const refused = (error: Error) =>
         /^(NOPERM|ERR unknown)/.test(error.message) ? '' : Promise.reject(error);
-      const info = await this.answerOf(() => client.info().catch(refused));
-      if (!client.isReady) throw lostError(this.name);
+      const info = await this.answerOf(() => driver.info().catch(refused));
+      if (!driver.isReady) throw lostError(this.name);
       // The library has no public way to send bytes. Its version is pinned for the sake of this call.
-      this.pipeline = new Pipeline(client._ejectSocket());
+      this.pipeline = new Pipeline(driver._ejectSocket());
       return info;
     });
   }
@@ -128,7 +128,7 @@ export class Server {
   }
 }
 
-function newClient(host: string, port: number, database: number, login: Login, ca: string[] | undefined) {
+function newDriver(host: string, port: number, database: number, login: Login, ca: string[] | undefined) {
   const socket = { host, port, connectTimeout: CONNECT_TIMEOUT_MS, reconnectStrategy: false as const };
   return createClient({
     RESP: 2,
