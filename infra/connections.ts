@@ -3,7 +3,7 @@ import { connectorsOfJob } from '../shared/aws/jobs.js';
 import type { ConnectionSettings } from '../shared/aws/settings.js';
 import { InvalidJobError } from '../shared/base/errors.js';
 import type { Endpoint } from '../shared/contracts/connection.js';
-import { DEFAULT_PORTS } from '../shared/job/database-url.js';
+import { CONNECTORS, SERVER_CONNECTORS } from '../shared/registry.js';
 import type { CheckedJob } from './jobs.js';
 import type { CheckedProps, ConnectionProps } from './props.js';
 
@@ -38,13 +38,14 @@ export function connectionSettings(
   );
 }
 
-/** The connectors that have no client library, and so cost a bundle nothing. */
-const BUILT_IN = ['fake', 'file', 'hive', 'print'];
+/** A connector with no server has no client library, so every deployment includes it. */
+const BUILT_IN = CONNECTORS.flatMap(({ kind, server }) => (server ? [] : kind));
 
 /** The connectors that a deployment's jobs name, and those that its connections are for. */
 export function connectorsOf({ connections }: CheckedProps, jobs: readonly CheckedJob[]): string[] {
   const stated = Object.values(connections).flatMap(
-    ({ kind, port }) => kind ?? Object.entries(DEFAULT_PORTS).find(([, usual]) => usual === port)?.[0] ?? [],
+    ({ kind, port }) =>
+      kind ?? SERVER_CONNECTORS.find(({ server }) => server.defaultPort === port)?.kind ?? [],
   );
   return [...new Set([...BUILT_IN, ...stated, ...jobs.flatMap(({ file }) => connectorsOfJob(file))])].sort();
 }

@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { bindDeployedJob, checkDeployable } from '../shared/aws/jobs.js';
 import { InvalidJobError } from '../shared/base/errors.js';
 import { listJobFiles, readJobFile, type JobFile } from '../shared/job/job-file.js';
+import { CONNECTORS } from '../shared/registry.js';
 import type { CheckedProps } from './props.js';
 
 export interface CheckedJob {
@@ -27,7 +28,7 @@ export function readJobs(props: CheckedProps): CheckedJob[] {
   const jobs: CheckedJob[] = [];
   for (const path of listJobFiles(jobsFolder)) {
     try {
-      const file = readJobFile(path);
+      const file = readJobFile(path, CONNECTORS);
       const rival = paths.get(file.name);
       if (rival)
         throw new InvalidJobError(`${rival} has the job name "${file.name}" too. Rename one of them.`);

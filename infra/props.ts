@@ -3,8 +3,7 @@ import { z } from 'zod';
 import { ENVIRONMENT_NAME_PATTERN } from '../shared/aws/names.js';
 import { InvalidJobError } from '../shared/base/errors.js';
 import { DEFAULT_MAX_READERS, SERVER_OPTIONS } from '../shared/contracts/connection.js';
-import type { ServerKind } from '../shared/contracts/job.js';
-import { DEFAULT_PORTS } from '../shared/job/database-url.js';
+import { SERVER_CONNECTORS } from '../shared/registry.js';
 
 /** A string of a known form, or one that another construct works out at deploy time. */
 const like = (pattern: RegExp, example: string) =>
@@ -32,7 +31,7 @@ const port = z
 const Connection = z
   .strictObject({
     /** What the server is. Needed only if no deployed job tells, so that a pasted job finds its client. */
-    kind: z.enum(Object.keys(DEFAULT_PORTS) as ServerKind[]).optional(),
+    kind: z.enum(SERVER_CONNECTORS.map(({ kind }) => kind)).optional(),
     /** The server that takes writes. It is read only when there are no `replicas`. */
     host: host.optional(),
     port,

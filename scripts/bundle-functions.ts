@@ -1,14 +1,14 @@
 import { basename, join } from 'node:path';
 import type { OutputChunk } from 'rolldown';
 import { FILES_BY_NEED, FUNCTION_NAMES, METASTORE, type FilesByNeed } from '../infra/bundle.js';
-import { DEFAULT_PORTS } from '../shared/job/database-url.js';
+import { SERVER_CONNECTORS } from '../shared/registry.js';
 import { bundleProgram, filesOf, LANE_GROUP, sourcesOf } from './bundle-program.js';
 import { replaceFiles } from './bundle.js';
 import { licensesOf } from './licenses.js';
 
 /** What a deployment may do without: the folders that each hold one client. */
 const OPTIONAL = new Map([
-  ...Object.keys(DEFAULT_PORTS).map((kind) => [kind, new RegExp(`^shared/connectors/${kind}/`)] as const),
+  ...SERVER_CONNECTORS.map(({ kind }) => [kind, new RegExp(`^shared/connectors/${kind}/`)] as const),
   [METASTORE, /^shared\/destinations\/hive\/catalog\/metastore\//],
 ]);
 

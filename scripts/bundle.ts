@@ -1,7 +1,16 @@
 import { mkdir, readdir, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { bundleDashboard } from './bundle-dashboard.js';
-import { type BuiltFile, bundle, bundleProgram, filesOf, groupOf, LANE_GROUP, ROOT, sourcesOf } from './bundle-program.js';
+import {
+  type BuiltFile,
+  bundle,
+  bundleProgram,
+  filesOf,
+  groupOf,
+  LANE_GROUP,
+  ROOT,
+  sourcesOf,
+} from './bundle-program.js';
 import { licensesOf } from './licenses.js';
 
 /** In the order in which they are written: whoever finds the program finds all that it needs. */
@@ -11,7 +20,7 @@ const ENTRIES = { 'lane-thread': 'cli/runner/lane-thread.ts', sailfan: 'cli/main
 const GROUPS = [
   groupOf('common', /^shared\/(base\/(errors|collections|wording)|engine\/run\/summary)\.ts$/),
   groupOf('commands', /^cli\/program\.ts$/),
-  groupOf('job', /^shared\/job\//),
+  groupOf('job', /^shared\/(job\/|registry\.ts$)/),
   LANE_GROUP,
   groupOf(
     'run',

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { parse } from 'csv-parse/sync';
 import { failureOf } from '../shared/base/errors.js';
 import { readJobFile } from '../shared/job/job-file.js';
+import { CONNECTORS } from '../shared/registry.js';
 
 // Validates a folder of BitSail's own job files, whose index.tsv says which are templates or half jobs.
 
@@ -22,7 +23,7 @@ const NAMES_THE_NEAREST = /not supported\. The nearest (is|are) /;
 
 function faultsOf(path: string): string[] {
   try {
-    readJobFile(path);
+    readJobFile(path, CONNECTORS);
     return [];
   } catch (error) {
     return failureOf(error).message.split('\n');

@@ -1,5 +1,11 @@
 import { existsSync } from 'node:fs';
-import { operate, type Description, type Execution, type ExecutionInput, type JobInput } from '../../shared/aws/deployment.js';
+import {
+  operate,
+  type Description,
+  type Execution,
+  type ExecutionInput,
+  type JobInput,
+} from '../../shared/aws/deployment.js';
 import { runIdOf } from '../../shared/aws/execution.js';
 import { failureOf, InvalidJobError, SailfanError } from '../../shared/base/errors.js';
 import { newRunId } from '../../shared/base/ids.js';
@@ -14,6 +20,7 @@ import type { RunStatus } from '../../shared/engine/run/history.js';
 import { parseJobFile, readJobFile, type JobFile } from '../../shared/job/job-file.js';
 import type { Check } from '../../shared/operations/doctor/check.js';
 import type { Purge } from '../../shared/operations/purge.js';
+import { CONNECTORS } from '../../shared/registry.js';
 import { openStore } from '../../shared/store/open-store.js';
 import { poll } from '../poll.js';
 import type { Backend, JobCall, ResumeOrder, RunOrder, RunWatch } from './backend.js';
@@ -47,7 +54,7 @@ export class AwsBackend implements Backend {
   async readJob(given: string): Promise<JobFile> {
     const { jobs } = this.deployment;
     const deployed = jobs.find(({ name }) => name === given);
-    if (deployed) return parseJobFile(deployed.standalone, { fileName: given });
+    if (deployed) return parseJobFile(deployed.standalone, CONNECTORS, { fileName: given });
     if (!existsSync(given)) {
       const known =
         jobs.length > 0
@@ -58,7 +65,7 @@ export class AwsBackend implements Backend {
           : 'It has none.';
       throw new InvalidJobError(`${given} is neither a file nor a job of deployment ${this.name}. ${known}`);
     }
-    const file = readJobFile(given);
+    const file = readJobFile(given, CONNECTORS);
     // The deployment would refuse it too, but only once it stood in the execution's history.
     if (file.hasPassword) {
       throw new InvalidJobError(

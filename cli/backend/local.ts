@@ -26,9 +26,16 @@ import { bindJob } from '../../shared/job/bind.js';
 import { readJobFile, type JobFile } from '../../shared/job/job-file.js';
 import type { Check } from '../../shared/operations/doctor/check.js';
 import { findPurges, purge, type Purge } from '../../shared/operations/purge.js';
+import { CONNECTORS } from '../../shared/registry.js';
 import { openStore } from '../../shared/store/open-store.js';
 import { driveRun, settle } from '../runner/drive-run.js';
-import { openServices, plainConnections, sourceServices, type CatalogKind, type Setup } from '../runner/services.js';
+import {
+  openServices,
+  plainConnections,
+  sourceServices,
+  type CatalogKind,
+  type Setup,
+} from '../runner/services.js';
 import { callStep } from '../runner/steps.js';
 import type { Backend, JobCall, ResumeOrder, RunOrder, RunWatch } from './backend.js';
 
@@ -51,7 +58,7 @@ export class LocalBackend implements Backend {
   }
 
   async readJob(given: string): Promise<JobFile> {
-    return readJobFile(given);
+    return readJobFile(given, CONNECTORS);
   }
 
   async plan(call: JobCall): Promise<PlanExplanation> {

@@ -35,11 +35,13 @@ export const initCommand = new Command('init')
   )
   .action(async (options: InitOptions) => {
     const { draftJob } = await import('../../shared/operations/preview/draft-job.js');
+    const { CONNECTORS } = await import('../../shared/registry.js');
     const { sourceServices } = await import('../runner/services.js');
     const { file, tableCount, leftOut, variable } = await draftJob(
       options,
       process.env,
       sourceServices(new Map()),
+      CONNECTORS,
     );
     const text = JSON.stringify(file, null, 2);
     const { output } = options;

@@ -11,10 +11,11 @@ export const validateCommand = new Command('validate')
   .addHelpText('after', examples('validate orders.json', 'validate jobs/*.json --json'))
   .action(async (paths: string[], options: { json?: boolean }) => {
     const { readJobFile } = await import('../../shared/job/job-file.js');
+    const { CONNECTORS } = await import('../../shared/registry.js');
     const results = [];
     for (const file of paths) {
       try {
-        const { name, version, unusedKeys } = readJobFile(file);
+        const { name, version, unusedKeys } = readJobFile(file, CONNECTORS);
         results.push({ file, isValid: true, job: { name, version }, unusedKeys });
         if (options.json) continue;
         print([`${file}: valid (job ${name}, version ${version})`]);

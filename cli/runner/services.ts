@@ -1,5 +1,4 @@
 import { InvalidJobError } from '../../shared/base/errors.js';
-import { streamPrinter } from '../../shared/store/printers.js';
 import { GLUE } from '../../shared/contracts/catalog-address.js';
 import {
   type Connection,
@@ -12,8 +11,9 @@ import type { Services } from '../../shared/contracts/services.js';
 import { catalogOpener } from '../../shared/destinations/hive/catalog/open-catalog.js';
 import { serverName, type PlanServices } from '../../shared/engine/plan/servers.js';
 import { localConnection, type LocalConnection } from '../../shared/job/local-connections.js';
-import { openSink, openSource } from '../../shared/registry.js';
+import { CONNECTORS, openSink, openSource } from '../../shared/registry.js';
 import { openStore } from '../../shared/store/open-store.js';
+import { streamPrinter } from '../../shared/store/printers.js';
 
 export type CatalogKind = 'none' | 'glue';
 
@@ -70,7 +70,7 @@ export function sourceServices(
     async connection(name) {
       if (name === NO_SERVER) return NO_SERVER_CONNECTION;
       const written = connections.get(name);
-      if (!written) return localConnection(name, process.env);
+      if (!written) return localConnection(name, process.env, CONNECTORS);
       const { logins, ...settings } = written;
       return { ...settings, login: async (endpoint) => logins.get(serverName(endpoint))! };
     },

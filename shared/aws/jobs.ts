@@ -5,6 +5,7 @@ import { bindJob } from '../job/bind.js';
 import { writtenPaths, type PathKeys } from '../job/file-paths.js';
 import { parseJobFile, type JobFile } from '../job/job-file.js';
 import { ENVIRONMENT_VARIABLE, hasVariable } from '../job/variables.js';
+import { CONNECTORS } from '../registry.js';
 import { checkCatalogIsOffered } from './catalogs.js';
 import type { JobInput } from './deployment.js';
 import { findConnection } from './find-connection.js';
@@ -113,13 +114,13 @@ function checkMayRead(database: string | undefined, { environment, readDatabases
 /** A deployed job by its name, or a pasted one. */
 export function findJobFile(job: JobInput['job'], settings: Settings): JobFile {
   if (typeof job !== 'string') {
-    const file = parseJobFile(JSON.stringify({ job }, null, 2));
+    const file = parseJobFile(JSON.stringify({ job }, null, 2), CONNECTORS);
     checkDeployable(file, settings);
     checkConnectorsAreBundled(file, settings);
     return file;
   }
   const shipped = settings.jobs.find(({ name }) => name === job);
-  if (shipped) return parseJobFile(readFromLayer(jobFileOf(shipped)));
+  if (shipped) return parseJobFile(readFromLayer(jobFileOf(shipped)), CONNECTORS);
   // Text that is not a plain name may be a URL with a password in it.
   const which = /^[\w. -]{1,80}$/.test(job) ? `"${job}"` : 'of that name';
   const names = settings.jobs.map(({ name }) => name);

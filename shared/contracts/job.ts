@@ -48,14 +48,9 @@ export interface JobTime {
   readonly zone: string;
 }
 
-export type DatabaseKind = 'mysql' | 'postgres';
-/** The systems that a connection can name. */
-export type ServerKind = DatabaseKind | 'clickhouse' | 'kafka' | 'mongodb' | 'redis';
-export type SourceKind = Exclude<ServerKind, 'redis'> | 'hive' | 'file' | 'fake';
-export type SinkKind = ServerKind | 'print';
-
 export interface Reader {
-  readonly kind: SourceKind;
+  /** The connector's name, as in `mysql`. */
+  readonly kind: string;
   /** The connector's own, as its class built them. */
   readonly settings?: Json;
   /** Added together. */
@@ -153,7 +148,7 @@ export type SinkEffect =
 export interface Writer {
   /** Absent for the lake. A sink has no partitions, codec, layout or retention, and keeps their defaults. */
   readonly sink?: {
-    readonly kind: SinkKind;
+    readonly kind: string;
     readonly connection: string;
     readonly settings: Json;
     /** Absent where the job alone cannot tell, as for an upsert. */

@@ -1,5 +1,4 @@
 import type { Failure } from '../base/errors.js';
-import type { SinkKind } from './job.js';
 
 export interface RowCounts {
   readonly read: number;
@@ -28,7 +27,7 @@ export interface TableSummary {
   /** As `database.table`. A sink's begins with its kind and any named connection. */
   readonly name: string;
   /** Absent for the lake. */
-  readonly sink?: SinkKind;
+  readonly sink?: string;
   readonly source: string;
   readonly status: 'committed' | 'failed';
   readonly rows: RowCounts;

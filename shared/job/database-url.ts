@@ -1,11 +1,17 @@
 import { InvalidJobError } from '../base/errors.js';
-import { SERVER_OPTIONS, type Endpoint, type ServerOptions, type TlsSettings } from '../contracts/connection.js';
-import type { ServerKind } from '../contracts/job.js';
+import {
+  SERVER_OPTIONS,
+  type Endpoint,
+  type ServerOptions,
+  type TlsSettings,
+} from '../contracts/connection.js';
+import { type Connector, hasServer, type Server } from './connector.js';
 
 // No message here repeats any part of a URL: where one is malformed, any part may be the password.
 
 export interface DatabaseUrl {
-  readonly kind: ServerKind;
+  readonly kind: string;
+  readonly server: Server;
   readonly endpoints: readonly Endpoint[];
   readonly database?: string;
   readonly user?: string;
@@ -16,23 +22,7 @@ export interface DatabaseUrl {
 /** By name in lower case. */
 export type Parameters = ReadonlyMap<string, readonly string[]>;
 
-export const DEFAULT_PORTS: Readonly<Record<ServerKind, number>> = {
-  mysql: 3306,
-  postgres: 5432,
-  clickhouse: 8123,
-  kafka: 9092,
-  mongodb: 27017,
-  redis: 6379,
-};
-const SCHEME_ALIASES: Readonly<Record<string, ServerKind>> = {
-  mariadb: 'mysql',
-  postgresql: 'postgres',
-  ch: 'clickhouse',
-  rediss: 'redis',
-};
-
-const SCHEME_NAMES = Object.keys({ ...DEFAULT_PORTS, ...SCHEME_ALIASES }).join('|');
-const SCHEME = new RegExp(`^(?:jdbc:)?(?:aws-wrapper:)?(${SCHEME_NAMES})(?::([a-z-]+)(?=://))?:`, 'i');
+const SCHEME = /^(?:jdbc:)?(?:aws-wrapper:)?([a-z\d]+)(?::([a-z-]+)(?=:\/\/))?:/;
 const AFTER_SCHEME =
   /^(?:\/\/(?:(?<login>[^/?]*)@)?(?<hosts>[^/?@]*)(?![^/?]))?\/?(?<path>[^/?@]*)\/?(?:\?(?<query>.*))?$/s;
 
@@ -57,20 +47,24 @@ function decoded(text: string): string {
 }
 
 /** Reads the URLs of database drivers, whose lists of hosts `URL` cannot. */
-export function parseDatabaseUrl(url: string): DatabaseUrl {
+export function parseDatabaseUrl(url: string, connectors: readonly Connector[]): DatabaseUrl {
   if (/^\s*mongodb\+srv:/i.test(url)) throw new InvalidJobError(NO_SRV);
-  const [scheme = '', name, variant] = SCHEME.exec(url.trim().toLowerCase()) ?? [];
+  const [scheme = '', name = '', variant] = SCHEME.exec(url.trim().toLowerCase()) ?? [];
   const parts = AFTER_SCHEME.exec(url.trim().slice(scheme.length))?.groups;
-  if (!name || !parts) throw malformed();
+  const connector = connectors
+    .filter(hasServer)
+    .find(({ kind, server }) => kind === name || server.schemes?.includes(name));
+  if (!connector || !parts) throw malformed();
 
-  const kind = SCHEME_ALIASES[name] ?? (name as ServerKind);
-  const impliesTls = name === 'rediss' || variant === 'https';
+  const { kind, server } = connector;
+  const impliesTls = name === server.tlsScheme || variant === 'https';
   const { login, hosts, path, query = '' } = parts;
-  if (hosts === undefined && kind !== 'postgres') throw malformed();
+  if (hosts === undefined && !server.allowsNoHost) throw malformed();
   const [user, ...password] = login?.split(':').map(decoded) ?? [];
   return {
     kind,
-    endpoints: parseEndpoints(hosts || 'localhost', kind),
+    server,
+    endpoints: parseEndpoints(hosts || 'localhost', server),
     database: decoded(path!) || undefined,
     user,
     password: password.length > 0 ? password.join(':') : undefined,
@@ -91,7 +85,7 @@ export function parseParameters(query: string): Parameters {
 }
 
 /** A list of `host:port`, `[::1]:port`, `(host=h,port=p)` or `address=(host=h)(port=p)`, maybe in brackets. */
-export function parseEndpoints(hosts: string, kind: ServerKind): Endpoint[] {
+export function parseEndpoints(hosts: string, server: Server): Endpoint[] {
   const items = hosts
     .replace(/^\[([^[\]]*)\]$/, (whole, list: string) => (list.includes(',') ? list : whole))
     .match(/(?:\([^()]*\)|[^,])+/g);
@@ -100,7 +94,7 @@ export function parseEndpoints(hosts: string, kind: ServerKind): Endpoint[] {
     if (!item.includes('(')) {
       const [, host, port] = /^(\[.*\]|[^:]*)(?::(\d*))?$/.exec(item.trim()) ?? [];
       if (host === undefined) throw malformed();
-      return endpointOf(host, port, kind);
+      return endpointOf(host, port, server);
     }
     const pairs = item.replace(/^\s*address=/i, '').split(/[(),]/);
     const settings = parseParameters(pairs.map((pair) => pair.replaceAll(' ', '')).join('&'));
@@ -110,16 +104,16 @@ export function parseEndpoints(hosts: string, kind: ServerKind): Endpoint[] {
         'An address takes only a host and a TCP port. Put other settings after the "?".',
       );
     }
-    return endpointOf(settings.get('host')?.[0] ?? '', settings.get('port')?.[0], kind);
+    return endpointOf(settings.get('host')?.[0] ?? '', settings.get('port')?.[0], server);
   });
 }
 
-export function endpointOf(host: string, port: string | undefined, kind: ServerKind): Endpoint {
+export function endpointOf(host: string, port: string | undefined, server: Server): Endpoint {
   const bare = host.trim().replace(/^\[(.*)\]$/, '$1');
   if (!/^([\p{L}\p{N}_.-]+|[\da-f]*:[\da-f]*:[\da-f:.]*)$/iu.test(bare)) {
     throw new InvalidJobError('The host must be a name or an IP address.');
   }
-  const number = port ? Number(/^\d+$/.exec(port.trim())) : DEFAULT_PORTS[kind];
+  const number = port ? Number(/^\d+$/.exec(port.trim())) : server.defaultPort;
   if (number < 1 || number > 65_535) throw new InvalidJobError('The port must be a number from 1 to 65535.');
   return { host: bare.toLowerCase(), port: number };
 }
@@ -148,10 +142,6 @@ export function tlsParametersOf(parameters: Parameters): { mode?: TlsSettings['m
   if (!mode) throw new InvalidJobError('The TLS mode in the URL must be auto, verify or off.');
   return { mode, caFile };
 }
-
-/** These tune a driver, and change no result. */
-export const IDLE_MONGODB_PARAMETER =
-  /^(w|journal|retry(reads|writes)|appname|compressors|.*timeoutms|m(ax|in)poolsize)$/;
 
 /** MongoDB's drivers spell these without the underscore. */
 export const OPTION_PARAMETERS = SERVER_OPTIONS.flatMap((name) => [name, name.replace('_', '')]);

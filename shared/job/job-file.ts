@@ -3,6 +3,7 @@ import { dirname, join, parse } from 'node:path';
 import { InvalidJobError } from '../base/errors.js';
 import { checkZone } from '../base/time.js';
 import { buildJob } from './build/job.js';
+import type { Connector } from './connector.js';
 import { checkFileSize, isObject, parseDocument } from './document.js';
 import { readTextFile } from './files.js';
 import { checkParts, type JobParts, standaloneOf } from './parts.js';
@@ -43,8 +44,8 @@ export interface ParseOptions {
   readonly folder?: string;
 }
 
-export function readJobFile(path: string): JobFile {
-  return parseJobFile(readTextFile(path), { fileName: path, folder: dirname(path) });
+export function readJobFile(path: string, connectors: readonly Connector[]): JobFile {
+  return parseJobFile(readTextFile(path), connectors, { fileName: path, folder: dirname(path) });
 }
 
 /** The paths of a folder's job files, without the files of templates that lie beside them. */
@@ -65,10 +66,14 @@ export function isTemplateFile(path: string): boolean {
 }
 
 /** Checks all that can be checked with no variables and no server. The error has a line for each fault. */
-export function parseJobFile(text: string, { fileName, folder }: ParseOptions = {}): JobFile {
+export function parseJobFile(
+  text: string,
+  connectors: readonly Connector[],
+  { fileName, folder }: ParseOptions = {},
+): JobFile {
   const findings = new Findings();
   const document = parseDocument(text, fileName ?? 'job', findings);
-  const parts = checkParts(document, findings, folder);
+  const parts = checkParts(document, findings, connectors, folder);
 
   const { keys, site } = parts.common;
   const name = keys.job_name?.trim() || (fileName === undefined ? 'job' : parse(fileName).name);

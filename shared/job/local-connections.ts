@@ -1,13 +1,29 @@
 import { InvalidJobError } from '../base/errors.js';
-import { type Connection, DEFAULT_MAX_READERS, type Endpoint, type Login, type ServerOptions, type TlsSettings } from '../contracts/connection.js';
-import type { ServerKind } from '../contracts/job.js';
-import { IDLE_MONGODB_PARAMETER, OPTION_PARAMETERS, serverOptionsOf, parseDatabaseUrl, parseEndpoints, TLS_PARAMETERS, tlsParametersOf } from './database-url.js';
+import {
+  type Connection,
+  DEFAULT_MAX_READERS,
+  type Endpoint,
+  type Login,
+  type ServerOptions,
+  type TlsSettings,
+} from '../contracts/connection.js';
+import { type Connector, hasServer } from './connector.js';
+import {
+  OPTION_PARAMETERS,
+  serverOptionsOf,
+  parseDatabaseUrl,
+  parseEndpoints,
+  TLS_PARAMETERS,
+  tlsParametersOf,
+} from './database-url.js';
 import { readTextFile } from './files.js';
 import type { Environment } from './variables.js';
 
 export interface LocalConnection extends Connection {
-  readonly kind: ServerKind;
+  readonly kind: string;
 }
+
+const EXAMPLE_URLS = 'mysql://user:password@host:3306/db or postgres://user:password@host:5432/db';
 
 const PARAMETERS = new Set([
   'replicas',
@@ -22,33 +38,48 @@ export function connectionVariable(name: string): string {
 }
 
 /** The connection that the environment defines under this name. */
-export function localConnection(name: string, env: Environment): LocalConnection {
+export function localConnection(
+  name: string,
+  env: Environment,
+  connectors: readonly Connector[],
+): LocalConnection {
   const variable = connectionVariable(name);
   const url = env[variable];
   if (!url) {
+    const others = connectors
+      .filter(hasServer)
+      .map(({ kind }) => kind)
+      .filter((kind) => !EXAMPLE_URLS.includes(`${kind}://`))
+      .sort();
     throw new InvalidJobError(
       `The connection "${name}" is not defined. Set ${variable} to a URL such as ` +
-        'mysql://user:password@host:3306/db or postgres://user:password@host:5432/db. ' +
-        'The other schemes are clickhouse, kafka, mongodb and redis.',
+        `${EXAMPLE_URLS}. The other schemes are ${others.slice(0, -1).join(', ')} and ${others.at(-1)}.`,
     );
   }
   try {
-    return connectionFromUrl(url);
+    return connectionFromUrl(url, connectors);
   } catch (error) {
     throw error instanceof InvalidJobError ? new InvalidJobError(`${variable}: ${error.message}`) : error;
   }
 }
 
-export function connectionFromUrl(url: string): LocalConnection {
-  const { kind, endpoints, database, user = '', password = '', parameters } = parseDatabaseUrl(url);
-  const isKnown = (name: string) =>
-    PARAMETERS.has(name) || (kind === 'mongodb' && IDLE_MONGODB_PARAMETER.test(name));
+export function connectionFromUrl(url: string, connectors: readonly Connector[]): LocalConnection {
+  const {
+    kind,
+    server,
+    endpoints,
+    database,
+    user = '',
+    password = '',
+    parameters,
+  } = parseDatabaseUrl(url, connectors);
+  const isKnown = (name: string) => PARAMETERS.has(name) || server.ignoredParameters?.test(name);
   if (![...parameters.keys()].every(isKnown)) {
     throw new InvalidJobError(
       'The URL takes only the parameters replicas, tls, ca_file, max_connections, sasl, auth_source and replica_set.',
     );
   }
-  if (!user && (kind === 'mysql' || kind === 'postgres'))
+  if (!user && server.needsLogin)
     throw new InvalidJobError('The URL needs a login, as in mysql://user:password@host:3306/db.');
   const [limit] = parameters.get('max_connections') ?? [];
   if (limit !== undefined && !/^[1-9]\d{0,8}$/.test(limit)) {
@@ -56,7 +87,7 @@ export function connectionFromUrl(url: string): LocalConnection {
   }
   const replicas = ['replicas', 'replica']
     .flatMap((name) => parameters.get(name) ?? [])
-    .flatMap((hosts) => parseEndpoints(hosts, kind));
+    .flatMap((hosts) => parseEndpoints(hosts, server));
   if (replicas.length > 0 && endpoints.length > 1) {
     throw new InvalidJobError('With replicas, the URL names one host: the primary.');
   }

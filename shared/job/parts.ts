@@ -1,19 +1,25 @@
 import { resolve } from 'node:path';
 import { quotedList } from '../base/nearest.js';
-import type { ConnectorClass, ReaderClass, WriterClass } from './connector-class.js';
+import {
+  classesOf,
+  type Connector,
+  type ConnectorClass,
+  type Named,
+  type ReaderClass,
+  type WriterClass,
+} from './connector.js';
 import { isObject, type JsonObject, parseDocument } from './document.js';
 import { readTextFile } from './files.js';
 import { type Checked, checkSection } from './schema/check.js';
-import { READER_CLASSES, WRITER_CLASSES } from './schema/classes.js';
 import { type RuleKeys, TEMPLATE } from './schema/columns.js';
 import { COMMON, type CommonKeys, TRANSFORM, type TransformKeys } from './schema/common.js';
-import type { ReaderKeys, WriterKeys } from './schema/connector.js';
+import type { ReaderKeys, WriterKeys } from './schema/connector-keys.js';
 import { JOB_FILE, TEMPLATE_FILE } from './schema/file.js';
 import type { Findings, Site } from './site.js';
 import { nearestConnector } from './unsupported.js';
 
-export type ReaderPart = Checked<ReaderKeys> & { readonly connector: ReaderClass };
-export type WriterPart = Checked<WriterKeys> & { readonly connector: WriterClass };
+export type ReaderPart = Checked<ReaderKeys> & { readonly connector: Named<ReaderClass> };
+export type WriterPart = Checked<WriterKeys> & { readonly connector: Named<WriterClass> };
 
 /** The parts of a job file, each with its keys checked alone and its variables still in place. */
 export interface JobParts {
@@ -22,12 +28,19 @@ export interface JobParts {
   readonly writers: readonly WriterPart[];
   readonly transforms: readonly Checked<TransformKeys>[];
   readonly templates: ReadonlyMap<string, Checked<RuleKeys>>;
+  /** All that a job may name, not only this job's. */
+  readonly connectors: readonly Connector[];
   /** What the file's paths are relative to. */
   readonly folder?: string;
 }
 
 /** Leaves out the parts that are too faulty to check further. */
-export function checkParts(file: Site, findings: Findings, folder: string | undefined): JobParts {
+export function checkParts(
+  file: Site,
+  findings: Findings,
+  connectors: readonly Connector[],
+  folder: string | undefined,
+): JobParts {
   const job = file.at('job');
   if (!isObject(job.value)) {
     file.fault('A job file has the form {"job": {"reader": {...}, "writer": {...}}}.');
@@ -40,17 +53,18 @@ export function checkParts(file: Site, findings: Findings, folder: string | unde
   return {
     common: (common.value === undefined ? undefined : checkSection(COMMON, common)) ?? emptyPart(common),
     readers: connectorSites(job, 'reader').flatMap((site) => {
-      const connector = findClass(READER_CLASSES, 'reader', site);
+      const connector = findClass(classesOf(connectors, 'reader'), 'reader', site);
       const checked = connector && checkSection(connector.section, site);
       return checked ? { ...checked, connector } : [];
     }),
     writers: connectorSites(job, 'writer').flatMap((site) => {
-      const connector = findClass(WRITER_CLASSES, 'writer', site);
+      const connector = findClass(classesOf(connectors, 'writer'), 'writer', site);
       const checked = connector && checkSection(connector.section, site);
       return checked ? { ...checked, connector } : [];
     }),
     transforms: transform.each(transform.value).flatMap(([, site]) => checkSection(TRANSFORM, site) ?? []),
     templates: gatherTemplates(job, findings, folder),
+    connectors,
     folder,
   };
 }
@@ -67,7 +81,7 @@ function connectorSites(job: Site, role: 'reader' | 'writer'): Site[] {
   return sites;
 }
 
-function findClass<T extends ConnectorClass<string, unknown>>(
+function findClass<T extends Named<ConnectorClass>>(
   classes: readonly T[],
   role: 'reader' | 'writer',
   site: Site,

@@ -1,7 +1,8 @@
 import { InvalidJobError } from '../base/errors.js';
-import type { DatabaseKind, SqlText } from '../contracts/job.js';
+import type { SqlText } from '../contracts/job.js';
 import { hasVariable, type ValueRule, VARIABLE, type Variables } from './variables.js';
 
+export type DatabaseKind = 'mysql' | 'postgres';
 /** `rows` is the SQL of a `where`, which sailfan evaluates itself. */
 export type Dialect = DatabaseKind | 'clickhouse' | 'rows';
 

@@ -4,6 +4,7 @@ import type { RunSummary } from '../../shared/contracts/report.js';
 import { parseJobFile } from '../../shared/job/job-file.js';
 import { type Backfill, backfill } from '../../shared/operations/backfill/backfill.js';
 import { windowsOf } from '../../shared/operations/backfill/windows.js';
+import { CONNECTORS } from '../../shared/registry.js';
 
 const BY_DATE = { filter: "day = '${date}'" };
 
@@ -13,7 +14,7 @@ function jobFile(common: object, reader: object = BY_DATE) {
     reader: { class: 'mysql', connection: 'shop', table_name: 'events', ...reader },
     writer: { class: 'hive', db_name: 'lake', table_name: 'events', write_mode: 'append' },
   };
-  return parseJobFile(JSON.stringify({ job }));
+  return parseJobFile(JSON.stringify({ job }), CONNECTORS);
 }
 
 describe("a backfill's windows", () => {

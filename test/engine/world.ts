@@ -9,6 +9,7 @@ import { runLoadStep } from '../../shared/engine/load/load-step.js';
 import { startRun } from '../../shared/engine/run/start.js';
 import { bindJob } from '../../shared/job/bind.js';
 import { parseJobFile } from '../../shared/job/job-file.js';
+import { CONNECTORS } from '../../shared/registry.js';
 import { MemoryCatalog } from '../catalog/memory-catalog.js';
 import { MemoryStore } from '../store/memory-store.js';
 import { MemoryServer } from './memory-sink.js';
@@ -78,7 +79,7 @@ export class World {
         writers,
       },
     });
-    return bindJob(parseJobFile(text), { at: new Date(at ?? this.nowMs), vars }).job;
+    return bindJob(parseJobFile(text, CONNECTORS), { at: new Date(at ?? this.nowMs), vars }).job;
   }
 
   newRunId() {

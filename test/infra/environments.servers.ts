@@ -9,6 +9,7 @@ import { environments } from '../../infra/environments.js';
 import { Sailfan } from '../../infra/index.js';
 import { readSettings } from '../../shared/aws/settings.js';
 import { readJobFile } from '../../shared/job/job-file.js';
+import { CONNECTORS } from '../../shared/registry.js';
 import { statesOf } from '../machine/interpreter.js';
 import { isAllowed } from '../machine/policy.js';
 import { cfnLint } from './cfn-lint.js';
@@ -139,10 +140,10 @@ describe('the sample environments', () => {
   });
 
   it('ship each job under its version', () => {
-    const { version } = readJobFile('jobs/orders.json');
-    expect(readJobFile(join(stacks.prod.layerFolder, 'sailfan', 'jobs', `${version}.json`)).version).toBe(
-      version,
-    );
+    const { version } = readJobFile('jobs/orders.json', CONNECTORS);
+    expect(
+      readJobFile(join(stacks.prod.layerFolder, 'sailfan', 'jobs', `${version}.json`), CONNECTORS).version,
+    ).toBe(version);
   });
 });
 

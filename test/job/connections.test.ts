@@ -5,6 +5,7 @@ import { describe, expect, it } from 'vitest';
 import { bindJob } from '../../shared/job/bind.js';
 import { readJobFile } from '../../shared/job/job-file.js';
 import { localConnection } from '../../shared/job/local-connections.js';
+import { CONNECTORS } from '../../shared/registry.js';
 import { scratchFolder } from '../rig/scratch.js';
 import { AT, bind, jobText, parse, refusal } from './jobs.js';
 
@@ -109,7 +110,9 @@ describe("BitSail's connections", () => {
       join(folder, 'a.json'),
       jobText(written([{ master: { host: 'db' } }], { 'tls.ca_file': 'ca.pem' })),
     );
-    const [connection] = bindJob(readJobFile(join(folder, 'a.json')), { at: AT }).connections.values();
+    const [connection] = bindJob(readJobFile(join(folder, 'a.json'), CONNECTORS), {
+      at: AT,
+    }).connections.values();
     expect(connection!.tls).toEqual({ mode: 'verify', ca: PEM });
   });
 
@@ -139,7 +142,7 @@ describe("BitSail's connections", () => {
 });
 
 describe('a connection in the environment', () => {
-  const read = (url: string) => localConnection('my-shop', { SAILFAN_CONNECTION_MY_SHOP: url });
+  const read = (url: string) => localConnection('my-shop', { SAILFAN_CONNECTION_MY_SHOP: url }, CONNECTORS);
 
   it('is a replica with no primary when it has one host', async () => {
     const connection = read('mysql://us%40er:hunter2%2F:@#@[::1]:3307/shop');

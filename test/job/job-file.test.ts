@@ -5,6 +5,7 @@ import { describe, expect, it } from 'vitest';
 import { InvalidJobError } from '../../shared/base/errors.js';
 import { bindJob } from '../../shared/job/bind.js';
 import { listJobFiles, parseJobFile, readJobFile } from '../../shared/job/job-file.js';
+import { CONNECTORS } from '../../shared/registry.js';
 import { scratchFolder } from '../rig/scratch.js';
 import { AT, bind, jobText, parse, refusal } from './jobs.js';
 
@@ -94,9 +95,11 @@ describe('the syntax of a job file', () => {
 
   it('names a file that is missing or not UTF-8', () => {
     const path = join(scratchFolder(), 'job.json');
-    expect(refusal(() => readJobFile(path))).toBe(`Cannot read ${path}: no such file or directory.`);
+    expect(refusal(() => readJobFile(path, CONNECTORS))).toBe(
+      `Cannot read ${path}: no such file or directory.`,
+    );
     writeFileSync(path, jobText({ reader: { filter: "city = 'Köln'" } }), 'latin1');
-    expect(refusal(() => readJobFile(path))).toMatch(/is not UTF-8/);
+    expect(refusal(() => readJobFile(path, CONNECTORS))).toMatch(/is not UTF-8/);
   });
 
   it('accepts or refuses any value at any key, and never crashes', () => {
@@ -242,7 +245,7 @@ describe('templates', () => {
       },
       { mask: { b: { keep_last: '2' } }, where: 'a IS NULL' },
     );
-    expect(bindJob(readJobFile(path), { at: AT }).job.readers[0]).toMatchObject({
+    expect(bindJob(readJobFile(path, CONNECTORS), { at: AT }).job.readers[0]).toMatchObject({
       columns: ['id', 'a', 'b'],
       rules: {
         exclude: ['x', 'y'],
@@ -256,9 +259,13 @@ describe('templates', () => {
   });
 
   it('count towards the version, and travel in the standalone text', () => {
-    const file = readJobFile(folderWith({ pii: { mask: { a: 'hash' } } }).path);
-    expect(readJobFile(folderWith({ pii: { mask: { a: 'null' } } }).path).version).not.toBe(file.version);
-    expect(bindJob(parseJobFile(file.standalone), { at: AT }).job).toEqual(bindJob(file, { at: AT }).job);
+    const file = readJobFile(folderWith({ pii: { mask: { a: 'hash' } } }).path, CONNECTORS);
+    expect(readJobFile(folderWith({ pii: { mask: { a: 'null' } } }).path, CONNECTORS).version).not.toBe(
+      file.version,
+    );
+    expect(bindJob(parseJobFile(file.standalone, CONNECTORS), { at: AT }).job).toEqual(
+      bindJob(file, { at: AT }).job,
+    );
     expect(file.name).toBe('users');
   });
 
@@ -269,7 +276,7 @@ describe('templates', () => {
 
   it('have their faults told by their own file and line', () => {
     const { path } = folderWith({ pii: { masks: {} } });
-    expect(refusal(() => readJobFile(path))).toBe(
+    expect(refusal(() => readJobFile(path, CONNECTORS))).toBe(
       'shared.json:4: templates.pii.masks: Unknown key. The nearest is "mask".',
     );
   });

@@ -1,6 +1,7 @@
 import { InvalidJobError } from '../../shared/base/errors.js';
 import { bindJob } from '../../shared/job/bind.js';
 import { parseJobFile } from '../../shared/job/job-file.js';
+import { CONNECTORS } from '../../shared/registry.js';
 
 export const AT = new Date('2026-03-01T05:20:00Z');
 
@@ -16,7 +17,7 @@ export function jobText({ common, reader, writer, ...rest }: any = {}) {
 }
 
 export function parse(job: any) {
-  return parseJobFile(typeof job === 'string' ? job : jobText(job), { fileName: 'orders.json' });
+  return parseJobFile(typeof job === 'string' ? job : jobText(job), CONNECTORS, { fileName: 'orders.json' });
 }
 
 export function bind(job: any, options: any = {}) {

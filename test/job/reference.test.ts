@@ -3,6 +3,7 @@ import { Ajv } from 'ajv';
 import { describe, expect, it } from 'vitest';
 import { connectionFromUrl } from '../../shared/job/local-connections.js';
 import { jobJsonSchema } from '../../shared/job/schema/json-schema.js';
+import { CONNECTORS } from '../../shared/registry.js';
 import { jobText } from './jobs.js';
 
 const read = (path: string) => readFileSync(new URL(`../../${path}`, import.meta.url), 'utf8');
@@ -12,7 +13,7 @@ const isValid = new Ajv({ strict: false }).compile(schema);
 
 describe('job.schema.json', () => {
   it('is current: `npm run schema` writes it', () => {
-    expect(schema).toEqual(jobJsonSchema());
+    expect(schema).toEqual(jobJsonSchema(CONNECTORS));
   });
 
   it("accepts BitSail's spellings", () => {
@@ -33,7 +34,7 @@ describe('job.schema.json', () => {
 describe('the page on job files', () => {
   it('has valid connection URLs', () => {
     const urls = [...page.matchAll(/SAILFAN_CONNECTION_\w+='(.*)'/g)].map(([, url]) =>
-      connectionFromUrl(url!),
+      connectionFromUrl(url!, CONNECTORS),
     );
     expect(urls.map(({ replicas }) => replicas.length)).toEqual([1, 2]);
   });

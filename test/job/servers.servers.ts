@@ -1,7 +1,7 @@
 import { beforeAll, describe, expect, it } from 'vitest';
 import { cellText } from '../../shared/columns/text.js';
 import { connectionFromUrl } from '../../shared/job/local-connections.js';
-import { openSource } from '../../shared/registry.js';
+import { CONNECTORS, openSource } from '../../shared/registry.js';
 import { createDatabase, type TestDatabase } from '../rig/databases.js';
 import { bind } from './jobs.js';
 
@@ -43,7 +43,7 @@ describe.each(['mariadb', 'mysql8', 'postgres'] as const)('a bound filter on %s'
   });
 
   async function idsWhere(filter: string, vars = {}) {
-    const connection = connectionFromUrl(database.url);
+    const connection = connectionFromUrl(database.url, CONNECTORS);
     const { job } = bind(
       { common: { time_zone: 'Europe/Berlin' }, reader: { class: connection.kind, filter } },
       { at: new Date('2026-03-29T12:00Z'), vars },

@@ -3,6 +3,7 @@ import { afterAll, afterEach, beforeAll, describe, expect, it } from 'vitest';
 import { operate } from '../../shared/aws/deployment.js';
 import { CommitRefusedError, InvalidJobError } from '../../shared/base/errors.js';
 import { parseJobFile } from '../../shared/job/job-file.js';
+import { CONNECTORS } from '../../shared/registry.js';
 import { warehouseKeys } from '../../shared/store/paths.js';
 import { S3Store } from '../../shared/store/s3/s3-store.js';
 import { freePort } from '../rig/daemon.js';
@@ -116,7 +117,7 @@ describe('operations', () => {
       ['orders_of_country', false],
     ]);
     for (const { standalone, name, version } of jobs)
-      expect(parseJobFile(standalone)).toMatchObject({ name, version });
+      expect(parseJobFile(standalone, CONNECTORS)).toMatchObject({ name, version });
   });
 
   it('plan a job, with its grants', async () => {

@@ -4,14 +4,30 @@ import type { SinkEffect } from '../../contracts/job.js';
 import { writerColumns } from '../../job/build/columns.js';
 import { buildConnection } from '../../job/build/connection.js';
 import type { BuildContext } from '../../job/build/context.js';
-import { DEFAULT_TIMEOUT_SECONDS } from '../../job/build/reader.js';
-import { listTables } from '../../job/build/shards.js';
-import { bitsailClass, readerClass, type ReaderClass, writerClass, type WriterClass } from '../../job/connector-class.js';
+import { DEFAULT_TIMEOUT_SECONDS, buildTableNames } from '../../job/build/reader.js';
+import {
+  bitsailClass,
+  readerClass,
+  type ReaderClass,
+  writerClass,
+  type WriterClass,
+} from '../../job/connector.js';
 import { parseDatabaseUrl, TLS_PARAMETERS } from '../../job/database-url.js';
 import { listed } from '../../job/names.js';
 import type { Checked } from '../../job/schema/check.js';
-import { connectionKeys, readerKeys, replacingWriterKeys } from '../../job/schema/connector.js';
-import { choice, key, keyPattern, map, object, onlyDefault, text, texts, UNUSED_ON_CONNECTORS, wholeNumber } from '../../job/schema/values.js';
+import { connectionKeys, readerKeys, replacingWriterKeys } from '../../job/schema/connector-keys.js';
+import {
+  choice,
+  key,
+  keyPattern,
+  map,
+  object,
+  onlyDefault,
+  text,
+  texts,
+  UNUSED_ON_CONNECTORS,
+  wholeNumber,
+} from '../../job/schema/values.js';
 import { bindSql } from '../../job/sql-text.js';
 
 export type WriteMode = 'append' | 'overwrite' | 'overwrite_partitions';
@@ -54,7 +70,7 @@ function buildServer(
 ): { connection: string; database: string | undefined } {
   const { keys, site } = part;
   const read = (fill: (text: string) => string) => {
-    const url = parseDatabaseUrl(fill(keys.jdbc_url ?? ''));
+    const url = parseDatabaseUrl(fill(keys.jdbc_url ?? ''), context.parts.connectors);
     if (url.kind !== 'clickhouse') throw new InvalidJobError('Must begin with jdbc:clickhouse://.');
     const parameters = new Map(url.parameters);
     for (const [name, value] of Object.entries(keys.customized_connection_properties ?? {})) {
@@ -81,7 +97,6 @@ function buildServer(
 }
 
 export const CLICKHOUSE_READER: ReaderClass = readerClass({
-  kind: 'clickhouse',
   aliases: [bitsailClass('clickhouse.source.ClickhouseSource')],
   section: { schema: readerSchema, unusedKeys: keyPattern(...UNUSED_ON_CONNECTORS, 'split_config') },
   build(part, context) {
@@ -92,7 +107,7 @@ export const CLICKHOUSE_READER: ReaderClass = readerClass({
     return {
       shards: [{ connection, label: keys.connection ?? '0' }],
       database,
-      select: { by: 'names', tables: listTables(keys.table_name, site.at('table_name'), context) ?? [] },
+      select: { by: 'names', tables: buildTableNames(keys.table_name, site.at('table_name'), context) ?? [] },
       filter: site
         .at('sql_filter')
         .convert(keys.sql_filter, (sql) => bindSql(sql, 'clickhouse', context.variables)),
@@ -109,7 +124,6 @@ const EFFECTS: Partial<Record<ClickhouseSettings['mode'], SinkEffect>> = {
 };
 
 export const CLICKHOUSE_WRITER: WriterClass = writerClass({
-  kind: 'clickhouse',
   aliases: [],
   section: { schema: writerSchema, unusedKeys: keyPattern(...UNUSED_ON_CONNECTORS) },
   build(part, context) {

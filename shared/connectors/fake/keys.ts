@@ -4,11 +4,21 @@ import type { ColumnType } from '../../columns/types.js';
 import { NO_SERVER } from '../../contracts/connection.js';
 import { typedColumns, type TypedColumn } from '../../job/build/columns.js';
 import type { BuildContext } from '../../job/build/context.js';
-import { bitsailClass, readerClass, type OwnReader, type ReaderClass } from '../../job/connector-class.js';
+import { bitsailClass, readerClass, type OwnReader, type ReaderClass } from '../../job/connector.js';
 import { listed } from '../../job/names.js';
 import type { Checked } from '../../job/schema/check.js';
-import { readerKeys } from '../../job/schema/connector.js';
-import { integer, key, keyPattern, list, numberWithin, object, text, UNUSED_ON_CONNECTORS, wholeNumber } from '../../job/schema/values.js';
+import { readerKeys } from '../../job/schema/connector-keys.js';
+import {
+  integer,
+  key,
+  keyPattern,
+  list,
+  numberWithin,
+  object,
+  text,
+  UNUSED_ON_CONNECTORS,
+  wholeNumber,
+} from '../../job/schema/values.js';
 import type { Site } from '../../job/site.js';
 
 export type FakeColumn = {
@@ -60,7 +70,6 @@ const schema = object({
 type FakeKeys = z.output<typeof schema>;
 
 export const FAKE_READER: ReaderClass = readerClass({
-  kind: 'fake',
   aliases: [LEGACY_CLASS, bitsailClass('fake.source.FakeSource')],
   section: { schema, unusedKeys: keyPattern(...UNUSED_ON_CONNECTORS) },
   build,

@@ -3,11 +3,11 @@ import { InvalidJobError } from '../../base/errors.js';
 import { NO_SERVER } from '../../contracts/connection.js';
 import { typedColumns } from '../../job/build/columns.js';
 import type { BuildContext } from '../../job/build/context.js';
-import { bitsailClass, readerClass, type OwnReader, type ReaderClass } from '../../job/connector-class.js';
+import { bitsailClass, readerClass, type OwnReader, type ReaderClass } from '../../job/connector.js';
 import { patternOfAnyTime, patternOfRun, tableNameOf, writtenPaths } from '../../job/file-paths.js';
 import { baseOf, dayAt, isoDay } from '../../job/file-patterns.js';
 import type { Checked } from '../../job/schema/check.js';
-import { readerKeys } from '../../job/schema/connector.js';
+import { readerKeys } from '../../job/schema/connector-keys.js';
 import {
   choice,
   flag,
@@ -68,12 +68,12 @@ const schema = object({
 type Part = Checked<z.output<typeof schema>>;
 
 export const FILE_READER: ReaderClass = readerClass({
-  kind: 'file',
   aliases: [
     bitsailClass('localfilesystem.source.LocalFileSystemSource'),
     bitsailClass('hadoop.source.HadoopInputFormat'),
   ],
   section: { schema, unusedKeys: keyPattern(...UNUSED_ON_CONNECTORS) },
+  readsText: 'any-encoding',
   build,
 });
 

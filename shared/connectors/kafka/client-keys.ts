@@ -5,11 +5,12 @@ import { parseEndpoints } from '../../job/database-url.js';
 import { isObject } from '../../job/document.js';
 import { listed } from '../../job/names.js';
 import type { Checked } from '../../job/schema/check.js';
-import { connectionKeys, type ConnectionKeys } from '../../job/schema/connector.js';
+import { connectionKeys, type ConnectionKeys } from '../../job/schema/connector-keys.js';
 import { choice, key, keyPattern, text } from '../../job/schema/values.js';
 import type { Site } from '../../job/site.js';
 import { ENVIRONMENT_VARIABLE, type ValueRule, type Variables } from '../../job/variables.js';
 
+export const KAFKA_SERVER = { defaultPort: 9092 };
 export const SASL_MECHANISMS = ['plain', 'scram-sha-256', 'scram-sha-512'] as const;
 const IN_TOPIC: ValueRule = { pattern: /^[\w.-]+$/, allowed: 'letters, digits, _, . and -' };
 const SCHEME = /^(?:SASL_)?(PLAINTEXT|SSL)(?::\/\/|$)/i;
@@ -101,7 +102,7 @@ export function buildKafkaConnection(
       const parameters = new Map<string, string[]>();
       if (security) parameters.set('tls', [/ssl/i.test(security) ? 'verify' : 'off']);
       if (sasl) parameters.set('sasl', [sasl]);
-      const endpoints = parseEndpoints(brokers.map((each) => each.replace(SCHEME, '')).join(), 'kafka');
+      const endpoints = parseEndpoints(brokers.map((each) => each.replace(SCHEME, '')).join(), KAFKA_SERVER);
       return {
         endpoints,
         parameters,

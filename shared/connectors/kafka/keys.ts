@@ -5,11 +5,22 @@ import { type ColumnType, type Field, typeName } from '../../columns/types.js';
 import type { RecordFormat } from '../../formats/text/format.js';
 import { typedColumns, type TypedColumn } from '../../job/build/columns.js';
 import type { BuildContext } from '../../job/build/context.js';
-import { bitsailClass, type OwnReader, readerClass, type ReaderClass } from '../../job/connector-class.js';
+import { bitsailClass, type OwnReader, readerClass, type ReaderClass } from '../../job/connector.js';
 import { listed } from '../../job/names.js';
 import type { Checked } from '../../job/schema/check.js';
-import { readerKeys } from '../../job/schema/connector.js';
-import { choice, flag, key, keyPattern, list, object, text, texts, UNUSED_ON_CONNECTORS, wholeNumber } from '../../job/schema/values.js';
+import { readerKeys } from '../../job/schema/connector-keys.js';
+import {
+  choice,
+  flag,
+  key,
+  keyPattern,
+  list,
+  object,
+  text,
+  texts,
+  UNUSED_ON_CONNECTORS,
+  wholeNumber,
+} from '../../job/schema/values.js';
 import type { Site } from '../../job/site.js';
 import { buildFormat, formatKeys } from '../../job/text-format-keys.js';
 import { buildKafkaConnection, clientKeys, Properties, spelling, topicName } from './client-keys.js';
@@ -92,9 +103,9 @@ const schema = object({
 type Part = Checked<z.output<typeof schema>>;
 
 export const KAFKA_READER: ReaderClass = readerClass({
-  kind: 'kafka',
   aliases: [bitsailClass('legacy.kafka.source.KafkaSourceFunctionDAGBuilder')],
   section: { schema, unusedKeys: keyPattern(...UNUSED_ON_CONNECTORS, 'count_mode_run_time_threshold') },
+  readsText: 'utf-8',
   build,
 });
 

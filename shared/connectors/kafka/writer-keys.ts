@@ -1,8 +1,8 @@
 import { writerColumns } from '../../job/build/columns.js';
 import { parseValueConversion } from '../../job/column-type.js';
-import { bitsailClass, writerClass, type WriterClass } from '../../job/connector-class.js';
+import { bitsailClass, writerClass, type WriterClass } from '../../job/connector.js';
 import { listed } from '../../job/names.js';
-import { writerKeys } from '../../job/schema/connector.js';
+import { writerKeys } from '../../job/schema/connector-keys.js';
 import {
   choice,
   key,
@@ -56,9 +56,9 @@ const schema = object({
 });
 
 export const KAFKA_WRITER: WriterClass = writerClass({
-  kind: 'kafka',
   aliases: [bitsailClass('legacy.kafka.sink.KafkaOutputFormat'), bitsailClass('kafka.sink.KafkaSink')],
   section: { schema, unusedKeys: keyPattern(...UNUSED_ON_CONNECTORS, 'linger_ms') },
+  usesOptional: true,
   build(part, context) {
     const { keys, site } = part;
     const properties = new Properties(context.parts.common.site.at('optional'));

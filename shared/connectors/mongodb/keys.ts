@@ -4,14 +4,29 @@ import type { ColumnType } from '../../columns/types.js';
 import type { SinkEffect } from '../../contracts/job.js';
 import { writerColumns } from '../../job/build/columns.js';
 import type { BuildContext } from '../../job/build/context.js';
-import { DEFAULT_TIMEOUT_SECONDS } from '../../job/build/reader.js';
+import { DEFAULT_TIMEOUT_SECONDS, buildTableNames } from '../../job/build/reader.js';
 import { columnsOf, layersOf } from '../../job/build/rules.js';
-import { listTables } from '../../job/build/shards.js';
-import { bitsailClass, readerClass, type ReaderClass, writerClass, type WriterClass } from '../../job/connector-class.js';
+import {
+  bitsailClass,
+  readerClass,
+  type ReaderClass,
+  writerClass,
+  type WriterClass,
+} from '../../job/connector.js';
 import { listed } from '../../job/names.js';
 import type { Checked } from '../../job/schema/check.js';
-import { readerKeys, replacingWriterKeys } from '../../job/schema/connector.js';
-import { choice, key, keyPattern, object, onlyDefault, text, texts, UNUSED_ON_CONNECTORS, wholeNumber } from '../../job/schema/values.js';
+import { readerKeys, replacingWriterKeys } from '../../job/schema/connector-keys.js';
+import {
+  choice,
+  key,
+  keyPattern,
+  object,
+  onlyDefault,
+  text,
+  texts,
+  UNUSED_ON_CONNECTORS,
+  wholeNumber,
+} from '../../job/schema/values.js';
 import { meaningOf, parseMongodbType, type TextMeaning } from './column-types.js';
 import { bindJson, itemFilter, parseObject } from './filter-text.js';
 import { buildServer, host, hosts, port, serverKeys } from './server-keys.js';
@@ -76,7 +91,6 @@ const writerSchema = object({
 });
 
 export const MONGODB_READER: ReaderClass = readerClass({
-  kind: 'mongodb',
   aliases: [
     bitsailClass('legacy.mongodb.source.MongoDBInputFormat'),
     bitsailClass('mongodb.source.MongoDBSource'),
@@ -108,7 +122,7 @@ export const MONGODB_READER: ReaderClass = readerClass({
       database,
       select: {
         by: 'names',
-        tables: listTables(keys.collection_name, site.at('collection_name'), context) ?? [],
+        tables: buildTableNames(keys.collection_name, site.at('collection_name'), context) ?? [],
       },
       splitKey: site.at('split_pk').convert(keys.split_pk, (name) => [name.trim()]),
       timeoutSeconds: keys.query_timeout_seconds ?? DEFAULT_TIMEOUT_SECONDS,
@@ -118,7 +132,6 @@ export const MONGODB_READER: ReaderClass = readerClass({
 });
 
 export const MONGODB_WRITER: WriterClass = writerClass({
-  kind: 'mongodb',
   aliases: [bitsailClass('legacy.mongodb.sink.MongoDBOutputFormat')],
   section: {
     schema: writerSchema,

@@ -2,10 +2,21 @@ import type * as z from 'zod/mini';
 import { InvalidJobError } from '../../base/errors.js';
 import { type Address, buildConnection } from '../../job/build/connection.js';
 import type { BuildContext } from '../../job/build/context.js';
-import { endpointOf, IDLE_MONGODB_PARAMETER, OPTION_PARAMETERS, parseDatabaseUrl, parseEndpoints, TLS_PARAMETERS } from '../../job/database-url.js';
+import {
+  endpointOf,
+  OPTION_PARAMETERS,
+  parseDatabaseUrl,
+  parseEndpoints,
+  TLS_PARAMETERS,
+} from '../../job/database-url.js';
 import type { Checked } from '../../job/schema/check.js';
-import { connectionKeys } from '../../job/schema/connector.js';
+import { connectionKeys } from '../../job/schema/connector-keys.js';
 import { key, text, wholeNumber } from '../../job/schema/values.js';
+
+export const MONGODB_SERVER = {
+  defaultPort: 27017,
+  ignoredParameters: /^(w|journal|retry(reads|writes)|appname|compressors|.*timeoutms|m(ax|in)poolsize)$/,
+};
 
 export const serverKeys = {
   ...connectionKeys,
@@ -33,16 +44,18 @@ function readAddress(keys: ServerKeys, written: HostKeys, fill: (text: string) =
   const authSource = (name?: string) => (name ? [['auth_source', [fill(name)]] as const] : []);
   if (!written.usesUrl) {
     const endpoints = written.hosts
-      ? parseEndpoints(fill(written.hosts), 'mongodb')
-      : [endpointOf(fill(written.host ?? ''), written.port?.toString(), 'mongodb')];
+      ? parseEndpoints(fill(written.hosts), MONGODB_SERVER)
+      : [endpointOf(fill(written.host ?? ''), written.port?.toString(), MONGODB_SERVER)];
     return { endpoints, parameters: new Map(authSource(keys.auth_db_name || keys.db_name)) };
   }
   const text = fill(keys.mongo_url ?? '');
   if (!/^\s*mongodb[:+]/i.test(text)) throw new InvalidJobError('Must begin with mongodb://.');
-  const url = parseDatabaseUrl(text);
+  const url = parseDatabaseUrl(text, [{ kind: 'mongodb', server: MONGODB_SERVER }]);
   const known = [...TLS_PARAMETERS, ...OPTION_PARAMETERS];
   if (
-    ![...url.parameters.keys()].every((name) => known.includes(name) || IDLE_MONGODB_PARAMETER.test(name))
+    ![...url.parameters.keys()].every(
+      (name) => known.includes(name) || MONGODB_SERVER.ignoredParameters.test(name),
+    )
   ) {
     throw new InvalidJobError('The URL takes the parameters authSource, replicaSet, tls and ca_file.');
   }

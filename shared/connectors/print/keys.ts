@@ -1,8 +1,8 @@
 import { NO_SERVER } from '../../contracts/connection.js';
 import { writerColumns } from '../../job/build/columns.js';
 import { parseValueConversion } from '../../job/column-type.js';
-import { bitsailClass, writerClass, type WriterClass } from '../../job/connector-class.js';
-import { writerKeys } from '../../job/schema/connector.js';
+import { bitsailClass, writerClass, type WriterClass } from '../../job/connector.js';
+import { writerKeys } from '../../job/schema/connector-keys.js';
 import { flag, key, keyPattern, object, UNUSED_ON_CONNECTORS, wholeNumber } from '../../job/schema/values.js';
 
 export type PrintSettings = { readonly oneRowIn: number };
@@ -14,7 +14,6 @@ const schema = object({
 });
 
 export const PRINT_WRITER: WriterClass = writerClass({
-  kind: 'print',
   aliases: [bitsailClass('legacy.print.sink.PrintSink'), bitsailClass('print.sink.PrintSink')],
   section: { schema, unusedKeys: keyPattern(...UNUSED_ON_CONNECTORS, 'content_type', 'batch_size') },
   build(part, context) {

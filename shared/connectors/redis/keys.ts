@@ -4,11 +4,20 @@ import type { WriterColumn } from '../../contracts/job.js';
 import { writerColumns } from '../../job/build/columns.js';
 import { buildConnection } from '../../job/build/connection.js';
 import { parseValueConversion } from '../../job/column-type.js';
-import { bitsailClass, writerClass, type WriterClass } from '../../job/connector-class.js';
+import { bitsailClass, writerClass, type WriterClass } from '../../job/connector.js';
 import { endpointOf } from '../../job/database-url.js';
 import { columnKeys } from '../../job/schema/columns.js';
-import { connectionKeys, writerKeys } from '../../job/schema/connector.js';
-import { choice, key, keyPattern, list, object, text, UNUSED_ON_CONNECTORS, wholeNumber } from '../../job/schema/values.js';
+import { connectionKeys, writerKeys } from '../../job/schema/connector-keys.js';
+import {
+  choice,
+  key,
+  keyPattern,
+  list,
+  object,
+  text,
+  UNUSED_ON_CONNECTORS,
+  wholeNumber,
+} from '../../job/schema/values.js';
 
 /** What each data type makes of the columns, in their order. */
 export const COLUMNS_OF = {
@@ -51,8 +60,9 @@ const schema = object({
   client_timeout_ms: key(wholeNumber(1), 'How long the server may take to answer. By default 60,000.'),
 });
 
+export const REDIS_SERVER = { defaultPort: 6379, schemes: ['rediss'], tlsScheme: 'rediss' };
+
 export const REDIS_WRITER: WriterClass = writerClass({
-  kind: 'redis',
   aliases: [bitsailClass('legacy.redis.sink.RedisOutputFormat'), bitsailClass('redis.sink.RedisSink')],
   section: {
     schema,
@@ -67,7 +77,7 @@ export const REDIS_WRITER: WriterClass = writerClass({
         names: ['redis_host', 'redis_port', 'redis_db'],
         read(fill) {
           if (keys.redis_host === undefined) return site.fault('Needs "redis_host".');
-          const endpoint = endpointOf(fill(keys.redis_host), fill(`${keys.redis_port ?? ''}`), 'redis');
+          const endpoint = endpointOf(fill(keys.redis_host), fill(`${keys.redis_port ?? ''}`), REDIS_SERVER);
           return { endpoints: [endpoint], database: keys.redis_db?.toString() };
         },
       },

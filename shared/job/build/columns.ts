@@ -2,7 +2,7 @@ import type { ColumnType, Field } from '../../columns/types.js';
 import type { WriterColumn } from '../../contracts/job.js';
 import { parseValueType } from '../column-type.js';
 import type { Checked } from '../schema/check.js';
-import type { ReaderKeys, WriterKeys } from '../schema/connector.js';
+import type { ReaderKeys, WriterKeys } from '../schema/connector-keys.js';
 import type { BuildContext } from './context.js';
 import { columnsOf, layersOf, type ListedColumn } from './rules.js';
 

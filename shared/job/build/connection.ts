@@ -3,7 +3,7 @@ import { InvalidJobError } from '../../base/errors.js';
 import { serverOptionsOf, tlsParametersOf, type DatabaseUrl } from '../database-url.js';
 import { passwordConnection, type PasswordSettings } from '../local-connections.js';
 import type { Checked } from '../schema/check.js';
-import { connectionKeys, type ConnectionKeys } from '../schema/connector.js';
+import { connectionKeys, type ConnectionKeys } from '../schema/connector-keys.js';
 import { placeholderFault, type Site } from '../site.js';
 import { ENVIRONMENT_VARIABLE, hasVariable, VARIABLE, type ValueRule, type Variables } from '../variables.js';
 import type { BuildContext } from './context.js';

@@ -46,7 +46,7 @@ export function buildJob(parts: JobParts, variables: Variables): BuiltJob {
   if (keys.job_type === 'streaming' && !readers.every(([reader]) => reader.incremental)) {
     site.at('job_type').fault('Only a Kafka or "incremental" reader can stream, run by a "schedule".');
   }
-  if (keys.optional && !writers.some(({ writer }) => writer.sink?.kind === 'kafka')) {
+  if (keys.optional && !parts.writers.some(({ connector }) => connector.usesOptional)) {
     site.at('optional').markUnused();
   }
   if (min > max) site.at('min_parallelism').fault(`This is above "max_parallelism", which is ${max}.`);

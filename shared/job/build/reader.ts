@@ -1,7 +1,8 @@
 import { unique } from '../../base/collections.js';
 import type { Reader } from '../../contracts/job.js';
-import { checkColumnName } from '../names.js';
+import { checkColumnName, tableNames } from '../names.js';
 import type { ReaderPart } from '../parts.js';
+import type { Site } from '../site.js';
 import type { BuildContext } from './context.js';
 import { buildRules, columnsOf, layersOf, withTransforms } from './rules.js';
 
@@ -33,4 +34,15 @@ export function buildReader(
 
 export function timeLabelOf(timeUses: readonly string[]): string | undefined {
   return unique(timeUses).sort().join(', ') || undefined;
+}
+
+/** The tables that a key names, with ranges such as `orders_[0-63]` spelled out. They count toward the job's limit. */
+export function buildTableNames(
+  value: string | string[] | undefined,
+  site: Site,
+  context: BuildContext,
+): string[] | undefined {
+  const tables = site.convert(value, (written) => tableNames(written, context.variables, context.tableRoom));
+  context.tableRoom -= tables?.length ?? 0;
+  return tables?.length ? tables : undefined;
 }

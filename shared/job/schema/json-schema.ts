@@ -1,6 +1,5 @@
 import * as z from 'zod/mini';
-import type { ConnectorClass } from '../connector-class.js';
-import { READER_CLASSES, WRITER_CLASSES } from './classes.js';
+import { classesOf, type Connector, type ConnectorClass, type Named } from '../connector.js';
 import { TEMPLATE } from './columns.js';
 import { COMMON, TRANSFORM } from './common.js';
 import { outlineOf } from './file.js';
@@ -8,18 +7,18 @@ import { descriptions, NUMBER_IN_QUOTES, oneOrMany, type Section } from './value
 
 type JsonSchema = z.core.JSONSchema.BaseSchema;
 
-type AnyClass = ConnectorClass<string, unknown>;
-
 /** The content of job.schema.json, which editors use to complete and check job files. */
-export function jobJsonSchema(): JsonSchema {
-  const classes: readonly AnyClass[] = [...READER_CLASSES, ...WRITER_CLASSES];
+export function jobJsonSchema(connectors: readonly Connector[]): JsonSchema {
+  const readers = classesOf(connectors, 'reader');
+  const writers = classesOf(connectors, 'writer');
+  const classes: Named<ConnectorClass>[] = [...readers, ...writers];
   const sections: readonly Section[] = [COMMON, ...classes.map(({ section }) => section)];
-  const anyOf = (some: readonly AnyClass[]) =>
+  const anyOf = (some: readonly ConnectorClass[]) =>
     oneOrMany(z.union([...new Set(some.map(({ section }) => section.schema))]));
   const outline = outlineOf({
     common: COMMON.schema,
-    reader: anyOf(READER_CLASSES),
-    writer: anyOf(WRITER_CLASSES),
+    reader: anyOf(readers),
+    writer: anyOf(writers),
     transform: oneOrMany(TRANSFORM.schema),
     template: TEMPLATE.schema,
   });

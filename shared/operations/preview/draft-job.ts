@@ -4,6 +4,7 @@ import { planDirectRead } from '../../engine/plan/read-directly.js';
 import { fullNameOf, lakeNameOf, matchingTables, type SourceName } from '../../engine/plan/selection.js';
 import { Servers, type PlanServices } from '../../engine/plan/servers.js';
 import { bindJob } from '../../job/bind.js';
+import type { Connector } from '../../job/connector.js';
 import { parseJobFile } from '../../job/job-file.js';
 import { connectionFromUrl, connectionVariable, localConnection } from '../../job/local-connections.js';
 import type { Environment } from '../../job/variables.js';
@@ -31,9 +32,12 @@ export async function draftJob(
   request: DraftRequest,
   env: Environment,
   services: PlanServices,
+  connectors: readonly Connector[],
 ): Promise<DraftedJob> {
   const isUrl = request.connection.includes(':');
-  const connection = isUrl ? connectionFromUrl(request.connection) : localConnection(request.connection, env);
+  const connection = isUrl
+    ? connectionFromUrl(request.connection, connectors)
+    : localConnection(request.connection, env, connectors);
   const database = request.database ?? connection.database;
   if (database === undefined) throw new InvalidJobError('Name the database, in the URL or with --database.');
 
@@ -64,7 +68,7 @@ export async function draftJob(
     },
   });
   const bound = (file: object) =>
-    bindJob(parseJobFile(JSON.stringify(file)), { at: new Date(), vars: {} }).job;
+    bindJob(parseJobFile(JSON.stringify(file), connectors), { at: new Date(), vars: {} }).job;
   const connected = { ...services, connection: () => Promise.resolve(connection) };
 
   const servers = new Servers(connected);

@@ -17,6 +17,7 @@ import { TransientError } from '../../../shared/base/errors.js';
 import { type Field, typeName } from '../../../shared/columns/types.js';
 import { filterOf } from '../../../shared/connectors/mongodb/split.js';
 import { connectionFromUrl } from '../../../shared/job/local-connections.js';
+import { CONNECTORS } from '../../../shared/registry.js';
 import { sailfan, writeJob } from '../../cli/sailfan.js';
 import { batchOf, typeOf, type Value } from '../../columns/vectors.js';
 import { bind } from '../../job/jobs.js';
@@ -341,6 +342,7 @@ describe('the MongoDB reader', () => {
   it("takes the driver's parameters that Atlas puts in a URL", () => {
     const { options } = connectionFromUrl(
       'mongodb://localhost/?replicaSet=a&retryWrites=true&w=majority&appName=b',
+      CONNECTORS,
     );
     expect(options).toEqual({ replica_set: 'a' });
   });
@@ -348,7 +350,7 @@ describe('the MongoDB reader', () => {
   it('says how to find the hosts behind mongodb+srv://', () => {
     const url = 'mongodb+srv://user:secret@localhost/shop';
     const advice = /^(?!.*secret).*nslookup -type=SRV/s;
-    expect(() => connectionFromUrl(url)).toThrow(advice);
+    expect(() => connectionFromUrl(url, CONNECTORS)).toThrow(advice);
     expect(() => bind(withReader(keysOn('c', { mongo_url: url })))).toThrow(advice);
   });
 

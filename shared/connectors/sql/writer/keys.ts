@@ -1,15 +1,15 @@
 import { InvalidJobError } from '../../../base/errors.js';
-import type { DatabaseKind, SinkEffect, SqlText } from '../../../contracts/job.js';
+import type { SinkEffect, SqlText } from '../../../contracts/job.js';
 import { DatePattern } from '../../../formats/text/date-pattern.js';
 import { writerColumns } from '../../../job/build/columns.js';
 import { buildConnection } from '../../../job/build/connection.js';
 import type { BuildContext } from '../../../job/build/context.js';
-import { readJdbcServer } from '../../../job/build/servers.js';
-import { bitsailClass, writerClass, type OwnWriter, type WriterClass } from '../../../job/connector-class.js';
+import { bitsailClass, writerClass, type OwnWriter, type WriterClass } from '../../../job/connector.js';
 import { listed, repeatedName } from '../../../job/names.js';
 import type { Checked } from '../../../job/schema/check.js';
-import { bindSql } from '../../../job/sql-text.js';
+import { type DatabaseKind, bindSql } from '../../../job/sql-text.js';
 import { hasVariable, type Variables } from '../../../job/variables.js';
+import { readJdbcServer } from '../reader/servers.js';
 import { SQL_WRITER_SECTION, type SqlWriterKeys } from './schema.js';
 import type { Constant, SqlWriterSettings } from './settings.js';
 
@@ -27,12 +27,8 @@ const FIRST_WORDS = {
   verify_query: { mysql: ['SELECT', 'WITH'], postgres: ['SELECT', 'WITH'] },
 };
 
-export const MYSQL_WRITER: WriterClass = sqlWriter('mysql', 'JDBCOutputFormat');
-export const POSTGRES_WRITER: WriterClass = sqlWriter('postgres', 'PostgresqlOutputFormat');
-
-function sqlWriter(kind: DatabaseKind, bitsailName: string): WriterClass {
+export function sqlWriter(kind: DatabaseKind, bitsailName: string): WriterClass {
   return writerClass({
-    kind,
     aliases: [bitsailClass(`legacy.jdbc.sink.${bitsailName}`)],
     section: SQL_WRITER_SECTION,
     build: (part, context) => buildSqlWriter(kind, part, context),
@@ -93,7 +89,7 @@ function buildServer(kind: DatabaseKind, part: Part, stated: string | undefined,
   const read = () => {
     const [[server, at] = []] = site.at('connections').each(keys.connections);
     if (!server) throw new InvalidJobError('Needs a server, as in [{"db_url": "jdbc:..."}].');
-    const url = at!.attempt(() => readJdbcServer(server, { keys, kind }, context.variables));
+    const url = at!.attempt(() => readJdbcServer(server, { keys, kind }, context));
     if (!url) return undefined;
     if (!keys.user_name && !url.user && !url.parameters.has('user')) site.fault('Needs "user_name".');
     // As in BitSail, the URL's database wins.

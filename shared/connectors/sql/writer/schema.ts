@@ -1,7 +1,20 @@
 import * as z from 'zod/mini';
-import { connectionKeys, replacingWriterKeys } from '../../../job/schema/connector.js';
-import { jdbcServer } from '../../../job/schema/database-reader.js';
-import { choice, flag, integer, key, keyPattern, list, object, oneOrMany, text, texts, UNUSED_ON_CONNECTORS, wholeNumber } from '../../../job/schema/values.js';
+import { connectionKeys, replacingWriterKeys } from '../../../job/schema/connector-keys.js';
+import {
+  choice,
+  flag,
+  integer,
+  key,
+  keyPattern,
+  list,
+  object,
+  oneOrMany,
+  text,
+  texts,
+  UNUSED_ON_CONNECTORS,
+  wholeNumber,
+} from '../../../job/schema/values.js';
+import { jdbcServer } from '../reader/schema.js';
 
 const partitionValue = z.union([text, z.int()], 'Must be text, or a whole number.');
 

@@ -4,16 +4,15 @@ import { InvalidJobError } from '../../../base/errors.js';
 import { NO_SERVER } from '../../../contracts/connection.js';
 import { typedColumns } from '../../../job/build/columns.js';
 import type { BuildContext } from '../../../job/build/context.js';
-import { metastoreOf } from '../../../job/build/lake-writer.js';
-import { bitsailClass, readerClass, type OwnReader, type ReaderClass } from '../../../job/connector-class.js';
+import { bitsailClass, readerClass, type OwnReader, type ReaderClass } from '../../../job/connector.js';
 import { tableNameOf, patternOfRun } from '../../../job/file-paths.js';
 import { isPlain, plainStartOf } from '../../../job/file-patterns.js';
 import { checkLakeName, listed } from '../../../job/names.js';
 import type { Checked } from '../../../job/schema/check.js';
-import { readerKeys } from '../../../job/schema/connector.js';
-import { metastoreProperties } from '../../../job/schema/lake-writer.js';
+import { readerKeys } from '../../../job/schema/connector-keys.js';
 import { key, keyPattern, object, text, texts, UNUSED_ON_CONNECTORS } from '../../../job/schema/values.js';
 import { VARIABLE, type Variables } from '../../../job/variables.js';
+import { metastoreOf, metastoreProperties } from '../keys.js';
 import type { HiveSettings, Levels } from './spec.js';
 
 const schema = object({
@@ -33,7 +32,6 @@ const schema = object({
 type Part = Checked<z.output<typeof schema>>;
 
 export const HIVE_READER: ReaderClass = readerClass({
-  kind: 'hive',
   aliases: [bitsailClass('legacy.hive.source.HiveInputFormat')],
   section: { schema, unusedKeys: keyPattern(...UNUSED_ON_CONNECTORS) },
   build,

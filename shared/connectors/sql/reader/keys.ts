@@ -1,27 +1,23 @@
-import { unique } from '../../base/collections.js';
-import { InvalidJobError } from '../../base/errors.js';
-import type { DatabaseKind, Incremental, Selection, Shard, TableOverride } from '../../contracts/job.js';
-import { bitsailClass, readerClass, type OwnReader, type ReaderClass } from '../connector-class.js';
-import { checkColumnName, listed, tableGlobs } from '../names.js';
-import { DATABASE_SECTION, type DatabaseKeys, type OverrideKeys } from '../schema/database-reader.js';
-import type { Site } from '../site.js';
-import { bindSql } from '../sql-text.js';
-import type { BuildContext } from './context.js';
-import { statedDirty } from './dirty.js';
-import { buildLakeTable } from './lake-writer.js';
-import { DEFAULT_TIMEOUT_SECONDS, timeLabelOf } from './reader.js';
-import { buildRules, columnsOf, layersOf } from './rules.js';
+import { unique } from '../../../base/collections.js';
+import { InvalidJobError } from '../../../base/errors.js';
+import type { Incremental, Selection, Shard, TableOverride } from '../../../contracts/job.js';
+import type { BuildContext } from '../../../job/build/context.js';
+import { statedDirty } from '../../../job/build/dirty.js';
+import { buildLakeTable } from '../../../job/build/lake-table.js';
+import { DEFAULT_TIMEOUT_SECONDS, timeLabelOf, buildTableNames } from '../../../job/build/reader.js';
+import { buildRules, columnsOf, layersOf } from '../../../job/build/rules.js';
+import { bitsailClass, readerClass, type OwnReader, type ReaderClass } from '../../../job/connector.js';
+import { checkColumnName, listed, tableGlobs } from '../../../job/names.js';
+import type { Site } from '../../../job/site.js';
+import { type DatabaseKind, bindSql } from '../../../job/sql-text.js';
+import { DATABASE_SECTION, type DatabaseKeys, type OverrideKeys } from './schema.js';
 import type { DatabasePart } from './servers.js';
-import { buildShards, listTables } from './shards.js';
+import { buildShards } from './shards.js';
 
 const DEFAULT_WAIT_SECONDS = 60;
 
-export const MYSQL_READER: ReaderClass = databaseReader('mysql', 'mariadb', 'JDBCInputFormat');
-export const POSTGRES_READER: ReaderClass = databaseReader('postgres', 'postgresql', 'PostgresqlInputFormat');
-
-function databaseReader(kind: DatabaseKind, alias: string, bitsailName: string): ReaderClass {
+export function sqlReader(kind: DatabaseKind, alias: string, bitsailName: string): ReaderClass {
   return readerClass({
-    kind,
     aliases: [alias, bitsailClass(`legacy.jdbc.source.${bitsailName}`)],
     section: DATABASE_SECTION,
     build: (part, context) => buildDatabaseReader({ ...part, kind }, context),
@@ -101,7 +97,7 @@ function buildSelection(
   if (listed(keys.table_name ?? []).length === 0 && !shardsHaveTables && isWhole) {
     site.fault('Needs "table_name", "tables" or "customized_sql".');
   }
-  const tables = listTables(keys.table_name, site.at('table_name'), context);
+  const tables = buildTableNames(keys.table_name, site.at('table_name'), context);
   return { by: 'names', tables: tables ?? unique(shards.flatMap((shard) => shard.tables ?? [])) };
 }
 

@@ -1,7 +1,8 @@
 import * as z from 'zod/mini';
-import { ruleKeys, template } from './columns.js';
-import { thresholdKeys } from './common.js';
-import { connectionKeys, readerKeys } from './connector.js';
+import { ruleKeys, template } from '../../../job/schema/columns.js';
+import { thresholdKeys } from '../../../job/schema/common.js';
+import { connectionKeys, readerKeys } from '../../../job/schema/connector-keys.js';
+import { lakeTableKeys } from '../../../job/schema/lake-table.js';
 import {
   choice,
   flag,
@@ -16,8 +17,7 @@ import {
   texts,
   UNUSED_ON_CONNECTORS,
   wholeNumber,
-} from './values.js';
-import { lakeTableKeys } from './lake-writer.js';
+} from '../../../job/schema/values.js';
 
 export const jdbcServer = object({
   db_url: key(text, 'A JDBC URL. It wins over host, port and db_name.'),

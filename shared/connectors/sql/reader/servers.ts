@@ -1,15 +1,21 @@
 import { resolve } from 'node:path';
-import { unique } from '../../base/collections.js';
-import { InvalidJobError } from '../../base/errors.js';
-import type { DatabaseKind } from '../../contracts/job.js';
-import { type DatabaseUrl, endpointOf, parseDatabaseUrl, parseParameters, tlsParametersOf } from '../database-url.js';
-import type { PasswordSettings } from '../local-connections.js';
-import type { Checked } from '../schema/check.js';
-import type { DatabaseKeys, ServerKeys, ShardKeys } from '../schema/database-reader.js';
-import type { Site } from '../site.js';
-import { hasVariable, type Variables } from '../variables.js';
-import { fillAddress, statedLogin } from './connection.js';
-import type { BuildContext } from './context.js';
+import { unique } from '../../../base/collections.js';
+import { InvalidJobError } from '../../../base/errors.js';
+import { fillAddress, statedLogin } from '../../../job/build/connection.js';
+import type { BuildContext } from '../../../job/build/context.js';
+import {
+  type DatabaseUrl,
+  endpointOf,
+  parseDatabaseUrl,
+  parseParameters,
+  tlsParametersOf,
+} from '../../../job/database-url.js';
+import type { PasswordSettings } from '../../../job/local-connections.js';
+import type { Checked } from '../../../job/schema/check.js';
+import type { Site } from '../../../job/site.js';
+import type { DatabaseKind } from '../../../job/sql-text.js';
+import { hasVariable } from '../../../job/variables.js';
+import type { DatabaseKeys, ServerKeys, ShardKeys } from './schema.js';
 
 export type DatabasePart = Checked<DatabaseKeys> & { readonly kind: DatabaseKind };
 
@@ -40,7 +46,7 @@ export function readWrittenShard(
 ): WrittenShard | undefined {
   const { variables, parts } = context;
   const read = ([server, at]: [ServerKeys, Site]) =>
-    at.attempt(() => readJdbcServer(server, reader, variables));
+    at.attempt(() => readJdbcServer(server, reader, context));
   const masters = site.at('master').each(shard.master).map(read);
   const slaves = site.at('slaves').each(shard.slaves).map(read);
   const given = [...slaves, ...masters];
@@ -95,7 +101,7 @@ export function readWrittenShard(
 export function readJdbcServer(
   server: ServerKeys,
   { keys, kind }: { keys: Pick<DatabaseKeys, 'connection_parameters'>; kind: DatabaseKind },
-  variables: Variables,
+  { variables, parts }: BuildContext,
 ): DatabaseUrl | undefined {
   const fill = (text: string) => fillAddress(text, variables);
   const { db_url: writtenUrl = '', host, port = '' } = server;
@@ -104,9 +110,15 @@ export function readJdbcServer(
   if (variables.areStandIns && hasVariable(writtenUrl + (keys.connection_parameters ?? ''))) return undefined;
   if (!writtenUrl && !host) throw new InvalidJobError('Needs "db_url" or "host".');
 
+  const own = parts.connectors.find((each) => each.kind === kind)!.server!;
   const url = writtenUrl
-    ? parseDatabaseUrl(filledUrl)
-    : { kind, endpoints: [endpointOf(fill(host!), fill(String(port)), kind)], parameters: new Map() };
+    ? parseDatabaseUrl(filledUrl, parts.connectors)
+    : {
+        kind,
+        server: own,
+        endpoints: [endpointOf(fill(host!), fill(String(port)), own)],
+        parameters: new Map(),
+      };
   if (url.kind !== kind) throw new InvalidJobError(`The URL is for ${url.kind}, but the class is ${kind}.`);
   const parameters = query ? parseParameters(query) : url.parameters;
   for (const [name, instead] of REFUSED_PARAMETERS) {

@@ -1,10 +1,10 @@
-import { unique } from '../../base/collections.js';
-import type { Reader, Shard } from '../../contracts/job.js';
-import { passwordConnection } from '../local-connections.js';
-import { listed, repeatedName, tableNames } from '../names.js';
-import type { Site } from '../site.js';
-import { useNamedConnections } from './connection.js';
-import type { BuildContext } from './context.js';
+import { unique } from '../../../base/collections.js';
+import type { Reader, Shard } from '../../../contracts/job.js';
+import { useNamedConnections } from '../../../job/build/connection.js';
+import type { BuildContext } from '../../../job/build/context.js';
+import { buildTableNames } from '../../../job/build/reader.js';
+import { passwordConnection } from '../../../job/local-connections.js';
+import { listed, repeatedName } from '../../../job/names.js';
 import { readWrittenShard, type DatabasePart } from './servers.js';
 
 type Shards = Pick<Reader, 'shards' | 'database' | 'schema'>;
@@ -12,16 +12,6 @@ type Shards = Pick<Reader, 'shards' | 'database' | 'schema'>;
 export function buildShards(reader: DatabasePart, context: BuildContext): Shards {
   const names = listed(reader.keys.connection ?? []);
   return names.length > 0 ? namedShards(names, reader, context) : writtenShards(reader, context);
-}
-
-export function listTables(
-  value: string | string[] | undefined,
-  site: Site,
-  context: BuildContext,
-): string[] | undefined {
-  const tables = site.convert(value, (written) => tableNames(written, context.variables, context.tableRoom));
-  context.tableRoom -= tables?.length ?? 0;
-  return tables?.length ? tables : undefined;
 }
 
 function namedShards(names: readonly string[], reader: DatabasePart, context: BuildContext): Shards {
@@ -48,7 +38,7 @@ function writtenShards(reader: DatabasePart, context: BuildContext): Shards {
   context.writtenConnectionCount += entries.length;
   const labels = new Set<string>();
   /** For each database on each server, the tables read there. '' stands for the reader's. */
-  const claims = new Map<string, Set<string>>();
+  const tablesByServer = new Map<string, Set<string>>();
   const built = entries.map(([entry, at], index) => {
     const label = String(entry.shard_num ?? index);
     if (labels.has(label)) {
@@ -58,7 +48,9 @@ function writtenShards(reader: DatabasePart, context: BuildContext): Shards {
     }
     labels.add(label);
     if (!usesOwnTables && entry.table_names !== undefined) at.at('table_names').markUnused();
-    const tables = usesOwnTables ? listTables(entry.table_names, at.at('table_names'), context) : undefined;
+    const tables = usesOwnTables
+      ? buildTableNames(entry.table_names, at.at('table_names'), context)
+      : undefined;
     const shard: Shard = {
       connection: `reader${place}.shard${label}`,
       label,
@@ -72,11 +64,11 @@ function writtenShards(reader: DatabasePart, context: BuildContext): Shards {
       JSON.stringify([host === 'localhost' ? '127.0.0.1' : host, port, database]),
     );
     for (const server of unique(places)) {
-      const claimed = claims.get(server) ?? new Set();
-      if ((tables ?? ['']).some((table) => claimed.size === claimed.add(table).size)) {
+      const taken = tablesByServer.get(server) ?? new Set();
+      if ((tables ?? ['']).some((table) => taken.size === taken.add(table).size)) {
         at.fault('An earlier shard has the same server, database and table, which would double its rows.');
       }
-      claims.set(server, claimed);
+      tablesByServer.set(server, taken);
     }
     if (!context.variables.areStandIns) {
       at.attempt(() => context.connections.set(shard.connection, passwordConnection(written.settings)));

@@ -1,0 +1,13 @@
+import type { ServerConnector } from '../../job/connector.js';
+import { KAFKA_SERVER } from './client-keys.js';
+import { KAFKA_READER } from './keys.js';
+import { KAFKA_WRITER } from './writer-keys.js';
+
+export const KAFKA: ServerConnector<'kafka'> = {
+  kind: 'kafka',
+  server: KAFKA_SERVER,
+  reader: KAFKA_READER,
+  writer: KAFKA_WRITER,
+  openSource: async (options) => (await import('./source.js')).createKafkaSource(options),
+  openSink: async (options) => (await import('./sink.js')).createKafkaSink(options),
+};

@@ -1,0 +1,115 @@
+import * as z from 'zod/mini';
+import { InvalidJobError } from '../../base/errors.js';
+import { metastoreAddress } from '../../contracts/catalog-address.js';
+import { writerColumns } from '../../job/build/columns.js';
+import type { BuildContext } from '../../job/build/context.js';
+import { buildLakeTable } from '../../job/build/lake-table.js';
+import { DEFAULT_KEEP_REPLACED_DAYS } from '../../job/build/writer.js';
+import { parseWriterType } from '../../job/column-type.js';
+import { bitsailClass, writerClass, type OwnWriter, type WriterClass } from '../../job/connector.js';
+import { isObject } from '../../job/document.js';
+import { checkLakeName } from '../../job/names.js';
+import type { Checked } from '../../job/schema/check.js';
+import { replacingWriterKeys } from '../../job/schema/connector-keys.js';
+import { lakeTableKeys } from '../../job/schema/lake-table.js';
+import {
+  choice,
+  key,
+  keyPattern,
+  map,
+  numberWithin,
+  object,
+  onlyDefault,
+  text,
+  UNUSED_ON_CONNECTORS,
+  wholeNumber,
+} from '../../job/schema/values.js';
+import { hasVariable, type Variables } from '../../job/variables.js';
+
+export const metastoreProperties = key(
+  z.union([text, map(z.unknown())], 'Must be an object, or JSON in a text.'),
+  'Names a Hive metastore, in "hive.metastore.uris".',
+);
+
+const schema = object({
+  ...replacingWriterKeys,
+  db_name: text,
+  ...lakeTableKeys,
+  hive_parquet_compression: key(
+    choice('snappy', 'gzip', 'zstd', 'none', 'uncompressed'),
+    'By default snappy.',
+  ),
+  layout: key(choice('auto', 'plain'), 'plain keeps files in <db>/<table>/<partition>/ even with a catalog.'),
+  metastore_properties: metastoreProperties,
+  max_shrink: key(
+    numberWithin(0, 1, 'Must be a fraction from 0 to 1, as in 0.2 for 20%.'),
+    'Refuses an overwrite that would lose more than this fraction of the rows that it replaces.',
+  ),
+  keep_replaced_days: key(wholeNumber(0), 'How long replaced files are kept for rollback. By default 7.'),
+  date_precision: key(
+    choice('second', 'millisecond'),
+    'The unit of a time that is put in an integer column.',
+  ),
+  date_to_string_as_long: onlyDefault('false', 'For seconds since 1970, give the column the type "bigint".'),
+});
+
+export const HIVE_WRITER: WriterClass = writerClass({
+  aliases: ['HiveOutputFormat', 'HiveParquetOutputFormat'].map((name) =>
+    bitsailClass(`legacy.hive.sink.${name}`),
+  ),
+  section: { schema, unusedKeys: keyPattern(...UNUSED_ON_CONNECTORS, 'null_string_as_null') },
+  build: buildLakeWriter,
+});
+
+function buildLakeWriter(part: Checked<z.output<typeof schema>>, context: BuildContext): OwnWriter {
+  const { keys, site } = part;
+  const { variables } = context;
+  const { table, partition = [], partitionBy = [], mode, retainDays } = buildLakeTable(keys, site, variables);
+  const codec = keys.hive_parquet_compression ?? 'snappy';
+  return {
+    database: site.at('db_name').attempt(() => checkLakeName(variables.fill(keys.db_name))) ?? '',
+    table,
+    partition,
+    partitionBy,
+    columns: writerColumns(part, context, parseWriterType),
+    mode,
+    codec: codec === 'uncompressed' ? 'none' : codec,
+    layout: keys.layout ?? 'auto',
+    metastoreUris: site
+      .at('metastore_properties')
+      .convert(keys.metastore_properties, (properties) => metastoreOf(properties, variables)),
+    maxShrink: keys.max_shrink,
+    overwriteOtherWindows: keys.overwrite_other_windows ?? false,
+    retainDays,
+    keepReplacedDays: keys.keep_replaced_days ?? DEFAULT_KEEP_REPLACED_DAYS,
+    datePrecision: keys.date_precision ?? 'second',
+  };
+}
+
+export function metastoreOf(
+  written: string | Record<string, unknown>,
+  variables: Variables,
+): string | undefined {
+  let properties: unknown;
+  try {
+    properties = typeof written === 'string' ? JSON.parse(written) : written;
+  } catch {
+    // The parser's message would quote the text, which can hold a password.
+    throw new InvalidJobError(
+      'The text must be JSON, as in "{\\"hive.metastore.uris\\": \\"thrift://host:9083\\"}".',
+    );
+  }
+  if (isObject(properties) && Object.keys(properties).length === 0) return undefined;
+  const uris = isObject(properties)
+    ? (properties['hive.metastore.uris'] ?? properties.metastore_uri)
+    : undefined;
+  if (typeof uris !== 'string')
+    throw new InvalidJobError('Needs "hive.metastore.uris". For Glue, remove this key.');
+  if (String((properties as Record<string, unknown>)['hive.metastore.sasl.enabled']) === 'true') {
+    throw new InvalidJobError(
+      'sailfan does not speak SASL (Kerberos). Name a metastore that has hive.metastore.sasl.enabled=false.',
+    );
+  }
+  const filled = variables.fill(uris);
+  return variables.areStandIns && hasVariable(uris) ? filled : metastoreAddress(filled);
+}
