@@ -1,5 +1,6 @@
 import { mkdir, readdir, rename, rm, stat, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
+import type { Plugin } from 'rolldown';
 import { bundleDashboard } from './bundle-dashboard.js';
 import {
   type BuiltFile,
@@ -45,9 +46,23 @@ export async function bundleCommandLine(folder: string): Promise<void> {
   ]);
 }
 
+const NO_CLIENT = '\0no-client';
+
+/** The construct checks job files and connects to nothing, so what connectors load with `import()` is left out. */
+const WITHOUT_CLIENTS: Plugin = {
+  name: 'without-clients',
+  resolveId: (_id, importer, { kind }) =>
+    kind === 'dynamic-import' && basename(importer ?? '') === 'connector.ts' ? NO_CLIENT : undefined,
+  load: (id) => (id === NO_CLIENT ? 'throw new Error("The construct opens no connection.");' : undefined),
+};
+
 /** The CDK construct. Its types are inferred from zod, which is therefore installed beside it. */
 export async function bundleConstruct(folder: string): Promise<void> {
-  const chunks = await bundle({ input: 'infra/index.ts', external: /^(aws-cdk-lib|constructs|zod)(\/|$)/ });
+  const chunks = await bundle({
+    input: 'infra/index.ts',
+    external: /^(aws-cdk-lib|constructs|zod)(\/|$)/,
+    plugins: [WITHOUT_CLIENTS],
+  });
   await replaceFiles(folder, [await licensesOf(sourcesOf(chunks), folder), ...filesOf(chunks, folder)]);
 }
 
