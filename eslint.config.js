@@ -3,14 +3,23 @@ import js from '@eslint/js';
 import { defineConfig, globalIgnores } from 'eslint/config';
 import tseslint from 'typescript-eslint';
 
-/** What each folder may import from the project, besides itself. Folders not listed may import anything. */
+/** The layers of shared/, as docs/architecture.md draws them. Each may import only those listed before it. */
+const LAYERS = [
+  ...['base/', 'columns/', 'contracts/', 'net/', 'store/', 'formats/', 'transform/', 'job/'],
+  ...['engine/', 'destinations/', 'connectors/', 'operations/', 'registry.', 'aws/'],
+].map((layer) => `shared/${layer}`);
+
+/** What each folder may import from the project, besides itself. Folders outside shared/ and not listed are free. */
 const MAY_IMPORT = {
+  ...Object.fromEntries(LAYERS.map((layer, index) => [layer, LAYERS.slice(0, index)])),
+  // A new folder of shared/ can import nothing until it has its place in LAYERS.
   'shared/': [],
   'functions/': ['shared/'],
   'cli/': ['shared/'],
   'dashboard/': ['shared/', 'cli/ui/'],
   'infra/': [
     'shared/job/',
+    'shared/registry.js',
     'shared/aws/jobs.js',
     'shared/aws/names.js',
     'shared/aws/settings.js',
@@ -19,29 +28,54 @@ const MAY_IMPORT = {
     'shared/engine/run/cost.js',
   ],
 };
+
+/** Exceptions to the above: the engine and the implementations know each other only through contracts/. */
+const MAY_NOT_IMPORT = {
+  'shared/destinations/': ['shared/engine/'],
+  'shared/connectors/': ['shared/engine/'],
+  'shared/operations/': ['shared/destinations/'],
+};
+const CONNECTOR_FOLDER = /^shared\/connectors\/[^/]+\/?/;
 const CDK_PACKAGE = /^(aws-cdk|aws-cdk-lib|@aws-cdk|constructs|cdk-nag)(\/|$)/;
 
 const fromRoot = (path) => relative(import.meta.dirname, path).replaceAll('\\', '/');
 
+/** Why `file`, in `folder`, may not import `target`. Undefined if it may. */
+function refusalOf(folder, file, target) {
+  const connector = CONNECTOR_FOLDER.exec(target)?.[0];
+  if (connector && folder !== 'shared/registry.') {
+    const isShared = folder === 'shared/connectors/' && connector === 'shared/connectors/sql/';
+    if (isShared || file.startsWith(connector)) return undefined;
+    return 'Only shared/registry.ts may import a connector. What connectors share goes in connectors/sql/ or a lower layer.';
+  }
+  const banned = MAY_NOT_IMPORT[folder] ?? [];
+  const own = folder === 'shared/' ? `${dirname(file)}/` : folder;
+  const allowed = [own, ...MAY_IMPORT[folder].filter((each) => !banned.includes(each)), 'package.json'];
+  if (allowed.some((prefix) => target.startsWith(prefix))) return undefined;
+  return `${own} may import only ${allowed.join(', ')}.`;
+}
+
 // `no-restricted-imports` matches the text of a path, not where it leads, and passes over `import()`.
-const layers = {
+export const layers = {
   create(context) {
-    const folder = `${fromRoot(context.filename).split('/')[0]}/`;
-    if (!(folder in MAY_IMPORT)) return {};
-    const allowed = [folder, ...MAY_IMPORT[folder], 'package.json'];
+    const file = fromRoot(context.filename);
+    const folder = Object.keys(MAY_IMPORT).find((each) => file.startsWith(each));
+    if (!folder) return {};
 
     function check({ source }) {
-      const name = source?.value;
+      const name = source?.value ?? source?.quasis?.[0].value.cooked;
       if (typeof name !== 'string') return;
       if (name.startsWith('.')) {
-        const target = fromRoot(resolve(dirname(context.filename), name));
-        if (allowed.some((prefix) => target.startsWith(prefix))) return;
-        context.report({ node: source, message: `${folder} may import only ${allowed.join(', ')}.` });
+        const message = refusalOf(folder, file, fromRoot(resolve(dirname(context.filename), name)));
+        if (message) context.report({ node: source, message });
       } else if (folder !== 'infra/' && CDK_PACKAGE.test(name)) {
         context.report({ node: source, message: `${folder} may not import the CDK.` });
       }
     }
-    return { 'ImportDeclaration, ImportExpression, ExportAllDeclaration, ExportNamedDeclaration': check };
+    return {
+      'ImportDeclaration, ImportExpression, TSImportType, ExportAllDeclaration, ExportNamedDeclaration':
+        check,
+    };
   },
 };
 
