@@ -5,11 +5,12 @@ import {
   type Login,
   NO_SERVER,
   NO_SERVER_CONNECTION,
+  serverName,
 } from '../../shared/contracts/connection.js';
 import type { RunEvent } from '../../shared/contracts/report.js';
 import type { Services } from '../../shared/contracts/services.js';
 import { catalogOpener } from '../../shared/destinations/hive/catalog/open-catalog.js';
-import { serverName, type PlanServices } from '../../shared/engine/plan/servers.js';
+import type { PlanServices } from '../../shared/engine/plan/servers.js';
 import { localConnection, type LocalConnection } from '../../shared/job/local-connections.js';
 import { CONNECTORS, openSink, openSource } from '../../shared/registry.js';
 import { openStore } from '../../shared/store/open-store.js';

@@ -1,6 +1,5 @@
 import { InvalidJobError, SailfanError } from '../base/errors.js';
-import type { Connection, Endpoint, Login } from '../contracts/connection.js';
-import { serverName } from '../engine/plan/servers.js';
+import { type Connection, type Endpoint, type Login, serverName } from '../contracts/connection.js';
 import type { Secrets } from './secrets.js';
 import type { ConnectionSettings } from './settings.js';
 

@@ -12,6 +12,18 @@ export function viewOf(bytes: Uint8Array): DataView {
   return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 }
 
+/** New memory for at least `neededBytes`, which starts with the first `keptBytes` of `bytes`. The rest is not zeroed. */
+export function enlarge(
+  bytes: Buffer,
+  keptBytes: number,
+  neededBytes: number,
+  factor = 2,
+): Buffer<ArrayBuffer> {
+  const larger = Buffer.allocUnsafeSlow(Math.ceil(Math.max(neededBytes, bytes.length * factor) / 64) * 64);
+  bytes.copy(larger, 0, 0, keptBytes);
+  return larger;
+}
+
 /** Memory that grows on demand and is used again, seen as bytes and as 16- and 32-bit numbers. */
 export class GrowingBuffer {
   bytes: Buffer = EMPTY;
@@ -22,9 +34,7 @@ export class GrowingBuffer {
   /** Makes room for `sizeBytes` in all, keeping what it holds. New room is not zeroed. */
   reserve(sizeBytes: number): this {
     if (sizeBytes <= this.bytes.length) return this;
-    const capacity = Math.ceil(Math.max(sizeBytes, this.bytes.length * 2) / 64) * 64;
-    const bytes = Buffer.allocUnsafeSlow(capacity);
-    bytes.set(this.bytes);
+    const bytes = enlarge(this.bytes, this.bytes.length, sizeBytes);
     this.bytes = bytes;
     this.view = viewOf(bytes);
     this.halves = new Uint16Array(bytes.buffer);
@@ -37,6 +47,35 @@ export class GrowingBuffer {
     this.view = EMPTY_VIEW;
     this.halves = EMPTY_HALVES;
     this.words = EMPTY_WORDS;
+  }
+}
+
+/** Bytes that grow at the end. */
+export class TextBuffer {
+  bytes: Buffer = EMPTY;
+  view = EMPTY_VIEW;
+  length = 0;
+
+  /** Returns `bytes`, with room for `count` more after `length`. */
+  reserve(count: number): Buffer {
+    if (this.length + count > this.bytes.length) this.grow(count);
+    return this.bytes;
+  }
+
+  private grow(count: number): void {
+    this.bytes = enlarge(this.bytes, this.length, this.length + count);
+    this.view = viewOf(this.bytes);
+  }
+
+  append(text: string): void {
+    this.length += this.reserve(Buffer.byteLength(text)).write(text, this.length);
+  }
+
+  appendBytes(from: Uint8Array, start: number, end: number): void {
+    const bytes = this.reserve(end - start);
+    let { length } = this;
+    for (let at = start; at < end; at++) bytes[length++] = from[at]!;
+    this.length = length;
   }
 }
 

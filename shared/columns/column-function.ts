@@ -1,3 +1,4 @@
+import { TextBuffer } from './bytes.js';
 import type { ColumnType } from './types.js';
 import { Vector } from './vector.js';
 
@@ -90,36 +91,4 @@ export function share(input: Vector, output: Vector): Vector {
   output.bytes = input.bytes;
   output.elements = input.elements;
   return output;
-}
-
-/** Bytes that grow at the end. */
-export class TextBuffer {
-  bytes = Buffer.alloc(0);
-  /** Of `bytes`. */
-  view = new DataView(this.bytes.buffer);
-  length = 0;
-
-  /** Returns `bytes`, with room for `count` more after `length`. */
-  reserve(count: number): Buffer {
-    if (this.length + count > this.bytes.length) this.grow(count);
-    return this.bytes;
-  }
-
-  private grow(count: number): void {
-    const larger = Buffer.alloc(Math.max(this.length + count, 2 * this.bytes.length));
-    this.bytes.copy(larger, 0, 0, this.length);
-    this.bytes = larger;
-    this.view = new DataView(larger.buffer);
-  }
-
-  append(text: string): void {
-    this.length += this.reserve(Buffer.byteLength(text)).write(text, this.length);
-  }
-
-  appendBytes(from: Uint8Array, start: number, end: number): void {
-    const bytes = this.reserve(end - start);
-    let { length } = this;
-    for (let at = start; at < end; at++) bytes[length++] = from[at]!;
-    this.length = length;
-  }
 }

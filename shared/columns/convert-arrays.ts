@@ -1,4 +1,5 @@
-import { columnFunction, TextBuffer, type ColumnFunction } from './column-function.js';
+import { TextBuffer } from './bytes.js';
+import { columnFunction, type ColumnFunction } from './column-function.js';
 import { takeRows } from './take.js';
 import type { ColumnType } from './types.js';
 import { Vector } from './vector.js';

@@ -3,6 +3,10 @@ export interface Endpoint {
   readonly port: number;
 }
 
+export function serverName({ host, port }: Endpoint): string {
+  return `${host}:${port}`;
+}
+
 /** Host and port as a URL spells them, with an IPv6 address in brackets. */
 export function urlAuthority({ host, port }: Endpoint): string {
   return `${host.includes(':') ? `[${host}]` : host}:${port}`;
@@ -43,6 +47,11 @@ export interface Connection {
   readonly isLimitShared: boolean;
   /** `fresh` goes past any cache, for a second try after a refused login: the secret may have rotated. */
   login(endpoint: Endpoint, options?: { fresh?: boolean }): Promise<Login>;
+}
+
+/** The server to write to. */
+export function primaryOf({ primary, replicas }: Connection): Endpoint {
+  return primary ?? replicas[0]!;
 }
 
 export const DEFAULT_MAX_READERS = 4;

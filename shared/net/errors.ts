@@ -21,7 +21,13 @@ export function networkError(error: unknown, server: string): SailfanError | und
     );
   }
   if (UNREACHABLE.has(code)) return unreachableError(server);
-  return code === 'ECONNRESET' || code === 'EPIPE' ? lostError(server) : undefined;
+  return code === 'ECONNRESET' || code === 'EPIPE' ? lostError(server) : tlsError(error, server);
+}
+
+/** Explains a failed TLS handshake. Undefined if `error` is of another kind. */
+export function tlsError(error: unknown, server: string): SailfanError | undefined {
+  const { code = '', message } = error as NodeJS.ErrnoException;
+  return /CERT|SIGNATURE|TLS|SSL/.test(code) ? certificateError(server, message) : undefined;
 }
 
 export function unreachableError(server: string): TransientError {

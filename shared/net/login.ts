@@ -14,23 +14,28 @@ export class LoginRefusedError extends SailfanError {
   }
 }
 
-/**
- * Calls `connect`, and after a `LoginRefusedError` once more with a fresh login, since the secret may have
- * rotated. `authorities` is undefined for a connection without TLS.
- */
+/** What every driver needs to connect to one server. */
+export interface ConnectSettings {
+  readonly endpoint: Endpoint;
+  readonly login: Login;
+  /** The authorities to verify the server's certificate against. Undefined for a connection without TLS. */
+  readonly ca: string[] | undefined;
+}
+
+/** Calls `connect`, and after a `LoginRefusedError` once more with a fresh login, since the secret may have rotated. */
 export async function logIn<T>(
   connection: Connection,
   endpoint: Endpoint,
-  connect: (login: Login, authorities: string[] | undefined) => Promise<T>,
+  connect: (settings: ConnectSettings) => Promise<T>,
 ): Promise<T> {
-  const authorities = await trustedAuthorities(connection.tls, endpoint.host);
+  const ca = await trustedAuthorities(connection.tls, endpoint.host);
   const attempt = (login: Login) => {
-    if (login.isToken && !authorities) {
+    if (login.isToken && !ca) {
       throw new SailfanError(
         `An IAM token is sent only over TLS. Set "tls" to "verify" for the connection to ${endpoint.host}.`,
       );
     }
-    return connect(login, authorities);
+    return connect({ endpoint, login, ca });
   };
   try {
     return await attempt(await connection.login(endpoint));

@@ -1,5 +1,5 @@
 // Hash tables that number distinct keys from 0, in the order in which they are first seen.
-import { TextBuffer } from '../columns/column-function.js';
+import { TextBuffer } from '../columns/bytes.js';
 
 const FIRST_SLOTS = 256;
 const GOLDEN = 0x9e3779b1 | 0;

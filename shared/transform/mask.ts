@@ -1,6 +1,7 @@
 import { hash } from 'node:crypto';
 import { InvalidJobError } from '../base/errors.js';
-import { chain, TextBuffer, textFunction, type ColumnFunction } from '../columns/column-function.js';
+import { TextBuffer } from '../columns/bytes.js';
+import { chain, textFunction, type ColumnFunction } from '../columns/column-function.js';
 import { conversion, STRING } from '../columns/convert.js';
 import type { ColumnType } from '../columns/types.js';
 import { isContinuation, startOfLastCharacters } from '../columns/utf8.js';

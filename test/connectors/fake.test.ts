@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { TextBuffer } from '../../shared/columns/column-function.js';
+import { TextBuffer } from '../../shared/columns/bytes.js';
 import { NO_SERVER_CONNECTION } from '../../shared/contracts/connection.js';
 import { jsonRowPrinter } from '../../shared/formats/text/json-rows.js';
 import { openSource } from '../../shared/registry.js';

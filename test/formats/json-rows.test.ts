@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { TextBuffer } from '../../shared/columns/column-function.js';
+import { TextBuffer } from '../../shared/columns/bytes.js';
 import type { ColumnType } from '../../shared/columns/types.js';
 import { jsonRowPrinter } from '../../shared/formats/text/json-rows.js';
 import { batchOf, type Value } from '../columns/vectors.js';

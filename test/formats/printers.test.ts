@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { TextBuffer } from '../../shared/columns/column-function.js';
+import { TextBuffer } from '../../shared/columns/bytes.js';
 import { cellText } from '../../shared/columns/text.js';
 import { cellPrinter } from '../../shared/formats/text/cell-printers.js';
 import { jsonRowPrinter } from '../../shared/formats/text/json-rows.js';

@@ -4,11 +4,21 @@ import { buffer } from 'node:stream/consumers';
 import { type ClickHouseClient, ClickHouseError, ClickHouseLogLevel, createClient } from '@clickhouse/client';
 import { SailfanError, TransientError } from '../../base/errors.js';
 import { type Connection, type Endpoint, urlAuthority } from '../../contracts/connection.js';
-import { certificateError, CONNECT_TIMEOUT_MS, corruptError, lostError, networkError, noTlsError, silenceError, unreachableError } from '../../net/errors.js';
+import { onAbort } from '../../net/abort.js';
+import {
+  CONNECT_TIMEOUT_MS,
+  corruptError,
+  lostError,
+  networkError,
+  noTlsError,
+  silenceError,
+  unreachableError,
+} from '../../net/errors.js';
 import { logIn, LoginRefusedError } from '../../net/login.js';
-import { codeIn, hasCode, LOGIN_REFUSED, serverError } from './errors.js';
+import { hasCode } from '../server-codes.js';
+import { codeIn, LOGIN_REFUSED, serverError } from './errors.js';
 
-/** The driver's own limit also counts the time for which we keep the server waiting, so it is out of reach. */
+/** Turns off the driver's time-out, which would also count the time that we take to consume an answer. */
 const NEVER_MS = 2 ** 31 - 1;
 const SETTINGS_SQL = `SELECT name, value FROM system.settings WHERE name LIKE '%overflow_mode%' OR name IN
   ('readonly', 'limit', 'offset', 'skip_unavailable_shards', 'max_block_size', 'async_insert',
@@ -89,15 +99,15 @@ export class Client {
   }
 
   private open(): Promise<Session> {
-    return (this.session ??= logIn(this.connection, this.endpoint, async (login, authorities) => {
+    return (this.session ??= logIn(this.connection, this.endpoint, async ({ login, ca }) => {
       const user = login.user || 'default';
       const driver = createClient({
-        url: `${authorities ? 'https' : 'http'}://${this.server}`,
+        url: `${ca ? 'https' : 'http'}://${this.server}`,
         username: user,
         password: login.password,
         database: this.connection.database,
         application: 'sailfan',
-        http_agent: authorities && new Agent({ ca: authorities, keepAlive: true }),
+        http_agent: ca && new Agent({ ca, keepAlive: true }),
         request_timeout: NEVER_MS,
         log: { level: ClickHouseLogLevel.OFF },
       });
@@ -122,7 +132,7 @@ export class Client {
     timeoutError: () => SailfanError,
   ): AsyncGenerator<Buffer> {
     const stop = new AbortController();
-    const passOn = () => stop.abort(request.signal!.reason);
+
     let timer: NodeJS.Timeout | undefined;
     const watch = () => (timer = setTimeout(() => stop.abort(timeoutError()), timeoutMs));
     // The driver would report a failure of the body as one of the network.
@@ -140,7 +150,7 @@ export class Client {
     const mayChange = (name: string) => settings.has(name) && settings.get('readonly') !== '1';
 
     request.signal?.throwIfAborted();
-    request.signal?.addEventListener('abort', passOn);
+    const stopListening = onAbort(request.signal, () => stop.abort(request.signal!.reason));
     watch();
     try {
       const { stream } = await driver.exec({
@@ -164,7 +174,7 @@ export class Client {
       throw stop.signal.aborted ? stop.signal.reason : this.explain(error as Error, request);
     } finally {
       clearTimeout(timer);
-      request.signal?.removeEventListener('abort', passOn);
+      stopListening();
     }
   }
 
@@ -173,7 +183,6 @@ export class Client {
     const code = error instanceof ClickHouseError ? Number(error.code) : codeIn(error.message);
     if (code !== undefined) return serverError(server, code, holdsValues ? undefined : error.message);
     if (error.code === 'EPROTO') return noTlsError(server);
-    if (/CERT|SIGNATURE|TLS|SSL/.test(error.code ?? '')) return certificateError(server, error.message);
     if (error.code && !error.code.startsWith('HPE_')) return networkError(error, server) ?? lostError(server);
     return new TransientError(
       `${server} did not answer as ClickHouse does. Check any proxy on the way, and that the port is that of ` +

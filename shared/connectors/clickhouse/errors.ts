@@ -1,10 +1,11 @@
 import { InvalidJobError, SailfanError, TransientError } from '../../base/errors.js';
+import { type CodeTable, wordsFor } from '../server-codes.js';
 
 export const TABLE_EXISTS = 57;
 export const UNKNOWN_TABLE = 60;
 export const LOGIN_REFUSED = [192, 193, 194, 195, 516];
 
-const PASSING_FAULTS: readonly (readonly [words: string, codes: readonly number[]])[] = [
+const PASSING_FAULTS: CodeTable = [
   ['is running too many queries', [202, 203, 439]],
   ['is still running an earlier attempt', [216]],
   ['is short of memory', [173, 241]],
@@ -15,7 +16,7 @@ const PASSING_FAULTS: readonly (readonly [words: string, codes: readonly number[
   ['saw the table being dropped', [218]],
 ];
 /** Faults of a value, which their messages quote. */
-const VALUE_FAULTS: readonly (readonly [words: string, codes: readonly number[]])[] = [
+const VALUE_FAULTS: CodeTable = [
   ['cannot read some text as a number, a time or the like', [6, 26, 27, 38, 41, 72, 376]],
   ['cannot convert a value to the type that is asked for', [53, 70, 349, 407]],
   ['divided by zero', [153]],
@@ -35,14 +36,14 @@ export function codeIn(text: string): number | undefined {
 /** Leave `message` out where the SQL itself holds values of rows. */
 export function serverError(server: string, code: number, message?: string): SailfanError {
   const options = { cause: { code } };
-  const passing = PASSING_FAULTS.find(([, codes]) => codes.includes(code));
-  if (passing) return new TransientError(`${server} ${passing[0]} (code ${code}).`, options);
+  const passing = wordsFor(PASSING_FAULTS, code);
+  if (passing) return new TransientError(`${server} ${passing} (code ${code}).`, options);
   if (message !== undefined && (BAD_SQL.has(code) || PLAIN.has(code))) {
     const words = message.replace(/^.*?Exception: |, e\.what\(\).*/gs, '').slice(0, 400);
     const said = `${server} says: ${words.trim().replace(/\.$/, '')} (code ${code}).`;
     return BAD_SQL.has(code) ? new InvalidJobError(said, options) : new SailfanError(said, options);
   }
-  const [fault] = VALUE_FAULTS.find(([, codes]) => codes.includes(code)) ?? [];
+  const fault = wordsFor(VALUE_FAULTS, code);
   const why = fault
     ? ` It ${fault}. Look at the expressions in "sql_filter", the view, or the table's defaults and keys.`
     : '';
@@ -51,9 +52,4 @@ export function serverError(server: string, code: number, message?: string): Sai
       "The server's own log has it.",
     options,
   );
-}
-
-/** Whether `serverError` made `error` from one of these. */
-export function hasCode(error: unknown, ...codes: number[]): boolean {
-  return error instanceof SailfanError && codes.includes((error.cause as { code?: number })?.code ?? -1);
 }

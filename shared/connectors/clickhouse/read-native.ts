@@ -1,7 +1,7 @@
 import { SailfanError } from '../../base/errors.js';
 import type { DirtyCell } from '../../columns/batch.js';
+import { TextBuffer } from '../../columns/bytes.js';
 import { SECONDS_PER_DAY, writeTimestamp } from '../../columns/calendar.js';
-import { TextBuffer } from '../../columns/column-function.js';
 import { cellText } from '../../columns/text.js';
 import { findInvalidUtf8 } from '../../columns/utf8.js';
 import { Vector } from '../../columns/vector.js';

@@ -1,3 +1,4 @@
+import { primaryOf } from '../../contracts/connection.js';
 import type { Sink, SinkOptions } from '../../contracts/sink.js';
 import { DEFAULT_TIMEOUT_SECONDS } from '../../job/build/reader.js';
 import { Client } from './client.js';
@@ -13,11 +14,7 @@ export function createClickhouseSink({
   connection,
 }: SinkOptions<ClickhouseSettings>): Sink<TargetSpec> {
   // Staging tables are not replicated, so every call goes to one server.
-  const client = new Client(
-    connection,
-    connection.primary ?? connection.replicas[0]!,
-    DEFAULT_TIMEOUT_SECONDS,
-  );
+  const client = new Client(connection, primaryOf(connection), DEFAULT_TIMEOUT_SECONDS);
   return {
     describe: (request) => describeTarget(client, writer.database, settings.mode, request),
     createCheck({ spec }) {

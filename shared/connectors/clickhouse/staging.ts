@@ -1,10 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { unless } from '../../base/errors.js';
 import type { Load, Part } from '../../contracts/sink.js';
+import { hasCode } from '../server-codes.js';
 import { LOAD_LOG, stagingPrefix } from '../sql/own-tables.js';
 import { tableNamesIn } from './catalog.js';
 import type { Client, Request } from './client.js';
-import { hasCode, TABLE_EXISTS, UNKNOWN_TABLE } from './errors.js';
+import { TABLE_EXISTS, UNKNOWN_TABLE } from './errors.js';
 import { quoteName, quoteTable, quoteText } from './quote.js';
 import type { TargetSpec } from './target.js';
 import { castEach, wireTypeOf } from './types.js';

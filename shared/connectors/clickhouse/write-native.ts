@@ -1,7 +1,7 @@
 import { SailfanError } from '../../base/errors.js';
 import type { Batch, DirtyCell } from '../../columns/batch.js';
-import { COPY_BLOCK_BYTES, copyBlocks, viewOf, writeVarint } from '../../columns/bytes.js';
-import { type Reject, type ColumnFunction, TextBuffer } from '../../columns/column-function.js';
+import { COPY_BLOCK_BYTES, copyBlocks, viewOf, writeVarint, TextBuffer } from '../../columns/bytes.js';
+import type { Reject, ColumnFunction } from '../../columns/column-function.js';
 import { takeRows } from '../../columns/take.js';
 import { cellText } from '../../columns/text.js';
 import { Vector } from '../../columns/vector.js';

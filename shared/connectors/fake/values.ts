@@ -1,6 +1,6 @@
 import { InvalidJobError } from '../../base/errors.js';
+import { TextBuffer } from '../../columns/bytes.js';
 import { SECONDS_PER_DAY, writeTimestamp } from '../../columns/calendar.js';
-import { TextBuffer } from '../../columns/column-function.js';
 import { STRING } from '../../columns/convert.js';
 import { INTEGER_BITS } from '../../columns/exact-number.js';
 import { writeFloat } from '../../columns/floats.js';

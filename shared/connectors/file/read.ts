@@ -1,6 +1,6 @@
 import { SailfanError } from '../../base/errors.js';
 import { formatBytes, formatCount } from '../../base/wording.js';
-import { TextBuffer } from '../../columns/column-function.js';
+import { TextBuffer } from '../../columns/bytes.js';
 import type { Field } from '../../columns/types.js';
 import type { SourceBatch } from '../../contracts/source.js';
 import { LF } from '../../formats/text/cells.js';

@@ -2,7 +2,7 @@ import { pipeline } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import { pMapIterable } from 'p-map';
 import { SailfanError } from '../../base/errors.js';
-import { TextBuffer } from '../../columns/column-function.js';
+import { TextBuffer } from '../../columns/bytes.js';
 import type { SourceFile, Storage } from '../../store/external/storage.js';
 import type { FileSettings } from './spec.js';
 

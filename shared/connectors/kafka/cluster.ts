@@ -1,14 +1,33 @@
 import { isIP } from 'node:net';
 import { SailfanError, TransientError } from '../../base/errors.js';
-import type { Connection, Endpoint, Login } from '../../contracts/connection.js';
+import { type Connection, type Endpoint, type Login, serverName } from '../../contracts/connection.js';
 import { isAmong } from '../../job/names.js';
+import { onAbort } from '../../net/abort.js';
 import { CONNECT_TIMEOUT_MS } from '../../net/errors.js';
 import { logIn } from '../../net/login.js';
 import { isLoopback } from '../../net/tls.js';
 import { SASL_MECHANISMS } from './client-keys.js';
 import { kafkaError } from './errors.js';
-import { type API, type Callback, type Connection as BrokerConnection, Consumer, kGetApi, kGetBootstrapConnection, kListApis, type SASLMechanismValue, TimeoutError, UnsupportedApiError } from './library.js';
-import { askCoordinator, askGroupOffsets, askOldMetadata, askOldOffsets, askVersions, READ_COMMITTED } from './requests.js';
+import {
+  type API,
+  type Callback,
+  type Connection as BrokerConnection,
+  Consumer,
+  kGetApi,
+  kGetBootstrapConnection,
+  kListApis,
+  type SASLMechanismValue,
+  TimeoutError,
+  UnsupportedApiError,
+} from './library.js';
+import {
+  askCoordinator,
+  askGroupOffsets,
+  askOldMetadata,
+  askOldOffsets,
+  askVersions,
+  READ_COMMITTED,
+} from './requests.js';
 
 export interface Topic {
   readonly name: string;
@@ -123,9 +142,7 @@ export class Cluster {
   /** Makes a signal end the wait for a silent broker, until the function that it returns is called. */
   disconnectOn(signal: AbortSignal): () => void {
     signal.throwIfAborted();
-    const disconnect = () => this.disconnect();
-    signal.addEventListener('abort', disconnect);
-    return () => signal.removeEventListener('abort', disconnect);
+    return onAbort(signal, () => this.disconnect());
   }
 
   close(): void {
@@ -146,7 +163,7 @@ export class Cluster {
     const { replicas, options } = this.connection;
     const mechanism = (options?.sasl ?? 'plain').toUpperCase() as SASLMechanismValue;
     const first = replicas.find(({ host }) => !isLoopback(host)) ?? replicas[0]!;
-    return logIn(this.connection, first, async (login, ca) => {
+    return logIn(this.connection, first, async ({ login, ca }) => {
       if (this.isClosed) throw new TransientError('The connection to Kafka was closed.');
       if (!isAmong(SASL_MECHANISMS, mechanism)) {
         throw new SailfanError(`The connection's "sasl" must be one of ${SASL_MECHANISMS.join(', ')}.`);
@@ -185,7 +202,7 @@ export class Cluster {
   }
 
   private explain(error: unknown, subject: string): SailfanError {
-    const brokers = this.connection.replicas.map(({ host, port }) => `${host}:${port}`);
+    const brokers = this.connection.replicas.map(serverName);
     return kafkaError(error, { brokers, login: this.login, subject });
   }
 }

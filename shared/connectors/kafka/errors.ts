@@ -1,6 +1,6 @@
 import { SailfanError, TransientError } from '../../base/errors.js';
 import type { Login } from '../../contracts/connection.js';
-import { certificateError, lostError, networkError, unreachableError } from '../../net/errors.js';
+import { lostError, networkError, unreachableError, tlsError } from '../../net/errors.js';
 import { LoginRefusedError } from '../../net/login.js';
 import { AuthenticationError, ProtocolError, TimeoutError, UnsupportedApiError } from './library.js';
 
@@ -58,7 +58,8 @@ export function kafkaError(error: unknown, { brokers, login, subject }: Circumst
   if (root instanceof UnsupportedApiError) {
     return new SailfanError(`${server} lacks a request that sailfan needs. It must be Kafka 2.3 or later.`);
   }
-  if (/CERT|SIGNATURE|_TLS_|_SSL_/.test(root.code ?? '')) return certificateError(server, root.message);
+  const untrusted = tlsError(root, server);
+  if (untrusted) return untrusted;
 
   const isSilent = root instanceof TimeoutError;
   const unreached = isSilent ? unreachableError(server) : networkError(root, server);

@@ -2,7 +2,7 @@ import { sumOf } from '../../base/collections.js';
 import { InvalidJobError } from '../../base/errors.js';
 import { quotedList } from '../../base/nearest.js';
 import type { Batch, DirtyCell } from '../../columns/batch.js';
-import { TextBuffer } from '../../columns/column-function.js';
+import { TextBuffer } from '../../columns/bytes.js';
 import { MAX_SCALAR_TEXT_BYTES } from '../../columns/text.js';
 import type { Field } from '../../columns/types.js';
 import type { Vector } from '../../columns/vector.js';

@@ -1,4 +1,4 @@
-import type { TextBuffer } from '../../columns/column-function.js';
+import type { TextBuffer } from '../../columns/bytes.js';
 
 const SEED = 0x9747b28c;
 const MIXER = 0x5bd1e995;

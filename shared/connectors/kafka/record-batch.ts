@@ -1,7 +1,6 @@
 import { SailfanError, TransientError } from '../../base/errors.js';
 import type { Batch } from '../../columns/batch.js';
-import { copyBytes, writeVarint } from '../../columns/bytes.js';
-import { TextBuffer } from '../../columns/column-function.js';
+import { copyBytes, writeVarint, TextBuffer } from '../../columns/bytes.js';
 import { MAX_ROW_BYTES } from '../../contracts/source.js';
 import type { RowPrinter } from '../../formats/text/text-rows.js';
 import { compress, decompress } from './codecs.js';

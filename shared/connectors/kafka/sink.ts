@@ -1,5 +1,6 @@
 import { counted } from '../../base/wording.js';
 import type { Load, Part, Sink, SinkOptions } from '../../contracts/sink.js';
+import { closingOnAbort } from '../../net/abort.js';
 import { Cluster } from './cluster.js';
 import { MessagePrinter } from './message-printer.js';
 import { Producer } from './producer.js';
@@ -66,18 +67,13 @@ export function createKafkaSink({ settings, connection }: SinkOptions<KafkaWrite
     },
     prepare: async () => {},
     async loadPart(load, part, signal) {
-      const release = cluster.disconnectOn(signal);
       const failed = new AbortController();
-      try {
-        await send(load, part, AbortSignal.any([signal, failed.signal]));
-      } catch (error) {
+      const sendPart = () => send(load, part, AbortSignal.any([signal, failed.signal]));
+      await closingOnAbort(signal, () => cluster.disconnect(), sendPart).catch((error: unknown) => {
         // The other partitions' batches must not go on retrying.
         failed.abort();
-        signal.throwIfAborted();
         throw error;
-      } finally {
-        release();
-      }
+      });
     },
     commit: async () => [],
     release: async () => ({ wasCommitted: false }),

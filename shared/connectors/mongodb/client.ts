@@ -1,12 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type CollectionInfo, type Db, MongoClient, MongoError, MongoServerError } from 'mongodb';
 import { type Connection, urlAuthority } from '../../contracts/connection.js';
+import { unlessAborted } from '../../net/abort.js';
 import { CONNECT_TIMEOUT_MS } from '../../net/errors.js';
 import { logIn, LoginRefusedError } from '../../net/login.js';
 import { explain } from './errors.js';
 
 const AUTHENTICATION_FAILED = 18;
-const GOODBYE_MS = 1000;
+const CLOSE_TIMEOUT_MS = 1000;
 
 /** One database of a server or a cluster, opened at first use. All reads go to the primary. */
 export class Client {
@@ -28,33 +29,29 @@ export class Client {
   /** Explains the driver's errors, and waits no longer than the signal allows. */
   async use<T>(action: (db: Db) => Promise<T>, signal?: AbortSignal): Promise<T> {
     signal?.throwIfAborted();
-    let stop = () => {};
-    const stopped = new Promise<never>((_, reject) => (stop = () => reject(signal!.reason as Error)));
-    signal?.addEventListener('abort', stop);
+
     try {
-      return await Promise.race([(this.db ??= this.open()).then(action), stopped]);
+      return await unlessAborted((this.db ??= this.open()).then(action), signal);
     } catch (error) {
       throw error instanceof MongoError ? explain(error, this.server, this.timeoutSeconds) : error;
-    } finally {
-      signal?.removeEventListener('abort', stop);
     }
   }
 
   async close(): Promise<void> {
     const closed = Promise.allSettled(this.drivers.map((driver) => driver.close()));
-    await Promise.race([closed, sleep(GOODBYE_MS, undefined, { ref: false })]);
+    await Promise.race([closed, sleep(CLOSE_TIMEOUT_MS, undefined, { ref: false })]);
   }
 
   private open(): Promise<Db> {
     const { connection, server } = this;
     const authSource = connection.options?.auth_source ?? connection.database ?? 'admin';
-    return logIn(connection, connection.replicas[0]!, async (login, authorities) => {
+    return logIn(connection, connection.replicas[0]!, async ({ login, ca }) => {
       const driver = new MongoClient(`mongodb://${server}`, {
         ...(login.user && {
           auth: { username: login.user, password: login.password },
           authSource,
         }),
-        ...(authorities && { tls: true, ca: authorities }),
+        ...(ca && { tls: true, ca }),
         ...(connection.options?.replica_set && { replicaSet: connection.options.replica_set }),
         appName: 'sailfan',
         connectTimeoutMS: CONNECT_TIMEOUT_MS,

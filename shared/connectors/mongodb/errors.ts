@@ -6,13 +6,14 @@ import {
   MongoServerSelectionError,
 } from 'mongodb';
 import { SailfanError, TransientError } from '../../base/errors.js';
-import { certificateError, lostError, networkError, silenceError, unreachableError } from '../../net/errors.js';
+import { lostError, networkError, silenceError, unreachableError, tlsError } from '../../net/errors.js';
+import { type CodeTable, wordsFor } from '../server-codes.js';
 
 // The server's messages quote keys, filters and whole documents, so none is passed on.
 
 export const DUPLICATE_KEY = 11_000;
 
-const PASSING_FAULTS: readonly (readonly [words: string, codes: readonly number[]])[] = [
+const PASSING_FAULTS: CodeTable = [
   ['is shutting down or has stopped being the primary', [91, 189, 10_107, 11_600, 11_602, 13_435, 13_436]],
   ['cannot reach another member', [6, 7, 64, 89, 133, 134, 9001]],
   ['timed out', [24, 50, 262]],
@@ -50,8 +51,8 @@ export function explain(error: MongoError, server: string, timeoutSeconds: numbe
   if (typeof code !== 'number')
     return new SailfanError(`The driver for ${server} failed with a ${error.name}.`);
 
-  const passing = PASSING_FAULTS.find(([, codes]) => codes.includes(code));
-  if (passing) return new TransientError(`${server} ${passing[0]} (code ${code}).`);
+  const passing = wordsFor(PASSING_FAULTS, code);
+  if (passing) return new TransientError(`${server} ${passing} (code ${code}).`);
   const why = EXPLAINED.get(code) ?? 'Its message may quote a document, so it is left out.';
   return new SailfanError(`${server} refused a command with code ${code}. ${why}`);
 }
@@ -59,7 +60,8 @@ export function explain(error: MongoError, server: string, timeoutSeconds: numbe
 function selectionError({ reason }: MongoServerSelectionError, server: string): SailfanError {
   const members = [...(reason?.servers.values() ?? [])];
   const failure: NodeJS.ErrnoException | undefined = members.find(({ error }) => error)?.error?.cause;
-  if (/CERT|SIGNATURE|TLS|SSL/.test(failure?.code ?? '')) return certificateError(server, failure!.message);
+  const untrusted = failure && tlsError(failure, server);
+  if (untrusted) return untrusted;
   if (reason?.type === 'ReplicaSetNoPrimary') {
     return new TransientError(
       `The replica set of ${server} has no primary that can be reached. Check its name, and that this network ` +

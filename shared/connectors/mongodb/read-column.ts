@@ -1,4 +1,5 @@
-import type { ColumnFunction, TextBuffer } from '../../columns/column-function.js';
+import type { TextBuffer } from '../../columns/bytes.js';
+import type { ColumnFunction } from '../../columns/column-function.js';
 import { conversion, convertedType } from '../../columns/convert.js';
 import { type ColumnType, typeName } from '../../columns/types.js';
 import { isValidUtf8 } from '../../columns/utf8.js';

@@ -1,6 +1,6 @@
 import { sumOf } from '../../base/collections.js';
 import type { DirtyCell } from '../../columns/batch.js';
-import { TextBuffer } from '../../columns/column-function.js';
+import { TextBuffer } from '../../columns/bytes.js';
 import type { Field } from '../../columns/types.js';
 import type { SourceBatch } from '../../contracts/source.js';
 import { hasAt } from '../../formats/text/cells.js';

@@ -1,5 +1,5 @@
 import { BSON } from 'mongodb';
-import type { TextBuffer } from '../../columns/column-function.js';
+import type { TextBuffer } from '../../columns/bytes.js';
 import { STRING } from '../../columns/convert.js';
 import { readFloat } from '../../columns/floats.js';
 import type { ColumnType } from '../../columns/types.js';

@@ -2,9 +2,18 @@
 import type { Socket } from 'node:net';
 import mysql from 'mysql2';
 import { InvalidJobError, SailfanError } from '../../base/errors.js';
-import type { Endpoint, Login } from '../../contracts/connection.js';
-import { certificateError, CONNECT_TIMEOUT_MS, lostError, networkError, noTlsError, silenceError, unreachableError } from '../../net/errors.js';
-import { LoginRefusedError } from '../../net/login.js';
+import { serverName } from '../../contracts/connection.js';
+import { closingAfter } from '../../net/abort.js';
+import {
+  certificateError,
+  CONNECT_TIMEOUT_MS,
+  lostError,
+  networkError,
+  noTlsError,
+  silenceError,
+  unreachableError,
+} from '../../net/errors.js';
+import { LoginRefusedError, type ConnectSettings } from '../../net/login.js';
 import { createReusingSocket } from '../../net/socket.js';
 import { isLoopback } from '../../net/tls.js';
 import { RawRows, ResultBuffer } from '../sql/result-buffer.js';
@@ -29,17 +38,14 @@ export interface RawBatch {
   readonly isLast: boolean;
 }
 
-export interface ClientOptions {
-  readonly endpoint: Endpoint;
-  readonly login: Login;
-  readonly authorities: string[] | undefined;
+export interface ClientOptions extends ConnectSettings {
   readonly timeoutSeconds: number;
   readonly allowsMultipleStatements: boolean;
-  /** Lets a borrower of the wire send local data. The driver is given no way to read a file. */
+  /** Set for a writer. It allows LOAD DATA LOCAL through `lend`, though mysql2 is never given a file to read. */
   readonly writing?: { readonly explain: typeof serverError };
 }
 
-/** The connection's bytes, past the driver. */
+/** Reads and writes the socket directly, for packets that mysql2 would be slow to make. */
 export interface Wire {
   /** The pieces may be changed once it resolves. */
   write(pieces: readonly Buffer[]): Promise<void>;
@@ -68,10 +74,10 @@ export class Client {
   private onFailure?: (error: Error) => void;
 
   constructor(private readonly options: ClientOptions) {
-    const { login, authorities } = options;
-    const { host, port } = options.endpoint;
-    this.server = `${host}:${port}`;
-    this.socket = createReusingSocket(authorities !== undefined, (chunk) => {
+    const { endpoint, login, ca } = options;
+    const { host, port } = endpoint;
+    this.server = serverName(endpoint);
+    this.socket = createReusingSocket(ca !== undefined, (chunk) => {
       this.result?.push(chunk);
       return this.result !== undefined;
     });
@@ -84,8 +90,8 @@ export class Client {
       stream: this.socket,
       user: login.user,
       password: login.password,
-      ssl: authorities && { ca: authorities, rejectUnauthorized: true, verifyIdentity: true },
-      enableCleartextPlugin: authorities !== undefined && login.isToken === true,
+      ssl: ca && { ca, rejectUnauthorized: true, verifyIdentity: true },
+      enableCleartextPlugin: ca !== undefined && login.isToken === true,
       // Elsewhere anyone on the way could offer a key of their own, and read the password.
       allowPublicKeyRetrieval: isLoopback(host),
       charset: 'UTF8MB4_GENERAL_CI',
@@ -104,12 +110,13 @@ export class Client {
   }
 
   /** Resolves once the login is accepted. */
-  async ready(): Promise<void> {
+  async connect(): Promise<this> {
     await this.await(CONNECT_TIMEOUT_MS, unreachableError, (done) =>
       this.driver.once('connect', () => done()),
     );
     const onLost = () => this.close(lostError(this.server));
     this.driver.stream.on('end', onLost).on('close', onLost);
+    return this;
   }
 
   /** Runs a statement of few rows. Every value comes as text. */
@@ -149,7 +156,7 @@ export class Client {
       driver.packetParser = packetParser;
       return result;
     } catch (error) {
-      // In the middle of an exchange, a goodbye would be taken for data.
+      // In the middle of an exchange, COM_QUIT would be taken for data.
       socket.destroy();
       this.close();
       throw error;
@@ -177,7 +184,7 @@ export class Client {
   close(reason: Error = lostError(this.server)): void {
     if (this.failure) return;
     this.failure = reason;
-    // A goodbye keeps the connection out of the server's count of aborted ones.
+    // Sending COM_QUIT keeps the connection out of the server's count of aborted ones.
     if (!this.onFailure && this.driver.stream.writable) this.driver.end();
     this.onFailure?.(reason);
     this.driver.stream.destroy();
@@ -243,15 +250,13 @@ export class Client {
     timeoutError: (server: string) => Error,
     start: (done: (error?: DriverError | null, value?: unknown) => void) => void,
   ): Promise<unknown> {
-    const timer = setTimeout(() => this.close(timeoutError(this.server)), timeoutMs);
-    return new Promise((resolve, reject) => {
+    const answer = new Promise((resolve, reject) => {
       if (this.failure) throw this.failure;
       this.onFailure = reject;
       start((error, value) => (error ? reject(this.explain(error)) : resolve(value)));
-    }).finally(() => {
-      clearTimeout(timer);
-      this.onFailure = undefined;
     });
+    const close = () => this.close(timeoutError(this.server));
+    return closingAfter(timeoutMs, close, answer).finally(() => (this.onFailure = undefined));
   }
 
   private explain(error: DriverError): Error {

@@ -1,12 +1,12 @@
 import { InvalidJobError } from '../../base/errors.js';
 import type { Reader } from '../../contracts/job.js';
 import { findColumn } from '../../job/names.js';
+import { hasCode } from '../server-codes.js';
 import { renamesByPosition } from '../sql/names.js';
 import { renderSql, whereAll } from '../sql/sql-text.js';
 import { chooseKey, namesOf } from './choose-key.js';
 import type { Column } from './columns.js';
 import type { Relation } from './dictionary.js';
-import { hasErrno } from './errors.js';
 import {
   ASSUMED_ROWS,
   countUpTo,
@@ -117,7 +117,7 @@ async function checkAllColumnsAreSeen(
     const canRead = () =>
       client.columnsOf(`SELECT * FROM ${relationSql(reader, name)}`).then(
         () => true,
-        (error) => (hasErrno(error, 1142, 1143) ? false : Promise.reject(error as Error)),
+        (error) => (hasCode(error, 1142, 1143) ? false : Promise.reject(error as Error)),
       );
     if (storage && (storage.hasUnseenColumns || !(await canRead()))) {
       throw new InvalidJobError(

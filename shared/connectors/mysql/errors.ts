@@ -1,4 +1,5 @@
 import { InvalidJobError, SailfanError, TransientError } from '../../base/errors.js';
+import { type CodeTable, wordsFor } from '../server-codes.js';
 
 /** An error packet, with the names that mysql2 gives its parts. */
 export interface ServerFault {
@@ -7,7 +8,7 @@ export interface ServerFault {
   readonly message: string;
 }
 
-const PASSING_FAULTS: readonly (readonly [words: string, errnos: readonly number[]])[] = [
+const PASSING_FAULTS: CodeTable = [
   ['has too many connections', [1040, 1135, 1203, 1226]],
   ['is shutting down or not ready', [1047, 1053, 1077, 1079, 1080, 3032]],
   ['dropped the connection', [1152, 1154, 1156, 1158, 1159, 1160, 1161, 2006, 2013, 4031]],
@@ -34,7 +35,7 @@ export function serverError(fault: ServerFault, server: string): SailfanError {
     new SailfanError(
       `${server} failed a query with error ${errno} (SQLSTATE ${sqlState}). Its message may quote a row, so it is ` +
         'left out. To see it, run the SQL that `sailfan plan` prints.',
-      { cause: { errno } },
+      { cause: { code: errno } },
     )
   );
 }
@@ -42,10 +43,10 @@ export function serverError(fault: ServerFault, server: string): SailfanError {
 /** Undefined for a fault whose message may quote a row. */
 export function knownError(fault: ServerFault, server: string): SailfanError | undefined {
   const { errno, sqlState = '', message } = fault;
-  const passing = PASSING_FAULTS.find(([, errnos]) => errnos.includes(errno));
+  const passing = wordsFor(PASSING_FAULTS, errno);
   const said = `${message.replace(/\.$/, '')} (error ${errno})`;
-  const options = { cause: { errno } };
-  if (passing) return new TransientError(`${server} ${passing[0]} (error ${errno}).`, options);
+  const options = { cause: { code: errno } };
+  if (passing) return new TransientError(`${server} ${passing} (error ${errno}).`, options);
   if (NOT_GRANTED.has(errno)) {
     return new SailfanError(`${server} says: ${said}. Check the name, and the login's grants.`, options);
   }
@@ -54,10 +55,4 @@ export function knownError(fault: ServerFault, server: string): SailfanError | u
   }
   if (PLAIN.has(errno)) return new SailfanError(`${server} says: ${said}.`, options);
   return undefined;
-}
-
-/** Whether `serverError` made `error` from one of these. */
-export function hasErrno(error: unknown, ...errnos: number[]): boolean {
-  const cause = error instanceof SailfanError ? (error.cause as { errno?: number } | undefined) : undefined;
-  return cause?.errno !== undefined && errnos.includes(cause.errno);
 }

@@ -1,4 +1,4 @@
-import { hasErrno } from './errors.js';
+import { hasCode } from '../server-codes.js';
 import { inChunks, type Session } from './session.js';
 
 /** A table of up to this many rows is cheap to read whole while planning. */
@@ -33,7 +33,7 @@ export async function explain(session: Session, selects: readonly string[]): Pro
     const rows = await session
       .query(`EXPLAIN /*!80000 FORMAT=TRADITIONAL */ ${union}`)
       .catch((error: unknown) => {
-        if (!hasErrno(error, VIEW_NOT_EXPLAINED)) throw error;
+        if (!hasCode(error, VIEW_NOT_EXPLAINED)) throw error;
         return undefined;
       });
     const found = new Map<string, PlanNode[]>();

@@ -2,10 +2,11 @@ import { InvalidJobError } from '../../base/errors.js';
 import { nearestHint } from '../../base/nearest.js';
 import type { Connection, Endpoint } from '../../contracts/connection.js';
 import type { Reader } from '../../contracts/job.js';
+import { closingOnAbort } from '../../net/abort.js';
 import { logIn } from '../../net/login.js';
+import { hasCode } from '../server-codes.js';
 import { renderSql } from '../sql/sql-text.js';
 import { Client, type TextRow } from './client.js';
-import { hasErrno } from './errors.js';
 import { quoteName, quoteText } from './quote.js';
 
 /** Modes that decide what an author's SQL means. The others would change or refuse values, and are dropped. */
@@ -46,21 +47,18 @@ export class Session {
   async open(signal?: AbortSignal): Promise<Client> {
     signal?.throwIfAborted();
     if (this.client?.isOpen) return this.client;
-    return this.abortable(signal, async () => {
-      const client = await logIn(this.connection, this.endpoint, async (login, authorities) => {
+    const close = () => this.client?.close(signal!.reason as Error);
+    return closingOnAbort(signal, close, async () => {
+      const client = await logIn(this.connection, this.endpoint, (settings) => {
         signal?.throwIfAborted();
         if (this.isClosed) throw new Error('The source is closed.');
         const { timeoutSeconds, initSql } = this.reader;
-        const allowsMultipleStatements = initSql !== undefined;
         this.client = new Client({
-          endpoint: this.endpoint,
-          login,
-          authorities,
+          ...settings,
           timeoutSeconds,
-          allowsMultipleStatements,
+          allowsMultipleStatements: initSql !== undefined,
         });
-        await this.client.ready();
-        return this.client;
+        return this.client.connect();
       });
       await this.setUp(client).catch((error) => {
         client.close();
@@ -87,16 +85,6 @@ export class Session {
   close(): void {
     this.isClosed = true;
     this.client?.close();
-  }
-
-  private async abortable<T>(signal: AbortSignal | undefined, work: () => Promise<T>): Promise<T> {
-    const onAbort = () => this.client?.close(signal!.reason as Error);
-    signal?.addEventListener('abort', onAbort);
-    try {
-      return await work();
-    } finally {
-      signal?.removeEventListener('abort', onAbort);
-    }
   }
 
   private async setUp(client: Client): Promise<void> {
@@ -150,7 +138,7 @@ export async function useDatabase(client: Client, database: string): Promise<voi
     await client.query(`USE ${quoteName(database)}`);
   } catch (error) {
     // Unknown, not granted, or not a valid name. The server tells them apart only for some logins.
-    if (!hasErrno(error, 1049, 1044, 1102)) throw error;
+    if (!hasCode(error, 1049, 1044, 1102)) throw error;
     const names = (await client.query('SELECT SCHEMA_NAME FROM information_schema.SCHEMATA')).map(
       ([name]) => name!,
     );

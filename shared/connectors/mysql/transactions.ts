@@ -1,9 +1,9 @@
 import { randomInt, randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SailfanError, TransientError } from '../../base/errors.js';
+import { hasCode } from '../server-codes.js';
 import { openTransactionsError, pollUntil } from '../sql/increments.js';
 import type { Client } from './client.js';
-import { hasErrno } from './errors.js';
 
 /** InnoDB refreshes its list of transactions only when nobody has asked for it for this long. */
 const LIST_CACHE_MS = 100;
@@ -81,7 +81,7 @@ async function listTransactions(
           ' LEFT JOIN information_schema.PROCESSLIST ON ID = trx_mysql_thread_id',
       )
       .catch((error) =>
-        Promise.reject(hasErrno(error, 1227) ? noProcessError(client.server) : (error as Error)),
+        Promise.reject(hasCode(error, 1227) ? noProcessError(client.server) : (error as Error)),
       )
       .finally(() => client.query('COMMIT'));
     if (rows.some(([isThisQuery]) => isThisQuery === '1')) {

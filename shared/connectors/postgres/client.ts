@@ -2,9 +2,17 @@ import type { Socket } from 'node:net';
 import { TLSSocket } from 'node:tls';
 import pg from 'pg';
 import { SailfanError } from '../../base/errors.js';
-import type { Endpoint, Login } from '../../contracts/connection.js';
-import { certificateError, CONNECT_TIMEOUT_MS, networkError, noTlsError, silenceError, unreachableError } from '../../net/errors.js';
-import { LoginRefusedError } from '../../net/login.js';
+import { serverName } from '../../contracts/connection.js';
+import { closingAfter } from '../../net/abort.js';
+import {
+  certificateError,
+  CONNECT_TIMEOUT_MS,
+  networkError,
+  noTlsError,
+  silenceError,
+  unreachableError,
+} from '../../net/errors.js';
+import { LoginRefusedError, type ConnectSettings } from '../../net/login.js';
 import { createReusingSocket } from '../../net/socket.js';
 import { explainError } from './errors.js';
 
@@ -13,11 +21,10 @@ export const APPLICATION_NAME = 'sailfan';
 const COPY_DATA = 'd';
 const COPY_DONE = 'c';
 
-export interface ClientOptions {
-  readonly endpoint: Endpoint;
+export interface ClientOptions extends ConnectSettings {
   readonly database: string;
   readonly timeoutSeconds: number;
-  /** Has the first word on the errors of statements. */
+  /** Explains a statement's error as a writer sees it. Where it gives undefined, the reader's explanation is used. */
   readonly explain?: (error: pg.DatabaseError, server: string) => SailfanError | undefined;
 }
 
@@ -45,20 +52,16 @@ export class Client {
   private onBytes?: (chunk: Buffer) => void;
   private readonly driver: pg.Client;
 
-  constructor(
-    private readonly options: ClientOptions,
-    private readonly login: Login,
-    authorities: string[] | undefined,
-  ) {
-    const { host, port } = options.endpoint;
-    this.server = `${host}:${port}`;
+  constructor(private readonly options: ClientOptions) {
+    const { endpoint, database, login, ca } = options;
+    this.server = serverName(endpoint);
     this.driver = new pg.Client({
-      ...{ host, port, database: options.database, user: login.user },
+      ...{ host: endpoint.host, port: endpoint.port, database, user: login.user },
       // With an empty string, `pg` would look for a password in the environment.
       password: () => login.password,
-      ssl: authorities ? { ca: authorities, rejectUnauthorized: true } : false,
+      ssl: ca ? { ca, rejectUnauthorized: true } : false,
       stream: () =>
-        createReusingSocket(authorities !== undefined, (chunk) => {
+        createReusingSocket(ca !== undefined, (chunk) => {
           const { onBytes } = this;
           onBytes?.(chunk);
           return onBytes !== undefined;
@@ -84,22 +87,20 @@ export class Client {
     return this.driver.connection.stream as Socket;
   }
 
-  async connect(): Promise<void> {
+  async connect(): Promise<this> {
     const { server, options } = this;
     const timeoutMs = Math.min(CONNECT_TIMEOUT_MS, options.timeoutSeconds * 1000);
     const late =
       timeoutMs < CONNECT_TIMEOUT_MS
         ? silenceError(server, options.timeoutSeconds)
         : unreachableError(server);
-    const timer = setTimeout(() => this.socket.destroy(late), timeoutMs);
     try {
-      await this.driver.connect();
+      await closingAfter(timeoutMs, () => this.socket.destroy(late), this.driver.connect());
+      return this;
     } catch (error) {
       const explained = this.explainConnectError(error as NodeJS.ErrnoException);
       this.close();
       throw explained;
-    } finally {
-      clearTimeout(timer);
     }
   }
 
@@ -216,7 +217,7 @@ export class Client {
     const { code = '', message } = error;
     const isBarredByHost = error instanceof pg.DatabaseError && error.routine === 'ClientAuthentication';
     if ((code.startsWith('28') && !isBarredByHost) || message.startsWith('SASL:')) {
-      return new LoginRefusedError(server, this.login);
+      return new LoginRefusedError(server, this.options.login);
     }
     if (message === 'The server does not support SSL connections') return noTlsError(server);
     if (socket instanceof TLSSocket && (socket.authorizationError || code.startsWith('ERR_SSL'))) {

@@ -2,6 +2,7 @@ import type { FieldDef } from 'pg';
 import { SailfanError } from '../../base/errors.js';
 import type { Reader } from '../../contracts/job.js';
 import type { ReadOptions, SourceBatch } from '../../contracts/source.js';
+import { unlessAborted } from '../../net/abort.js';
 import { columnChangedError, rowTooLargeError } from '../read-errors.js';
 import type { Key, KeyRange } from '../sql/key-range.js';
 import { RawRows, ResultBuffer } from '../sql/result-buffer.js';
@@ -156,12 +157,4 @@ function isSameType(planned: TypeRef, { dataTypeID, dataTypeModifier }: FieldDef
   if (planned.id >= FIRST_USER_TYPE_ID) return dataTypeID >= FIRST_USER_TYPE_ID;
   const hasDigits = planned.id === OID.numeric || planned.id === OID.numericArray;
   return planned.id === dataTypeID && (!hasDigits || planned.modifier === dataTypeModifier);
-}
-
-function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const onAbort = () => reject(signal.reason as Error);
-    signal.addEventListener('abort', onAbort);
-    void work.then(resolve, reject).finally(() => signal.removeEventListener('abort', onAbort));
-  });
 }

@@ -69,17 +69,11 @@ export class Session {
     if (this.current && !this.current.client.isClosed) return this.current;
     const { reader, connection } = this.options;
     const { endpoint, database, disconnectCount } = this;
-    const client = await logIn(connection, endpoint, async (login, authorities) => {
+    const client = await logIn(connection, endpoint, (settings) => {
       if (this.hasEnded || this.disconnectCount !== disconnectCount)
         throw new TransientError('The source has been closed.');
-      const opening = new Client(
-        { endpoint, database, timeoutSeconds: reader.timeoutSeconds },
-        login,
-        authorities,
-      );
-      this.client = opening;
-      await opening.connect();
-      return opening;
+      this.client = new Client({ ...settings, database, timeoutSeconds: reader.timeoutSeconds });
+      return this.client.connect();
     });
 
     try {

@@ -1,8 +1,8 @@
-import { TextBuffer } from '../../columns/column-function.js';
+import { TextBuffer } from '../../columns/bytes.js';
 import type { Sink, SinkOptions } from '../../contracts/sink.js';
 import { jsonRowPrinter } from '../../formats/text/json-rows.js';
-import type { PrintSettings } from './keys.js';
 import { streamPrinter } from '../../store/printers.js';
+import type { PrintSettings } from './keys.js';
 
 const NEWLINE = 0x0a;
 

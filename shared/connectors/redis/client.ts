@@ -1,11 +1,15 @@
-import { isIP } from 'node:net';
-import { ConnectionTimeoutError, createClient, ErrorReply } from '@redis/client';
+import { once } from 'node:events';
+import { connect, isIP } from 'node:net';
+import { connect as connectTls } from 'node:tls';
 import { InvalidJobError, SailfanError, TransientError } from '../../base/errors.js';
-import type { Connection, Login } from '../../contracts/connection.js';
-import { certificateError, CONNECT_TIMEOUT_MS, lostError, networkError, unreachableError } from '../../net/errors.js';
+import { type Connection, type Login, serverName, primaryOf } from '../../contracts/connection.js';
+import { closingAfter } from '../../net/abort.js';
+import { CONNECT_TIMEOUT_MS, lostError, networkError, unreachableError } from '../../net/errors.js';
 import { logIn, LoginRefusedError } from '../../net/login.js';
-import { Pipeline } from './pipeline.js';
+import { encodeCommand } from './commands.js';
+import { Pipeline, ErrorReply } from './pipeline.js';
 
+const KEEP_ALIVE_MS = 5000;
 const PASSING = 'It should pass. If it does not, look at the server.';
 export const NOT_PRIMARY = 'It is a replica. Name the primary.';
 export const IN_CLUSTER = 'It is in cluster mode, which is not supported. Name a standalone server.';
@@ -29,8 +33,7 @@ export class Client {
   readonly name: string;
   readonly database: number;
   private opening?: Promise<string>;
-  /** It connects and logs in, and then hands its socket to the pipeline. */
-  private driver?: ReturnType<typeof newDriver>;
+
   private pipeline?: Pipeline;
   private login: Login = { user: '', password: '' };
   private isClosed = false;
@@ -39,15 +42,14 @@ export class Client {
     private readonly connection: Connection,
     private readonly timeoutMs: number,
   ) {
-    const { host, port } = connection.primary ?? connection.replicas[0]!;
-    this.name = `${host}:${port}`;
+    this.name = serverName(primaryOf(connection));
     this.database = Number(connection.database ?? 0);
   }
 
   /** Sends all of the commands before it waits for an answer. */
   async send(commands: Buffer, commandCount: number): Promise<void> {
     await this.info();
-    return this.answerOf(() => this.pipeline!.send(commands, commandCount));
+    await this.answerOf(this.pipeline!.send(commands, commandCount));
   }
 
   /** What the server said of itself as it was connected. Empty for a login that may not ask. */
@@ -57,56 +59,57 @@ export class Client {
 
   close(): void {
     this.isClosed = true;
-    this.drop();
-  }
-
-  private drop(): void {
-    if (this.pipeline) this.pipeline.close();
-    else if (this.driver?.isOpen) this.driver.destroy();
+    this.pipeline?.close();
   }
 
   private async open(): Promise<string> {
     if (!Number.isInteger(this.database)) {
       throw new InvalidJobError('A Redis database is a number, as in redis://host:6379/0.');
     }
-    const endpoint = this.connection.primary ?? this.connection.replicas[0]!;
-    return logIn(this.connection, endpoint, async (login, ca) => {
-      if (this.isClosed) throw lostError(this.name);
-      this.drop();
-      this.login = login;
-      const driver = (this.driver = newDriver(endpoint.host, endpoint.port, this.database, login, ca));
-      // The commands that an error hits report it.
-      driver.on('error', () => undefined);
-      await this.answerOf(() => driver.connect());
-      // A close while the socket was opening has missed it.
-      if (this.isClosed) this.drop();
-      const refused = (error: Error) =>
-        /^(NOPERM|ERR unknown)/.test(error.message) ? '' : Promise.reject(error);
-      const info = await this.answerOf(() => driver.info().catch(refused));
-      if (!driver.isReady) throw lostError(this.name);
-      // The library has no public way to send bytes. Its version is pinned for the sake of this call.
-      this.pipeline = new Pipeline(driver._ejectSocket());
-      return info;
-    });
+    return logIn(
+      this.connection,
+      primaryOf(this.connection),
+      async ({ endpoint: { host, port }, login, ca }) => {
+        if (this.isClosed) throw lostError(this.name);
+        this.pipeline?.close();
+        this.login = login;
+        const socket = ca
+          ? connectTls({ host, port, ca, servername: isIP(host) ? undefined : host })
+          : connect(port, host);
+        const pipeline = (this.pipeline = new Pipeline(
+          socket.setNoDelay().setKeepAlive(true, KEEP_ALIVE_MS),
+        ));
+        const giveUp = () => pipeline.close(unreachableError(this.name));
+        await this.answerOf(
+          closingAfter(CONNECT_TIMEOUT_MS, giveUp, once(socket, ca ? 'secureConnect' : 'connect')),
+        );
+
+        const call = (...words: string[]) => pipeline.send(encodeCommand(words), 1);
+        const { user, password } = login;
+        if (user || password) await this.answerOf(call('AUTH', ...(user ? [user] : []), password));
+        if (this.database !== 0) await this.answerOf(call('SELECT', String(this.database)));
+        const unlessBarred = (error: Error) =>
+          /^(NOPERM|ERR unknown)/.test(error.message) ? '' : Promise.reject(error);
+        return this.answerOf(call('INFO').catch(unlessBarred));
+      },
+    );
   }
 
-  private async answerOf<T>(ask: () => Promise<T>): Promise<T> {
-    let isSilent = false;
-    const timer = setTimeout(() => ((isSilent = true), this.drop()), this.timeoutMs);
-    try {
-      return await ask();
-    } catch (error) {
-      if (!isSilent) throw this.explain(error as Error);
-      throw new TransientError(
-        `${this.name} did not answer in ${this.timeoutMs} ms. Look for a slow command on the server, check ` +
-          'the connection\'s "tls", or raise "client_timeout_ms".',
+  private answerOf<T>(answer: Promise<T>): Promise<T> {
+    const giveUp = () =>
+      this.pipeline!.close(
+        new TransientError(
+          `${this.name} did not answer in ${this.timeoutMs} ms. Look for a slow command on the server, check ` +
+            'the connection\'s "tls", or raise "client_timeout_ms".',
+        ),
       );
-    } finally {
-      clearTimeout(timer);
-    }
+    return closingAfter(this.timeoutMs, giveUp, answer).catch((error: Error) =>
+      Promise.reject(this.explain(error)),
+    );
   }
 
   private explain(error: NodeJS.ErrnoException): SailfanError {
+    if (error instanceof SailfanError) return error;
     const { name } = this;
     if (error instanceof ErrorReply) {
       const [word = ''] = /^[A-Z]+/.exec(error.message) ?? [];
@@ -122,22 +125,6 @@ export class Client {
       const [wayOut, mayPass] = REFUSALS[word] ?? ['Its INFO errorstats and commandstats show which failed.'];
       return new (mayPass ? TransientError : SailfanError)(`${name} answered ${word}. ${wayOut}`);
     }
-    if (error instanceof ConnectionTimeoutError) return unreachableError(name);
-    if (/CERT|SIGNATURE|_TLS_|_SSL_/.test(error.code ?? '')) return certificateError(name, error.message);
     return networkError(error, name) ?? lostError(name);
   }
-}
-
-function newDriver(host: string, port: number, database: number, login: Login, ca: string[] | undefined) {
-  const socket = { host, port, connectTimeout: CONNECT_TIMEOUT_MS, reconnectStrategy: false as const };
-  return createClient({
-    RESP: 2,
-    socket: ca ? { ...socket, tls: true, ca, servername: isIP(host) ? undefined : host } : socket,
-    username: login.user || undefined,
-    password: login.password || undefined,
-    database,
-    disableClientInfo: true,
-    // Its default is a timer for every command.
-    commandOptions: { timeout: undefined },
-  });
 }

@@ -1,7 +1,6 @@
 // Commands in Redis's own protocol. The client library takes 2 µs to encode and track each one.
 import type { Batch } from '../../columns/batch.js';
-import { copyBytes } from '../../columns/bytes.js';
-import { TextBuffer } from '../../columns/column-function.js';
+import { copyBytes, TextBuffer } from '../../columns/bytes.js';
 import type { Field } from '../../columns/types.js';
 import type { Vector } from '../../columns/vector.js';
 import { compare } from '../../columns/wide.js';
@@ -60,6 +59,10 @@ export function commandPrinter(fields: readonly Field[], settings: RedisSettings
     }
     return count;
   };
+}
+
+export function encodeCommand(words: readonly string[]): Buffer {
+  return Buffer.from(`*${words.length}\r\n${words.map(encode).join('')}`);
 }
 
 function encode(argument: string): string {

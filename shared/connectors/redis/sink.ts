@@ -1,15 +1,16 @@
 import { InvalidJobError, SailfanError } from '../../base/errors.js';
 import { counted, formatDuration } from '../../base/wording.js';
 import type { Batch, DirtyCell } from '../../columns/batch.js';
-import { TextBuffer } from '../../columns/column-function.js';
+import { TextBuffer } from '../../columns/bytes.js';
 import { readFloat } from '../../columns/floats.js';
-import type { Sink, SinkOptions } from '../../contracts/sink.js';
+import type { Sink, SinkOptions, Load, Part } from '../../contracts/sink.js';
+import { closingOnAbort } from '../../net/abort.js';
 import { IN_CLUSTER, NOT_PRIMARY, Client } from './client.js';
 import { commandPrinter } from './commands.js';
 import { columnCountFault, COLUMNS_OF, type RedisSettings } from './keys.js';
 
-/** Two such windows are held: one is on its way while the next is made. */
-const WINDOW_ROWS = 2000;
+/** Two buffers of this many rows take turns: one is sent while the other is filled. */
+const ROWS_PER_SEND = 2000;
 const SCORE = COLUMNS_OF.sorted_set.indexOf('score');
 
 const GUARANTEE =
@@ -19,6 +20,25 @@ export function createRedisSink({ settings, connection }: SinkOptions<RedisSetti
   const { dataType, ttlSeconds, conversions } = settings;
   const client = new Client(connection, settings.timeoutMs);
   const isScore = (column: number) => dataType === 'sorted_set' && column === SCORE;
+
+  async function send({ fields }: Load<null>, part: Part): Promise<void> {
+    const printCommands = commandPrinter(fields, settings);
+    const buffers = [new TextBuffer(), new TextBuffer()];
+    let sending: Promise<unknown> | undefined;
+    for await (const batch of part.read()) {
+      for (let from = 0; from < batch.rowCount; from += ROWS_PER_SEND) {
+        const earlier = sending;
+        const out = buffers.reverse()[0]!;
+        out.length = 0;
+        const count = printCommands(batch, from, Math.min(from + ROWS_PER_SEND, batch.rowCount), out);
+        sending = client.send(out.bytes.subarray(0, out.length), count);
+        // Its failure is seen after the next buffer is filled, or at the end.
+        sending.catch(() => undefined);
+        await earlier;
+      }
+    }
+    await sending;
+  }
 
   return {
     async describe({ fields }) {
@@ -64,34 +84,12 @@ export function createRedisSink({ settings, connection }: SinkOptions<RedisSetti
         return dirty;
       },
     prepare: async () => {},
-    async loadPart({ fields }, part, signal) {
-      signal.throwIfAborted();
-      const close = () => client.close();
-      signal.addEventListener('abort', close);
-      const printCommands = commandPrinter(fields, settings);
-      const windows = [new TextBuffer(), new TextBuffer()];
-      let sending: Promise<unknown> | undefined;
-      try {
-        for await (const batch of part.read()) {
-          for (let from = 0; from < batch.rowCount; from += WINDOW_ROWS) {
-            const earlier = sending;
-            const out = windows.reverse()[0]!;
-            out.length = 0;
-            const count = printCommands(batch, from, Math.min(from + WINDOW_ROWS, batch.rowCount), out);
-            sending = client.send(out.bytes.subarray(0, out.length), count);
-            // Its failure is seen after the next window, or at the end.
-            sending.catch(() => undefined);
-            await earlier;
-          }
-        }
-        await sending;
-      } catch (error) {
-        signal.throwIfAborted();
-        throw error;
-      } finally {
-        signal.removeEventListener('abort', close);
-      }
-    },
+    loadPart: (load, part, signal) =>
+      closingOnAbort(
+        signal,
+        () => client.close(),
+        () => send(load, part),
+      ),
     commit: async () => [],
     release: async () => ({ wasCommitted: false }),
     close: async () => client.close(),

@@ -1,3 +1,5 @@
+import { enlarge, viewOf } from '../../columns/bytes.js';
+import { onAbort } from '../../net/abort.js';
 import { silenceError } from '../../net/errors.js';
 
 /** Small enough to stay in the processor's cache from socket to page. */
@@ -20,7 +22,7 @@ const REST_MS = 4;
 /** A result's bytes as they came from the socket, and where the rows of the next batch lie in them. */
 export class RawRows {
   bytes = Buffer.allocUnsafeSlow(READ_AHEAD_BYTES + BATCH_BYTES);
-  view = new DataView(this.bytes.buffer);
+  view = viewOf(this.bytes);
   /** Where the bytes that have arrived end. */
   filled = 0;
   /** Where the bytes that the framer has not yet taken begin. The framer moves it on. */
@@ -55,10 +57,8 @@ export class RawRows {
     const needed = this.filled + chunk.length;
     if (needed + SLACK_BYTES > this.bytes.length) {
       // Pages that are never written take no memory, so growing seldom and by much costs least.
-      const larger = Buffer.allocUnsafeSlow(Math.max(needed + SLACK_BYTES, this.bytes.length * 6));
-      this.bytes.copy(larger, 0, 0, this.filled);
-      this.bytes = larger;
-      this.view = new DataView(larger.buffer);
+      this.bytes = enlarge(this.bytes, this.filled, needed + SLACK_BYTES, 6);
+      this.view = viewOf(this.bytes);
     }
     this.bytes.set(chunk, this.filled);
     this.filled = needed;
@@ -134,8 +134,7 @@ export class ResultBuffer {
   /** Each batch is valid until the next is asked for. */
   async *batches(): AsyncGenerator<RawRows, void> {
     const { rows, signal } = this.options;
-    const onAbort = () => this.wake?.();
-    signal?.addEventListener('abort', onAbort);
+    const stopListening = onAbort(signal, () => this.wake?.());
     try {
       for (;;) {
         if (!this.scan() && !this.failure && !signal?.aborted) await this.waitForRows();
@@ -147,7 +146,7 @@ export class ResultBuffer {
         this.restMs = REST_MS;
       }
     } finally {
-      signal?.removeEventListener('abort', onAbort);
+      stopListening();
       if (this.isComplete) this.resume();
     }
   }

@@ -1,10 +1,9 @@
 import { InvalidJobError } from '../../base/errors.js';
-import { isWrittenOut, type Connection } from '../../contracts/connection.js';
+import { isWrittenOut, type Connection, serverName } from '../../contracts/connection.js';
 import type { Writer } from '../../contracts/job.js';
 import type { Services } from '../../contracts/services.js';
 import type { Sink } from '../../contracts/sink.js';
 import type { Target } from '../../engine/plan/plan.js';
-import { serverName } from '../../engine/plan/servers.js';
 import type { PipelineOptions } from '../../transform/column-run.js';
 
 export type SinkServices = Pick<Services, 'connection' | 'openSink'>;

@@ -1,8 +1,8 @@
+import { serverName } from '../../contracts/connection.js';
 import type { Reader } from '../../contracts/job.js';
 import type { Services } from '../../contracts/services.js';
 import type { Source } from '../../contracts/source.js';
 import type { Input, PlannedSplit } from '../plan/plan.js';
-import { serverName } from '../plan/servers.js';
 import { ReaderTicket } from '../steps/connection-lease.js';
 
 /** A lane's one connection, which follows it from shard to shard. */

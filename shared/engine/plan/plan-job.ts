@@ -1,5 +1,6 @@
 import { groupBy, sumOf } from '../../base/collections.js';
 import { counted } from '../../base/wording.js';
+import { serverName } from '../../contracts/connection.js';
 import type { Job } from '../../contracts/job.js';
 import { chooseLoaders } from '../../destinations/staged/plan.js';
 import { planFeeds, type PlanOptions } from './feeds.js';
@@ -7,7 +8,7 @@ import { cutEvenly, dealEvenly, piecesOf, shareLanes } from './lanes.js';
 import { chooseParallelism, weightOf } from './parallelism.js';
 import { isSinkTarget, type Input, type Plan, type PlannedSplit } from './plan.js';
 import { keyCodecOf } from './seal.js';
-import { serverName, Servers, type PlanServices } from './servers.js';
+import { Servers, type PlanServices } from './servers.js';
 
 /** About 30 seconds of reading, so that no query holds a long transaction on the source. */
 const ROWS_PER_SPLIT = 15_000_000;

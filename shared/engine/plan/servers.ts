@@ -1,14 +1,10 @@
 import { TransientError } from '../../base/errors.js';
-import type { Connection, Endpoint } from '../../contracts/connection.js';
+import type { Connection } from '../../contracts/connection.js';
 import type { Reader } from '../../contracts/job.js';
 import type { Services } from '../../contracts/services.js';
 import type { Source } from '../../contracts/source.js';
 
 export type PlanServices = Omit<Services, 'store'> & Partial<Pick<Services, 'store'>>;
-
-export function serverName({ host, port }: Endpoint): string {
-  return `${host}:${port}`;
-}
 
 /** The planner's one open connection, so that planning stays within every limit on readers. */
 export class Servers {

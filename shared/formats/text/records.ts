@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import type { Batch, DirtyCell } from '../../columns/batch.js';
-import { TextBuffer } from '../../columns/column-function.js';
+import { TextBuffer } from '../../columns/bytes.js';
 import type { Field } from '../../columns/types.js';
 import { BARE, Cells, CR, isBlank, LF, type Scanner } from './cells.js';
 import { afterLineEnd, CsvScanner, EMPTY_ROW } from './csv.js';

@@ -1,7 +1,6 @@
 // Quick ways to the text of the usual numbers and times. `writeScalarText` defines it, and prints all others.
-import { viewOf } from '../../columns/bytes.js';
+import { viewOf, type TextBuffer } from '../../columns/bytes.js';
 import { daysFromDate, daysFromTimestamp, microsecondsIntoDay } from '../../columns/calendar.js';
-import type { TextBuffer } from '../../columns/column-function.js';
 import { readFloat } from '../../columns/floats.js';
 import { MAX_SCALAR_TEXT_BYTES, writeDigits, writeScalarText } from '../../columns/text.js';
 import type { ColumnType } from '../../columns/types.js';

@@ -1,6 +1,5 @@
 // Text that is copied four bytes at a time.
-import { COPY_BLOCK_BYTES, copyBlocks, viewOf } from '../../columns/bytes.js';
-import type { TextBuffer } from '../../columns/column-function.js';
+import { COPY_BLOCK_BYTES, copyBlocks, viewOf, type TextBuffer } from '../../columns/bytes.js';
 import type { CellPrinter } from './scalar-printers.js';
 
 const BACKSLASH = 0x5c;

@@ -1,5 +1,5 @@
 import type { Batch } from '../../columns/batch.js';
-import type { TextBuffer } from '../../columns/column-function.js';
+import type { TextBuffer } from '../../columns/bytes.js';
 import type { Framed } from './cell-printers.js';
 import { Phrase } from './text-printers.js';
 

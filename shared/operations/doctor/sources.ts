@@ -2,10 +2,10 @@ import { once } from 'node:events';
 import { connect } from 'node:net';
 import { SailfanError } from '../../base/errors.js';
 import { counted, someOf } from '../../base/wording.js';
-import type { Connection, Endpoint } from '../../contracts/connection.js';
+import { type Connection, type Endpoint, serverName } from '../../contracts/connection.js';
 import type { Job, Reader } from '../../contracts/job.js';
 import { planJob } from '../../engine/plan/plan-job.js';
-import { serverName, type PlanServices } from '../../engine/plan/servers.js';
+import type { PlanServices } from '../../engine/plan/servers.js';
 import { CONNECT_TIMEOUT_MS, networkError, unreachableError } from '../../net/errors.js';
 import { attempt, type Check } from './check.js';
 

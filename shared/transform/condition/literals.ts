@@ -1,5 +1,5 @@
+import { TextBuffer } from '../../columns/bytes.js';
 import { MICROSECONDS_PER_DAY } from '../../columns/calendar.js';
-import { TextBuffer } from '../../columns/column-function.js';
 import { parseTimestamp } from '../../columns/convert-times.js';
 import { familyOf } from '../../columns/convert.js';
 import { ExactNumber, exactRangeOf } from '../../columns/exact-number.js';

@@ -1,7 +1,7 @@
 import { murmur2 as clientMurmur2 } from '@platformatic/kafka';
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { TextBuffer } from '../../../shared/columns/column-function.js';
+import { TextBuffer } from '../../../shared/columns/bytes.js';
 import { murmur2 } from '../../../shared/connectors/kafka/murmur2.js';
 
 it('hashes a key as the client does', () => {

@@ -1,4 +1,5 @@
 import { CommitRefusedError, InvalidJobError, SailfanError, TransientError } from '../../../base/errors.js';
+import { type CodeTable, wordsFor } from '../../server-codes.js';
 import { knownError, type ServerFault } from '../errors.js';
 
 /** The guard of an upsert raises it. */
@@ -9,7 +10,7 @@ const BINLOG_IS_STATEMENTS = 1665;
 export const LOCAL_DATA_OFF = [1148, 3948, 4166];
 
 /** In our own words, since the server's may quote a value. */
-const ROW_FAULTS: readonly (readonly [words: string, errnos: readonly number[]])[] = [
+const ROW_FAULTS: CodeTable = [
   ['two rows have the same unique key', [1062, 1586, 1022, 1169, 1859]],
   [
     'a subquery gave several rows, or an upsert met another row in a second unique index',
@@ -45,9 +46,11 @@ export function writeError(fault: ServerFault, server: string): SailfanError {
     return new SailfanError(`${server} has binlog_format STATEMENT. The writer needs ROW or MIXED.`);
   }
   if (LOCAL_DATA_OFF.includes(errno)) {
-    return new SailfanError(`${server} refuses LOAD DATA LOCAL (error ${errno}).`, { cause: { errno } });
+    return new SailfanError(`${server} refuses LOAD DATA LOCAL (error ${errno}).`, {
+      cause: { code: errno },
+    });
   }
-  if (ROW_FAULTS.some(([, errnos]) => errnos.includes(errno))) return rowError(fault, server, 'error');
+  if (wordsFor(ROW_FAULTS, errno)) return rowError(fault, server, 'error');
 
   const error = knownError(fault, server) ?? rowError(fault, server, 'error');
   if (error instanceof InvalidJobError) {
@@ -68,8 +71,7 @@ export function rowError(
   server: string,
   level: 'error' | 'warning',
 ): SailfanError {
-  const [words = 'its message may quote a row, and is left out'] =
-    ROW_FAULTS.find(([, errnos]) => errnos.includes(errno)) ?? [];
+  const words = wordsFor(ROW_FAULTS, errno) ?? 'its message may quote a row, and is left out';
   const name = NAMES[errno]?.exec(message)?.[1];
   return new CommitRefusedError(
     `${server} gave ${level} ${errno}: ${words}${name ? ` (${name})` : ''}. Nothing was written. ` +

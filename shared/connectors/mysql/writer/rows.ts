@@ -2,7 +2,7 @@
 import { SailfanError } from '../../../base/errors.js';
 import { formatBytes } from '../../../base/wording.js';
 import type { Batch } from '../../../columns/batch.js';
-import { TextBuffer } from '../../../columns/column-function.js';
+import { TextBuffer } from '../../../columns/bytes.js';
 import { floatText, readFloat } from '../../../columns/floats.js';
 import type { ColumnType } from '../../../columns/types.js';
 import { cellPrinter, type CellPrinter, type Framed } from '../../../formats/text/cell-printers.js';

@@ -2,11 +2,11 @@ import { createHash, randomUUID } from 'node:crypto';
 import { InvalidJobError, TransientError } from '../../../base/errors.js';
 import type { Batch } from '../../../columns/batch.js';
 import type { SourceName } from '../../../contracts/source.js';
+import { hasCode } from '../../server-codes.js';
 import { OWN_TABLE_PREFIX } from '../../sql/names.js';
 import type { Need, StagedColumn, Target, WriteSession } from '../../sql/writer/dialect.js';
 import { IDLE_SECONDS } from '../../sql/writer/settings.js';
 import type { Client } from '../client.js';
-import { hasErrno } from '../errors.js';
 import { quoteName, quoteText } from '../quote.js';
 import { GRAMMAR_MODES, useDatabase } from '../session.js';
 import { LOCAL_DATA_OFF, rowError } from './errors.js';
@@ -136,7 +136,7 @@ class MysqlSession implements WriteSession {
         if (facts.takesLocalData) return await loadData(statements, table, columns, batches);
       } catch (error) {
         // It has been turned off since the login. The server says so before it asks for a row.
-        if (!hasErrno(error, ...LOCAL_DATA_OFF)) throw error;
+        if (!hasCode(error, ...LOCAL_DATA_OFF)) throw error;
         facts.takesLocalData = false;
       }
       return insertRows(statements, insertStatements(table, columns, batches, facts.packetBytes));

@@ -1,3 +1,4 @@
+import { primaryOf } from '../../../contracts/connection.js';
 import type { Sink, SinkOptions } from '../../../contracts/sink.js';
 import { logIn } from '../../../net/login.js';
 import type { Spec } from '../../sql/writer/describe.js';
@@ -12,17 +13,15 @@ import { startSession } from './session.js';
 
 /** Writes to MySQL 8 and MariaDB. */
 export function createMysqlSink({ settings, connection }: SinkOptions<SqlWriterSettings>): Sink<Spec> {
-  const endpoint = connection.primary ?? connection.replicas[0]!;
   const { timeoutSeconds, database = connection.database } = settings;
   const dialect: Dialect = {
     ...{ quoteName, quoteText, typeFor, moveSql },
     async open(onOpening) {
-      const client = await logIn(connection, endpoint, async (login, authorities) => {
-        const options = { endpoint, login, authorities, timeoutSeconds, allowsMultipleStatements: false };
+      const client = await logIn(connection, primaryOf(connection), (connectSettings) => {
+        const options = { ...connectSettings, timeoutSeconds, allowsMultipleStatements: false };
         const opening = new Client({ ...options, writing: { explain: writeError } });
         onOpening(() => opening.close());
-        await opening.ready();
-        return opening;
+        return opening.connect();
       });
       return startSession(client, database, timeoutSeconds);
     },

@@ -1,10 +1,19 @@
 // Rows in the binary format of COPY.
 import type { Batch } from '../../../columns/batch.js';
+import { TextBuffer } from '../../../columns/bytes.js';
 import { daysFromDate, MICROSECONDS_PER_DAY } from '../../../columns/calendar.js';
-import { TextBuffer } from '../../../columns/column-function.js';
 import type { ColumnType } from '../../../columns/types.js';
 import type { Vector } from '../../../columns/vector.js';
-import { divide, isNegative, isZero, multiplyAdd, negate, resize, SMALL_POWERS_OF_TEN, WORD } from '../../../columns/wide.js';
+import {
+  divide,
+  isNegative,
+  isZero,
+  multiplyAdd,
+  negate,
+  resize,
+  SMALL_POWERS_OF_TEN,
+  WORD,
+} from '../../../columns/wide.js';
 import { cellPrinter, type CellPrinter } from '../../../formats/text/cell-printers.js';
 import { OID } from '../types.js';
 

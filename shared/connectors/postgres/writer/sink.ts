@@ -1,4 +1,5 @@
 import { InvalidJobError } from '../../../base/errors.js';
+import { primaryOf } from '../../../contracts/connection.js';
 import type { Sink, SinkOptions } from '../../../contracts/sink.js';
 import { logIn } from '../../../net/login.js';
 import type { Spec } from '../../sql/writer/describe.js';
@@ -13,22 +14,16 @@ import { PostgresSession } from './session.js';
 
 /** Writes to PostgreSQL 12 and later. */
 export function createPostgresSink({ settings, connection }: SinkOptions<SqlWriterSettings>): Sink<Spec> {
-  const endpoint = connection.primary ?? connection.replicas[0]!;
   const { timeoutSeconds, schema, database = connection.database } = settings;
   const dialect: Dialect = {
     ...{ quoteName, quoteText, typeFor, moveSql },
     async open(onOpening) {
       if (database === undefined)
         throw new InvalidJobError('No PostgreSQL database is named. Give the writer a "db_name".');
-      const client = await logIn(connection, endpoint, async (login, authorities) => {
-        const opening = new Client(
-          { endpoint, database, timeoutSeconds, explain: writeError },
-          login,
-          authorities,
-        );
+      const client = await logIn(connection, primaryOf(connection), (connectSettings) => {
+        const opening = new Client({ ...connectSettings, database, timeoutSeconds, explain: writeError });
         onOpening(() => opening.close());
-        await opening.connect();
-        return opening;
+        return opening.connect();
       });
       return new PostgresSession(client, database, schema);
     },

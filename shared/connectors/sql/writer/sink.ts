@@ -1,4 +1,5 @@
 import type { Load, Sink } from '../../../contracts/sink.js';
+import { unlessAborted } from '../../../net/abort.js';
 import { lostError } from '../../../net/errors.js';
 import { createCheck } from './check.js';
 import { describe, type Spec } from './describe.js';
@@ -22,9 +23,7 @@ export function createSqlSink(dialect: Dialect, settings: SqlWriterSettings): Si
         if (isClosed) throw new Error('The sink is closed.');
       };
       checkWanted();
-      let onAbort = () => {};
-      const aborted = new Promise<never>((_, reject) => (onAbort = () => reject(signal!.reason as Error)));
-      signal?.addEventListener('abort', onAbort);
+
       const openAndWork = async () => {
         if (!session?.isOpen) {
           session = await dialect.open((close) => {
@@ -35,12 +34,10 @@ export function createSqlSink(dialect: Dialect, settings: SqlWriterSettings): Si
         return work(session);
       };
       try {
-        return await Promise.race([openAndWork(), aborted]);
+        return await unlessAborted(openAndWork(), signal);
       } catch (error) {
         disconnect();
         throw error;
-      } finally {
-        signal?.removeEventListener('abort', onAbort);
       }
     };
     return (lastCall = lastCall.then(run, run));

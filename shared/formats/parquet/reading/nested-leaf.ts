@@ -1,5 +1,4 @@
-import { copyBytes, GrowingBuffer, viewOf } from '../../../columns/bytes.js';
-import { TextBuffer } from '../../../columns/column-function.js';
+import { copyBytes, GrowingBuffer, viewOf, TextBuffer } from '../../../columns/bytes.js';
 import { Vector } from '../../../columns/vector.js';
 import { MAX_ROW_BYTES } from '../../../contracts/source.js';
 import { holdsBytes } from '../schema.js';

@@ -1,4 +1,4 @@
-import { TextBuffer } from '../../../columns/column-function.js';
+import { TextBuffer } from '../../../columns/bytes.js';
 import type { ColumnType } from '../../../columns/types.js';
 import { Vector } from '../../../columns/vector.js';
 import { jsonPrinter } from '../../text/cell-printers.js';
