@@ -2,7 +2,7 @@ import { basename, join } from 'node:path';
 import type { OutputChunk } from 'rolldown';
 import { FILES_BY_NEED, FUNCTION_NAMES, METASTORE, type FilesByNeed } from '../infra/bundle.js';
 import { SERVER_CONNECTORS } from '../shared/registry.js';
-import { bundleProgram, filesOf, LANE_GROUP, sourcesOf } from './bundle-program.js';
+import { bundleProgram, filesOf, groupOf, LANE_GROUP, sourcesOf } from './bundle-program.js';
 import { replaceFiles } from './bundle.js';
 import { licensesOf } from './licenses.js';
 
@@ -12,10 +12,13 @@ const OPTIONAL = new Map([
   [METASTORE, /^shared\/destinations\/hive\/catalog\/metastore\//],
 ]);
 
+/** What every function loads at its start, in one file instead of twenty. */
+const RUNTIME_GROUP = groupOf('runtime', /^functions\/runtime\.ts$/);
+
 /** One bundle serves every function. A deployment copies only the part of it that it needs. */
 export async function bundleFunctions(folder: string): Promise<void> {
   const entries = Object.fromEntries(FUNCTION_NAMES.map((name) => [name, `./functions/${name}`]));
-  const chunks = await bundleProgram(entries, [LANE_GROUP]);
+  const chunks = await bundleProgram(entries, [LANE_GROUP, RUNTIME_GROUP]);
   const licenses = await licensesOf(sourcesOf(chunks), folder);
   const files: FilesByNeed = {
     always: [basename(licenses.path), ...reachableFiles(chunks)],

@@ -15,7 +15,7 @@ export interface SourceName {
 export interface SourceField extends Field {
   /** The server's own name for the type. */
   readonly sourceType: string;
-  /** Text that nothing gave a type, as under a CSV's header. Converted to a number or a time, '' is NULL. */
+  /** A text column whose type nobody declared, as in a CSV file. If it is cast to a number or a time, '' becomes NULL. */
   readonly isUntyped?: true;
 }
 
@@ -23,7 +23,7 @@ export interface SourceField extends Field {
 export interface SourceTable<Spec = Json> {
   /** For people, as in `shop.orders`. */
   readonly label: string;
-  /** Names it in a manifest, where an edit of the job can change the label and leave the rows the same. */
+  /** Identifies the table in stored state, in place of a `label` that an edit of the job could change. */
   readonly id?: string;
   /** The columns of each batch: the reader's `columns` in their order, else all of the table's. */
   readonly fields: readonly SourceField[];
@@ -37,7 +37,7 @@ export interface SourceTable<Spec = Json> {
   readonly estimatedBytes: number;
   /** What the plan should tell people: which key was chosen and why, and any column cast to text. */
   readonly notes: readonly string[];
-  /** The connector's own. */
+  /** Whatever else the connector needs to split and read the table. The engine never looks inside. */
   readonly spec: Spec;
 }
 
@@ -53,8 +53,8 @@ export interface SourceBatch extends Batch {
   /** Zero dates that became NULL. */
   readonly zeroDates: number;
   /**
-   * Reading the split from this cursor gives exactly the rows after this batch. Undefined where no
-   * cursor could: in a table with no key, or between two rows with equal keys.
+   * Reading the split from this cursor gives exactly the rows after this batch. Undefined if the read
+   * cannot be resumed here: in a table with no key, or between two rows with equal keys.
    */
   readonly cursor: Json | undefined;
 }
@@ -73,7 +73,7 @@ export interface Increment<Spec = Json> {
   readonly table: SourceTable<Spec>;
   /** The next run's `after`, exact and readable. It equals `after` when nothing is new. */
   readonly mark: string | undefined;
-  /** Where a first run starts, if that depends on when it runs: an `after` that starts there at any later time. */
+  /** Set if a first run's start depends on its time, as "three days ago" does: an `after` that fixes that start. */
   readonly origin?: string;
 }
 
@@ -82,10 +82,10 @@ export interface Increment<Spec = Json> {
  * `TransientError`, after which the source is closed and another opened.
  *
  * A source leaves out the optional methods that it cannot offer. Its reader class must then refuse the job keys that
- * need them: `tables` needs `listTables`, `sql` needs `describeQuery`, and `incremental` needs `increments`.
+ * need them: `tables` needs `listTables`, `customized_sql` needs `describeQuery`, and `incremental` needs `increments`.
  */
 export interface Source<Spec = Json, Range = Json> {
-  /** The tables and views that the reader's patterns can match: never system ones, nor a table's parts. */
+  /** The tables and views that the reader's patterns can match: never system tables, nor a table's partitions. */
   listTables?(): Promise<SourceName[]>;
   /** Tests the login for `sailfan doctor`, which otherwise does so by listing the tables. */
   logIn?(): Promise<void>;
@@ -100,7 +100,7 @@ export interface Source<Spec = Json, Range = Json> {
    * valid until the next is asked for. After a read is left early the source can still be used.
    */
   read(table: SourceTable<Spec>, range: Range, options: ReadOptions): AsyncIterable<SourceBatch>;
-  /** Takes the tables' high marks, then waits until no row at or below them can still appear here. */
+  /** Reads each column's highest value as the next watermark, then waits for open transactions that could add rows below it. */
   increments?(
     requests: readonly { table: SourceTable<Spec>; column: string; after: string | undefined }[],
   ): Promise<Increment<Spec>[]>;

@@ -71,7 +71,7 @@ function calendarWindow(at: Date, unitMs: number, zone: string): Window {
   };
 }
 
-/** A file is bound many times, and each time has faults of its own. */
+/** Sends the parts' faults to `findings`, so that one run's faults do not show when the file is bound again. */
 function reportingTo(findings: Findings, parts: JobParts): JobParts {
   const moved = <T extends { site: Site }>(part: T): T => ({
     ...part,

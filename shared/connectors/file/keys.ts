@@ -83,7 +83,7 @@ function build(part: Part, context: BuildContext): OwnReader {
   const paths = pathsOf(part).flatMap(
     ([path, at]) =>
       at.attempt(() => {
-        // A run that collects files takes its rows by the watermark, whatever its time.
+        // An incremental run finds files by its watermark, so these time variables must not tie it to a window.
         const [anyTime] = variables.watchTime(() => patternOfAnyTime(path, variables));
         return {
           ...anyTime,
@@ -115,7 +115,7 @@ function build(part: Part, context: BuildContext): OwnReader {
     settings,
     shards: [{ connection: NO_SERVER, label: 'file' }],
     select: { by: 'names', tables: [tableNameOf(paths[0]?.base ?? '')] },
-    // As with a table's filter, other paths have a watermark of their own, and an edit of the job keeps it.
+    // Watermarks are stored by filter. With the paths as the filter, new paths get a new watermark and other edits keep it.
     filter: settings.patterns,
     incremental: settings.collect && { column: '(files)', waitSeconds: 0 },
   };

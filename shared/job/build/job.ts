@@ -19,8 +19,8 @@ export interface BuiltJob extends Pick<
 }
 
 /**
- * Applies defaults and variables, and reports faults to the parts' sites. Checking a file and binding it
- * both come through here, the first with stand-ins for variables, so each rule exists once.
+ * Applies defaults and variables, and records each fault at its place in the file. Validating a file (with
+ * placeholders for variables) and binding it for a run both come through here, so each rule exists once.
  */
 export function buildJob(parts: JobParts, variables: Variables): BuiltJob {
   const context: BuildContext = {

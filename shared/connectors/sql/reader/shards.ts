@@ -37,7 +37,7 @@ function writtenShards(reader: DatabasePart, context: BuildContext): Shards {
   const place = context.parts.readers.findIndex((part) => part.site === site);
   context.writtenConnectionCount += entries.length;
   const labels = new Set<string>();
-  /** For each database on each server, the tables read there. '' stands for the reader's. */
+  /** For each database on each server, the tables read there. '' stands for the reader's own `table_name`. */
   const tablesByServer = new Map<string, Set<string>>();
   const built = entries.map(([entry, at], index) => {
     const label = String(entry.shard_num ?? index);

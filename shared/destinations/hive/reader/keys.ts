@@ -85,7 +85,7 @@ function pathOf(written: string, variables: Variables): string {
 /** Partitions and levels are cut apart before variables are filled in, so that no value can add one. */
 function partitionsOf(written: string | readonly string[], variables: Variables): Levels[] {
   const items = listed(written);
-  // No text at all must not come to mean every partition.
+  // An empty value is refused below as a malformed level, and not read as "every partition".
   const partitions = (items.length > 0 ? items : ['']).map((partition) => {
     const levels = (partition.match(/(?:\$\{[^{}]*\}|[^/])+/g) ?? ['']).map((level) =>
       levelOf(level, variables),
