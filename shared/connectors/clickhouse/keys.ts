@@ -18,14 +18,13 @@ import type { Checked } from '../../job/schema/check.js';
 import { connectionKeys, readerKeys, replacingWriterKeys } from '../../job/schema/connector-keys.js';
 import {
   choice,
+  connectorSection,
   key,
-  keyPattern,
   map,
   object,
   onlyDefault,
   text,
   texts,
-  UNUSED_ON_CONNECTORS,
   wholeNumber,
 } from '../../job/schema/values.js';
 import { bindSql } from '../../job/sql-text.js';
@@ -98,7 +97,7 @@ function buildServer(
 
 export const CLICKHOUSE_READER: ReaderClass = readerClass({
   aliases: [bitsailClass('clickhouse.source.ClickhouseSource')],
-  section: { schema: readerSchema, unusedKeys: keyPattern(...UNUSED_ON_CONNECTORS, 'split_config') },
+  section: connectorSection(readerSchema, 'split_config'),
   build(part, context) {
     const { keys, site } = part;
     const { connection, database } = buildServer(part, context);
@@ -125,7 +124,7 @@ const EFFECTS: Partial<Record<ClickhouseSettings['mode'], SinkEffect>> = {
 
 export const CLICKHOUSE_WRITER: WriterClass = writerClass({
   aliases: [],
-  section: { schema: writerSchema, unusedKeys: keyPattern(...UNUSED_ON_CONNECTORS) },
+  section: connectorSection(writerSchema),
   build(part, context) {
     const { keys, site } = part;
     const { connection, database } = buildServer(part, context);

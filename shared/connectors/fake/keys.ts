@@ -9,14 +9,13 @@ import { listed } from '../../job/names.js';
 import type { Checked } from '../../job/schema/check.js';
 import { readerKeys } from '../../job/schema/connector-keys.js';
 import {
+  connectorSection,
   integer,
   key,
-  keyPattern,
   list,
   numberWithin,
   object,
   text,
-  UNUSED_ON_CONNECTORS,
   wholeNumber,
 } from '../../job/schema/values.js';
 import type { Site } from '../../job/site.js';
@@ -71,7 +70,7 @@ type FakeKeys = z.output<typeof schema>;
 
 export const FAKE_READER: ReaderClass = readerClass({
   aliases: [LEGACY_CLASS, bitsailClass('fake.source.FakeSource')],
-  section: { schema, unusedKeys: keyPattern(...UNUSED_ON_CONNECTORS) },
+  section: connectorSection(schema),
   build,
 });
 

@@ -10,14 +10,13 @@ import type { Checked } from '../../job/schema/check.js';
 import { readerKeys } from '../../job/schema/connector-keys.js';
 import {
   choice,
+  connectorSection,
   flag,
   key,
-  keyPattern,
   object,
   onlyDefault,
   text,
   texts,
-  UNUSED_ON_CONNECTORS,
   wholeNumber,
 } from '../../job/schema/values.js';
 import { buildFormat, contentType, formatKeys } from '../../job/text-format-keys.js';
@@ -72,7 +71,7 @@ export const FILE_READER: ReaderClass = readerClass({
     bitsailClass('localfilesystem.source.LocalFileSystemSource'),
     bitsailClass('hadoop.source.HadoopInputFormat'),
   ],
-  section: { schema, unusedKeys: keyPattern(...UNUSED_ON_CONNECTORS) },
+  section: connectorSection(schema),
   readsText: 'any-encoding',
   build,
 });

@@ -11,14 +11,13 @@ import type { Checked } from '../../job/schema/check.js';
 import { readerKeys } from '../../job/schema/connector-keys.js';
 import {
   choice,
+  connectorSection,
   flag,
   key,
-  keyPattern,
   list,
   object,
   text,
   texts,
-  UNUSED_ON_CONNECTORS,
   wholeNumber,
 } from '../../job/schema/values.js';
 import type { Site } from '../../job/site.js';
@@ -104,7 +103,7 @@ type Part = Checked<z.output<typeof schema>>;
 
 export const KAFKA_READER: ReaderClass = readerClass({
   aliases: [bitsailClass('legacy.kafka.source.KafkaSourceFunctionDAGBuilder')],
-  section: { schema, unusedKeys: keyPattern(...UNUSED_ON_CONNECTORS, 'count_mode_run_time_threshold') },
+  section: connectorSection(schema, 'count_mode_run_time_threshold'),
   readsText: 'utf-8',
   build,
 });

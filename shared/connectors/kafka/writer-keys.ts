@@ -5,13 +5,12 @@ import { listed } from '../../job/names.js';
 import { writerKeys } from '../../job/schema/connector-keys.js';
 import {
   choice,
+  connectorSection,
   key,
-  keyPattern,
   object,
   onlyDefault,
   text,
   texts,
-  UNUSED_ON_CONNECTORS,
   wholeNumber,
 } from '../../job/schema/values.js';
 import { buildKafkaConnection, clientKeys, Properties, spelling, topicName } from './client-keys.js';
@@ -57,7 +56,7 @@ const schema = object({
 
 export const KAFKA_WRITER: WriterClass = writerClass({
   aliases: [bitsailClass('legacy.kafka.sink.KafkaOutputFormat'), bitsailClass('kafka.sink.KafkaSink')],
-  section: { schema, unusedKeys: keyPattern(...UNUSED_ON_CONNECTORS, 'linger_ms') },
+  section: connectorSection(schema, 'linger_ms'),
   usesOptional: true,
   build(part, context) {
     const { keys, site } = part;

@@ -18,13 +18,12 @@ import type { Checked } from '../../job/schema/check.js';
 import { readerKeys, replacingWriterKeys } from '../../job/schema/connector-keys.js';
 import {
   choice,
+  connectorSection,
   key,
-  keyPattern,
   object,
   onlyDefault,
   text,
   texts,
-  UNUSED_ON_CONNECTORS,
   wholeNumber,
 } from '../../job/schema/values.js';
 import { meaningOf, parseMongodbType, type TextMeaning } from './column-types.js';
@@ -52,7 +51,7 @@ export type WriterSettings = {
   readonly writeConcern?: number;
 };
 
-const UNUSED = [...UNUSED_ON_CONNECTORS, 'max_connection_per_host', 'thread_allowed_*', 'max_wait_time_ms'];
+const UNUSED = ['max_connection_per_host', 'thread_allowed_*', 'max_wait_time_ms'];
 
 const readerSchema = object({
   ...readerKeys,
@@ -95,10 +94,7 @@ export const MONGODB_READER: ReaderClass = readerClass({
     bitsailClass('legacy.mongodb.source.MongoDBInputFormat'),
     bitsailClass('mongodb.source.MongoDBSource'),
   ],
-  section: {
-    schema: readerSchema,
-    unusedKeys: keyPattern(...UNUSED, 'split_key', 'split_mode', 'reader_fetch_size'),
-  },
+  section: connectorSection(readerSchema, ...UNUSED, 'split_key', 'split_mode', 'reader_fetch_size'),
   build(part, context) {
     const { keys, site } = part;
     const written = {
@@ -133,16 +129,14 @@ export const MONGODB_READER: ReaderClass = readerClass({
 
 export const MONGODB_WRITER: WriterClass = writerClass({
   aliases: [bitsailClass('legacy.mongodb.sink.MongoDBOutputFormat')],
-  section: {
-    schema: writerSchema,
-    unusedKeys: keyPattern(
-      ...UNUSED,
-      'batch_size',
-      'connect_timeout_ms',
-      'socket_timeout_ms',
-      'date_time_zone',
-    ),
-  },
+  section: connectorSection(
+    writerSchema,
+    ...UNUSED,
+    'batch_size',
+    'connect_timeout_ms',
+    'socket_timeout_ms',
+    'date_time_zone',
+  ),
   build(part, context) {
     const { keys, site } = part;
     const usesUrl = keys.client_mode ? keys.client_mode === 'url' : keys.mongo_url !== undefined;

@@ -3,7 +3,7 @@ import { writerColumns } from '../../job/build/columns.js';
 import { parseValueConversion } from '../../job/column-type.js';
 import { bitsailClass, writerClass, type WriterClass } from '../../job/connector.js';
 import { writerKeys } from '../../job/schema/connector-keys.js';
-import { flag, key, keyPattern, object, UNUSED_ON_CONNECTORS, wholeNumber } from '../../job/schema/values.js';
+import { connectorSection, flag, key, object, wholeNumber } from '../../job/schema/values.js';
 
 export type PrintSettings = { readonly oneRowIn: number };
 
@@ -15,7 +15,7 @@ const schema = object({
 
 export const PRINT_WRITER: WriterClass = writerClass({
   aliases: [bitsailClass('legacy.print.sink.PrintSink'), bitsailClass('print.sink.PrintSink')],
-  section: { schema, unusedKeys: keyPattern(...UNUSED_ON_CONNECTORS, 'content_type', 'batch_size') },
+  section: connectorSection(schema, 'content_type', 'batch_size'),
   build(part, context) {
     const { sample_write: isSampled, sample_limit: limit = 5 } = part.keys;
     const settings: PrintSettings = { oneRowIn: isSampled ? limit : 1 };

@@ -8,16 +8,7 @@ import { bitsailClass, writerClass, type WriterClass } from '../../job/connector
 import { endpointOf } from '../../job/database-url.js';
 import { columnKeys } from '../../job/schema/columns.js';
 import { connectionKeys, writerKeys } from '../../job/schema/connector-keys.js';
-import {
-  choice,
-  key,
-  keyPattern,
-  list,
-  object,
-  text,
-  UNUSED_ON_CONNECTORS,
-  wholeNumber,
-} from '../../job/schema/values.js';
+import { choice, connectorSection, key, list, object, text, wholeNumber } from '../../job/schema/values.js';
 
 /** What each data type makes of the columns, in their order. */
 export const COLUMNS_OF = {
@@ -64,10 +55,7 @@ export const REDIS_SERVER = { defaultPort: 6379, schemes: ['rediss'], tlsScheme:
 
 export const REDIS_WRITER: WriterClass = writerClass({
   aliases: [bitsailClass('legacy.redis.sink.RedisOutputFormat'), bitsailClass('redis.sink.RedisSink')],
-  section: {
-    schema,
-    unusedKeys: keyPattern(...UNUSED_ON_CONNECTORS, 'write_batch_interval', 'max_attempt_count'),
-  },
+  section: connectorSection(schema, 'write_batch_interval', 'max_attempt_count'),
   build(part, context) {
     const { keys, site } = part;
     const { redis_data_type: dataType = 'string', ttl = NEVER, ttl_type: unit = 'day' } = keys;

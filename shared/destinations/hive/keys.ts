@@ -14,14 +14,13 @@ import { replacingWriterKeys } from '../../job/schema/connector-keys.js';
 import { lakeTableKeys } from '../../job/schema/lake-table.js';
 import {
   choice,
+  connectorSection,
   key,
-  keyPattern,
   map,
   numberWithin,
   object,
   onlyDefault,
   text,
-  UNUSED_ON_CONNECTORS,
   wholeNumber,
 } from '../../job/schema/values.js';
 import { hasVariable, type Variables } from '../../job/variables.js';
@@ -57,7 +56,7 @@ export const HIVE_WRITER: WriterClass = writerClass({
   aliases: ['HiveOutputFormat', 'HiveParquetOutputFormat'].map((name) =>
     bitsailClass(`legacy.hive.sink.${name}`),
   ),
-  section: { schema, unusedKeys: keyPattern(...UNUSED_ON_CONNECTORS, 'null_string_as_null') },
+  section: connectorSection(schema, 'null_string_as_null'),
   build: buildLakeWriter,
 });
 

@@ -10,7 +10,7 @@ export function foldName(name: string): string {
 }
 
 /** Gives the values of a record's keys to the columns of those names, with no string made of an ASCII key. */
-export class ColumnKeys {
+export class ColumnLookup {
   private readonly names: Buffer[];
   private readonly byHash = new Map<number, number[]>();
   private readonly folded: Buffer[];

@@ -13,7 +13,7 @@ import {
   SPACE,
   TAB,
 } from './cells.js';
-import { ColumnKeys, NO_COLUMN } from './column-lookup.js';
+import { ColumnLookup, NO_COLUMN } from './column-lookup.js';
 import type { JsonFormat } from './format.js';
 
 // `JSON.parse` rounds numbers and makes a value of every cell. The tests hold this scanner to its results.
@@ -48,7 +48,7 @@ const NOT_JSON =
 
 export class JsonScanner implements Scanner {
   readonly spansLines = false;
-  private readonly keys: ColumnKeys;
+  private readonly keys: ColumnLookup;
   /** 1 for a column that takes a string with its quotes and escapes. */
   private readonly keepsJson: Uint8Array;
   /** Each column's key in quotes, as words. The last may overlap the one before it. */
@@ -57,7 +57,7 @@ export class JsonScanner implements Scanner {
   private view: DataView = new DataView(new ArrayBuffer(0));
 
   constructor({ ignoresCase }: JsonFormat, fields: readonly Field[]) {
-    this.keys = new ColumnKeys(
+    this.keys = new ColumnLookup(
       fields.map(({ name }) => name),
       ignoresCase,
     );

@@ -1,5 +1,5 @@
 import { type Cells, hasAt, type Scanner, SPACE } from './cells.js';
-import { ColumnKeys, NO_COLUMN } from './column-lookup.js';
+import { ColumnLookup, NO_COLUMN } from './column-lookup.js';
 import { DelimitedValues } from './delimited.js';
 import type { KeyValueFormat } from './format.js';
 
@@ -9,12 +9,12 @@ const REPEATED_KEY = 'a key stands twice in the record, and its column has room 
 /** Records such as `id=7&name=Ann`. A value runs to the next entry, so it may hold an `=`. */
 export class KeyValueScanner implements Scanner {
   readonly spansLines = false;
-  private readonly keys: ColumnKeys;
+  private readonly keys: ColumnLookup;
   private readonly values: DelimitedValues;
   private readonly equals: Buffer;
 
   constructor(format: KeyValueFormat, names: readonly string[]) {
-    this.keys = new ColumnKeys(names, format.ignoresCase);
+    this.keys = new ColumnLookup(names, format.ignoresCase);
     this.values = new DelimitedValues(format.entryDelimiter, format, false);
     this.equals = Buffer.from(format.valueDelimiter);
   }

@@ -110,7 +110,7 @@ export function keyPattern(...globs: string[]): RegExp {
   return new RegExp(`^(${globs.join('|').replaceAll('*', '.*')})$`);
 }
 
-export const UNUSED_ON_CONNECTORS = [
+const UNUSED_ON_CONNECTORS = [
   'metric_tag_name',
   'hadoop_conf',
   'customized_hadoop_conf',
@@ -121,3 +121,8 @@ export const UNUSED_ON_CONNECTORS = [
   'source_engine',
   'child_connector_type',
 ];
+
+/** A reader's or writer's section. `unusedKeys` are globs of the BitSail keys that it accepts and ignores. */
+export function connectorSection<T extends Schema>(schema: T, ...unusedKeys: string[]): Section<T> {
+  return { schema, unusedKeys: keyPattern(...UNUSED_ON_CONNECTORS, ...unusedKeys) };
+}

@@ -5,17 +5,16 @@ import { connectionKeys, readerKeys } from '../../../job/schema/connector-keys.j
 import { lakeTableKeys } from '../../../job/schema/lake-table.js';
 import {
   choice,
+  connectorSection,
   flag,
   integer,
   key,
-  keyPattern,
   map,
   object,
   oneOrMany,
   onlyDefault,
   text,
   texts,
-  UNUSED_ON_CONNECTORS,
   wholeNumber,
 } from '../../../job/schema/values.js';
 
@@ -82,14 +81,11 @@ const schema = object({
   ),
 });
 
-export const DATABASE_SECTION = {
+export const DATABASE_SECTION = connectorSection(
   schema,
-  unusedKeys: keyPattern(
-    ...UNUSED_ON_CONNECTORS,
-    ...['shard_key', 'filter_dead_instances', 'query_retry_times', 'total_count', 'rate', 'case_sensitive'],
-    ...['split_pk_jdbc_type', 'shard_split_mode', 'reader_fetch_size', 'interval_handle_mode'],
-  ),
-};
+  ...['shard_key', 'filter_dead_instances', 'query_retry_times', 'total_count', 'rate', 'case_sensitive'],
+  ...['split_pk_jdbc_type', 'shard_split_mode', 'reader_fetch_size', 'interval_handle_mode'],
+);
 
 export type DatabaseKeys = z.output<typeof schema>;
 export type OverrideKeys = z.output<typeof override>;

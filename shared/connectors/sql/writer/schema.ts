@@ -2,16 +2,15 @@ import * as z from 'zod/mini';
 import { connectionKeys, replacingWriterKeys } from '../../../job/schema/connector-keys.js';
 import {
   choice,
+  connectorSection,
   flag,
   integer,
   key,
-  keyPattern,
   list,
   object,
   oneOrMany,
   text,
   texts,
-  UNUSED_ON_CONNECTORS,
   wholeNumber,
 } from '../../../job/schema/values.js';
 import { jdbcServer } from '../reader/schema.js';
@@ -54,13 +53,10 @@ const schema = object({
   query_timeout_seconds: key(wholeNumber(1, 86_400), 'How long the server may stay silent. By default 900.'),
 });
 
-export const SQL_WRITER_SECTION = {
+export const SQL_WRITER_SECTION = connectorSection(
   schema,
-  unusedKeys: keyPattern(
-    ...UNUSED_ON_CONNECTORS,
-    ...['primary_key', 'delete_threshold', 'delete_threshold_enabled', 'delete_interval_ms'],
-    ...['write_batch_interval', 'write_retry_times', 'retry_interval_seconds', 'is_support_transaction'],
-  ),
-};
+  ...['primary_key', 'delete_threshold', 'delete_threshold_enabled', 'delete_interval_ms'],
+  ...['write_batch_interval', 'write_retry_times', 'retry_interval_seconds', 'is_support_transaction'],
+);
 
 export type SqlWriterKeys = z.output<typeof schema>;

@@ -10,7 +10,7 @@ import { isPlain, plainStartOf } from '../../../job/file-patterns.js';
 import { checkLakeName, listed } from '../../../job/names.js';
 import type { Checked } from '../../../job/schema/check.js';
 import { readerKeys } from '../../../job/schema/connector-keys.js';
-import { key, keyPattern, object, text, texts, UNUSED_ON_CONNECTORS } from '../../../job/schema/values.js';
+import { connectorSection, key, object, text, texts } from '../../../job/schema/values.js';
 import { VARIABLE, type Variables } from '../../../job/variables.js';
 import { metastoreOf, metastoreProperties } from '../keys.js';
 import type { HiveSettings, Levels } from './spec.js';
@@ -33,7 +33,7 @@ type Part = Checked<z.output<typeof schema>>;
 
 export const HIVE_READER: ReaderClass = readerClass({
   aliases: [bitsailClass('legacy.hive.source.HiveInputFormat')],
-  section: { schema, unusedKeys: keyPattern(...UNUSED_ON_CONNECTORS) },
+  section: connectorSection(schema),
   build,
 });
 
