@@ -13,6 +13,15 @@ const PG_WITHOUT_FETCH: Plugin = {
   },
 };
 
+/** Kafka's client takes 0.2 s to compile schemas for its options as it loads. Ours are fixed, and need no check. */
+const KAFKA_WITHOUT_SCHEMAS: Plugin = {
+  name: 'kafka-without-schemas',
+  transform: {
+    filter: { id: '**/node_modules/@platformatic/kafka/dist/clients/*/options.js' },
+    handler: (code) => code.replaceAll('ajv.compile(', '(() => () => true)('),
+  },
+};
+
 /** Snappy is native. The others serve what drivers can do and sailfan never asks of them. */
 function isLeftOut(id: string, importer = ''): boolean {
   if (id === 'snappy' || id === 'pg-native') return true;
@@ -51,7 +60,7 @@ export function bundleProgram(
   return bundle({
     input,
     external: isLeftOut,
-    plugins: [PG_WITHOUT_FETCH],
+    plugins: [PG_WITHOUT_FETCH, KAFKA_WITHOUT_SCHEMAS],
     output: {
       format: 'cjs',
       strict: true,

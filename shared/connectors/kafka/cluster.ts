@@ -1,13 +1,4 @@
 import { isIP } from 'node:net';
-import { SailfanError, TransientError } from '../../base/errors.js';
-import { type Connection, type Endpoint, type Login, serverName } from '../../contracts/connection.js';
-import { isAmong } from '../../job/names.js';
-import { onAbort } from '../../net/abort.js';
-import { CONNECT_TIMEOUT_MS } from '../../net/errors.js';
-import { logIn } from '../../net/login.js';
-import { isLoopback } from '../../net/tls.js';
-import { SASL_MECHANISMS } from './client-keys.js';
-import { kafkaError } from './errors.js';
 import {
   type API,
   type Callback,
@@ -19,7 +10,16 @@ import {
   type SASLMechanismValue,
   TimeoutError,
   UnsupportedApiError,
-} from './library.js';
+} from '@platformatic/kafka';
+import { SailfanError, TransientError } from '../../base/errors.js';
+import { type Connection, type Endpoint, type Login, serverName } from '../../contracts/connection.js';
+import { isAmong } from '../../job/names.js';
+import { onAbort } from '../../net/abort.js';
+import { CONNECT_TIMEOUT_MS } from '../../net/errors.js';
+import { logIn } from '../../net/login.js';
+import { isLoopback } from '../../net/tls.js';
+import { SASL_MECHANISMS } from './client-keys.js';
+import { kafkaError } from './errors.js';
 import {
   askCoordinator,
   askGroupOffsets,

@@ -1,5 +1,5 @@
+import { compressionsAlgorithms } from '@platformatic/kafka';
 import { loadCodec } from '../../formats/parquet/codecs.js';
-import { compressionsAlgorithms } from './library.js';
 import type { Compression } from './writer-keys.js';
 
 // The client has no zstd before Node 22, and cannot read the snappy that Java's producer writes.

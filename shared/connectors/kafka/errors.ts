@@ -1,8 +1,8 @@
+import { AuthenticationError, ProtocolError, TimeoutError, UnsupportedApiError } from '@platformatic/kafka';
 import { SailfanError, TransientError } from '../../base/errors.js';
 import type { Login } from '../../contracts/connection.js';
 import { lostError, networkError, unreachableError, tlsError } from '../../net/errors.js';
 import { LoginRefusedError } from '../../net/login.js';
-import { AuthenticationError, ProtocolError, TimeoutError, UnsupportedApiError } from './library.js';
 
 const TOO_LARGE = 'Lower the writer\'s "max_message_bytes" to the topic\'s max.message.bytes.';
 const NEEDS_KEY = 'If the topic is compacted, its messages need keys: set the writer\'s "key_fields".';

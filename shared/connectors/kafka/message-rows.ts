@@ -1,3 +1,4 @@
+import type { KafkaRecord } from '@platformatic/kafka';
 import type { Batch, DirtyCell } from '../../columns/batch.js';
 import { writeTimestamp } from '../../columns/calendar.js';
 import type { Field } from '../../columns/types.js';
@@ -6,7 +7,6 @@ import { WORD } from '../../columns/wide.js';
 import type { RecordFormat } from '../../formats/text/format.js';
 import { createRecordDecoder, type RecordDecoder } from '../../formats/text/records.js';
 import type { KafkaColumn, KafkaSettings } from './keys.js';
-import type { KafkaRecord } from './library.js';
 
 const BATCH_BYTES = 2 ** 20;
 const BATCH_CELLS = 2 ** 17;

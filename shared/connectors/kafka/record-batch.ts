@@ -1,10 +1,10 @@
+import { crc32c, type KafkaRecord, readRecord, Reader, Writer } from '@platformatic/kafka';
 import { SailfanError, TransientError } from '../../base/errors.js';
 import type { Batch } from '../../columns/batch.js';
 import { copyBytes, writeVarint, TextBuffer } from '../../columns/bytes.js';
 import { MAX_ROW_BYTES } from '../../contracts/source.js';
 import type { RowPrinter } from '../../formats/text/text-rows.js';
 import { compress, decompress } from './codecs.js';
-import { crc32c, type KafkaRecord, readRecord, Reader, Writer } from './library.js';
 import { type Compression, COMPRESSIONS } from './writer-keys.js';
 
 /** Where a batch has each field of its header. The length and the checksum are of all that follows them. */

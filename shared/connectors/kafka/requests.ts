@@ -1,4 +1,13 @@
-import { type Connection as BrokerConnection, createAPI, type listOffsetsV5, produceV7, protocolAPIsById, type Reader, ResponseError, Writer } from './library.js';
+import {
+  type Connection as BrokerConnection,
+  createAPI,
+  type listOffsetsV5,
+  produceV7,
+  protocolAPIsById,
+  type Reader,
+  ResponseError,
+  Writer,
+} from '@platformatic/kafka';
 
 // What the client lacks: requests that pass record batches as bytes, and versions for brokers before 3.0.
 // Kafka 2.3 to 4 takes all of these. Each is about one topic.

@@ -1,4 +1,4 @@
-import { ByteWriter } from 'hyparquet-writer/src/bytewriter.js';
+import { ByteWriter } from 'hyparquet-writer';
 import { writeMetadata } from 'hyparquet-writer/src/metadata.js';
 import type { Field } from '../../columns/types.js';
 import { MAX_BOUND_BYTES } from './bounds.js';

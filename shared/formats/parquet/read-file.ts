@@ -1,5 +1,4 @@
-import type { FileMetaData, RowGroup } from 'hyparquet';
-import { parquetMetadata } from 'hyparquet/src/metadata.js';
+import { parquetMetadata, type FileMetaData, type RowGroup } from 'hyparquet';
 import { sumOf } from '../../base/collections.js';
 import { failureOf, SailfanError } from '../../base/errors.js';
 import type { Batch, DirtyCell } from '../../columns/batch.js';

@@ -1,5 +1,4 @@
-import type { FileMetaData, SchemaElement, SchemaTree } from 'hyparquet';
-import { parquetSchema } from 'hyparquet/src/metadata.js';
+import { parquetSchema, type FileMetaData, type SchemaElement, type SchemaTree } from 'hyparquet';
 import type { ColumnType } from '../../../columns/types.js';
 import { leafTypeOf } from './leaf-types.js';
 
