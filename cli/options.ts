@@ -13,6 +13,7 @@ export interface BackendOptions {
 
 export interface JobOptions extends BackendOptions {
   readonly at?: string;
+  readonly table?: readonly string[];
   readonly var?: Readonly<Record<string, string>>;
 }
 
@@ -46,6 +47,11 @@ export const varOption = new Option('--var <name=value>', 'the value of ${name};
     return { ...vars, [name]: value! };
   },
 );
+
+export const tableOption = new Option(
+  '--table <glob>',
+  'only the tables that this matches, by the names that the job writes, as in orders or lake.order_*; repeat for more',
+).argParser((glob, globs: JobOptions['table']) => [...(globs ?? []), glob]);
 
 export const forceOption = new Option(
   '--force',
@@ -93,8 +99,8 @@ export function show(options: { json?: boolean }, value: unknown, lines: () => r
 
 export async function openJob(backend: Backend, given: string, options: JobOptions): Promise<JobCall> {
   const file = await backend.readJob(given);
-  const vars = options.var ?? {};
-  if (options.at === undefined) return { given, file, vars };
+  const call = { given, file, vars: options.var ?? {}, tables: options.table };
+  if (options.at === undefined) return call;
   const { parseTime } = await import('../shared/operations/backfill/time.js');
-  return { given, file, vars, at: parseTime('--at', options.at, file.timeZone).first };
+  return { ...call, at: parseTime('--at', options.at, file.timeZone).first };
 }

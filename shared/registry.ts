@@ -7,6 +7,8 @@ import { MYSQL } from './connectors/mysql/connector.js';
 import { POSTGRES } from './connectors/postgres/connector.js';
 import { PRINT } from './connectors/print/connector.js';
 import { REDIS } from './connectors/redis/connector.js';
+import type { Lake } from './contracts/lake.js';
+import type { LakeServices } from './contracts/services.js';
 import type { Sink, SinkOptions } from './contracts/sink.js';
 import type { Source, SourceOptions } from './contracts/source.js';
 import { HIVE } from './destinations/hive/connector.js';
@@ -30,3 +32,14 @@ export async function openSource(options: SourceOptions): Promise<Source> {
 export async function openSink(options: SinkOptions): Promise<Sink> {
   return (await connectorOf(options.writer.sink!.kind).openSink!(options as SinkOptions<never>)) as Sink;
 }
+
+/** A warehouse's tables. The code that reads and changes them is loaded at its first use. */
+export function openLake(services: LakeServices): Lake {
+  const load = async () => (await import('./destinations/hive/lake.js')).createHiveLake(services);
+  return {
+    listTables: async (database) => (await load()).listTables(database),
+    open: async (name) => (await load()).open(name),
+  };
+}
+
+export { catalogOpener } from './destinations/hive/catalog/open-catalog.js';

@@ -12,15 +12,15 @@ import { newRunId } from '../../shared/base/ids.js';
 import { commandLine, someOf } from '../../shared/base/wording.js';
 import type { TableName } from '../../shared/contracts/catalog.js';
 import type { Report, RunSummary } from '../../shared/contracts/report.js';
-import type { Store } from '../../shared/contracts/store.js';
-import type { Rollback } from '../../shared/destinations/hive/rollback.js';
+import type { Warehouse } from '../../shared/contracts/services.js';
 import type { PlanExplanation } from '../../shared/engine/plan/explain.js';
 import { readDirty, type DirtyTable } from '../../shared/engine/run/dirty.js';
 import type { RunStatus } from '../../shared/engine/run/history.js';
 import { parseJobFile, readJobFile, type JobFile } from '../../shared/job/job-file.js';
 import type { Check } from '../../shared/operations/doctor/check.js';
 import type { Purge } from '../../shared/operations/purge.js';
-import { CONNECTORS } from '../../shared/registry.js';
+import type { Rollback, RollbackReach } from '../../shared/operations/rollback.js';
+import { catalogOpener, CONNECTORS, openLake } from '../../shared/registry.js';
 import { openStore } from '../../shared/store/open-store.js';
 import { poll } from '../poll.js';
 import type { Backend, JobCall, ResumeOrder, RunOrder, RunWatch } from './backend.js';
@@ -43,8 +43,9 @@ export class AwsBackend implements Backend {
     return new AwsBackend(await operate(environment, 'describe', {}));
   }
 
-  store(): Promise<Store> {
-    return openStore(this.deployment.warehouse);
+  async openWarehouse(): Promise<Warehouse> {
+    const store = await openStore(this.deployment.warehouse);
+    return { store, lake: openLake({ store, openCatalog: catalogOpener(), now: Date.now }) };
   }
 
   async describe(): Promise<Description> {
@@ -130,11 +131,11 @@ export class AwsBackend implements Backend {
 
   /** Rows' values do not pass through a function: they are read with the user's own right to the bucket. */
   async dirty(runId: string): Promise<DirtyTable[]> {
-    return readDirty(await this.store(), runId);
+    return readDirty(await openStore(this.deployment.warehouse), runId);
   }
 
-  findRollbacks(call: JobCall): Promise<Rollback[]> {
-    return operate(this.name, 'findRollbacks', this.inputOf(call));
+  findRollbacks(call: JobCall, reach?: RollbackReach): Promise<Rollback[]> {
+    return operate(this.name, 'findRollbacks', { ...this.inputOf(call), ...reach });
   }
 
   async rollBack(_call: JobCall, { table, version }: Rollback): Promise<void> {
@@ -153,10 +154,10 @@ export class AwsBackend implements Backend {
     return this.deployment.environment;
   }
 
-  private inputOf({ given, file, at, vars }: JobCall): JobInput {
+  private inputOf({ given, file, at, vars, tables }: JobCall): JobInput {
     const isDeployed = this.deployment.jobs.some(({ name }) => name === given);
     const job = isDeployed ? given : (JSON.parse(file.standalone) as { job: object }).job;
-    return { job, at: at?.toISOString(), vars };
+    return { job, at: at?.toISOString(), vars, tables };
   }
 
   private runInputOf(order: RunOrder): ExecutionInput {

@@ -1,14 +1,14 @@
 import type { Description } from '../../shared/aws/deployment.js';
 import type { TableName } from '../../shared/contracts/catalog.js';
 import type { Report, RunEvent, RunSummary } from '../../shared/contracts/report.js';
-import type { Store } from '../../shared/contracts/store.js';
-import type { Rollback } from '../../shared/destinations/hive/rollback.js';
+import type { Warehouse } from '../../shared/contracts/services.js';
 import type { PlanExplanation } from '../../shared/engine/plan/explain.js';
 import type { DirtyTable } from '../../shared/engine/run/dirty.js';
 import type { RunStatus } from '../../shared/engine/run/history.js';
 import type { JobFile } from '../../shared/job/job-file.js';
 import type { Check } from '../../shared/operations/doctor/check.js';
 import type { Purge } from '../../shared/operations/purge.js';
+import type { Rollback, RollbackReach } from '../../shared/operations/rollback.js';
 import type { RowProgress } from '../views/progress.js';
 
 export type Vars = Readonly<Record<string, string>>;
@@ -21,6 +21,8 @@ export interface JobCall {
   /** The logical time. Now, if absent. */
   readonly at?: Date;
   readonly vars: Vars;
+  /** Globs that choose among the tables that the job writes. All of them, if absent. */
+  readonly tables?: readonly string[];
 }
 
 export interface RunOrder extends JobCall {
@@ -51,7 +53,7 @@ export interface Backend {
   readonly environment?: NodeJS.ProcessEnv;
 
   /** The warehouse, with the user's own right to it. */
-  store(): Promise<Store>;
+  openWarehouse(): Promise<Warehouse>;
   /** The deployment as it is now. A warehouse on its own has no such method. */
   describe?(): Promise<Description>;
 
@@ -70,7 +72,7 @@ export interface Backend {
   status(runId: string): Promise<RunStatus>;
   dirty(runId: string): Promise<DirtyTable[]>;
 
-  findRollbacks(call: JobCall): Promise<Rollback[]>;
+  findRollbacks(call: JobCall, reach?: RollbackReach): Promise<Rollback[]>;
   rollBack(call: JobCall, rollback: Rollback): Promise<void>;
   findPurges(call: JobCall): Promise<Purge[]>;
   purge(call: JobCall, table: TableName): Promise<void>;

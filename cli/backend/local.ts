@@ -8,9 +8,8 @@ import { describeCatalog, GLUE } from '../../shared/contracts/catalog-address.js
 import type { TableName } from '../../shared/contracts/catalog.js';
 import type { Job } from '../../shared/contracts/job.js';
 import type { Report, RunSummary } from '../../shared/contracts/report.js';
-import type { Services } from '../../shared/contracts/services.js';
+import type { Services, Warehouse } from '../../shared/contracts/services.js';
 import type { Store } from '../../shared/contracts/store.js';
-import { findRollbacks, rollBack, type Rollback } from '../../shared/destinations/hive/rollback.js';
 import { cleanUpRun } from '../../shared/engine/finalize/finalize.js';
 import { sweepRuns } from '../../shared/engine/maintenance/sweep.js';
 import { explainPlan, type PlanExplanation } from '../../shared/engine/plan/explain.js';
@@ -25,7 +24,14 @@ import { readPlan, resumeRun, startRun } from '../../shared/engine/run/start.js'
 import { bindJob } from '../../shared/job/bind.js';
 import { readJobFile, type JobFile } from '../../shared/job/job-file.js';
 import type { Check } from '../../shared/operations/doctor/check.js';
+import type { JobTables } from '../../shared/operations/job-tables.js';
 import { findPurges, purge, type Purge } from '../../shared/operations/purge.js';
+import {
+  findRollbacks,
+  rollBack,
+  type Rollback,
+  type RollbackReach,
+} from '../../shared/operations/rollback.js';
 import { CONNECTORS } from '../../shared/registry.js';
 import { openStore } from '../../shared/store/open-store.js';
 import { driveRun, settle } from '../runner/drive-run.js';
@@ -152,8 +158,9 @@ export class LocalBackend implements Backend {
     return readDirty(await this.store(), runId);
   }
 
-  async findRollbacks(call: JobCall): Promise<Rollback[]> {
-    return findRollbacks(...(await this.lakeOf(call)));
+  async findRollbacks(call: JobCall, reach?: RollbackReach): Promise<Rollback[]> {
+    const [which, services] = await this.lakeOf(call);
+    return findRollbacks({ ...which, ...reach }, services);
   }
 
   async rollBack(call: JobCall, rollback: Rollback): Promise<void> {
@@ -178,7 +185,11 @@ export class LocalBackend implements Backend {
     );
   }
 
-  store(): Promise<Store> {
+  openWarehouse(): Promise<Warehouse> {
+    return openServices(this.setupOf(new Map()));
+  }
+
+  private store(): Promise<Store> {
     return (this.opened ??= openStore(this.warehouse));
   }
 
@@ -188,9 +199,9 @@ export class LocalBackend implements Backend {
     return { job, connections: await plainConnections(connections) };
   }
 
-  async lakeOf(call: JobCall): Promise<[Job, Services]> {
+  async lakeOf(call: JobCall): Promise<[JobTables, Services]> {
     const { job, connections } = await this.bind(call);
-    return [job, await openServices(this.setupOf(connections))];
+    return [{ job, tables: call.tables }, await openServices(this.setupOf(connections))];
   }
 
   async planServices(connections: Setup['connections']): Promise<PlanServices> {

@@ -2,7 +2,7 @@ import { Command, Option } from 'commander';
 import * as common from '../options.js';
 import { previewAsJson, previewLines } from '../views/preview.js';
 
-interface PreviewOptions extends common.JobOptions {
+interface PreviewOptions extends Omit<common.JobOptions, 'table'> {
   readonly where?: string;
   readonly table?: string;
   readonly limit: number;
@@ -30,7 +30,9 @@ export const previewCommand = new Command('preview')
   .action(async (given: string, options: PreviewOptions) => {
     const backend = await common.openLocalBackend(options);
     const { previewJob } = await import('../../shared/operations/preview/preview.js');
-    const { job, connections } = await backend.bind(await common.openJob(backend, given, options));
+    const { job, connections } = await backend.bind(
+      await common.openJob(backend, given, { ...options, table: undefined }),
+    );
     const tables = await previewJob(job, options, await backend.planServices(connections));
     const json = options.json || options.format === 'json';
     common.show({ json }, tables.map(previewAsJson), () => previewLines(tables, options.format === 'kv'));

@@ -13,6 +13,7 @@ export const purgeCommand = common
       'The present rows stay. It shows what would go and asks first.',
   )
   .addArgument(common.jobArgument)
+  .addOption(common.tableOption)
   .addOption(common.yesOption)
   .addHelpText(
     'after',

@@ -1,6 +1,7 @@
-import { unique } from '../../shared/base/collections.js';
+import { Option } from 'commander';
+import { groupBy, sumOf, unique } from '../../shared/base/collections.js';
 import { counted, formatCount, someOf } from '../../shared/base/wording.js';
-import type { Rollback } from '../../shared/destinations/hive/rollback.js';
+import type { Rollback, RollbackReach } from '../../shared/operations/rollback.js';
 import { confirm } from '../confirm.js';
 import { formatInstant, indented } from '../views/layout.js';
 import * as common from '../options.js';
@@ -13,36 +14,52 @@ export const rollbackCommand = common
       'asks first. Repeat it to go further back.',
   )
   .addArgument(common.jobArgument)
+  .addOption(common.tableOption)
+  .option('--backfill', "undo all the runs of backfills since the job's last other run")
+  .addOption(
+    new Option('--since <run>', 'undo this run and every run that began after it').conflicts('backfill'),
+  )
   .addOption(common.yesOption)
   .addHelpText(
     'after',
-    common.examples('rollback orders.json --warehouse ./lake', 'rollback orders --env prod --yes'),
+    common.examples(
+      'rollback orders.json --warehouse ./lake',
+      'rollback orders.json --warehouse ./lake --backfill',
+      'rollback shop --env prod --table orders --yes',
+    ),
   )
-  .action(async (job: string, options: common.JobOptions & { yes?: boolean }) => {
+  .action(async (job: string, options: common.JobOptions & RollbackReach & { yes?: boolean }) => {
     const backend = await common.openBackend(options);
     const call = await common.openJob(backend, job, options);
-    const rollbacks = await backend.findRollbacks(call);
-    const { runId, committedAt } = rollbacks[0]!;
+    const rollbacks = await backend.findRollbacks(call, { since: options.since, backfill: options.backfill });
+    const byTable = [...groupBy(rollbacks, ({ table }) => `${table.database}.${table.table}`)];
+    const runIds = unique(rollbacks.map(({ runId }) => runId)).sort();
+    const isOneRun = runIds.length === 1;
     const kinds = unique(call.file.parts.writers.map(({ connector }) => connector.kind));
     const kept = kinds
       .filter((kind) => kind !== 'hive')
       .map((kind) => `What the job wrote to ${kind} stays as it is.`);
     await confirm(
       [
-        `This undoes run ${runId}, committed at ${formatInstant(committedAt)}:`,
-        ...indented(rollbacks.map(lineOf)),
+        isOneRun
+          ? `This undoes run ${runIds[0]}, committed at ${formatInstant(rollbacks[0]!.committedAt)}:`
+          : `This undoes ${counted(runIds.length, 'run')}, from ${runIds[0]} to ${runIds.at(-1)}:`,
+        ...indented(byTable.map(lineOf)),
         ...kept,
       ],
       options,
     );
     for (const rollback of rollbacks) await backend.rollBack(call, rollback);
     common.show(options, rollbacks, () => [
-      `Run ${runId} is undone in ${counted(rollbacks.length, 'table')}.`,
+      `${isOneRun ? `Run ${runIds[0]} is` : `${counted(runIds.length, 'run')} are`} undone in ${counted(byTable.length, 'table')}.`,
       ...kept,
     ]);
   });
 
-function lineOf({ table, partitions, rowsRemoved, rowsRestored }: Rollback): string {
-  const where = `${table.database}.${table.table} ${someOf(partitions)}`.trimEnd();
+function lineOf([label, commits]: [string, Rollback[]]): string {
+  const where =
+    `${label} ${someOf(unique(commits.flatMap(({ partitions }) => partitions)).sort())}`.trimEnd();
+  const rowsRemoved = sumOf(commits, (commit) => commit.rowsRemoved);
+  const rowsRestored = sumOf(commits, (commit) => commit.rowsRestored);
   return `${where}: removes ${counted(rowsRemoved, 'row')} and restores ${formatCount(rowsRestored)}`;
 }

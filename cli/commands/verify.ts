@@ -14,6 +14,7 @@ export const verifyCommand = new Command('verify')
   .addOption(common.catalogOption)
   .addOption(common.atOption)
   .addOption(common.varOption)
+  .addOption(common.tableOption)
   .addHelpText('after', common.examples('verify orders.json --warehouse ./lake --at 2027-01-03'))
   .action(async (job: string, options: common.JobOptions) => {
     const backend = await common.openLocalBackend(options);

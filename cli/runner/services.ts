@@ -9,10 +9,9 @@ import {
 } from '../../shared/contracts/connection.js';
 import type { RunEvent } from '../../shared/contracts/report.js';
 import type { Services } from '../../shared/contracts/services.js';
-import { catalogOpener } from '../../shared/destinations/hive/catalog/open-catalog.js';
 import type { PlanServices } from '../../shared/engine/plan/servers.js';
 import { localConnection, type LocalConnection } from '../../shared/job/local-connections.js';
-import { CONNECTORS, openSink, openSource } from '../../shared/registry.js';
+import { catalogOpener, CONNECTORS, openLake, openSink, openSource } from '../../shared/registry.js';
 import { openStore } from '../../shared/store/open-store.js';
 import { streamPrinter } from '../../shared/store/printers.js';
 
@@ -50,9 +49,11 @@ export async function plainConnections(
 export async function openServices(setup: Setup, onEvent?: (event: RunEvent) => void): Promise<Services> {
   const { warehouse, catalog, isJson } = setup;
   const services = sourceServices(setup.connections, onEvent);
+  const store = await openStore(warehouse);
   return {
     ...services,
-    store: await openStore(warehouse),
+    store,
+    lake: openLake({ ...services, store }),
     openSink: (options) =>
       services.openSink({ ...options, printer: streamPrinter(isJson ? process.stderr : process.stdout) }),
     chooseCatalog(metastore) {

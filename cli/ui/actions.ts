@@ -1,7 +1,6 @@
 import pMap from 'p-map';
 import * as z from 'zod/mini';
 import { CommitRefusedError } from '../../shared/base/errors.js';
-import { LakeTable } from '../../shared/destinations/hive/lake-table.js';
 import { bindJob } from '../../shared/job/bind.js';
 import { copiedWindows, HISTORY_RUNS } from '../../shared/operations/backfill/backfill.js';
 import { parseTime } from '../../shared/operations/backfill/time.js';
@@ -26,13 +25,13 @@ export type Actions = ReturnType<typeof createActions>;
 
 /** What the dashboard can do, and what it asks first in order to say what that would be. */
 // eslint-disable-next-line @typescript-eslint/explicit-module-boundary-types -- The browser's types are inferred from it.
-export function createActions({ backend, store, shelf, tasks }: Context) {
+export function createActions({ backend, store, lake, shelf, tasks }: Context) {
   const callOf = async (input: Pick<JobCall, 'vars'> & { job: string }): Promise<JobCall> => ({
     ...(await shelf.require(input.job)),
     vars: input.vars,
   });
 
-  const rethrowFor = (job: string) => (error: Error) => new ShownErrors(store, job).rethrow(error);
+  const rethrowFor = (job: string) => (error: Error) => new ShownErrors({ store, lake }, job).rethrow(error);
 
   async function planBackfill(order: z.output<z.ZodMiniObject<typeof backfillOrder>>) {
     const call = await callOf(order);
@@ -62,7 +61,7 @@ export function createActions({ backend, store, shelf, tasks }: Context) {
         .catch(async (error: Error) => {
           // A refusal quotes the run's own error.
           const { summary } = await backend.status(order.runId);
-          return new ShownErrors(store, summary.job.name).rethrow(error, order.runId);
+          return new ShownErrors({ store, lake }, summary.job.name).rethrow(error, order.runId);
         }),
     })),
 
@@ -95,11 +94,11 @@ export function createActions({ backend, store, shelf, tasks }: Context) {
       pMap(
         await backend.findRollbacks(await callOf(order)).catch(rethrowFor(order.job)),
         async (rollback) => {
-          const table = await LakeTable.open(store, rollback.table);
-          const withholding = await Withholding.of(table);
+          const table = (await lake.open(rollback.table))!;
+          const withholding = await Withholding.of(table, store);
           return {
             ...rollback,
-            partitions: await withholding.partitionsOf(await table.manifestAt(rollback.version)),
+            partitions: await withholding.partitionsOf(await table.versionAt(rollback.version)),
           };
         },
         { concurrency: STORE_CONCURRENCY },

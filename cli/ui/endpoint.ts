@@ -1,16 +1,15 @@
 import * as z from 'zod/mini';
 import type { Description } from '../../shared/aws/deployment.js';
 import { InvalidJobError } from '../../shared/base/errors.js';
-import type { Store } from '../../shared/contracts/store.js';
+import type { Warehouse } from '../../shared/contracts/services.js';
 import type { Backend } from '../backend/backend.js';
 import type { JobShelf } from './job-shelf.js';
 import type { Tasks } from './tasks.js';
 
-export interface Context {
+export interface Context extends Warehouse {
   readonly backend: Backend;
   /** As it was when the dashboard began. */
   readonly deployment?: Description;
-  readonly store: Store;
   readonly shelf: JobShelf;
   readonly tasks: Tasks;
 }

@@ -24,8 +24,9 @@ export type Queries = ReturnType<typeof createQueries>;
 
 /** What the pages read. A `JobFile` may hold a password, so no reply has one. */
 // eslint-disable-next-line @typescript-eslint/explicit-module-boundary-types -- The browser's types are inferred from it.
-export function createQueries({ backend, deployment, store, shelf, tasks }: Context) {
-  const auditor = new Auditor(store);
+export function createQueries({ backend, deployment, store, lake, shelf, tasks }: Context) {
+  const warehouse = { store, lake };
+  const auditor = new Auditor(warehouse);
   const graceMs = 60_000 * (deployment?.overdueMinutes ?? USUAL_GRACE_MINUTES);
   const clock = () => ({ nowMs: Date.now(), graceMs, isDeployment: deployment !== undefined });
   // Advice is pasted into a terminal that may be in another folder.
@@ -41,14 +42,14 @@ export function createQueries({ backend, deployment, store, shelf, tasks }: Cont
       environment: deployment?.environment,
     })),
 
-    jobs: endpoint({}, async () => readJobStates(store, (await shelf.list()).map(givenOf), clock())),
+    jobs: endpoint({}, async () => readJobStates(warehouse, (await shelf.list()).map(givenOf), clock())),
 
     job: endpoint({ name: text }, async ({ name }) => {
       const shelved = await shelf.find(name);
-      const state = await readJobState(store, name, shelved && givenOf(shelved), clock());
+      const state = await readJobState(warehouse, name, shelved && givenOf(shelved), clock());
       if (!state) throw unknown(`job ${name}`);
       const backfill = tasks.backfillOf(name);
-      const errors = new ShownErrors(store, name);
+      const errors = new ShownErrors(warehouse, name);
       return {
         ...state,
         backfill: backfill && { ...backfill, results: await errors.ofEach(backfill.results) },
@@ -62,11 +63,11 @@ export function createQueries({ backend, deployment, store, shelf, tasks }: Cont
     }),
 
     runs: endpoint({ job: text, limit: count(5000) }, async (filter) =>
-      new ShownErrors(store, filter.job).ofEach(await listMarkedRuns(store, filter)),
+      new ShownErrors(warehouse, filter.job).ofEach(await listMarkedRuns(store, filter)),
     ),
 
     run: endpoint({ runId: text }, async ({ runId }) => {
-      const detail = await readRunDetail(store, runId);
+      const detail = await readRunDetail(warehouse, runId);
       const { report, summary } = detail.status;
       // Only advice on a failure needs the job's file.
       const shelved = report?.status === 'failed' ? await shelf.find(summary.job.name) : undefined;
@@ -84,25 +85,25 @@ export function createQueries({ backend, deployment, store, shelf, tasks }: Cont
       return { ...detail, advice: advice || undefined };
     }),
 
-    plan: endpoint({ runId: text }, ({ runId }) => readShownPlan(store, runId)),
+    plan: endpoint({ runId: text }, ({ runId }) => readShownPlan(warehouse, runId)),
 
     dirty: endpoint({ runId: text }, async ({ runId }) => {
       // A run that failed before it had a plan has a report, and no more.
       const { report } = await readStatus(store, runId);
-      return report?.rows.dirty === 0 ? [] : readDirtySamples(store, runId);
+      return report?.rows.dirty === 0 ? [] : readDirtySamples(warehouse, runId);
     }),
 
     audit: endpoint({ days: count(366), job: optionalText, table: optionalText }, (query) =>
       auditor.audit(query, Date.now()),
     ),
 
-    tables: endpoint({ search: text }, ({ search }) => listTables(store, search)),
+    tables: endpoint({ search: text }, ({ search }) => listTables(lake, search)),
 
-    table: endpoint({ name: text }, async ({ name }) => viewTable(await openTable(store, name))),
+    table: endpoint({ name: text }, async ({ name }) => viewTable(await openTable(warehouse, name), store)),
 
     versions: endpoint(
       { name: text, newest: z.optional(count(Number.MAX_SAFE_INTEGER)) },
-      async ({ name, newest }) => readVersions(await openTable(store, name), newest),
+      async ({ name, newest }) => readVersions(await openTable(warehouse, name), store, newest),
     ),
 
     preview: endpoint(
@@ -111,7 +112,7 @@ export function createQueries({ backend, deployment, store, shelf, tasks }: Cont
         const giveUp = new AbortController();
         const timer = setTimeout(() => giveUp.abort(), PREVIEW_MS);
         const signal = AbortSignal.any([left, giveUp.signal]);
-        return previewLake(await openTable(store, name), { ...filter, signal }).finally(() =>
+        return previewLake(await openTable(warehouse, name), store, { ...filter, signal }).finally(() =>
           clearTimeout(timer),
         );
       },

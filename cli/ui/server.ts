@@ -29,10 +29,11 @@ export async function serveDashboard(
   backend: Backend,
   { paths, port = 0 }: { paths: readonly string[]; port?: number },
 ): Promise<Dashboard> {
-  const store = await backend.store();
+  const warehouse = await backend.openWarehouse();
+  const { store } = warehouse;
   const shelf = await JobShelf.open(backend, store, paths);
   const tasks = new Tasks(backend);
-  const context = { backend, deployment: await backend.describe?.(), store, shelf, tasks };
+  const context = { backend, deployment: await backend.describe?.(), ...warehouse, shelf, tasks };
   const token = randomBytes(24).toString('base64url');
 
   const app = new Hono().use(SECURE_HEADERS, onlyFromOwnPages).use('/api/*', onlyWithToken(token));
@@ -48,7 +49,7 @@ export async function serveDashboard(
   }
   app.get('/api/dirty.csv', async (c) => {
     const { runId = '', table = '' } = c.req.query();
-    const csv = dirtyCsv(await readDirtyRows(store, runId, table));
+    const csv = dirtyCsv(await readDirtyRows(warehouse, runId, table));
     return c.body(Readable.toWeb(csv) as ReadableStream, 200, { 'Content-Type': 'text/csv; charset=utf-8' });
   });
   app.all('/api/*', (c) =>

@@ -3,11 +3,11 @@ import { CommitRefusedError, InvalidJobError, SailfanError, TransientError } fro
 import { formatBytes } from '../base/wording.js';
 import type { TableName } from '../contracts/catalog.js';
 import type { RunSummary, Trigger } from '../contracts/report.js';
-import type { Rollback } from '../destinations/hive/rollback.js';
 import type { PlanExplanation } from '../engine/plan/explain.js';
 import type { RunStatus } from '../engine/run/history.js';
 import type { Check } from '../operations/doctor/check.js';
 import type { Purge } from '../operations/purge.js';
+import type { Rollback, RollbackReach } from '../operations/rollback.js';
 import { ENVIRONMENT_NAME_PATTERN, operationsFunctionName, WAKING_ERRORS } from './names.js';
 
 // `--env NAME` finds a deployment through one function with a fixed name, in the account and Region of the
@@ -20,6 +20,8 @@ export interface JobInput {
   readonly at?: string;
   readonly vars?: Readonly<Record<string, string>>;
   readonly force?: boolean;
+  /** Globs that choose among the tables that the job writes, as `--table` does. */
+  readonly tables?: readonly string[];
 }
 
 /**
@@ -68,7 +70,7 @@ export interface Operations {
   runs: { request: { job?: string; limit: number }; reply: RunSummary[] };
   /** By execution, the reply is null while the run is being planned, and if the execution began no run. */
   status: { request: { runId: string } | { execution: Execution }; reply: RunStatus | null };
-  findRollbacks: { request: JobInput; reply: Rollback[] };
+  findRollbacks: { request: JobInput & RollbackReach; reply: Rollback[] };
   rollBack: { request: Pick<Rollback, 'table' | 'version'>; reply: null };
   findPurges: { request: JobInput; reply: Purge[] };
   purge: { request: { table: TableName }; reply: null };

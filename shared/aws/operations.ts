@@ -1,11 +1,11 @@
 import * as z from 'zod';
 import { InvalidJobError } from '../base/errors.js';
 import type { Services } from '../contracts/services.js';
-import { findRollbacks, rollBack } from '../destinations/hive/rollback.js';
 import { explainPlan } from '../engine/plan/explain.js';
 import { planJob } from '../engine/plan/plan-job.js';
 import { listMarkedRuns, readStatus } from '../engine/run/history.js';
 import { findPurges, purge } from '../operations/purge.js';
+import { findRollbacks, rollBack } from '../operations/rollback.js';
 import { runKeys } from '../store/paths.js';
 import type { JobInput, Operation, OperationEvent, ReplyOf, RequestOf } from './deployment.js';
 import { examineDeployment } from './doctor.js';
@@ -16,6 +16,7 @@ import { jobFileOf, readFromLayer, type Settings } from './settings.js';
 /** The names become keys in the Store. */
 const storedName = z.string().regex(/^(?!\.)[\p{L}\p{M}\p{N}_.%-]+$/u);
 const table = z.object({ database: storedName, table: storedName });
+const JobTableFields = JobFields.extend({ tables: z.array(z.string()).optional() });
 const execution = z.object({ arn: z.string(), startedAt: z.iso.datetime(), input: z.unknown().optional() });
 
 const REQUESTS: { [Name in Operation]: z.ZodType<RequestOf<Name>> } = {
@@ -24,9 +25,9 @@ const REQUESTS: { [Name in Operation]: z.ZodType<RequestOf<Name>> } = {
   doctor: JobFields.partial(),
   runs: z.object({ job: z.string().optional(), limit: z.int().min(1) }),
   status: z.union([z.object({ runId: z.string() }), z.object({ execution })]),
-  findRollbacks: JobFields,
+  findRollbacks: JobTableFields.extend({ since: z.string().optional(), backfill: z.boolean().optional() }),
   rollBack: z.object({ table, version: z.int().min(1) }),
-  findPurges: JobFields,
+  findPurges: JobTableFields,
   purge: z.object({ table }),
 };
 
@@ -65,9 +66,9 @@ export async function answer<Name extends Operation>(
         ref && ((await store.get(runKeys.report(ref))) ?? (await store.get(runKeys.plan(ref.runId))));
       return isKnown ? readStatus(store, ref.runId) : null;
     },
-    findRollbacks: (input) => findRollbacks(jobOf(input), services),
+    findRollbacks: (input) => findRollbacks({ ...input, job: jobOf(input) }, services),
     rollBack: (rollback) => rollBack(rollback, services).then(() => null),
-    findPurges: (input) => findPurges(jobOf(input), services),
+    findPurges: (input) => findPurges({ ...input, job: jobOf(input) }, services),
     purge: ({ table }) => purge(table, services).then(() => null),
   };
   return answers[operation](parseOrRefuse(REQUESTS[operation], request, MEND));

@@ -1,9 +1,8 @@
-import { storePrinter } from '../store/printers.js';
 import { GLUE } from '../contracts/catalog-address.js';
 import { NO_SERVER, NO_SERVER_CONNECTION } from '../contracts/connection.js';
 import type { Services } from '../contracts/services.js';
-import { catalogOpener } from '../destinations/hive/catalog/open-catalog.js';
-import { openSink, openSource } from '../registry.js';
+import { catalogOpener, openLake, openSink, openSource } from '../registry.js';
+import { storePrinter } from '../store/printers.js';
 import { S3Store } from '../store/s3/s3-store.js';
 import { checkCatalogIsOffered } from './catalogs.js';
 import { openConnection } from './connections.js';
@@ -15,15 +14,17 @@ import type { Settings } from './settings.js';
 /** The engine's services on Lambda. Every client but S3's is loaded at its first call. */
 export function createServices(settings: Settings, notifier: Notifier): Services {
   const secrets = new Secrets();
-  const openCatalog = catalogOpener();
+  const openAnyCatalog = catalogOpener();
+  const openCatalog: Services['openCatalog'] = async (address, metastoreRetries) => {
+    checkCatalogIsOffered(address, settings);
+    return openAnyCatalog(address, metastoreRetries);
+  };
   const store = new S3Store(settings.warehouse);
   return {
     store,
+    lake: openLake({ store, openCatalog, now: Date.now }),
     chooseCatalog: (metastore) => metastore ?? GLUE,
-    async openCatalog(address, metastoreRetries) {
-      checkCatalogIsOffered(address, settings);
-      return openCatalog(address, metastoreRetries);
-    },
+    openCatalog,
     connection: async (name) =>
       name === NO_SERVER ? NO_SERVER_CONNECTION : openConnection(findConnection(name, settings), secrets),
     openSource,

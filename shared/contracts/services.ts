@@ -1,6 +1,7 @@
 import type { CatalogAddress } from './catalog-address.js';
 import type { Catalog } from './catalog.js';
 import type { Connection, RetryPolicy } from './connection.js';
+import type { Lake } from './lake.js';
 import type { RunEvent } from './report.js';
 import type { Sink, SinkOptions } from './sink.js';
 import type { Source, SourceOptions } from './source.js';
@@ -9,6 +10,8 @@ import type { Store } from './store.js';
 /** Everything that the engine's steps touch outside their own process. */
 export interface Services {
   readonly store: Store;
+  /** The tables in that Store. */
+  readonly lake: Lake;
   /** The catalog, if any, for a new run of a reader or writer that names this metastore, or none. */
   chooseCatalog(metastore: CatalogAddress | undefined): CatalogAddress | undefined;
   openCatalog(address: CatalogAddress, metastoreRetries?: RetryPolicy): Promise<Catalog>;
@@ -27,5 +30,8 @@ export interface Services {
 /** Enough to change a lake with no source at hand. */
 export type LakeServices = Pick<Services, 'store' | 'openCatalog' | 'now'>;
 
+/** Enough to look at what is stored. */
+export type Warehouse = Pick<Services, 'store' | 'lake'>;
+
 /** Enough to end a run. */
-export type EndingServices = LakeServices & Pick<Services, 'notify' | 'connection' | 'openSink'>;
+export type EndingServices = LakeServices & Pick<Services, 'lake' | 'notify' | 'connection' | 'openSink'>;

@@ -140,3 +140,9 @@ export function folderOfKey(key: string): string {
 export function tableLabel(name: TableName): string {
   return `${name.database}.${name.table}`;
 }
+
+/** The lake table that a `tableLabel` names, or undefined if no table can have that name. */
+export function parseTableLabel(label: string): TableName | undefined {
+  const [, database, table] = /^([\p{L}\p{M}\p{N}_-]+)\.([\p{L}\p{M}\p{N}_-]+)$/u.exec(label) ?? [];
+  return database && table ? { database, table } : undefined;
+}

@@ -21,6 +21,10 @@ export function partitionPath(levels: readonly { name: string; value: string | n
   return levels.map(({ name, value }) => `${escape(name)}=${escape(value ?? NULL_PARTITION)}`).join('/');
 }
 
+export function joinPartitions(...paths: string[]): string {
+  return paths.filter((path) => path !== '').join('/');
+}
+
 /** The values in a `partitionPath`, as a catalog lists them: NULL stays `NULL_PARTITION`. */
 export function partitionValues(path: string): string[] {
   if (path === '') return [];

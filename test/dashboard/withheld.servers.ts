@@ -1,10 +1,10 @@
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
+import { LocalBackend } from '../../cli/backend/local.js';
 import { readDirtyRows, readDirtySamples } from '../../shared/operations/overview/dirty.js';
 import { openTable, viewTable } from '../../shared/operations/overview/tables.js';
 import { textWithout, Withholding } from '../../shared/operations/overview/withheld.js';
-import { openStore } from '../../shared/store/open-store.js';
 import { sailfan, startSailfan, writeJob } from '../cli/sailfan.js';
 import { expectStatus, useShop } from '../cli/shop.js';
 import { folderWith, typed } from '../connectors/file/files.js';
@@ -12,6 +12,7 @@ import { scratchFolder } from '../rig/scratch.js';
 import { served } from './dashboard.js';
 
 const shop = useShop();
+const open = (warehouse: string) => new LocalBackend(warehouse, undefined).openWarehouse();
 
 it('withholds a malformed record once its job masks a column, though no run has committed', async () => {
   const [file, warehouse] = [join(scratchFolder(), 'people.json'), scratchFolder()];
@@ -26,7 +27,7 @@ it('withholds a malformed record once its job masks a column, though no run has 
     return expectStatus(await sailfan(['run', job, '--warehouse', warehouse, '--json']), 3).json.runId;
   };
   const runId = await run();
-  const store = await openStore(warehouse);
+  const store = await open(warehouse);
   const shown = async () => {
     const rows = [];
     for await (const row of await readDirtyRows(store, runId, 'lake.people')) rows.push(row);
@@ -100,7 +101,10 @@ it('withholds old partition paths, split bounds and watermarks once their column
       'town=md5',
       'town=md5',
     ]);
-    const withholding = await Withholding.of(await openTable(await openStore(warehouse), 'lake.orders'));
+    const withholding = await Withholding.of(
+      await openTable(await open(warehouse), 'lake.orders'),
+      (await open(warehouse)).store,
+    );
     expect(
       await withholding.notesOf(runId, ['It drops town=Private 0, town=Private 1.', 'It drops dt=1.']),
     ).toEqual(['It drops town=(withheld)', 'It drops dt=1.']);
@@ -174,7 +178,7 @@ it("withholds the partition in the path of a dirty row's file", async () => {
   const runId = await run();
   await run({ town: 'md5' });
 
-  const [table] = await readDirtySamples(await openStore(warehouse), runId);
+  const [table] = await readDirtySamples(await open(warehouse), runId);
   expect(table!.groups[0]!.samples[0]!.key).toEqual({ file: `${folder}/town=(withheld)/a.csv`, line: '2' });
 });
 
@@ -186,7 +190,9 @@ it("sends a file job's watermark without its list of files", async () => {
     writer: { class: 'hive', db_name: 'lake', table_name: 'lines' },
   });
   expectStatus(await sailfan(['run', job, '--warehouse', warehouse]), 0);
-  const table = await openTable(await openStore(warehouse), 'lake.lines');
-  expect(table.manifest!.state.watermarks[0]!.mark).toMatch(/^1 file\n./);
-  expect((await viewTable(table)).watermarks).toMatchObject([{ mark: '1 file' }]);
+  const table = await openTable(await open(warehouse), 'lake.lines');
+  expect(table.current.state.watermarks[0]!.mark).toMatch(/^1 file\n./);
+  expect((await viewTable(table, (await open(warehouse)).store)).watermarks).toMatchObject([
+    { mark: '1 file' },
+  ]);
 });

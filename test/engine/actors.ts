@@ -1,9 +1,9 @@
 import { CommitRefusedError, failureOf, TransientError } from '../../shared/base/errors.js';
-import { findRollbacks, rollBack } from '../../shared/destinations/hive/rollback.js';
 import { cleanUpRun, finalizeRun } from '../../shared/engine/finalize/finalize.js';
 import { resumeRun, startRun } from '../../shared/engine/run/start.js';
 import { recordItemFailure, runItemStep } from '../../shared/engine/steps/items.js';
 import { purge } from '../../shared/operations/purge.js';
+import { findRollbacks, rollBack } from '../../shared/operations/rollback.js';
 import { memorySource } from './memory-source.js';
 import type { Scheduler } from './scheduler.js';
 import type { World } from './world.js';
@@ -21,6 +21,7 @@ export interface RunOptions {
 
 // A step loads this at its first call, which would take the order of operations out of the scheduler's hands.
 await import('../../shared/engine/load/load-step.js');
+await import('../../shared/destinations/hive/lake.js');
 
 /** Those who work on a lake at once, each call of theirs in a process of its own. */
 export class Actors {
@@ -86,7 +87,7 @@ export class Actors {
   /** Gives the version that it undid, or undefined if it was refused. */
   async rollBack(job): Promise<number | undefined> {
     try {
-      const [rollback] = await this.retried((services) => findRollbacks(job, services));
+      const [rollback] = await this.retried((services) => findRollbacks({ job }, services));
       await this.retried((services) => rollBack(rollback, services));
       return rollback.version;
     } catch (error) {
@@ -105,16 +106,17 @@ export class Actors {
         return await this.scheduler.call((around) => {
           const store = world.store.through(around);
           this.tamper(store);
-          return body({
-            ...world.services(),
-            store,
-            openCatalog: async () => world.catalog.through(around),
-            openSink: async ({ writer }) =>
-              world.server.connect(writer.mode === 'overwrite', (call, action) =>
-                around(call, 'sink', async () => action()),
-              ),
-            openSource: async () => memorySource(tables, () => around('read', 'source', async () => {})),
-          });
+          return body(
+            world.services({
+              store,
+              openCatalog: async () => world.catalog.through(around),
+              openSink: async ({ writer }) =>
+                world.server.connect(writer.mode === 'overwrite', (call, action) =>
+                  around(call, 'sink', async () => action()),
+                ),
+              openSource: async () => memorySource(tables, () => around('read', 'source', async () => {})),
+            }),
+          );
         });
       } catch (error) {
         if (!(error instanceof TransientError) || tried >= tries) throw error;

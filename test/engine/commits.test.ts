@@ -1,11 +1,11 @@
 import { describe, expect, it } from 'vitest';
 import { DAY_MS } from '../../shared/base/time.js';
-import { findRollbacks, rollBack } from '../../shared/destinations/hive/rollback.js';
 import { sweep } from '../../shared/engine/maintenance/sweep.js';
 import { readDirty } from '../../shared/engine/run/dirty.js';
 import { listRuns, readStatus } from '../../shared/engine/run/history.js';
 import { resumeRun, startRun } from '../../shared/engine/run/start.js';
 import { findPurges, purge } from '../../shared/operations/purge.js';
+import { findRollbacks, rollBack } from '../../shared/operations/rollback.js';
 import { BAD, ID, TEXT } from './memory-source.js';
 import { LAYOUTS, ordersOf, textOf, World } from './world.js';
 
@@ -14,7 +14,7 @@ const DAILY = { writer: { partition: 'dt=${date}' } };
 const byNote = (...rows) => ({ fields: [ID, TEXT('note'), TEXT('city')], rows });
 
 async function rollBackJob(world, settings = {}) {
-  for (const rollback of await findRollbacks(world.job(settings), world.services())) {
+  for (const rollback of await findRollbacks({ job: world.job(settings) }, world.services())) {
     await rollBack(rollback, world.services());
   }
 }
@@ -129,7 +129,7 @@ describe.each(LAYOUTS)('commits in $name', (layout) => {
       lenient,
     );
     await copy(world, ordersOf('kept', 1));
-    expect(await findPurges(world.job(), world.services())).toMatchObject([
+    expect(await findPurges({ job: world.job() }, world.services())).toMatchObject([
       { replacedFileCount: 1, quarantineFileCount: 1 },
     ]);
     await purge(ORDERS, world.services());
@@ -144,7 +144,7 @@ describe.each(LAYOUTS)('commits in $name', (layout) => {
     world.tables = { good: ordersOf('erase me', 2), bad: { ...ordersOf('', 0), rows: [[1, BAD]] } };
     await world.run(settings);
     expect((await world.stop(await world.stage(settings), false)).isResumable).toBe(true);
-    for (const { table } of await findPurges(world.job(settings), world.services())) {
+    for (const { table } of await findPurges({ job: world.job(settings) }, world.services())) {
       await purge(table, world.services());
     }
     expect([await world.store.listStaged(''), await world.store.list('.sailfan/quarantine/')]).toEqual([

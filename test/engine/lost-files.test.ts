@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { findRollbacks } from '../../shared/destinations/hive/rollback.js';
+import { findRollbacks } from '../../shared/operations/rollback.js';
 import { LAYOUTS, ordersOf, textOf, World } from './world.js';
 
 const INCREMENTAL = { reader: { incremental: { column: 'id' } } };
@@ -45,6 +45,6 @@ describe.each(LAYOUTS)('files deleted by hand from $name', (layout) => {
     const world = await copyAndDelete('lake/', {});
     await world.run();
     expect(await world.visibleRows()).toEqual(textOf(world.tables.orders));
-    await expect(findRollbacks(world.job(), world.services())).rejects.toThrow(/has deleted 1 file/);
+    await expect(findRollbacks({ job: world.job() }, world.services())).rejects.toThrow(/has deleted 1 file/);
   });
 });

@@ -1,9 +1,9 @@
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { SailfanError, TransientError } from '../../shared/base/errors.js';
-import { findRollbacks, rollBack } from '../../shared/destinations/hive/rollback.js';
 import { runLaneStep } from '../../shared/engine/copy/lane-step.js';
 import { finalizeRun } from '../../shared/engine/finalize/finalize.js';
 import { resumeRun, startRun } from '../../shared/engine/run/start.js';
+import { findRollbacks, rollBack } from '../../shared/operations/rollback.js';
 import { ID, memorySource, TEXT } from './memory-source.js';
 import { LAYOUTS, ordersOf, textOf, World } from './world.js';
 
@@ -14,7 +14,7 @@ function killedAfterCommit(world: World) {
     hasCommitted = operation === 'putIfAbsent' && key.includes('/manifests/');
     return run();
   });
-  return { ...world.services(), store };
+  return world.services({ store });
 }
 
 it('resumes a table whose other lane was reading when it failed', async () => {
@@ -62,7 +62,7 @@ describe.each(LAYOUTS)('in $name', (layout) => {
       world.tables.orders = ordersOf(note, 2);
       await world.run();
     }
-    const find = async () => (await findRollbacks(world.job(), world.services()))[0];
+    const find = async () => (await findRollbacks({ job: world.job() }, world.services()))[0];
     await expect(rollBack(await find(), killedAfterCommit(world))).rejects.toThrow('Killed.');
 
     await rollBack(await find(), world.services());
@@ -81,7 +81,7 @@ describe.each(LAYOUTS)('in $name', (layout) => {
     await expect(finalizeRun(second, Infinity, killedAfterCommit(world))).rejects.toThrow('Killed.');
     await world.finalize(third);
 
-    await rollBack((await findRollbacks(world.job(), world.services()))[0], world.services());
+    await rollBack((await findRollbacks({ job: world.job() }, world.services()))[0], world.services());
     expect(await world.visibleRows()).toEqual(['part=b/1,second']);
   });
 

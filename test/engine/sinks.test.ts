@@ -1,7 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { SailfanError, TransientError } from '../../shared/base/errors.js';
 import { DAY_MS } from '../../shared/base/time.js';
-import { findRollbacks } from '../../shared/destinations/hive/rollback.js';
 import { finalizeRun } from '../../shared/engine/finalize/finalize.js';
 import { runLoadStep } from '../../shared/engine/load/load-step.js';
 import { sweep } from '../../shared/engine/maintenance/sweep.js';
@@ -12,6 +11,7 @@ import { resumeRun } from '../../shared/engine/run/start.js';
 import { readParquet } from '../../shared/formats/parquet/read-file.js';
 import { previewJob } from '../../shared/operations/preview/preview.js';
 import { findPurges, purge } from '../../shared/operations/purge.js';
+import { findRollbacks } from '../../shared/operations/rollback.js';
 import { verifyJob } from '../../shared/operations/verify/verify.js';
 import { warehouseKeys } from '../../shared/store/paths.js';
 import { rowsOf } from '../columns/vectors.js';
@@ -218,7 +218,7 @@ describe('a load that fails', () => {
       by: 'a purge',
       async end(world, ref) {
         await world.stop(ref, false);
-        const [{ table }] = await findPurges(world.job({ writer: SINK }), world.services());
+        const [{ table }] = await findPurges({ job: world.job({ writer: SINK }) }, world.services());
         await purge(table, world.services());
       },
     },
@@ -311,9 +311,16 @@ describe('the other commands, given a sink', () => {
     const [mixed, alone] = [world.job({ writer: [{}, SINK] }), world.job({ writer: SINK })];
     await world.run(undefined, { job: mixed });
 
-    expect(await verifyJob(mixed, world.services())).toMatchObject({ status: 'equal', skipped: ['mysql'] });
-    expect(await findRollbacks(mixed, world.services())).toMatchObject([{ table: { database: 'lake' } }]);
-    await expect(verifyJob(alone, world.services())).rejects.toThrow('writes to no lake table');
-    await expect(findRollbacks(alone, world.services())).rejects.toThrow('Only the lake can be rolled back');
+    expect(await verifyJob({ job: mixed }, world.services())).toMatchObject({
+      status: 'equal',
+      skipped: ['mysql'],
+    });
+    expect(await findRollbacks({ job: mixed }, world.services())).toMatchObject([
+      { table: { database: 'lake' } },
+    ]);
+    await expect(verifyJob({ job: alone }, world.services())).rejects.toThrow('writes to no lake table');
+    await expect(findRollbacks({ job: alone }, world.services())).rejects.toThrow(
+      'Only the lake can be rolled back',
+    );
   });
 });

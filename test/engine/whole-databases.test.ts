@@ -71,7 +71,7 @@ describe('many tables', () => {
     const job = world.job({ reader: { tables: ['*'] } });
     await world.run({}, { job });
     await world.store.put((await world.visibleFiles('a'))[0], Buffer.from('not a Parquet file'));
-    expect(await verifyJob(job, world.services())).toMatchObject({
+    expect(await verifyJob({ job }, world.services())).toMatchObject({
       status: 'different',
       refused: [{ name: 'lake.a' }],
       tables: [{ name: 'lake.b', differences: [] }],
@@ -138,7 +138,7 @@ describe('retain_days', () => {
     world.tables.orders = { fields: [ID, TEXT('day')], rows };
     const job = world.job({ writer: { partition_by: ['day'], retain_days: 30 } });
     await world.run({}, { job });
-    expect(await verifyJob(job, world.services())).toMatchObject({
+    expect(await verifyJob({ job }, world.services())).toMatchObject({
       status: 'equal',
       tables: [{ sourceRows: 1, lakeRows: 1 }],
     });

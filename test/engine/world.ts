@@ -9,7 +9,7 @@ import { runLoadStep } from '../../shared/engine/load/load-step.js';
 import { startRun } from '../../shared/engine/run/start.js';
 import { bindJob } from '../../shared/job/bind.js';
 import { parseJobFile } from '../../shared/job/job-file.js';
-import { CONNECTORS } from '../../shared/registry.js';
+import { CONNECTORS, openLake } from '../../shared/registry.js';
 import { MemoryCatalog } from '../catalog/memory-catalog.js';
 import { MemoryStore } from '../store/memory-store.js';
 import { MemoryServer } from './memory-sink.js';
@@ -50,9 +50,10 @@ export class World {
     this.catalog = hasCatalog ? new MemoryCatalog({ around }) : undefined;
   }
 
-  services(): Services {
+  /** `changes` replace single services, such as the Store by one that fails. */
+  services(changes = {}): Services {
     const { tables } = this;
-    return {
+    const services: any = {
       store: this.store,
       chooseCatalog: () => this.catalog && 'glue',
       openCatalog: async () => this.catalog,
@@ -62,7 +63,9 @@ export class World {
       maskKey: async () => Buffer.from('a key for the masks of these tests'),
       now: () => this.nowMs++,
       notify: async (event) => void this.events.push(event),
+      ...changes,
     };
+    return { ...services, lake: openLake(services) };
   }
 
   job({ common = {}, reader = {}, writer = {}, at = undefined, vars = {} }: any = {}) {

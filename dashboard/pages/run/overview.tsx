@@ -171,9 +171,9 @@ const TABLE_COLUMNS: GridColumn<TableRow>[] = [
   {
     title: 'Table',
     look: 'main',
-    cell: ({ name, hasManifest, source, partition, error, notes, zeroDates = 0 }) => (
+    cell: ({ name, isInLake, source, partition, error, notes, zeroDates = 0 }) => (
       <>
-        {hasManifest ? (
+        {isInLake ? (
           <a class="name" href={addressOf.table(name)}>
             {name}
           </a>

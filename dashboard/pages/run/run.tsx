@@ -100,7 +100,7 @@ function Actions(run: Run) {
   const { runId, summary, report } = run.status;
   const job = summary.job.name;
   const canUndo = run.tables.some(
-    (table, place) => table.hasManifest && !table.isRolledBack && report?.tables[place]?.version,
+    (table, place) => table.isInLake && !table.isRolledBack && report?.tables[place]?.version,
   );
   return (
     <>

@@ -1,6 +1,7 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { counted, someOf } from '../../../shared/base/wording.js';
-import type { TableVersion, TableView } from '../../../shared/operations/overview/tables.js';
+import type { VersionView } from '../../../shared/operations/overview/tables.js';
+import type { TableView } from '../../../shared/operations/overview/tables.js';
 import { addressOf, useSearch } from '../../addresses.js';
 import { formatInstant } from '../../format.js';
 import { Grid } from '../../parts/grid.js';
@@ -10,7 +11,7 @@ import { Status } from '../../parts/status.js';
 import { Count, When } from '../../parts/values.js';
 import { useQuery } from '../../use-query.js';
 
-export function Change({ action }: Pick<TableVersion, 'action'>): VNode {
+export function Change({ action }: Pick<VersionView, 'action'>): VNode {
   if (action.type === 'write') return <a href={addressOf.run(action.runId)}>Run of {action.job}</a>;
   return (
     <>{action.type === 'rollback' ? `Rollback of version ${action.undoes}` : 'Replaced files expired'}</>
@@ -89,7 +90,7 @@ function SomeVersions({
 }: {
   name: string;
   title?: string;
-  children: (versions: TableVersion[]) => ComponentChildren;
+  children: (versions: VersionView[]) => ComponentChildren;
 }) {
   const { search, addressWith } = useSearch();
   const query = useQuery('versions', {

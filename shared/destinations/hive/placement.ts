@@ -6,12 +6,8 @@ import type { Services } from '../../contracts/services.js';
 import type { Store } from '../../contracts/store.js';
 import type { Target } from '../../engine/plan/plan.js';
 import { tableKeys, tableLabel } from '../../store/paths.js';
-import { partitionPath, partitionValues } from '../../transform/partition-path.js';
+import { joinPartitions, partitionPath, partitionValues } from '../../transform/partition-path.js';
 import { LakeTable } from './lake-table.js';
-
-export function joinPartitions(...paths: string[]): string {
-  return paths.filter((path) => path !== '').join('/');
-}
 
 export function plainFolder(name: TableName, partition: string): string {
   return tableKeys.plain(name) + (partition === '' ? '' : `${partition}/`);

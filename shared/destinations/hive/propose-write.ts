@@ -4,12 +4,30 @@ import { counted, someOf } from '../../base/wording.js';
 import type { Catalog } from '../../contracts/catalog.js';
 import type { RunPlan, Target } from '../../engine/plan/plan.js';
 import { folderOfKey } from '../../store/paths.js';
-import { checkIsNotWholeCopy, checkReadOrder, checkReplaceable, checkSameCatalog, checkShrink, checkWatermarks, digestOfSources, movesWatermark, supersedeWatermarks } from '../commit-rules.js';
+import { isPastRetention } from '../../transform/retention.js';
+import {
+  checkIsNotWholeCopy,
+  checkReadOrder,
+  checkReplaceable,
+  checkSameCatalog,
+  checkShrink,
+  checkWatermarks,
+  digestOfSources,
+  movesWatermark,
+  supersedeWatermarks,
+} from '../commit-rules.js';
 import type { Proposal } from './advance.js';
 import type { LakeTable } from './lake-table.js';
-import { partitionOfSlice, sliceName, type Change, type DataFile, type Entries, type TableState } from './manifest.js';
+import {
+  partitionOfSlice,
+  sliceName,
+  type Change,
+  type DataFile,
+  type Entries,
+  type TableState,
+} from './manifest.js';
 import { catalogLocations, describePartition, folderOfLocation, plainFolder } from './placement.js';
-import { isPastRetention, partitionsPastRetention } from './retention.js';
+import { partitionsPastRetention } from './retention.js';
 import { checkPartitionKeys, evolveSchema } from './schema.js';
 
 export interface PartitionFile extends DataFile {
@@ -41,7 +59,7 @@ export async function proposeWrite(
   const isIdle = isAppend && table.manifest !== undefined && files.every((file) => file.rowCount === 0);
   const written = groupBy(isIdle ? [] : files, (file) => file.partition);
   const tooOld = [...written.keys()].filter((path) =>
-    isPastRetention(target, path, readAtMs, retentionNowMs),
+    isPastRetention(target.writer, path, readAtMs, retentionNowMs),
   );
   for (const path of tooOld) written.delete(path);
   const retired = (await partitionsPastRetention(table, target, retentionNowMs)).filter(

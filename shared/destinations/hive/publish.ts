@@ -1,14 +1,12 @@
 import { TransientError } from '../../base/errors.js';
 import { randomId } from '../../base/ids.js';
+import { ABANDONED_MS } from '../../base/time.js';
 import type { LakeServices } from '../../contracts/services.js';
 import { tableKeys } from '../../store/paths.js';
 import { writeRecord } from '../../store/records.js';
 import { applyVersions } from './apply-versions.js';
 import type { LakeTable } from './lake-table.js';
 import { catalogOf } from './placement.js';
-
-/** Live lanes give a sign every few seconds, and no Lambda plans or commits for longer than 15 minutes. */
-export const ABANDONED_MS = 3_600_000;
 
 type Publisher = Pick<LakeServices, 'openCatalog' | 'now'>;
 

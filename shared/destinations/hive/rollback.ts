@@ -1,74 +1,24 @@
-import { sumOf, unique } from '../../base/collections.js';
-import { CommitRefusedError, InvalidJobError } from '../../base/errors.js';
-import type { TableName } from '../../contracts/catalog.js';
-import type { Job } from '../../contracts/job.js';
+import { CommitRefusedError } from '../../base/errors.js';
 import type { LakeServices } from '../../contracts/services.js';
 import type { StoredObject } from '../../contracts/store.js';
 import { ASIDE_SUFFIX, tableKeys, tableLabel } from '../../store/paths.js';
 import { markUndone } from '../../store/undone.js';
 import { advance, type Proposal } from './advance.js';
-import { tablesOfJob } from './job-tables.js';
-import { LakeTable } from './lake-table.js';
+import type { LakeTable } from './lake-table.js';
 import { checkCanRestore } from './lost-files.js';
-import { partitionOfSlice, type Change, type Manifest } from './manifest.js';
+import type { Change, Manifest } from './manifest.js';
 import { publish, tryPublishPending } from './publish.js';
 
-/** One commit that can be undone. */
-export interface Rollback {
-  readonly table: TableName;
-  readonly version: number;
-  readonly runId: string;
-  readonly committedAt: string;
-  readonly partitions: readonly string[];
-  readonly rowsRemoved: number;
-  readonly rowsRestored: number;
+export async function* standingWrites(table: LakeTable): AsyncIterable<Manifest> {
+  for (let version = await versionToUndo(table); version > 0;) {
+    yield await table.manifestAt(version);
+    version = version > 1 ? (await table.manifestAt(version - 1)).state.lastWrite : 0;
+  }
 }
 
-/** The commits of the job's latest run that has any left standing. It throws if there is none to undo. */
-export async function findRollbacks(job: Job, { store }: LakeServices): Promise<Rollback[]> {
-  if (job.writers.every((writer) => writer.sink)) {
-    throw new InvalidJobError(
-      `Only the lake can be rolled back, and job "${job.name}" writes to ${job.writers[0]!.sink!.kind}, where sailfan ` +
-        'keeps no earlier rows. Mend the rows there, or run the job again if it replaces them.',
-    );
-  }
-  const found: { table: LakeTable; manifest: Manifest; runId: string; job: string }[] = [];
-  for (const table of await tablesOfJob(job, store)) {
-    const version = await versionToUndo(table);
-    const manifest = version > 0 ? await table.manifestAt(version) : undefined;
-    if (manifest?.action.type === 'write') found.push({ table, manifest, ...manifest.action });
-  }
-  const own = found.filter((each) => each.job === job.name);
-  if (own.length === 0) {
-    const other = found[0];
-    throw new CommitRefusedError(
-      other
-        ? `The last commit of ${tableLabel(other.table.name)} was made by job "${other.job}". Commits are undone ` +
-            'newest first, so roll that job back first.'
-        : `Job "${job.name}" has no commit to undo in ${store.locationOf('')}.`,
-    );
-  }
-
-  const { runId } = own.reduce((a, b) => (b.manifest.committedAtMs > a.manifest.committedAtMs ? b : a));
-  const commits = own.filter((each) => each.runId === runId);
-  for (const { table, manifest } of commits) {
-    checkNotExpired(table, manifest.version);
-    await checkCanRestore(table, manifest);
-  }
-  return commits.map(({ table, manifest }) => {
-    const slices = manifest.changes.filter((change) => change.kind === 'slice');
-    const rowsOf = (side: 'before' | 'after') =>
-      sumOf(slices, (slice) => sumOf(slice[side]?.files ?? [], (file) => file.rowCount));
-    return {
-      table: table.name,
-      version: manifest.version,
-      runId,
-      committedAt: new Date(manifest.committedAtMs).toISOString(),
-      partitions: unique(slices.map((slice) => partitionOfSlice(slice.name))),
-      rowsRemoved: rowsOf('after'),
-      rowsRestored: rowsOf('before'),
-    };
-  });
+export async function checkCanRollBack(table: LakeTable, version: number): Promise<void> {
+  checkNotExpired(table, version);
+  await checkCanRestore(table, await table.manifestAt(version));
 }
 
 /** A rollback that was cut short is to be finished: whoever repeats it does not mean to go further back. */
@@ -80,11 +30,7 @@ async function versionToUndo(table: LakeTable): Promise<number> {
 }
 
 /** Undoes one commit by making another: its files, schema and watermarks all go back. It can be repeated. */
-export async function rollBack(
-  { table: name, version }: Pick<Rollback, 'table' | 'version'>,
-  services: LakeServices,
-): Promise<void> {
-  const start = await LakeTable.open(services.store, name);
+export async function rollBack(start: LakeTable, version: number, services: LakeServices): Promise<void> {
   await tryPublishPending(start, services);
   const isUndone = async (table: LakeTable) =>
     (await table.manifestsAfter(version)).some(

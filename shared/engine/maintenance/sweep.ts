@@ -1,14 +1,10 @@
 import pMap from 'p-map';
 import { startOfRun, type RunRef } from '../../base/ids.js';
-import { DAY_MS } from '../../base/time.js';
+import { ABANDONED_MS, DAY_MS } from '../../base/time.js';
 import type { TableName } from '../../contracts/catalog.js';
 import type { Report } from '../../contracts/report.js';
 import type { EndingServices } from '../../contracts/services.js';
 import type { Store } from '../../contracts/store.js';
-import { expire } from '../../destinations/hive/expire.js';
-import { tablesIn } from '../../destinations/hive/job-tables.js';
-import { LakeTable } from '../../destinations/hive/lake-table.js';
-import { ABANDONED_MS } from '../../destinations/hive/publish.js';
 import { releaseSinks } from '../../destinations/staged/release.js';
 import { Sinks } from '../../destinations/staged/sinks.js';
 import { runKeys, tableLabel, warehouseKeys } from '../../store/paths.js';
@@ -31,18 +27,15 @@ export async function sweep(
   deadline: number,
   services: EndingServices,
 ): Promise<{ status: 'done' | 'again' }> {
-  const { store } = services;
+  const { lake } = services;
   const [runs] = await Promise.allSettled([sweepRuns(deadline, services)]);
   if (runs.status === 'fulfilled' && runs.value.status === 'again') return runs.value;
 
-  const databases = await store.listFolders(warehouseKeys.tables);
-  const names = (await Promise.all(databases.map((database) => tablesIn(store, database)))).flat();
   await pMap(
-    names,
+    await lake.listTables(),
     async (name) => {
-      const table = await LakeTable.open(store, name);
-      if (table.manifest)
-        await expire(table, services.now() - table.manifest.keepReplacedDays * DAY_MS, services);
+      const table = await lake.open(name);
+      await table?.expire(services.now() - table.keepReplacedDays * DAY_MS);
     },
     // One table that cannot be swept must not keep the others from it.
     { concurrency: STORE_CONCURRENCY, stopOnError: false },

@@ -4,7 +4,7 @@ import type { Reader } from '../../contracts/job.js';
 import type { Services } from '../../contracts/services.js';
 import type { Source } from '../../contracts/source.js';
 
-export type PlanServices = Omit<Services, 'store'> & Partial<Pick<Services, 'store'>>;
+export type PlanServices = Omit<Services, 'store' | 'lake'> & Partial<Pick<Services, 'store'>>;
 
 /** The planner's one open connection, so that planning stays within every limit on readers. */
 export class Servers {

@@ -3,14 +3,13 @@ import { groupBy, sumOf } from '../../base/collections.js';
 import { startOfRun } from '../../base/ids.js';
 import { DAY_MS, floorTo, HOUR_MS } from '../../base/time.js';
 import type { DirtyGroup, Report, RowCounts } from '../../contracts/report.js';
-import type { Store } from '../../contracts/store.js';
-import { LakeTable } from '../../destinations/hive/lake-table.js';
+import type { Warehouse } from '../../contracts/services.js';
 import { addRows } from '../../engine/finalize/audit.js';
 import { historyFolders, readStatus } from '../../engine/run/history.js';
 import { isFinal } from '../../engine/run/recent.js';
-import { runKeys, runOfHistoryEntry } from '../../store/paths.js';
+import { parseTableLabel, runKeys, runOfHistoryEntry } from '../../store/paths.js';
 import { readRecord, STORE_CONCURRENCY } from '../../store/records.js';
-import { isUndone, readUndoneRuns } from '../../store/undone.js';
+import { readUndoneRuns } from '../../store/undone.js';
 
 /** Each costs a request the first time that it is counted. */
 export const MOST_AUDITED_RUNS = 5000;
@@ -70,14 +69,14 @@ export interface Audit {
 export class Auditor {
   private readonly known = new Map<string, AuditLine[]>();
 
-  constructor(private readonly store: Store) {}
+  constructor(private readonly warehouse: Warehouse) {}
 
   async audit({ days, job, table }: AuditQuery, nowMs: number): Promise<Audit> {
     const periodMs = days > 2 ? DAY_MS : HOUR_MS;
     const periodCount = (days * DAY_MS) / periodMs;
     const sinceMs = floorTo(periodMs, nowMs) - (periodCount - 1) * periodMs;
     const concurrently = { concurrency: STORE_CONCURRENCY };
-    const folders = await historyFolders(this.store, job);
+    const folders = await historyFolders(this.warehouse.store, job);
     const all = (await pMap(folders, (folder) => this.runsSince(folder, sinceMs), concurrently)).flat();
     const runIds = all.sort().reverse().slice(0, MOST_AUDITED_RUNS);
     if (this.known.size > 4 * MOST_AUDITED_RUNS) this.known.clear();
@@ -104,14 +103,13 @@ export class Auditor {
 
   /** A rollback leaves the run's report as it is, and may undo only some of its tables. */
   private async withRollbacks(lines: readonly AuditLine[]): Promise<AuditLine[]> {
-    const marked = await readUndoneRuns(this.store);
+    const marked = await readUndoneRuns(this.warehouse.store);
     const doubted = lines.filter(({ runId, version }) => version !== undefined && marked.has(runId));
     const found = await pMap(
       groupBy(doubted, (line) => line.table),
       async ([label, same]) => {
-        const [database, table] = label.split('.') as [string, string];
-        const { manifest } = await LakeTable.open(this.store, { database, table });
-        return same.filter(({ version }) => !manifest || isUndone(manifest, version!, true));
+        const table = await this.warehouse.lake.open(parseTableLabel(label)!);
+        return same.filter(({ version }) => table?.isUndone(version!) ?? true);
       },
       { concurrency: STORE_CONCURRENCY },
     );
@@ -121,7 +119,7 @@ export class Auditor {
 
   private async runsSince(folder: string, sinceMs: number): Promise<string[]> {
     for (let limit = 16; ; limit *= 8) {
-      const runIds = (await this.store.listKeys(folder, limit)).map(runOfHistoryEntry);
+      const runIds = (await this.warehouse.store.listKeys(folder, limit)).map(runOfHistoryEntry);
       const inside = runIds.filter((runId) => startOfRun(runId).getTime() >= sinceMs);
       if (inside.length < limit || limit > MOST_AUDITED_RUNS) return inside;
     }
@@ -131,8 +129,8 @@ export class Auditor {
     const known = this.known.get(runId);
     if (known) return known;
     // Most runs have one round, whose report is then the last word.
-    const first = await readRecord<Report>(this.store, runKeys.report({ runId, round: 0 }));
-    const report = first?.isResumable ? (await readStatus(this.store, runId)).report : first;
+    const first = await readRecord<Report>(this.warehouse.store, runKeys.report({ runId, round: 0 }));
+    const report = first?.isResumable ? (await readStatus(this.warehouse.store, runId)).report : first;
     if (!report) return [];
     const job = report.job.name;
     const lines = report.tables.map(({ name, sink, status, version, rows, dirty }) => ({

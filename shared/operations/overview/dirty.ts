@@ -1,5 +1,5 @@
 import { InvalidJobError } from '../../base/errors.js';
-import type { Store } from '../../contracts/store.js';
+import type { Warehouse } from '../../contracts/services.js';
 import { readReceipts } from '../../engine/copy/receipt.js';
 import { tallyTables } from '../../engine/finalize/audit.js';
 import type { RunPlan } from '../../engine/plan/plan.js';
@@ -15,9 +15,10 @@ export interface QuarantinedRow extends DirtyRow {
 }
 
 /** A run's dirty rows by cause, without the values of columns that have been masked since. */
-export async function readDirtySamples(store: Store, runId: string): Promise<DirtyTable[]> {
+export async function readDirtySamples(warehouse: Warehouse, runId: string): Promise<DirtyTable[]> {
+  const { store } = warehouse;
   const [plan, tables] = await Promise.all([readPlan(store, runId), readDirty(store, runId)]);
-  const hiddenIn = await hiddenSince(store, plan);
+  const hiddenIn = await hiddenSince(warehouse, plan);
   const shown: DirtyTable[] = [];
   for (const table of tables) {
     const target = plan.tables.find(({ name }) => tableLabel(name) === table.name)!;
@@ -36,16 +37,17 @@ export async function readDirtySamples(store: Store, runId: string): Promise<Dir
 
 /** All of one table's dirty rows, read a file at a time. It throws at once if they are gone. */
 export async function readDirtyRows(
-  store: Store,
+  warehouse: Warehouse,
   runId: string,
   label: string,
 ): Promise<AsyncIterable<QuarantinedRow>> {
+  const { store } = warehouse;
   const plan = await readPlan(store, runId);
   const index = plan.tables.findIndex(({ name }) => tableLabel(name) === label);
   if (index < 0) throw new InvalidJobError(`Run ${runId} has no table ${label}.`);
   const round = await readRound(store, await latestRound(store, runId));
   const { quarantine } = tallyTables(plan, round, await readReceipts(store, runId))[index]!;
-  const hiddenIn = await hiddenSince(store, plan);
+  const hiddenIn = await hiddenSince(warehouse, plan);
   const withhold = withholding(plan, await hiddenIn(plan.tables[index]!));
   const read = async (key: string) => {
     const body = await store.get(key);

@@ -1,6 +1,7 @@
 import pMap from 'p-map';
 import { unique } from '../../base/collections.js';
 import { type RunSummary, SILENT_MS } from '../../contracts/report.js';
+import type { Warehouse } from '../../contracts/services.js';
 import type { Store } from '../../contracts/store.js';
 import { historyFolders, readStatus, type RunProgress } from '../../engine/run/history.js';
 import { readRecentRuns, type RecentRuns } from '../../engine/run/recent.js';
@@ -54,17 +55,20 @@ export interface Clock {
 
 /** Every job that is given or has run, with what needs attention first. */
 export async function readJobStates(
-  store: Store,
+  warehouse: Warehouse,
   given: readonly GivenJob[],
   clock: Clock,
 ): Promise<JobState[]> {
   const byFolder = new Map(given.map((job) => [warehouseKeys.jobHistory(job.name), job]));
-  const [stored, undone] = await Promise.all([historyFolders(store), readUndoneRuns(store)]);
+  const [stored, undone] = await Promise.all([
+    historyFolders(warehouse.store),
+    readUndoneRuns(warehouse.store),
+  ]);
   const folders = unique([...stored, ...byFolder.keys()]);
   const timesOf = scheduleTimes(clock);
   const states = await pMap(
     folders,
-    async (folder) => (await stateIn(store, folder, byFolder.get(folder), clock, timesOf, undone)) ?? [],
+    async (folder) => (await stateIn(warehouse, folder, byFolder.get(folder), clock, timesOf, undone)) ?? [],
     { concurrency: STORE_CONCURRENCY },
   );
   const rankOf = ({ health }: JobState) => HEALTHS.indexOf(health);
@@ -73,29 +77,30 @@ export async function readJobStates(
 
 /** Undefined if the job is not given and has never run. */
 export async function readJobState(
-  store: Store,
+  warehouse: Warehouse,
   name: string,
   given: GivenJob | undefined,
   clock: Clock,
 ): Promise<JobState | undefined> {
   return stateIn(
-    store,
+    warehouse,
     warehouseKeys.jobHistory(name),
     given,
     clock,
     scheduleTimes(clock),
-    await readUndoneRuns(store),
+    await readUndoneRuns(warehouse.store),
   );
 }
 
 async function stateIn(
-  store: Store,
+  warehouse: Warehouse,
   folder: string,
   given: GivenJob | undefined,
   { nowMs, isDeployment }: Clock,
   timesOf: ReturnType<typeof scheduleTimes>,
   undone: ReadonlySet<string>,
 ): Promise<JobState | undefined> {
+  const { store } = warehouse;
   const recent = await readRecentRuns(store, folder);
   const { runs } = recent;
   const name = given?.name ?? runs[0]?.job.name;
@@ -110,7 +115,7 @@ async function stateIn(
     .sort()
     .at(-1);
   const newestEnded = runs.find((run) => run.status !== 'running');
-  const ended = newestEnded && (await new ShownErrors(store, name).of(newestEnded));
+  const ended = newestEnded && (await new ShownErrors(warehouse, name).of(newestEnded));
   const state: Omit<JobState, 'health'> = {
     name,
     schedule,

@@ -3,9 +3,8 @@ import { someOf } from '../../base/wording.js';
 import { cellText } from '../../columns/text.js';
 import type { Field } from '../../columns/types.js';
 import { Vector } from '../../columns/vector.js';
-import type { LakeTable } from '../../destinations/hive/lake-table.js';
-import { partitionOfSlice, type DataFile } from '../../destinations/hive/manifest.js';
-import { readParquet } from '../../formats/parquet/read-file.js';
+import type { LakeFile, TableAdmin } from '../../contracts/lake.js';
+import type { Store } from '../../contracts/store.js';
 import { mapColumns } from '../../transform/condition/condition.js';
 import { compileCondition, NO, YES, type Evaluate } from '../../transform/condition/evaluate.js';
 import { storeLiterals } from '../../transform/condition/literals.js';
@@ -40,13 +39,14 @@ export interface LakePreview {
 
 /** The first rows of a lake table that meet a condition, from its last partition back. */
 export async function previewLake(
-  table: LakeTable,
+  table: TableAdmin,
+  store: Store,
   { where, partition, signal }: LakePreviewRequest,
 ): Promise<LakePreview> {
-  const { state } = table.manifest!;
+  const { state } = table.current;
   const { fields, partitionKeys } = state;
   const evaluate = where ? compileFilter(where, [...fields, ...partitionKeys]) : undefined;
-  const withholding = await Withholding.of(table);
+  const withholding = await Withholding.of(table, store);
   const rows: (string | null)[][] = [];
   const withheld = new Set<string>();
   let scannedRows = 0;
@@ -58,17 +58,16 @@ export async function previewLake(
     withheld: [...withheld],
   });
 
-  const slices = await (partition === undefined ? table.list('slice') : table.slicesOf(partition));
-  for (const [name, { files }] of slices.reverse()) {
-    const path = partitionOfSlice(name);
-    const hidden = await withholding.columnsOf(name.slice(path.length + 1));
+  for (const file of (await table.files(partition)).reverse()) {
+    const path = file.partition;
+    const hidden = await withholding.columnsOf(file.runId);
     // Asking for a partition must not be a way to guess a withheld value.
     if (partition !== undefined && partitionKeys.some((key) => isAmong(hidden, key.name))) continue;
     const keysOf = (rowCount: number) => keyVectors(partitionKeys, path, rowCount, hidden);
     if (evaluate && !mayMatch(evaluate, fields, keysOf(1))) continue;
     for (const column of hidden) withheld.add(column);
 
-    for await (const { rowCount, columns } of batchesOf(table, files, fields, hidden)) {
+    for await (const { rowCount, columns } of batchesOf(table, [file], fields, hidden)) {
       const vectors = [...columns, ...keysOf(rowCount)];
       const verdicts = new Uint8Array(rowCount).fill(YES);
       evaluate?.((column) => ({ vector: vectors[column]!, dirtyRows: [] }), rowCount, verdicts);
@@ -106,14 +105,14 @@ function mayMatch(evaluate: Evaluate<number>, fields: readonly Field[], keys: re
 }
 
 async function* batchesOf(
-  table: LakeTable,
-  files: readonly DataFile[],
+  table: TableAdmin,
+  files: readonly LakeFile[],
   fields: readonly Field[],
   hidden: readonly string[],
 ) {
   try {
     for (const file of files) {
-      for await (const { rowCount, columns } of readParquet(table.store, file, fields)) {
+      for await (const { rowCount, columns } of table.read(file, fields)) {
         const shown = fields.map((field, place) =>
           isAmong(hidden, field.name) ? nulls(field, rowCount) : columns[place]!,
         );

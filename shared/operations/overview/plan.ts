@@ -1,6 +1,5 @@
 import pMap from 'p-map';
-import type { Store } from '../../contracts/store.js';
-import type { Watermark } from '../../destinations/hive/manifest.js';
+import type { Warehouse } from '../../contracts/services.js';
 import { explainPlan, type PlanExplanation } from '../../engine/plan/explain.js';
 import type { Input, Target } from '../../engine/plan/plan.js';
 import { readPlan } from '../../engine/run/start.js';
@@ -12,9 +11,11 @@ const NOTE =
   'Its splits and query are withheld: they hold values of a column that is now masked or left out.';
 
 /** A run's plan, without the bounds and watermarks of columns that have been masked since. */
-export async function readShownPlan(store: Store, runId: string): Promise<PlanExplanation> {
-  const plan = await readPlan(store, runId);
-  const hidden = await pMap(plan.tables, await hiddenSince(store, plan), { concurrency: STORE_CONCURRENCY });
+export async function readShownPlan(warehouse: Warehouse, runId: string): Promise<PlanExplanation> {
+  const plan = await readPlan(warehouse.store, runId);
+  const hidden = await pMap(plan.tables, await hiddenSince(warehouse, plan), {
+    concurrency: STORE_CONCURRENCY,
+  });
   const boundsOf = ({ table, reader }: Input) => [
     ...table.splitKey,
     ...[plan.readers[reader]!.incremental?.column ?? []].flat(),
@@ -34,12 +35,15 @@ export async function readShownPlan(store: Store, runId: string): Promise<PlanEx
   });
   return {
     ...explained,
-    refused: await new ShownErrors(store, plan.job.name).ofEach(explained.refused, runId),
+    refused: await new ShownErrors(warehouse, plan.job.name).ofEach(explained.refused, runId),
   };
 }
 
 function withoutMarks(target: Target): Target {
-  const without = (watermark: Watermark) => ({ ...watermark, mark: watermark.mark && WITHHELD });
+  const without = (watermark: Target['watermarks'][number]['to']) => ({
+    ...watermark,
+    mark: watermark.mark && WITHHELD,
+  });
   return {
     ...target,
     watermarks: target.watermarks.map(({ from, to }) => ({ from: from && without(from), to: without(to) })),

@@ -1,8 +1,7 @@
 import pMap from 'p-map';
 import { groupBy, sumOf } from '../../base/collections.js';
 import type { Report, RowCounts, StepReport } from '../../contracts/report.js';
-import type { Store } from '../../contracts/store.js';
-import { LakeTable } from '../../destinations/hive/lake-table.js';
+import type { Warehouse } from '../../contracts/services.js';
 import type { Receipt } from '../../engine/copy/receipt.js';
 import { tallyTables } from '../../engine/finalize/audit.js';
 import { readLoaders, type LoaderProgress } from '../../engine/load/progress.js';
@@ -12,7 +11,7 @@ import { readLanes, readStatus, type RunStatus } from '../../engine/run/history.
 import { summaryOf } from '../../engine/run/summary.js';
 import { runKeys, tableLabel } from '../../store/paths.js';
 import { readRecord, STORE_CONCURRENCY } from '../../store/records.js';
-import { isUndone, readUndoneRuns } from '../../store/undone.js';
+import { readUndoneRuns } from '../../store/undone.js';
 import { ShownErrors } from './shown-errors.js';
 import { Withholding } from './withheld.js';
 
@@ -37,7 +36,7 @@ export interface TableDetail {
   readonly source: string;
   readonly rows: RowCounts;
   /** Whether it is in the lake, and so has a page. */
-  readonly hasManifest: boolean;
+  readonly isInLake: boolean;
   readonly isSink: boolean;
   readonly isRolledBack: boolean;
   readonly notes: readonly string[];
@@ -55,8 +54,9 @@ export interface RunDetail {
   readonly tables: readonly TableDetail[];
 }
 
-export async function readRunDetail(store: Store, runId: string): Promise<RunDetail> {
-  const status = await readShownStatus(store, runId);
+export async function readRunDetail(warehouse: Warehouse, runId: string): Promise<RunDetail> {
+  const { store } = warehouse;
+  const status = await readShownStatus(warehouse, runId);
   const plan = await readRecord<RunPlan>(store, runKeys.plan(runId));
   if (!plan) return { status, roundStartedAt: status.summary.startedAt, lanes: [], loaders: [], tables: [] };
 
@@ -80,7 +80,7 @@ export async function readRunDetail(store: Store, runId: string): Promise<RunDet
       : undefined;
     return { lane, steps: own.map(stepOf), rowsRead, estimatedRows, isDone, isWaiting, leftMs };
   });
-  const tables = await tablesOf(store, plan, status.report);
+  const tables = await tablesOf(warehouse, plan, status.report);
   const report = status.report && {
     ...status.report,
     tables: status.report.tables.map((table, index) => ({ ...table, notes: tables[index]?.notes ?? [] })),
@@ -95,10 +95,10 @@ export async function readRunDetail(store: Store, runId: string): Promise<RunDet
   };
 }
 
-async function readShownStatus(store: Store, runId: string): Promise<RunStatus> {
-  const status = await readStatus(store, runId);
+async function readShownStatus(warehouse: Warehouse, runId: string): Promise<RunStatus> {
+  const status = await readStatus(warehouse.store, runId);
   if (!status.report) return status;
-  const errors = new ShownErrors(store, status.report.job.name);
+  const errors = new ShownErrors(warehouse, status.report.job.name);
   const report = {
     ...(await errors.of(status.report)),
     tables: await errors.ofEach(status.report.tables, runId),
@@ -117,25 +117,25 @@ function stepOf({ startedAt, durationMs, rowsRead, retries }: Receipt): LaneStep
 }
 
 async function tablesOf(
-  store: Store,
+  warehouse: Warehouse,
   plan: RunPlan,
   report: Report | undefined,
 ): Promise<Omit<TableDetail, 'rows'>[]> {
+  const { store, lake } = warehouse;
   const isMarked = report !== undefined && (await readUndoneRuns(store)).has(plan.runId);
   return pMap(
     plan.tables,
     async ({ name, source, writer }, index) => {
-      // A run that is watched is read again and again, so its tables' manifests wait for its end.
-      const table = report && !writer.sink ? await LakeTable.open(store, name) : undefined;
-      const manifest = table?.manifest;
+      // A run that is watched is read again and again, so its tables are opened only at its end.
+      const table = report && !writer.sink ? await lake.open(name) : undefined;
       const { version, notes: told = [] } = report?.tables[index] ?? {};
-      const notes = table ? await (await Withholding.of(table)).notesOf(plan.runId, told) : told;
+      const notes = table ? await (await Withholding.of(table, store)).notesOf(plan.runId, told) : told;
       const isRolledBack =
-        version !== undefined && manifest !== undefined && isUndone(manifest, version, isMarked);
+        version !== undefined && table !== undefined && (table.isUndone(version) ?? isMarked);
       return {
         name: tableLabel(name),
         source,
-        hasManifest: manifest !== undefined,
+        isInLake: table !== undefined,
         isSink: writer.sink !== undefined,
         isRolledBack,
         notes,

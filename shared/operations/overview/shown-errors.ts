@@ -1,7 +1,6 @@
 import pMap from 'p-map';
 import { unique } from '../../base/collections.js';
-import type { Store } from '../../contracts/store.js';
-import { LakeTable } from '../../destinations/hive/lake-table.js';
+import type { Warehouse } from '../../contracts/services.js';
 import type { Plan, RunPlan, Target } from '../../engine/plan/plan.js';
 import { runKeys, tableLabel } from '../../store/paths.js';
 import { readRecord, STORE_CONCURRENCY } from '../../store/records.js';
@@ -15,7 +14,7 @@ export class ShownErrors {
   private readonly byTable = new Map<string, Promise<readonly string[]>>();
 
   constructor(
-    private readonly store: Store,
+    private readonly warehouse: Warehouse,
     private readonly job: string,
   ) {}
 
@@ -44,7 +43,7 @@ export class ShownErrors {
 
   /** What the run, the job or their tables hide, by the source's names and by the writer's. */
   private async keysOf(runId: string | undefined): Promise<string[]> {
-    const { store } = this;
+    const { store } = this.warehouse;
     const own = runId === undefined ? undefined : await readRecord<RunPlan>(store, runKeys.plan(runId));
     const newest = await (this.newest ??= readNewestPlan(store, this.job));
     const plans = [own ?? [], newest ?? []].flat();
@@ -57,7 +56,8 @@ export class ShownErrors {
   private async hiddenIn({ name, writer }: Target): Promise<readonly string[]> {
     if (writer.sink || writer.partitionBy.length === 0) return [];
     const label = tableLabel(name);
-    const read = async () => (await Withholding.of(await LakeTable.open(this.store, name))).hidden;
+    const read = async () =>
+      (await Withholding.of(await this.warehouse.lake.open(name), this.warehouse.store)).hidden;
     if (!this.byTable.has(label)) this.byTable.set(label, read());
     return this.byTable.get(label)!;
   }

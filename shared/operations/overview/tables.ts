@@ -2,13 +2,17 @@ import pMap from 'p-map';
 import { groupBy, sumOf, unique } from '../../base/collections.js';
 import { InvalidJobError } from '../../base/errors.js';
 import { typeName, type Field } from '../../columns/types.js';
-import type { TableName } from '../../contracts/catalog.js';
-import type { Store } from '../../contracts/store.js';
-import { tablesIn } from '../../destinations/hive/job-tables.js';
-import { LakeTable } from '../../destinations/hive/lake-table.js';
-import { partitionOfSlice, type Action, type Entries, type Manifest, type TableState, type Watermark } from '../../destinations/hive/manifest.js';
+import type {
+  Lake,
+  LakeFile,
+  LakeTableState,
+  TableAdmin,
+  TableVersion,
+  VersionAction,
+} from '../../contracts/lake.js';
+import type { Warehouse } from '../../contracts/services.js';
 import { shownMark } from '../../engine/plan/watermarks.js';
-import { tableLabel, warehouseKeys } from '../../store/paths.js';
+import { parseTableLabel, tableLabel } from '../../store/paths.js';
 import { STORE_CONCURRENCY } from '../../store/records.js';
 import { isAmong, WITHHELD, Withholding } from './withheld.js';
 
@@ -41,7 +45,7 @@ export interface Size {
 export interface TableView extends Size, TableListing {
   readonly columns: readonly Column[];
   readonly hiddenColumns: readonly string[];
-  readonly watermarks: readonly Pick<Watermark, 'source' | 'column' | 'mark'>[];
+  readonly watermarks: LakeTableState['watermarks'];
   readonly isPublished: boolean;
   readonly partitionCount: number;
   /** The last by path, which for dates are the newest. */
@@ -55,12 +59,7 @@ interface Partition extends Size {
   readonly runId: string;
 }
 
-type VersionAction =
-  | { readonly type: 'write'; readonly runId: string; readonly job: string }
-  | { readonly type: 'rollback'; readonly undoes: number }
-  | { readonly type: 'expire' };
-
-export interface TableVersion {
+export interface VersionView {
   readonly version: number;
   readonly committedAt: string;
   readonly action: VersionAction;
@@ -79,45 +78,41 @@ export interface TableVersion {
 
 /** The first tables whose names hold `search`, and how many do. */
 export async function listTables(
-  store: Store,
+  lake: Lake,
   search: string,
 ): Promise<{ count: number; tables: TableListing[] }> {
-  const databases = await store.listFolders(warehouseKeys.tables);
-  const names = (await pMap(databases, (database) => tablesIn(store, database), concurrently))
-    .flat()
-    .filter((name) => tableLabel(name).includes(search.toLowerCase()));
-  const opened = await pMap(names.slice(0, MOST_TABLES), (name) => LakeTable.open(store, name), concurrently);
-  const tables = opened.filter((table) => table.manifest).map(listingOf);
+  const names = (await lake.listTables()).filter((name) => tableLabel(name).includes(search.toLowerCase()));
+  const opened = await pMap(names.slice(0, MOST_TABLES), (name) => lake.open(name), concurrently);
+  const tables = opened.flatMap((table) => (table ? listingOf(table) : []));
   return { count: names.length - opened.length + tables.length, tables };
 }
 
 /** A table of the lake, by its name as `database.table`. */
-export async function openTable(store: Store, label: string): Promise<LakeTable> {
-  const [, database, table] = /^(\w+)\.(\w+)$/.exec(label) ?? [];
-  const opened = table && (await LakeTable.open(store, { database, table } as TableName));
-  if (opened && opened.manifest) return opened;
+export async function openTable({ store, lake }: Warehouse, label: string): Promise<TableAdmin> {
+  const name = parseTableLabel(label);
+  const table = name && (await lake.open(name));
+  if (table) return table;
   throw new InvalidJobError(
     `${store.locationOf('')} has no table ${label}. A table appears with its first commit.`,
   );
 }
 
-export async function viewTable(table: LakeTable): Promise<TableView> {
-  const { state } = table.manifest!;
-  const slices = await table.list('slice');
-  const withholding = await Withholding.of(table);
-  const byPath = [...groupBy(slices, ([name]) => partitionOfSlice(name))];
+export async function viewTable(table: TableAdmin, store: Warehouse['store']): Promise<TableView> {
+  const { state } = table.current;
+  const files = await table.files();
+  const withholding = await Withholding.of(table, store);
+  const byPath = [...groupBy(files, (file) => file.partition)];
   const partitions = await pMap(
     byPath.slice(-MOST_PARTITIONS).reverse(),
     async ([stored, same]): Promise<Partition> => {
-      const path = await withholding.pathOf(same[0]![0]);
-      const runId = same.at(-1)![0].slice(stored.length + 1);
-      return { path, isWithheld: path !== stored, runId, ...sizeOf(same.map(([, slice]) => slice)) };
+      const path = await withholding.pathOf(same[0]!);
+      return { path, isWithheld: path !== stored, runId: same.at(-1)!.runId, ...sizeOf(same) };
     },
     concurrently,
   );
   return {
     ...listingOf(table),
-    ...sizeOf(slices.map(([, slice]) => slice)),
+    ...sizeOf(files),
     columns: columnsOf(state),
     hiddenColumns: state.hiddenColumns,
     watermarks: state.watermarks.map(({ source, column, mark }) => ({
@@ -125,39 +120,36 @@ export async function viewTable(table: LakeTable): Promise<TableView> {
       column,
       mark: mark && (isAmong(withholding.hidden, column) ? WITHHELD : shownMark(mark)),
     })),
-    isPublished: table.publishedVersion >= table.version,
+    isPublished: table.isPublished,
     partitionCount: byPath.length,
     partitions,
   };
 }
 
 /** Some versions, from `newest` back, each with what it changed. */
-export async function readVersions(table: LakeTable, newest = table.version): Promise<TableVersion[]> {
-  const first = Math.min(newest, table.version);
+export async function readVersions(
+  table: TableAdmin,
+  store: Warehouse['store'],
+  newest = table.current.version,
+): Promise<VersionView[]> {
+  const first = Math.min(newest, table.current.version);
   const numbers = Array.from({ length: Math.min(first, VERSIONS_AT_ONCE + 1) }, (_, back) => first - back);
-  const manifests = await pMap(numbers, (version) => table.manifestAt(version), concurrently);
-  const undone = new Set([
-    ...table.manifest!.undone,
-    ...manifests.flatMap(({ action }) => (action.type === 'rollback' ? action.undoes : [])),
-  ]);
-  const withholding = await Withholding.of(table);
-  const versionOf = async (manifest: Manifest, place: number): Promise<TableVersion> => {
-    const slices = manifest.changes.filter((change) => change.kind === 'slice');
-    const { action } = manifest;
-    return {
-      ...commitOf(manifest),
-      notes: action.type === 'write' ? await withholding.notesOf(action.runId, action.notes) : [],
-      isUndone: undone.has(manifest.version),
-      rowsAdded: sizeOf(slices.flatMap((slice) => slice.after ?? [])).rowCount,
-      rowsRemoved: sizeOf(slices.flatMap((slice) => slice.before ?? [])).rowCount,
-      partitions: await withholding.partitionsOf(manifest),
-      schemaChanges: schemaChanges(manifests[place + 1]?.state, manifest.state),
-    };
-  };
-  return pMap(manifests.slice(0, VERSIONS_AT_ONCE), versionOf, concurrently);
+  const versions = await pMap(numbers, (version) => table.versionAt(version), concurrently);
+  const undone = new Set(versions.flatMap(({ action }) => (action.type === 'rollback' ? action.undoes : [])));
+  const withholding = await Withholding.of(table, store);
+  const viewOf = async (each: TableVersion, place: number): Promise<VersionView> => ({
+    ...commitOf(each),
+    notes: each.action.type === 'write' ? await withholding.notesOf(each.action.runId, each.notes) : [],
+    isUndone: table.isUndone(each.version) ?? undone.has(each.version),
+    rowsAdded: sizeOf(each.added).rowCount,
+    rowsRemoved: sizeOf(each.removed).rowCount,
+    partitions: await withholding.partitionsOf(each),
+    schemaChanges: schemaChanges(versions[place + 1]?.state, each.state),
+  });
+  return pMap(versions.slice(0, VERSIONS_AT_ONCE), viewOf, concurrently);
 }
 
-export function columnsOf({ fields, partitionKeys }: TableState): Column[] {
+export function columnsOf({ fields, partitionKeys }: LakeTableState): Column[] {
   const describe = (isPartitionKey: boolean) => (field: Field) => ({
     name: field.name,
     type: typeName(field.type),
@@ -166,7 +158,10 @@ export function columnsOf({ fields, partitionKeys }: TableState): Column[] {
   return [...fields.map(describe(false)), ...partitionKeys.map(describe(true))];
 }
 
-function schemaChanges(former: TableState | undefined, state: TableState): TableVersion['schemaChanges'] {
+function schemaChanges(
+  former: LakeTableState | undefined,
+  state: LakeTableState,
+): VersionView['schemaChanges'] {
   const typesOf = (columns: Column[]) => new Map(columns.map(({ name, type }) => [name, type]));
   const [before, after] = [typesOf(former ? columnsOf(former) : []), typesOf(columnsOf(state))];
   return unique([...after.keys(), ...before.keys()])
@@ -174,13 +169,13 @@ function schemaChanges(former: TableState | undefined, state: TableState): Table
     .filter((change) => change.before !== change.after);
 }
 
-function listingOf({ name, manifest }: LakeTable): TableListing {
-  const { fields, partitionKeys } = manifest!.state;
+function listingOf({ name, current }: TableAdmin): TableListing {
+  const { fields, partitionKeys } = current.state;
   return {
     name: tableLabel(name),
     columnCount: fields.length + partitionKeys.length,
     partitionKeys: partitionKeys.map((key) => key.name),
-    ...commitOf(manifest!),
+    ...commitOf(current),
   };
 }
 
@@ -188,21 +183,15 @@ function commitOf({
   version,
   committedAtMs,
   action,
-}: Manifest): Pick<TableVersion, 'version' | 'committedAt' | 'action'> {
+}: TableVersion): Pick<VersionView, 'version' | 'committedAt' | 'action'> {
   return {
     version,
     committedAt: new Date(committedAtMs).toISOString(),
-    action: actionOf(action),
+    action,
   };
 }
 
-function actionOf(action: Action): VersionAction {
-  if (action.type === 'write') return { type: action.type, runId: action.runId, job: action.job };
-  return action.type === 'rollback' ? { type: action.type, undoes: action.undoes } : action;
-}
-
-function sizeOf(slices: readonly Entries['slice'][]): Size {
-  const files = slices.flatMap((slice) => slice.files);
+function sizeOf(files: readonly LakeFile[]): Size {
   return {
     rowCount: sumOf(files, (file) => file.rowCount),
     fileCount: files.length,

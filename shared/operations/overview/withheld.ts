@@ -1,8 +1,8 @@
 import pMap from 'p-map';
 import { groupBy } from '../../base/collections.js';
+import type { LakeFile, TableAdmin, TableVersion } from '../../contracts/lake.js';
+import type { Warehouse } from '../../contracts/services.js';
 import type { Store } from '../../contracts/store.js';
-import { LakeTable } from '../../destinations/hive/lake-table.js';
-import { partitionOfSlice, type Manifest } from '../../destinations/hive/manifest.js';
 import type { Plan, Target } from '../../engine/plan/plan.js';
 import { readPlan } from '../../engine/run/start.js';
 import { tableLabel } from '../../store/paths.js';
@@ -19,18 +19,19 @@ export class Withholding {
   private readonly byRun = new Map<string, Promise<{ name: string; isInClear: boolean }[]>>();
 
   private constructor(
-    private readonly table: LakeTable,
+    private readonly table: TableAdmin | undefined,
+    private readonly store: Store,
     /** The source's columns that the newest write masked or left out, even if it has been rolled back. */
     readonly hidden: readonly string[],
   ) {}
 
-  static async of(table: LakeTable): Promise<Withholding> {
-    for (let version = table.version; version > 0; version--) {
-      const { action, state } = await table.manifestAt(version);
+  static async of(table: TableAdmin | undefined, store: Store): Promise<Withholding> {
+    for (let version = table?.current.version ?? 0; version > 0; version--) {
+      const { action, state } = await table!.versionAt(version);
       if (action.type === 'write')
-        return new Withholding(table, [...state.hiddenColumns, ...table.manifest!.state.hiddenColumns]);
+        return new Withholding(table, store, [...state.hiddenColumns, ...table!.current.state.hiddenColumns]);
     }
-    return new Withholding(table, []);
+    return new Withholding(table, store, []);
   }
 
   /** The columns and partition keys that a run wrote in clear, and that are hidden now. */
@@ -38,17 +39,16 @@ export class Withholding {
     return (await this.fromHidden(runId)).filter(({ isInClear }) => isInClear).map(({ name }) => name);
   }
 
-  /** The partition of a slice, as it may be shown. */
-  async pathOf(slice: string): Promise<string> {
-    const path = partitionOfSlice(slice);
-    if (path === '') return path;
-    return pathWithout(await this.columnsOf(slice.slice(path.length + 1)), path);
+  /** The partition of a file, as it may be shown. */
+  async pathOf({ partition, runId }: LakeFile): Promise<string> {
+    return partition === '' ? partition : pathWithout(await this.columnsOf(runId), partition);
   }
 
   /** The partitions that a version changed. */
-  partitionsOf({ changes }: Manifest): Promise<string[]> {
-    const slices = changes.flatMap(({ kind, name }) => (kind === 'slice' ? name : []));
-    const named = [...groupBy(slices, partitionOfSlice)].filter(([path]) => path !== '');
+  partitionsOf({ added, removed }: TableVersion): Promise<string[]> {
+    const named = [...groupBy([...removed, ...added], (file) => file.partition)].filter(
+      ([path]) => path !== '',
+    );
     return pMap(named, ([, [first]]) => this.pathOf(first!), { concurrency: STORE_CONCURRENCY });
   }
 
@@ -64,7 +64,7 @@ export class Withholding {
     if (!this.byRun.has(runId)) {
       this.byRun.set(
         runId,
-        readPlan(this.table.store, runId).then((plan) => this.fromHiddenIn(plan)),
+        readPlan(this.store, runId).then((plan) => this.fromHiddenIn(plan)),
       );
     }
     return this.byRun.get(runId)!;
@@ -74,7 +74,7 @@ export class Withholding {
     return feeds.flatMap((feed) =>
       feed.tables.flatMap((index, place) => {
         const target = tables[index]!;
-        if (tableLabel(target.name) !== tableLabel(this.table.name)) return [];
+        if (tableLabel(target.name) !== tableLabel(this.table!.name)) return [];
         return feed.inputs
           .flatMap((input) => input.pipelines[place]!.columns)
           .filter(({ source }) => source !== undefined && isAmong(this.hidden, source))
@@ -85,11 +85,14 @@ export class Withholding {
 }
 
 /** For a run's tables: the source's columns that it copied in clear, and that the table or the job hides now. */
-export async function hiddenSince(store: Store, plan: Plan): Promise<(target: Target) => Promise<string[]>> {
+export async function hiddenSince(
+  { store, lake }: Warehouse,
+  plan: Plan,
+): Promise<(target: Target) => Promise<string[]>> {
   const newest = (await readNewestPlan(store, plan.job.name))?.tables ?? [];
   const byTable = new Map(newest.map(({ name, hiddenColumns }) => [tableLabel(name), hiddenColumns]));
   return async ({ name, writer, hiddenColumns }) => {
-    const inLake = writer.sink ? [] : (await Withholding.of(await LakeTable.open(store, name))).hidden;
+    const inLake = writer.sink ? [] : (await Withholding.of(await lake.open(name), store)).hidden;
     return [...inLake, ...(byTable.get(tableLabel(name)) ?? [])].filter(
       (column) => !isAmong(hiddenColumns, column),
     );

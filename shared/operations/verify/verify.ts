@@ -1,17 +1,15 @@
 import { failureOf, InvalidJobError, TransientError } from '../../base/errors.js';
 import type { Batch } from '../../columns/batch.js';
 import type { Field } from '../../columns/types.js';
-import type { Job } from '../../contracts/job.js';
+import type { PlacedFile } from '../../contracts/lake.js';
 import type { Services } from '../../contracts/services.js';
-import type { Store, StoredObject } from '../../contracts/store.js';
-import { LakeTable } from '../../destinations/hive/lake-table.js';
-import { sliceName } from '../../destinations/hive/manifest.js';
-import { joinPartitions, plainFolder } from '../../destinations/hive/placement.js';
-import { isPastRetention } from '../../destinations/hive/retention.js';
-import type { Plan, Target } from '../../engine/plan/plan.js';
+import type { Plan } from '../../engine/plan/plan.js';
 import { planDirectRead, readDirectly } from '../../engine/plan/read-directly.js';
-import { readParquet } from '../../formats/parquet/read-file.js';
-import { tableLabel } from '../../store/paths.js';
+import { filterByGlobs } from '../../job/table-globs.js';
+import { parseTableLabel, tableLabel } from '../../store/paths.js';
+import { joinPartitions } from '../../transform/partition-path.js';
+import { isPastRetention } from '../../transform/retention.js';
+import type { JobTables } from '../job-tables.js';
 import { compareSides, type Comparison, type PlacedRows } from './compare.js';
 import { isOrderable, KeyRanges } from './key-ranges.js';
 
@@ -35,16 +33,25 @@ const NOT_A_LAKE =
   '`verify` compares a source with the lake, and this job writes to no lake table. What another system holds can ' +
   "be changed by others, so it is not read back. The run's report counts the rows that were read and written.";
 
-type LakeFile = StoredObject & { readonly partition: string };
-
 /** Compares what a run of the job would write now with what queries find in the lake. It changes nothing. */
-export async function verifyJob(job: Job, services: Services): Promise<Verification> {
+export async function verifyJob(
+  { job, tables: globs }: JobTables,
+  services: Services,
+): Promise<Verification> {
   const writers = job.writers.filter((writer) => !writer.sink);
   if (writers.length === 0) throw new InvalidJobError(NOT_A_LAKE);
   const plan = await planDirectRead({ ...job, writers }, services, { originsIn: services.store });
   const tables: TableVerification[] = [];
-  const refused = plan.refused.map(({ name, failure }) => ({ name, error: failure.message }));
+  const labels = [
+    ...plan.tables.map(({ name }) => tableLabel(name)),
+    ...plan.refused.map(({ name }) => name),
+  ];
+  const wanted = new Set(await filterByGlobs(labels, globs, (label) => parseTableLabel(label)!));
+  const refused = plan.refused
+    .filter(({ name }) => wanted.has(name))
+    .map(({ name, failure }) => ({ name, error: failure.message }));
   for (const [table, { name }] of plan.tables.entries()) {
+    if (!wanted.has(tableLabel(name))) continue;
     try {
       tables.push(await verifyTable(plan, table, services));
     } catch (error) {
@@ -58,23 +65,24 @@ export async function verifyJob(job: Job, services: Services): Promise<Verificat
 }
 
 async function verifyTable(plan: Plan, table: number, services: Services): Promise<TableVerification> {
-  const { store } = services;
   const target = plan.tables[table]!;
   const { fields } = target;
   const feed = plan.feeds.find(({ tables }) => tables.includes(table))!;
   const keyNames = feed.inputs[0]!.pipelines[feed.tables.indexOf(table)]!.keyColumns;
   const keyFields = keyNames.flatMap((name) => fields.filter((field) => field.name === name));
-  const files = await filesOf(await LakeTable.open(store, target.name), target);
+  const stored = await services.lake.open(target.name);
+  const scope = target.watermarks.length > 0 ? '' : target.partition;
+  const files = (await stored?.visibleFiles(scope, target.windowId)) ?? [];
 
-  async function* read(some: readonly LakeFile[], columns: readonly Field[]): AsyncGenerator<Batch> {
-    for (const file of some) yield* readParquet(store, file, columns);
+  async function* read(some: readonly PlacedFile[], columns: readonly Field[]): AsyncGenerator<Batch> {
+    for (const file of some) yield* stored!.read(file, columns);
   }
   // An incremental job spreads its rows over fixed partitions by when it ran, which the source cannot tell.
   const ignoredLevels = target.watermarks.length > 0 ? target.writer.partition.length : 0;
   // Rows past `retain_days` belong in neither side, whether or not a commit has dropped them yet.
   const nowMs = Math.min(services.now(), Date.parse(plan.job.time.at));
   const comparedPath = (partition: string) =>
-    isPastRetention(target, partition, nowMs, nowMs)
+    isPastRetention(target.writer, partition, nowMs, nowMs)
       ? undefined
       : Buffer.from(partition.split('/').slice(ignoredLevels).join('/'));
   const touched = new Set<string>();
@@ -115,28 +123,4 @@ async function verifyTable(plan: Plan, table: number, services: Services): Promi
     },
   });
   return { name: tableLabel(target.name), partition: target.partition, dirtyRows, ...comparison };
-}
-
-/** The folders are listed, since a query reads what is in them, whatever the manifest says. */
-async function filesOf(table: LakeTable, target: Target): Promise<LakeFile[]> {
-  const window = target.windowId === undefined ? undefined : await table.get('window', target.windowId);
-  const scope = target.watermarks.length > 0 ? '' : target.partition;
-  const files: LakeFile[] = [];
-  for (const [partition, { folder }] of await table.partitionsUnder(scope)) {
-    let found = await dataFilesIn(table.store, folder ?? plainFolder(table.name, partition));
-    if (window) {
-      const own = (await table.get('slice', sliceName(partition, window.runId)))?.files ?? [];
-      found = found.filter(({ key }) => own.some((file) => file.key === key));
-    }
-    files.push(...found.map((file) => ({ ...file, partition })));
-  }
-  return files;
-}
-
-/** Query engines skip names that begin with `_` or `.`. */
-async function dataFilesIn(store: Store, folder: string): Promise<StoredObject[]> {
-  const objects = await store.list(folder);
-  return objects.filter(
-    ({ key, sizeBytes }) => sizeBytes > 0 && !/(^|\/)[_.]/.test(key.slice(folder.length)),
-  );
 }

@@ -1,0 +1,96 @@
+import type { Batch } from '../columns/batch.js';
+import type { Field } from '../columns/types.js';
+import type { TableName } from './catalog.js';
+import type { StoredObject } from './store.js';
+
+/**
+ * The tables of a warehouse, for all that is done to them outside a run's own commit. Every call may be
+ * repeated, by any process, after a lost reply or a crash.
+ */
+export interface Lake {
+  /** In one database, or in all. A table whose first commit is under way may be listed, and not yet open. */
+  listTables(database?: string): Promise<TableName[]>;
+  /** The table at its newest version, or undefined before its first commit. */
+  open(name: TableName): Promise<TableAdmin | undefined>;
+}
+
+/** One table. It describes the version at which it was opened, and its changes apply to the newest. */
+export interface TableAdmin {
+  readonly name: TableName;
+  /** Versions are numbered from 1, and each commit makes the next. */
+  readonly current: TableVersion;
+  /** False while queries may still see an earlier version. */
+  readonly isPublished: boolean;
+  /** How long a replaced file is kept, as the last job to write the table asked. */
+  readonly keepReplacedDays: number;
+
+  versionAt(version: number): Promise<TableVersion>;
+  /** Undefined once the version has expired, when the table no longer knows. */
+  isUndone(version: number): boolean | undefined;
+  isWrittenBy(job: string): Promise<boolean>;
+
+  /** The files that hold its rows, in all partitions or in one, in the order of their partitions. */
+  files(partition?: string): Promise<LakeFile[]>;
+  /**
+   * What a query would read in and below a partition, even if another program has added or deleted files.
+   * With `windowId`, only the files of that window's append.
+   */
+  visibleFiles(under: string, windowId?: string): Promise<PlacedFile[]>;
+  /** Files that only a rollback or a running query still needs. */
+  replacedFiles(): Promise<LakeFile[]>;
+  /** Reads a file of any of those lists. A field that the file lacks is NULL. */
+  read(file: PlacedFile, fields: readonly Field[]): AsyncIterable<Batch>;
+
+  /** The writes that stand, newest first. That is the order in which they can be undone. */
+  standingWrites(): AsyncIterable<TableVersion<WriteAction>>;
+  /** Throws a `CommitRefusedError` if the files that a version replaced are gone. */
+  checkCanRollBack(version: number): Promise<void>;
+  /** Undoes the newest standing write by a new commit, and marks its run. Files, schema and watermarks go back. */
+  rollBack(version: number): Promise<void>;
+  /** Deletes the files that were replaced before a time. The commits that replaced them can then not be undone. */
+  expire(beforeMs: number): Promise<void>;
+}
+
+export interface TableVersion<Action extends VersionAction = VersionAction> {
+  readonly version: number;
+  readonly committedAtMs: number;
+  readonly action: Action;
+  readonly notes: readonly string[];
+  readonly state: LakeTableState;
+  readonly added: readonly LakeFile[];
+  readonly removed: readonly LakeFile[];
+}
+
+export interface WriteAction {
+  readonly type: 'write';
+  readonly runId: string;
+  readonly job: string;
+}
+
+export type VersionAction =
+  WriteAction | { readonly type: 'rollback'; readonly undoes: number } | { readonly type: 'expire' };
+
+export interface LakeTableState {
+  /** The columns that the files hold. */
+  readonly fields: readonly Field[];
+  /** The columns whose values are in each partition's path. */
+  readonly partitionKeys: readonly Field[];
+  /** The source columns that the last run masked or left out. */
+  readonly hiddenColumns: readonly string[];
+  readonly watermarks: readonly {
+    readonly source: string;
+    readonly column: string;
+    readonly mark?: string;
+  }[];
+}
+
+export interface PlacedFile extends StoredObject {
+  /** A path such as `dt=2027-01-03/country=NZ`, or '' in a table with no partitions. */
+  readonly partition: string;
+}
+
+export interface LakeFile extends PlacedFile {
+  readonly rowCount: number;
+  /** The run that copied its rows. */
+  readonly runId: string;
+}

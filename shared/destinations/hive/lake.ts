@@ -1,0 +1,113 @@
+import pMap from 'p-map';
+import type { Batch } from '../../columns/batch.js';
+import type { Field } from '../../columns/types.js';
+import type { TableName } from '../../contracts/catalog.js';
+import type {
+  Lake,
+  LakeFile,
+  PlacedFile,
+  TableAdmin,
+  TableVersion,
+  WriteAction,
+} from '../../contracts/lake.js';
+import type { LakeServices } from '../../contracts/services.js';
+import { readParquet } from '../../formats/parquet/read-file.js';
+import { warehouseKeys } from '../../store/paths.js';
+import { STORE_CONCURRENCY } from '../../store/records.js';
+import { expire } from './expire.js';
+import { LakeTable } from './lake-table.js';
+import { filesOfSlice, versionOf, visibleFiles } from './listing.js';
+import type { Manifest } from './manifest.js';
+import { followingReplaced } from './reader/table-files.js';
+import { checkCanRollBack, rollBack, standingWrites } from './rollback.js';
+
+export function createHiveLake(services: LakeServices): Lake {
+  const { store } = services;
+  const tablesIn = async (database: string) =>
+    (await store.listFolders(`${warehouseKeys.tables}${database}/`)).map((table) => ({ database, table }));
+  return {
+    async listTables(database) {
+      const databases = database === undefined ? await store.listFolders(warehouseKeys.tables) : [database];
+      return (await pMap(databases, tablesIn, { concurrency: STORE_CONCURRENCY })).flat();
+    },
+    async open(name) {
+      const table = await LakeTable.open(store, name);
+      return table.manifest && new HiveTableAdmin(table, table.manifest, services);
+    },
+  };
+}
+
+class HiveTableAdmin implements TableAdmin {
+  readonly name: TableName;
+  readonly current: TableVersion;
+  readonly isPublished: boolean;
+  readonly keepReplacedDays: number;
+
+  constructor(
+    private readonly table: LakeTable,
+    private readonly manifest: Manifest,
+    private readonly services: LakeServices,
+  ) {
+    this.name = table.name;
+    this.current = versionOf(manifest);
+    this.isPublished = table.publishedVersion >= table.version;
+    this.keepReplacedDays = manifest.keepReplacedDays;
+  }
+
+  async versionAt(version: number): Promise<TableVersion> {
+    return versionOf(await this.table.manifestAt(version));
+  }
+
+  isUndone(version: number): boolean | undefined {
+    const { expiredThrough, undone } = this.manifest;
+    return version > expiredThrough ? undone.includes(version) : undefined;
+  }
+
+  async isWrittenBy(job: string): Promise<boolean> {
+    return (await this.table.get('latest', job)) !== undefined;
+  }
+
+  async files(partition?: string): Promise<LakeFile[]> {
+    const slices = await (partition === undefined
+      ? this.table.list('slice')
+      : this.table.slicesOf(partition));
+    return slices.flatMap(([name, slice]) => filesOfSlice(name, slice));
+  }
+
+  visibleFiles(under: string, windowId?: string): Promise<PlacedFile[]> {
+    return visibleFiles(this.table, under, windowId);
+  }
+
+  async replacedFiles(): Promise<LakeFile[]> {
+    const { expiredThrough, undone } = this.manifest;
+    const manifests = await this.table.manifestsAfter(expiredThrough);
+    return manifests.flatMap((manifest) =>
+      undone.includes(manifest.version) ? [] : versionOf(manifest).removed,
+    );
+  }
+
+  read(file: PlacedFile, fields: readonly Field[]): AsyncIterable<Batch> {
+    return readParquet(followingReplaced(this.table.store), file, fields);
+  }
+
+  async *standingWrites(): AsyncIterable<TableVersion<WriteAction>> {
+    for await (const manifest of standingWrites(this.table))
+      yield versionOf(manifest) as TableVersion<WriteAction>;
+  }
+
+  checkCanRollBack(version: number): Promise<void> {
+    return checkCanRollBack(this.table, version);
+  }
+
+  async rollBack(version: number): Promise<void> {
+    return rollBack(await this.reopen(), version, this.services);
+  }
+
+  async expire(beforeMs: number): Promise<void> {
+    return expire(await this.table.newest(), beforeMs, this.services);
+  }
+
+  private reopen(): Promise<LakeTable> {
+    return LakeTable.open(this.table.store, this.name);
+  }
+}

@@ -1,0 +1,60 @@
+import type { LakeFile, PlacedFile, TableVersion, VersionAction } from '../../contracts/lake.js';
+import type { Store, StoredObject } from '../../contracts/store.js';
+import type { LakeTable } from './lake-table.js';
+import { partitionOfSlice, sliceName, type Action, type Entries, type Manifest } from './manifest.js';
+import { plainFolder } from './placement.js';
+
+// Manifests and slices, in the words of the Lake contract.
+
+export function filesOfSlice(name: string, slice: Entries['slice'] | undefined): LakeFile[] {
+  const partition = partitionOfSlice(name);
+  const runId = name.slice(partition.length + 1);
+  return (
+    slice?.files.map(({ key, sizeBytes, rowCount }) => ({ key, sizeBytes, rowCount, partition, runId })) ?? []
+  );
+}
+
+export function versionOf({ version, committedAtMs, action, state, changes }: Manifest): TableVersion {
+  const slices = changes.filter((change) => change.kind === 'slice');
+  return {
+    version,
+    committedAtMs,
+    action: actionOf(action),
+    notes: action.type === 'write' ? action.notes : [],
+    state,
+    added: slices.flatMap(({ name, after }) => filesOfSlice(name, after)),
+    removed: slices.flatMap(({ name, before }) => filesOfSlice(name, before)),
+  };
+}
+
+function actionOf(action: Action): VersionAction {
+  if (action.type === 'write') return { type: action.type, runId: action.runId, job: action.job };
+  return action.type === 'rollback' ? { type: action.type, undoes: action.undoes } : action;
+}
+
+/** The folders are listed, since a query reads what is in them, whatever the manifest says. */
+export async function visibleFiles(
+  table: LakeTable,
+  under: string,
+  windowId?: string,
+): Promise<PlacedFile[]> {
+  const window = windowId === undefined ? undefined : await table.get('window', windowId);
+  const files: PlacedFile[][] = [];
+  for (const [partition, { folder }] of await table.partitionsUnder(under)) {
+    let found = await dataFilesIn(table.store, folder ?? plainFolder(table.name, partition));
+    if (window) {
+      const own = (await table.get('slice', sliceName(partition, window.runId)))?.files ?? [];
+      found = found.filter(({ key }) => own.some((file) => file.key === key));
+    }
+    files.push(found.map((file) => ({ ...file, partition })));
+  }
+  return files.flat();
+}
+
+/** Query engines skip names that begin with `_` or `.`. */
+async function dataFilesIn(store: Store, folder: string): Promise<StoredObject[]> {
+  const objects = await store.list(folder);
+  return objects.filter(
+    ({ key, sizeBytes }) => sizeBytes > 0 && !/(^|\/)[_.]/.test(key.slice(folder.length)),
+  );
+}

@@ -1,0 +1,139 @@
+import { describe, expect, it } from 'vitest';
+import { cellText } from '../../shared/columns/text.js';
+import type { PlacedFile, TableAdmin } from '../../shared/contracts/lake.js';
+import { ID, TEXT } from '../engine/memory-source.js';
+import type { World } from '../engine/world.js';
+
+const ORDERS = { database: 'lake', table: 'orders' };
+const BY_TOWN = { partition_by: ['town'] };
+
+async function rowsIn(table: TableAdmin, files: readonly PlacedFile[]): Promise<string[]> {
+  const rows = [];
+  for (const file of files) {
+    for await (const { rowCount, columns } of table.read(file, table.current.state.fields)) {
+      for (let row = 0; row < rowCount; row++)
+        rows.push(`${file.partition}/${columns.map((column) => cellText(column, row)).join()}`);
+    }
+  }
+  return rows.sort();
+}
+
+async function standing(table: TableAdmin): Promise<number[]> {
+  const versions = [];
+  for await (const { version } of table.standingWrites()) versions.push(version);
+  return versions;
+}
+
+/** What every `Lake` must do. Its tables are written by real runs, with `writer` laid over the world's own. */
+export function lakeSuite(name: string, createWorld: () => World, writer = {}): void {
+  function begin() {
+    const world = createWorld();
+    return {
+      world,
+      open: async () => (await world.services().lake.open(ORDERS))!,
+      /** Copies rows of an id, a note and a town. */
+      async copy(rows: any[][], settings: any = {}) {
+        world.tables.orders = { fields: [ID, TEXT('note'), TEXT('town')], rows };
+        const report = await world.run({
+          ...settings,
+          writer: { ...BY_TOWN, ...writer, ...settings.writer },
+        });
+        expect(report.error).toBeUndefined();
+        return report.runId;
+      },
+    };
+  }
+  const INCREMENTAL = { reader: { incremental: { column: 'id' } }, writer: { write_mode: 'append' } };
+
+  describe(`the lake in ${name}`, () => {
+    it('lists and opens a table only once it has a commit', async () => {
+      const { world, open, copy } = begin();
+      const { lake } = world.services();
+      expect([await lake.listTables(), await open()]).toEqual([[], undefined]);
+
+      await copy([[1, 'a', 'Oslo']]);
+      await copy([[1, 'a', 'Oslo']], { writer: { db_name: 'my-lake', table_name: 'größe' } });
+      expect(await lake.listTables()).toEqual([ORDERS, { database: 'my-lake', table: 'größe' }]);
+      expect([await lake.listTables('lake'), await lake.listTables('other')]).toEqual([[ORDERS], []]);
+      const table = await open();
+      expect([await table.isWrittenBy('orders'), await table.isWrittenBy('other')]).toEqual([true, false]);
+    });
+
+    it('gives the state, the files and the rows of the version that was opened', async () => {
+      const { open, copy } = begin();
+      const rows = [
+        [1, 'a', 'Oslo'],
+        [2, 'b', 'Rome'],
+      ];
+      const runId = await copy(rows, INCREMENTAL);
+      const table = await open();
+      await copy([...rows, [3, 'c', 'Rome']], INCREMENTAL);
+
+      expect(table.isPublished).toBe(true);
+      expect(table.current).toMatchObject({
+        version: 1,
+        action: { type: 'write', runId, job: 'orders' },
+        state: {
+          fields: [{ name: 'id' }, { name: 'note' }],
+          partitionKeys: [{ name: 'town' }],
+          watermarks: [{ column: 'id', mark: '2' }],
+        },
+      });
+      expect(await table.files('town=Rome')).toMatchObject([{ partition: 'town=Rome', rowCount: 1, runId }]);
+      expect(await rowsIn(table, await table.files())).toEqual(['town=Oslo/1,a', 'town=Rome/2,b']);
+      const newest = await open();
+      expect(await rowsIn(newest, await newest.visibleFiles('town=Rome'))).toEqual([
+        'town=Rome/2,b',
+        'town=Rome/3,c',
+      ]);
+    });
+
+    it('tells what each version added and removed, and still reads what it removed', async () => {
+      const { open, copy } = begin();
+      await copy([[1, 'old', 'Oslo']]);
+      await copy([[1, 'new', 'Rome']]);
+      const table = await open();
+      const { added, removed } = await table.versionAt(2);
+
+      expect(await rowsIn(table, added)).toEqual(['town=Rome/1,new']);
+      expect(await rowsIn(table, removed)).toEqual(['town=Oslo/1,old']);
+      expect(await table.replacedFiles()).toEqual(removed);
+      expect((await table.versionAt(1)).added).toEqual(removed);
+    });
+
+    it('rolls back rows and watermarks, newest first, and once however often it is asked', async () => {
+      const { world, open, copy } = begin();
+      const rows = [1, 2, 3].map((id) => [id, 'a', 'Oslo']);
+      for (const count of [1, 2, 3]) await copy(rows.slice(0, count), INCREMENTAL);
+      const table = await open();
+      expect(await standing(table)).toEqual([3, 2, 1]);
+
+      await expect(table.rollBack(2)).rejects.toThrow('has had another commit since');
+      await table.rollBack(3);
+      await table.rollBack(3);
+      const after = await open();
+      expect(await world.visibleRows()).toEqual(['town=Oslo/1,a', 'town=Oslo/2,a']);
+      expect(after.current).toMatchObject({
+        action: { type: 'rollback', undoes: 3 },
+        state: { watermarks: [{ mark: '2' }] },
+      });
+      expect([await standing(after), after.isUndone(3), after.isUndone(2)]).toEqual([[2, 1], true, false]);
+    });
+
+    it('expires only what was replaced before a time, and then refuses to go back to it', async () => {
+      const { world, open, copy } = begin();
+      await copy([[1, 'first', 'Oslo']]);
+      await copy([[1, 'second', 'Oslo']]);
+      const betweenMs = world.nowMs;
+      await copy([[1, 'third', 'Oslo']]);
+
+      await (await open()).expire(betweenMs);
+      const table = await open();
+      expect(await rowsIn(table, await table.replacedFiles())).toEqual(['town=Oslo/1,second']);
+      expect(await world.dataFiles()).toHaveLength(2);
+      await table.checkCanRollBack(3);
+      await expect(table.checkCanRollBack(2)).rejects.toThrow('can no longer be undone');
+      expect(await world.visibleRows()).toEqual(['town=Oslo/1,third']);
+    });
+  });
+}
