@@ -50,7 +50,7 @@ export class GrowingBuffer {
   }
 }
 
-/** Bytes that grow at the end. */
+/** A buffer to append to. Its content is the first `length` of `bytes`. */
 export class TextBuffer {
   bytes: Buffer = EMPTY;
   view = EMPTY_VIEW;

@@ -25,7 +25,7 @@ export interface SinkTable<Spec = Json> {
   readonly isUpsert?: boolean;
   /** What the plan should tell people: how rows are written, and with what guarantee. */
   readonly notes: readonly string[];
-  /** The connector's own. */
+  /** Whatever else the connector needs to load this table. The engine does not look inside. */
   readonly spec: Spec;
 }
 
@@ -51,7 +51,7 @@ export interface Part {
 
 /**
  * One connection, opened at first use, to a system that is not the lake. Rows reach it only after the audit
- * and the dirty gate have passed. Every call may be repeated, by any process and at the same time as its twin,
+ * and the limit on dirty rows have passed. Every call may be repeated, by any process and while the first still runs,
  * after a crash at any line. A fault that may pass is a `TransientError`, after which the sink is closed and
  * another opened.
  */
@@ -91,7 +91,7 @@ export interface SinkOptions<Settings = Json> {
 }
 
 export interface Printer {
-  /** A repeat has the same `name` and the same lines. */
+  /** If a part is printed again after a crash, it has the same `name` and the same lines. */
   print(lines: Buffer, name: string): Promise<void>;
   /** Where people find what was printed under a folder of names. */
   locationOf?(folder: string): string;

@@ -3,9 +3,9 @@ import { type OnReadOpts, Socket, type SocketConstructorOpts } from 'node:net';
 const READ_BYTES = 512 * 1024;
 
 /**
- * A socket that reads into one buffer, since a new one for each read sets off full collections. `take` is lent
- * each chunk, and those that it declines come as `data`.
- * Node has no such way to read under TLS that starts late, so there every chunk comes as `data`.
+ * A socket that reads into one buffer, since a new one for each read sets off full garbage collections.
+ * `take` sees each chunk first, and must copy what it keeps. If it returns false, the chunk is emitted as `data`.
+ * Node cannot do this for a socket that is upgraded to TLS, so there every chunk is emitted as `data`.
  */
 export function createReusingSocket(usesTls: boolean, take: (chunk: Buffer) => boolean): Socket {
   if (usesTls) return new Socket();

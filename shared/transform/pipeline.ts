@@ -1,7 +1,7 @@
 import type { Batch } from '../columns/batch.js';
 import { takeRows } from '../columns/take.js';
 import { Vector } from '../columns/vector.js';
-import { ColumnRun, type PipelineOptions } from './column-run.js';
+import { ColumnTransform, type PipelineOptions } from './column-transform.js';
 import { columnsOf } from './condition/condition.js';
 import { compileCondition, DOUBT, NO, YES, type Evaluate } from './condition/evaluate.js';
 import { Partitioner, type PartitionedRows } from './partitioner.js';
@@ -37,12 +37,12 @@ export function createPipeline(spec: PipelineSpec, options: PipelineOptions): Pi
 }
 
 class ColumnPipeline implements Pipeline {
-  private readonly runs: ColumnRun[];
+  private readonly transforms: ColumnTransform[];
   /** The files' columns, then the partition levels'. */
-  private readonly outputFlows: number[];
+  private readonly outputPlaces: number[];
   private readonly taken: Vector[];
   private readonly evaluate: Evaluate<TestedColumn> | undefined;
-  private readonly testedRuns: ColumnRun[];
+  private readonly tested: ColumnTransform[];
   private readonly partitioner: Partitioner | undefined;
   private readonly keyOf: (row: number) => DirtyRow['key'];
   private readonly recordOf: (row: number) => DirtyRow['row'];
@@ -54,49 +54,55 @@ class ColumnPipeline implements Pipeline {
     private readonly options: PipelineOptions,
   ) {
     const { flows, levels, condition } = spec;
-    const runs = (this.runs = flows.map((flow, index) => new ColumnRun(flow, index, spec, options)));
-    this.outputFlows = [...spec.fileFlows, ...levels.map(({ flow }) => flow)];
-    this.taken = this.outputFlows.map((flow) => new Vector(flows[flow]!.output!.type));
+    const transforms = (this.transforms = flows.map(
+      (plan, index) => new ColumnTransform(plan, index, spec, options),
+    ));
+    this.outputPlaces = [...spec.fileFlows, ...levels.map(({ flow }) => flow)];
+    this.taken = this.outputPlaces.map((place) => new Vector(flows[place]!.output!.type));
     this.evaluate = condition && compileCondition(condition, (column) => testedField(flows, column));
-    this.testedRuns = condition ? columnsOf(condition).map(({ flow }) => runs[flow]!) : [];
+    this.tested = condition ? columnsOf(condition).map(({ flow }) => transforms[flow]!) : [];
     this.partitioner = levels.length > 0 ? new Partitioner(levels) : undefined;
-    this.keyOf = recorder(spec.keyFlows.map((flow) => runs[flow]!));
-    this.recordOf = recorder(runs.filter(({ flow }) => flow.output && !flow.added));
+    this.keyOf = recorder(spec.keyFlows.map((place) => transforms[place]!));
+    this.recordOf = recorder(transforms.filter(({ plan }) => plan.output && !plan.added));
   }
 
   apply(batch: Batch): PipelineResult {
-    const { runs, evaluate } = this;
+    const { transforms, evaluate } = this;
     const { rowCount } = batch;
     if (this.verdicts.length < rowCount) {
       this.verdicts = new Uint8Array(2 * rowCount);
       this.cleanRows = new Int32Array(2 * rowCount);
     }
-    runs.forEach((run, index) => run.begin(run.flow.added ? undefined : batch.columns[index], rowCount));
+    transforms.forEach((transform, index) =>
+      transform.begin(transform.plan.added ? undefined : batch.columns[index], rowCount),
+    );
     for (const { row, column, reason, value, isWholeRecord } of batch.dirty) {
       const isHidden = isWholeRecord && this.spec.hiddenColumns.length > 0;
-      runs[column]!.addFault(row, { stage: 'source', reason, value: isHidden ? null : value });
+      transforms[column]!.addFault(row, { stage: 'source', reason, value: isHidden ? null : value });
     }
 
-    evaluate?.(({ flow, isCast }) => runs[flow]!.operand(isCast), rowCount, this.verdicts);
-    const outputs = runs.map((run) => run.flow.output && run.output(evaluate && this.verdicts));
-    const vectors = this.outputFlows.map((flow) => outputs[flow]!);
+    evaluate?.(({ flow, isCast }) => transforms[flow]!.operand(isCast), rowCount, this.verdicts);
+    const outputs = transforms.map(
+      (transform) => transform.plan.output && transform.output(evaluate && this.verdicts),
+    );
+    const vectors = this.outputPlaces.map((place) => outputs[place]!);
 
-    const spoilt = new Set(runs.filter((run) => run.faults.size > 0 && run.isNeeded));
+    const spoilt = new Set(transforms.filter((transform) => transform.faults.size > 0 && transform.isNeeded));
     const result = this.sift(batch, vectors, [...spoilt]);
     const refused = this.options.check?.(result.clean) ?? [];
     if (refused.length === 0) return result;
     for (const { row, column, reason } of refused) {
-      const run = runs[this.outputFlows[column]!]!;
-      run.addFault(result.clean.rowCount < rowCount ? this.cleanRows[row]! : row, {
+      const transform = transforms[this.outputPlaces[column]!]!;
+      transform.addFault(result.clean.rowCount < rowCount ? this.cleanRows[row]! : row, {
         stage: 'output',
         reason,
       });
-      spoilt.add(run);
+      spoilt.add(transform);
     }
     return this.sift(batch, vectors, [...spoilt]);
   }
 
-  private sift(batch: Batch, vectors: readonly Vector[], spoilt: readonly ColumnRun[]): PipelineResult {
+  private sift(batch: Batch, vectors: readonly Vector[], spoilt: readonly ColumnTransform[]): PipelineResult {
     const { evaluate } = this;
     const { rowCount } = batch;
     const dirtyRows: DirtyRow[] = [];
@@ -117,7 +123,7 @@ class ColumnPipeline implements Pipeline {
   /** Fills `cleanRows` and `dirtyRows`, and returns how many rows are clean. */
   private sortRows(
     { rowCount, placeOf }: Batch,
-    spoilt: readonly ColumnRun[],
+    spoilt: readonly ColumnTransform[],
     dirtyRows: DirtyRow[],
   ): number {
     const { verdicts, cleanRows } = this;
@@ -125,7 +131,7 @@ class ColumnPipeline implements Pipeline {
     for (const { faults } of spoilt) {
       for (const row of faults.keys()) if (verdicts[row] !== NO) verdicts[row] = DOUBT;
     }
-    const suspects = [...spoilt, ...this.testedRuns];
+    const suspects = [...spoilt, ...this.tested];
     let cleanCount = 0;
     for (let row = 0; row < rowCount; row++) {
       if (verdicts[row] === YES) cleanRows[cleanCount++] = row;
@@ -134,11 +140,11 @@ class ColumnPipeline implements Pipeline {
     return cleanCount;
   }
 
-  private dirtyRow(row: number, suspects: readonly ColumnRun[], place?: DirtyRow['key']): DirtyRow {
+  private dirtyRow(row: number, suspects: readonly ColumnTransform[], place?: DirtyRow['key']): DirtyRow {
     const culprit = suspects.find(({ faults }) => faults.has(row))!;
     return {
       key: { ...place, ...this.keyOf(row) },
-      column: culprit.flow.name,
+      column: culprit.plan.name,
       reason: culprit.faults.get(row)!.reason,
       value: culprit.shownText(row),
       row: this.recordOf(row),
@@ -146,12 +152,14 @@ class ColumnPipeline implements Pipeline {
   }
 }
 
-function recorder(runs: readonly ColumnRun[]): (row: number) => Record<string, string | null> {
+function recorder(transforms: readonly ColumnTransform[]): (row: number) => Record<string, string | null> {
   // Copies of one object are quick to make, and a column named `__proto__` is a plain key in them.
-  const blank: Record<string, string | null> = Object.fromEntries(runs.map(({ flow }) => [flow.name, null]));
+  const blank: Record<string, string | null> = Object.fromEntries(
+    transforms.map(({ plan }) => [plan.name, null]),
+  );
   return (row) => {
     const record = { ...blank };
-    for (const run of runs) record[run.flow.name] = run.shownText(row);
+    for (const transform of transforms) record[transform.plan.name] = transform.shownText(row);
     return record;
   };
 }

@@ -7,12 +7,12 @@ import type { ColumnRules, WriterColumn } from '../contracts/job.js';
 import type { SourceTable } from '../contracts/source.js';
 import { DIGEST_CHARACTERS, maskedType } from './mask.js';
 import { isSameName, NameIndex } from './names.js';
-import type { Flow, FlowOutput } from './spec.js';
+import type { ColumnPlan, ColumnOutput } from './spec.js';
 
 /** A column once the reader's rules have been applied. */
 export interface Ruled {
   readonly index: number;
-  readonly flow: Flow;
+  readonly plan: ColumnPlan;
   /** After any renaming. */
   readonly name: string;
   readonly isExcluded: boolean;
@@ -20,7 +20,7 @@ export interface Ruled {
 
 /** A column that the writer takes. */
 export interface Written extends Ruled {
-  readonly output: FlowOutput;
+  readonly output: ColumnOutput;
 }
 
 type Pair = readonly [Ruled, WriterColumn];
@@ -31,7 +31,7 @@ export function applyRules(
   originColumn: string | undefined,
 ): Ruled[] {
   const constants = new Map(rules.constants.map((constant) => [constant.name.toLowerCase(), constant]));
-  const flows: Flow[] = [
+  const plans: ColumnPlan[] = [
     ...source.fields.map(({ name, type, isUntyped }) => ({ name, type, isUntyped })),
     ...[...constants.values()].map(({ name, value }) => ({
       name,
@@ -40,13 +40,13 @@ export function applyRules(
     })),
     ...(originColumn === undefined ? [] : [{ name: originColumn, type: STRING, added: 'origin' as const }]),
   ];
-  const names = new NameIndex(flows, ({ name }) => name);
-  const byFlow = <Rule extends { column: string }>(list: readonly Rule[], key: string) =>
+  const names = new NameIndex(plans, ({ name }) => name);
+  const byColumn = <Rule extends { column: string }>(list: readonly Rule[], key: string) =>
     new Map(list.map((rule) => [names.find(rule.column, `"${key}" for ${source.label}`), rule]));
-  const casts = byFlow(rules.cast, 'cast');
-  const renames = byFlow(rules.rename, 'rename');
+  const casts = byColumn(rules.cast, 'cast');
+  const renames = byColumn(rules.rename, 'rename');
 
-  return flows.map((plain, index) => {
+  return plans.map((plain, index) => {
     // What hides a column takes every spelling of its name, so that none can slip past.
     const isNamed = (name: string) => !plain.added && isSameName(name, plain.name);
     const mask = rules.mask.findLast(({ column }) => isNamed(column))?.mask;
@@ -64,7 +64,7 @@ export function applyRules(
     }
     return {
       index,
-      flow: { ...plain, ...(cast && { cast }), ...(mask && { mask }) },
+      plan: { ...plain, ...(cast && { cast }), ...(mask && { mask }) },
       name,
       isExcluded,
     };
@@ -124,11 +124,11 @@ function pairByPosition(
   ruled: readonly Ruled[],
   listed: readonly WriterColumn[],
 ): Pair[] {
-  const added = ruled.filter(({ flow }) => flow.added);
+  const added = ruled.filter(({ plan }) => plan.added);
   const named = listed.map(({ name }) => added.find((each) => isSameName(each.name, name)));
   const placed = listed.filter((_, place) => !named[place]);
   const keepsPlaces = placed.length === source.fields.length;
-  const read = ruled.filter(({ flow, isExcluded }) => !flow.added && (keepsPlaces || !isExcluded));
+  const read = ruled.filter(({ plan, isExcluded }) => !plan.added && (keepsPlaces || !isExcluded));
   if (placed.length !== read.length) {
     throw new InvalidJobError(
       `The reader gives ${counted(read.length, 'column')} of ${source.label} and the writer lists ` +
@@ -153,23 +153,23 @@ function pairByPosition(
 }
 
 function write(source: SourceTable, column: Ruled, wanted: WriterColumn): Written {
-  const { flow } = column;
-  return { ...column, output: outputOf(source, flow, maskedType(flow.cast ?? flow.type, flow.mask), wanted) };
+  const { plan } = column;
+  return { ...column, output: outputOf(source, plan, maskedType(plan.cast ?? plan.type, plan.mask), wanted) };
 }
 
-/** What a flow's values, of the type `given` by now, become in a writer's column. */
+/** What a plan's values, of the type `given` by now, become in a writer's column. */
 export function outputOf(
   source: SourceTable,
-  flow: Flow,
+  plan: ColumnPlan,
   given: ColumnType,
   { name, type: wanted, maxLength }: WriterColumn,
-): FlowOutput {
-  const type = wanted ? convert(source, flow.name, given, wanted) : given;
-  if (flow.mask && flow.mask !== 'null') {
-    const length = typeof flow.mask === 'object' ? flow.mask.keepLast : DIGEST_CHARACTERS[flow.mask];
+): ColumnOutput {
+  const type = wanted ? convert(source, plan.name, given, wanted) : given;
+  if (plan.mask && plan.mask !== 'null') {
+    const length = typeof plan.mask === 'object' ? plan.mask.keepLast : DIGEST_CHARACTERS[plan.mask];
     if ((type.kind !== 'string' && type.kind !== 'binary') || (maxLength ?? length) < length) {
       throw new InvalidJobError(
-        `The mask on "${flow.name}" of ${source.label} gives text of ${counted(length, 'character')} or more, which ` +
+        `The mask on "${plan.name}" of ${source.label} gives text of ${counted(length, 'character')} or more, which ` +
           `the writer's column "${name}" cannot hold. Make its type string.`,
       );
     }

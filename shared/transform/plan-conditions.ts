@@ -16,8 +16,8 @@ export function planCondition(
   written: readonly Written[],
   where: { reader: SqlText | undefined; writer: SqlText | undefined },
 ): Condition<TestedColumn> | undefined {
-  const flows = ruled.map(({ flow }) => flow);
-  const bySourceName = new NameIndex(ruled, ({ flow }) => flow.name);
+  const plans = ruled.map(({ plan }) => plan);
+  const bySourceName = new NameIndex(ruled, ({ plan }) => plan.name);
 
   const bind = (side: 'reader' | 'writer', scopes: readonly Pick<NameIndex<Ruled>, 'find'>[]) => {
     const subject = `The ${side}'s "where" for ${source.label}`;
@@ -29,13 +29,13 @@ export function planCondition(
         throw new InvalidJobError(
           `${subject} names "${leaf.column}", which is not among its columns: ` +
             `${someOf(
-              flows.map(({ name }) => name),
+              plans.map(({ name }) => name),
               20,
             )}. Correct the name, or set the condition only for the tables that have it.`,
         );
       }
-      const tested = { flow: column.index, isCast: side === 'writer' && column.flow.cast !== undefined };
-      compileTest(leaf, testedField(flows, tested), subject);
+      const tested = { flow: column.index, isCast: side === 'writer' && column.plan.cast !== undefined };
+      compileTest(leaf, testedField(plans, tested), subject);
       return tested;
     });
   };

@@ -50,17 +50,17 @@ export function planPipeline({
   }
 
   const writtenAt = new Map(written.map((column) => [column.index, column]));
-  const flows = ruled.map(({ flow, index }) =>
-    writtenAt.has(index) ? { ...flow, output: writtenAt.get(index)!.output } : flow,
+  const plans = ruled.map(({ plan, index }) =>
+    writtenAt.has(index) ? { ...plan, output: writtenAt.get(index)!.output } : plan,
   );
-  const keyFlows = source.primaryKey.map((key) => source.fields.findIndex(({ name }) => name === key));
-  const keys = keyFlows.map((flow) => writtenAt.get(flow));
+  const keyPlaces = source.primaryKey.map((key) => source.fields.findIndex(({ name }) => name === key));
+  const keys = keyPlaces.map((place) => writtenAt.get(place));
   const condition = planCondition(source, ruled, written, { reader: rules.where, writer: writer.where });
   return {
     fields: inFiles.map(({ output: { name, type } }) => ({ name, type })),
     partitionKeys: levels.map(({ key }) => key),
-    needsMaskKey: written.some(({ flow }) => flow.mask === 'hash'),
-    hiddenColumns: flows
+    needsMaskKey: written.some(({ plan }) => plan.mask === 'hash'),
+    hiddenColumns: plans
       .filter(({ added, mask, output }) => !added && (mask || !output))
       .map(({ name }) => name),
     keyColumns: keys.every(tellsRowsApart) ? keys.map((key) => byValue.get(key) ?? key.output.name) : [],
@@ -68,9 +68,9 @@ export function planPipeline({
       ...inFiles.map((column) => describe(source, column)),
       ...levels.map((level) => describe(source, level.column, level)),
     ],
-    flows,
+    flows: plans,
     fileFlows: inFiles.map(({ index }) => index),
-    keyFlows: keyFlows.filter((flow) => writtenAt.has(flow)),
+    keyFlows: keyPlaces.filter((place) => writtenAt.has(place)),
     levels: levels.map(({ level }) => level),
     ...(condition && { condition }),
     datePrecision: writer.datePrecision,
@@ -79,17 +79,17 @@ export function planPipeline({
 
 /** The pipeline with one more conversion for each column: to what the sink's table holds. */
 export function convertForSink(spec: PipelineSpec, source: SourceTable, sink: SinkTable): PipelineSpec {
-  const flows = [...spec.flows];
+  const plans = [...spec.flows];
   const written = spec.fileFlows.map((index, place) => {
-    const flow = flows[index]!;
-    const via = flow.output!;
+    const plan = plans[index]!;
+    const via = plan.output!;
     try {
       const output = {
-        ...outputOf(source, flow, via.type, { ...sink.conversions[place], name: via.name }),
+        ...outputOf(source, plan, via.type, { ...sink.conversions[place], name: via.name }),
         via,
       };
-      flows[index] = { ...flow, output };
-      return { index, flow, output };
+      plans[index] = { ...plan, output };
+      return { index, plan, output };
     } catch (cause) {
       throw new InvalidJobError(
         `${sink.label} cannot take the column "${via.name}". ${failureOf(cause).message}`,
@@ -98,7 +98,7 @@ export function convertForSink(spec: PipelineSpec, source: SourceTable, sink: Si
   });
   return {
     ...spec,
-    flows,
+    flows: plans,
     fields: written.map(({ output: { name, type } }) => ({ name, type })),
     columns: written.map((column) => describe(source, column)),
   };
@@ -137,12 +137,12 @@ export function checkRulesMatch(rules: ColumnRules, sources: readonly SourceTabl
 }
 
 function tellsRowsApart(column: Written | undefined): column is Written {
-  return column !== undefined && column.flow.mask !== 'null' && typeof column.flow.mask !== 'object';
+  return column !== undefined && column.plan.mask !== 'null' && typeof column.plan.mask !== 'object';
 }
 
-function nameInLake({ flow, output: { name } }: Written) {
-  const from = flow.name === name ? '' : ` (from "${flow.name}")`;
-  return { name, label: `the ${flow.added ? 'added ' : ''}column "${name}"${from}` };
+function nameInLake({ plan, output: { name } }: Written) {
+  const from = plan.name === name ? '' : ` (from "${plan.name}")`;
+  return { name, label: `the ${plan.added ? 'added ' : ''}column "${name}"${from}` };
 }
 
 function checkNamesDiffer(source: SourceTable, names: readonly { name: string; label: string }[]): void {
@@ -156,15 +156,15 @@ function checkNamesDiffer(source: SourceTable, names: readonly { name: string; l
 
 function describe(
   source: SourceTable,
-  { index, flow, output }: Pick<Written, 'index' | 'flow' | 'output'>,
+  { index, plan, output }: Pick<Written, 'index' | 'plan' | 'output'>,
   planned?: PlannedLevel,
 ) {
   const { name, type } = planned?.key ?? output;
   const field = source.fields[index];
   const notes = [
-    flow.added && (flow.added === 'origin' ? "each row's shard and table" : 'a constant'),
-    flow.cast && `cast to ${typeName(flow.cast)}`,
-    flow.mask && `masked: ${maskName(flow.mask)}`,
+    plan.added && (plan.added === 'origin' ? "each row's shard and table" : 'a constant'),
+    plan.cast && `cast to ${typeName(plan.cast)}`,
+    plan.mask && `masked: ${maskName(plan.mask)}`,
     output.maxLength !== undefined && `at most ${output.maxLength} characters`,
     planned && `partition key${planned.level.unit ? `, by ${planned.level.unit}` : ''}`,
   ].filter(Boolean);

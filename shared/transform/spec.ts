@@ -3,7 +3,7 @@ import type { Mask, PartitionBy, Writer } from '../contracts/job.js';
 import type { Condition } from './condition/condition.js';
 
 /** What happens to one column, in this order: cast, mask, then the writer's type and length. */
-export interface Flow extends Field {
+export interface ColumnPlan extends Field {
   /** Set for a column that the job adds. */
   readonly added?: 'origin' | { readonly constant: string | number | boolean };
   /** As in `SourceField`. */
@@ -11,13 +11,13 @@ export interface Flow extends Field {
   readonly cast?: ColumnType;
   readonly mask?: Mask;
   /** Absent for a column that is left out. */
-  readonly output?: FlowOutput;
+  readonly output?: ColumnOutput;
 }
 
-export interface FlowOutput extends Field {
+export interface ColumnOutput extends Field {
   readonly maxLength?: number;
   /** What the writer's `columns` ask for, where a sink then converts that to its own column's type. */
-  readonly via?: FlowOutput;
+  readonly via?: ColumnOutput;
 }
 
 /** A column as a condition sees it, which is never masked. */
@@ -50,8 +50,11 @@ export interface PipelineSpec {
     readonly note?: string;
   }[];
 
-  /** One for each of a batch's columns, then the added ones. The numbers below are places in this list. */
-  readonly flows: readonly Flow[];
+  /**
+   * One for each of a batch's columns, then the added ones. `fileFlows`, `keyFlows` and each `flow` are places
+   * in this list. Stored plans hold these names, so they cannot change without a new format.
+   */
+  readonly flows: readonly ColumnPlan[];
   /** One for each of `fields`. */
   readonly fileFlows: readonly number[];
   readonly keyFlows: readonly number[];
@@ -60,7 +63,7 @@ export interface PipelineSpec {
   readonly datePrecision: Writer['datePrecision'];
 }
 
-export function testedField(flows: readonly Flow[], { flow, isCast }: TestedColumn): Field {
+export function testedField(flows: readonly ColumnPlan[], { flow, isCast }: TestedColumn): Field {
   const { name, type, cast } = flows[flow]!;
   return { name, type: isCast ? cast! : type };
 }

@@ -26,9 +26,9 @@ const SETTINGS_SQL = `SELECT name, value FROM system.settings WHERE name LIKE '%
 
 export interface Request {
   readonly signal?: AbortSignal;
-  /** Those that the server lacks, or that the login may not change, are left out. */
+  /** Settings that the server lacks, or that the login may not change, are left out. */
   readonly settings?: Readonly<Record<string, number>>;
-  /** The server runs one query of this name at a time. */
+  /** The server refuses a query while another with the same id runs. */
   readonly queryId?: string;
   readonly body?: AsyncIterable<Buffer>;
   /** The SQL holds values of rows, which the server's messages would repeat. */

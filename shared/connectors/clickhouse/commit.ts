@@ -43,13 +43,13 @@ async function settle(staging: Staging, propose: () => Promise<Decision>): Promi
   try {
     if (!(await staging.list()).includes(DECISION)) proposal = await propose();
   } catch (error) {
-    // A twin may have finished, and dropped the parts.
+    // Another attempt may have finished, and dropped the parts.
     const outcome = await staging.dropIfEnded();
     if (outcome) return outcome;
     throw error;
   }
   const view = staging.quote(DECISION);
-  // Of two views of one name the server keeps the first.
+  // The decision is stored as a view. If two attempts create it at once, the server keeps the first.
   if (proposal)
     await staging.run(
       `CREATE VIEW IF NOT EXISTS ${view} AS SELECT ${quoteText(JSON.stringify(proposal))} AS json`,
@@ -90,7 +90,7 @@ async function gather(staging: Staging): Promise<Decision> {
   const filled = new Set<string>();
   for (const part of parts) {
     for (const partition of (await staging.partitions(part)).keys()) {
-      // With no rows yet this changes nothing, but a missing grant or a changed table shows while it can still stop us.
+      // With no rows yet this changes nothing, but a missing grant or a changed table fails now, before the decision.
       if (filled.size === 0)
         await staging.run(moveSql(staging.target, 'ATTACH', partition, staging.quote(rows)));
       await staging.run(moveSql(staging.quote(rows), 'ATTACH', partition, staging.quote(part)));
@@ -115,7 +115,8 @@ async function publish(
   { blocks = {}, vanished = [] }: Decision,
   gathered: string,
 ): Promise<void> {
-  // The new name makes a twin's next statement fail, and the query's name makes ours fail while its last one runs.
+  // Only one attempt may move partitions. Renaming the table fails another attempt's next statement, and the
+  // shared query id fails ours while its last statement still runs.
   const former = (await staging.list()).find((name) => name.startsWith(gathered));
   if (former === undefined) throw new TransientError('Another attempt has taken over the commit.');
   const rows = newName(gathered);
@@ -128,7 +129,7 @@ async function publish(
   // Partitions go in order and leave the staging table once moved, so only the first can be in doubt.
   let isInDoubt = isAppend && former !== gathered;
   const partitions = [...(await staging.partitions(rows)).keys()];
-  // A table that a twin has renamed seems to have no partitions.
+  // A table that another attempt has renamed seems to have no partitions.
   await run(stillOurs);
   for (const partition of partitions) {
     if (!isInDoubt || !(await wasAttached(staging, rows, partition, blocks[partition] ?? -1))) {

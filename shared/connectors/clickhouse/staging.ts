@@ -68,7 +68,7 @@ export class Staging {
     await this.run(`DROP TABLE IF EXISTS ${this.quote(name)}`).catch(unless(hasCode, UNKNOWN_TABLE));
   }
 
-  /** Tells how the load ended, if it has. Late attempts call it too, for what they made after the release. */
+  /** Tells how the load ended, if it has. An attempt that outlives the release calls it too, to drop its own tables. */
   async dropIfEnded(): Promise<Outcome | undefined> {
     const outcome = await this.outcome();
     if (outcome) for (const name of await this.list()) await this.drop(name);

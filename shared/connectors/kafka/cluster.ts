@@ -90,8 +90,8 @@ export class Cluster {
   }
 
   /**
-   * Each partition's first offset at or after a time (-1 if it has none), or at `EARLIEST` or `LATEST`. The
-   * latest that is committed stays before any transaction that is still open.
+   * Each partition's first offset at or after a time (-1 if it has none), or at `EARLIEST` or `LATEST`. With
+   * `isCommitted`, `LATEST` gives the offset at which the oldest open transaction starts.
    */
   async offsets({ name, leaders }: Topic, timeMs: number, isCommitted = true): Promise<number[]> {
     const found = await this.ask(`topic ${name}`, (client) =>
@@ -189,7 +189,7 @@ export class Cluster {
     });
   }
 
-  /** A tunnel on loopback gets no TLS, and must not lead to brokers elsewhere that then get none either. */
+  /** A connection to loopback, such as a tunnel, has no TLS. Refuses a broker on another host that it names. */
   private checkIsProtected({ host }: Endpoint): void {
     const { tls, replicas } = this.connection;
     const isPlain = tls.mode === 'auto' && !tls.ca && replicas.every((each) => isLoopback(each.host));
@@ -207,7 +207,7 @@ export class Cluster {
   }
 }
 
-/** Only an error ends the wait for a broker that is still connecting. */
+/** Destroys the socket with an error, since the library would otherwise go on waiting for it to connect. */
 function drop(broker: BrokerConnection): void {
   broker.on('error', () => undefined).socket.destroy(new Error('Closed'));
 }

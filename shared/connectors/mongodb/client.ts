@@ -59,7 +59,7 @@ export class Client {
         socketTimeoutMS: this.timeoutSeconds * 1000,
         serverMonitoringMode: 'poll',
         writeConcern: { w: this.writeConcern },
-        // The engine repeats what fails, and it can on servers that have no retryable writes.
+        // The engine retries by itself, which also works on servers that lack retryable writes.
         retryWrites: false,
         forceServerObjectId: true,
       });

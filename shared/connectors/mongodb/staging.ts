@@ -25,7 +25,7 @@ interface Entry {
   readonly prepared?: { readonly staging?: string; readonly stale?: string };
 }
 
-/** One load's calls, each of which may be repeated. */
+/** Writes one load, and records its progress in the load log. Each method is safe to repeat. */
 export class Staging {
   private readonly spec: TargetSpec;
   private readonly prefix: string;
@@ -47,7 +47,7 @@ export class Staging {
 
   async prepare(): Promise<void> {
     const { db, spec, collection } = this;
-    const entry = await this.enter();
+    const entry = await this.entry();
     if (entry.state !== 'open' || entry.prepared) return;
     const target = await findCollection(db, spec.collection);
     if (!target || spec.replacesCollection) {
@@ -65,7 +65,7 @@ export class Staging {
     const prepared = spec.replacesCollection
       ? { staging: await this.stagingId() }
       : { stale: await this.listStale(target?.options?.collation as Document | undefined) };
-    // A twin's list is the one to keep if it came first: ours may hold rows that were loaded since.
+    // If another attempt listed the old documents first, keep its list. Ours may include rows loaded since then.
     await this.loadLog.updateOne(
       { _id: entry._id, prepared: { $exists: false } },
       { $set: { prepared } },
@@ -74,7 +74,7 @@ export class Staging {
   }
 
   async loadPart(part: Part, signal: AbortSignal): Promise<void> {
-    const entry = await this.enter();
+    const entry = await this.entry();
     if (entry.state !== 'open' || entry.parts.includes(part.index)) return;
     const stale = entry.prepared?.stale === undefined ? undefined : this.db.collection(entry.prepared.stale);
     await writePart(
@@ -87,12 +87,12 @@ export class Staging {
       { _id: entry._id, state: 'open' },
       { $addToSet: { parts: part.index } },
     );
-    if (matchedCount === 0) await this.tidy(await this.enter());
+    if (matchedCount === 0) await this.tidy(await this.entry());
   }
 
   async commit(signal: AbortSignal): Promise<void> {
     const { table, partCount, rowCount } = this.load;
-    const { state, parts } = await this.enter();
+    const { state, parts } = await this.entry();
     if (state === 'open') {
       if (parts.length < partCount) {
         throw new CommitRefusedError(
@@ -103,7 +103,7 @@ export class Staging {
       if (
         mustCount &&
         (await this.collection.countDocuments()) !== rowCount &&
-        (await this.enter()).state === 'open'
+        (await this.entry()).state === 'open'
       ) {
         throw new CommitRefusedError(
           `Fewer documents are staged for ${table.label} than rows were written. Look for rows that share an _id.`,
@@ -117,27 +117,28 @@ export class Staging {
 
   /** Tells whether the load was committed. */
   async release(): Promise<boolean> {
-    await this.enter();
+    await this.entry();
     const entry = await this.settle('aborted');
     await this.tidy(entry);
     return entry.state === 'committed';
   }
 
-  private async enter(): Promise<Entry> {
+  /** The load's entry in the load log, which is made if it is missing. */
+  private async entry(): Promise<Entry> {
     const filter = { _id: this.load.id };
     const fresh = { state: 'open' as const, started: new Date(), parts: [] };
     const options = { upsert: true, returnDocument: 'after' } as const;
     const entry = await this.loadLog
       .findOneAndUpdate(filter, { $setOnInsert: fresh }, options)
       .catch(unless(hasCode, DUPLICATE_KEY));
-    return entry ?? this.enter();
+    return entry ?? this.entry();
   }
 
   /** Moves an open load to `state`. A commit that has begun is finished by whoever comes next. */
   private async settle(state: 'committing' | 'aborted', signal?: AbortSignal): Promise<Entry> {
     const { id: _id, table } = this.load;
     await this.loadLog.updateOne({ _id, state: 'open' }, { $set: { state } });
-    const entry = await this.enter();
+    const entry = await this.entry();
     if (entry.state !== 'committing') return entry;
     try {
       if (this.spec.replacesCollection) await this.swap(entry);
@@ -159,7 +160,7 @@ export class Staging {
   }
 
   private async swap({ prepared }: Entry): Promise<void> {
-    // After the renaming, a late twin's insert makes another collection of the same name.
+    // After the renaming, a late attempt's insert makes another collection of the same name.
     if (prepared?.staging === undefined || (await this.stagingId()) !== prepared.staging) return;
     await this.collection
       .rename(this.spec.collection, { dropTarget: true })
@@ -192,7 +193,7 @@ export class Staging {
     return name;
   }
 
-  /** What is removed leaves the list, so that a commit that is cut short goes on from there. */
+  /** Takes each removed document off the list, so that an interrupted commit goes on where it stopped. */
   private async removeStale(name: string, signal?: AbortSignal): Promise<void> {
     const stale = this.db.collection(name);
     for (;;) {
@@ -208,7 +209,7 @@ export class Staging {
     }
   }
 
-  /** Drops what an ended load staged. An aborted one takes back the rows that it can tell by their _id. */
+  /** Drops what an ended load staged. After an abort, it also deletes the rows whose _id this load made. */
   private async tidy(entry: Entry): Promise<void> {
     if (entry.state === 'committing') return;
     const staged = await this.db

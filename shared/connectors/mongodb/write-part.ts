@@ -120,7 +120,7 @@ async function replace(
       await collection.bulkWrite(operations.slice(done));
       done = operations.length;
     } catch (error) {
-      // A twin may have added the document between the search and the insert. A second try then finds it.
+      // Another attempt may have added the document between the search and the insert. A second try then finds it.
       if (!(error instanceof MongoBulkWriteError) || !hasCode(error, DUPLICATE_KEY)) throw error;
       done += [error.writeErrors].flat()[0]!.index;
       if (done === failedAt) throw error;

@@ -56,7 +56,7 @@ const LOGIN_REFUSED = new Set([1045, 1698]);
 
 /** Whether text in this collation may be UTF-8. MariaDB's newest are unknown to mysql2, and pass. */
 export function mayBeUtf8(collationId: number): boolean {
-  // MariaDB numbers each NO PAD collation 1024 above its padded twin.
+  // MariaDB numbers each NO PAD collation 1024 above its PAD SPACE form.
   const encoding = mysql.CharsetToEncoding[collationId & ~1024];
   return ['utf8', 'cesu8', 'ascii', undefined].includes(encoding);
 }

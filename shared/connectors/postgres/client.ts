@@ -72,7 +72,7 @@ export class Client {
       keepAliveInitialDelayMillis: 60_000,
     });
     this.driver.on('error', () => this.close());
-    // Class 00 is a mere notice. The severity's own name may be in any language.
+    // The severity may be translated, so the code is checked too. SQLSTATE class 00 is never a warning.
     this.driver.on('notice', ({ code = '', severity }) => {
       if (!code.startsWith('00') && severity !== 'NOTICE' && severity !== 'INFO') this.warningCode = code;
     });

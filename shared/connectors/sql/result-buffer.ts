@@ -15,7 +15,10 @@ const READ_AHEAD_BYTES = 2 * 1024 * 1024;
 const SLACK_BYTES = 16;
 /** A slow server's rows are handed on this often, so that the consumer gets to look at its deadline. */
 const TICK_MS = 250;
-/** Servers send 8 or 16 KB at a time. Waking for each is costly, so they are left to pile up, longer in a large result. */
+/**
+ * Servers send 8 or 16 KB at a time, and waking for each is costly. So the socket is paused for this long to let
+ * them pile up: briefly during the first batch, and longer after it.
+ */
 const FIRST_REST_MS = 1;
 const REST_MS = 4;
 
@@ -64,7 +67,7 @@ export class RawRows {
     this.filled = needed;
   }
 
-  /** Forgets the batch's rows. What follows them moves to the front once that is cheap, or overdue. */
+  /** Forgets the batch's rows. The bytes after them move to the front when they are few, or the buffer is filling up. */
   release(): void {
     this.maxCount = Math.min(BATCH_ROWS, this.maxCount + Math.ceil(this.count * BATCH_GROWTH));
     this.maxBytes = Math.min(BATCH_BYTES, this.maxBytes + Math.ceil(this.sizeBytes * BATCH_GROWTH));

@@ -4,7 +4,7 @@ import type { Writer } from '../../contracts/job.js';
 import type { Services } from '../../contracts/services.js';
 import type { Sink } from '../../contracts/sink.js';
 import type { Target } from '../../engine/plan/plan.js';
-import type { PipelineOptions } from '../../transform/column-run.js';
+import type { PipelineOptions } from '../../transform/column-transform.js';
 
 export type SinkServices = Pick<Services, 'connection' | 'openSink'>;
 

@@ -21,7 +21,7 @@ export interface Receipt extends StepReport {
   readonly pieces: readonly Piece[];
   /** By feed: where the lane stands after this step. A feed that it has not begun is absent. */
   readonly positions: Readonly<Record<number, Position>>;
-  /** Flow control that the step left unpaid: the lane reads nothing until then. */
+  /** ColumnPlan control that the step left unpaid: the lane reads nothing until then. */
   readonly pausedUntilMs: number;
 }
 

@@ -121,11 +121,11 @@ async function openColumns({ metadata, read }: OpenFile, group: RowGroup, plans:
       throw new Error(`its column ${node.element.name} is encrypted. Leave it out with "columns"`);
     return meta_data!;
   });
-  const windows = await openChunks(chunks, read);
+  const buffers = await openChunks(chunks, read);
   const decompressors = await Promise.all(chunks.map(({ codec }) => loadDecompressor(codec)));
   const origin = originOf(metadata);
   const readers = leaves.map(
-    ({ node, type }, at) => new LeafReader(node, type, origin, windows[at]!, decompressors[at]!),
+    ({ node, type }, at) => new LeafReader(node, type, origin, buffers[at]!, decompressors[at]!),
   );
   return plans.map((plan) => plan.open(readers.splice(0, plan.leaves.length)));
 }

@@ -12,6 +12,8 @@ export type Test =
   | { readonly is: 'like'; readonly pattern: string; readonly escape: string };
 
 export interface Leaf<Column> {
+  /** Absent, which tells a leaf from an AND or an OR. */
+  readonly join?: undefined;
   readonly column: Column;
   readonly test: Test;
   readonly isNegated: boolean;
@@ -25,7 +27,7 @@ export type Condition<Column> =
   Leaf<Column> | { readonly join: 'and' | 'or'; readonly parts: readonly Condition<Column>[] };
 
 export function not<Column>(condition: Condition<Column>): Condition<Column> {
-  if ('test' in condition) return { ...condition, isNegated: !condition.isNegated };
+  if (condition.join === undefined) return { ...condition, isNegated: !condition.isNegated };
   return { join: condition.join === 'and' ? 'or' : 'and', parts: condition.parts.map(not) };
 }
 
@@ -33,10 +35,10 @@ export function mapColumns<From, To>(
   condition: Condition<From>,
   map: (leaf: Leaf<From>) => To,
 ): Condition<To> {
-  if ('test' in condition) return { ...condition, column: map(condition) };
+  if (condition.join === undefined) return { ...condition, column: map(condition) };
   return { join: condition.join, parts: condition.parts.map((part) => mapColumns(part, map)) };
 }
 
 export function columnsOf<Column>(condition: Condition<Column>): Column[] {
-  return 'test' in condition ? [condition.column] : condition.parts.flatMap(columnsOf);
+  return condition.join === undefined ? [condition.column] : condition.parts.flatMap(columnsOf);
 }

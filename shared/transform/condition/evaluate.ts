@@ -27,7 +27,7 @@ export function compileCondition<Column>(
   condition: Condition<Column>,
   fieldOf: (column: Column) => Field,
 ): Evaluate<Column> {
-  if ('test' in condition) return compileLeaf(condition, fieldOf(condition.column));
+  if (condition.join === undefined) return compileLeaf(condition, fieldOf(condition.column));
   const [first, ...rest] = condition.parts.map((part) => compileCondition(part, fieldOf));
   const isAnd = condition.join === 'and';
   let others = new Uint8Array(0);

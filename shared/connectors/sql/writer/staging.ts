@@ -8,7 +8,7 @@ import type { Spec } from './describe.js';
 import { quoteTable, type Dialect, type StagedColumn, type WriteSession } from './dialect.js';
 
 export const SQL_LOAD_LOG = `${OWN_TABLE_PREFIX}loads`;
-/** The load log's row for the load as a whole. It stays for good, so that no late twin starts over. */
+/** The load log's row for the load as a whole. It stays for good, so that a late attempt cannot load again. */
 const WHOLE = -1;
 /** A row's part and its place there, which tell the later of two rows. */
 export const ORDER_COLUMN = 'place';
@@ -170,7 +170,7 @@ export class Staging {
   }
 }
 
-/** `subject` is the start of a sentence that the count ends. */
+/** `subject` starts the error's message, and the count of rows follows it. */
 export function checkRowCount(subject: string, found: number, expected: number): void {
   if (found === expected) return;
   throw new CommitRefusedError(

@@ -9,7 +9,7 @@ const HELD_BYTES = 16 * 1024 * 1024;
 /** A request of its own costs more than passing over this much. */
 const GAP_BYTES = 256 * 1024;
 
-/** A window that moves through one column chunk. */
+/** Holds the next bytes of one column chunk. */
 export class ChunkBytes {
   held: Buffer = Buffer.alloc(0);
 
@@ -18,14 +18,14 @@ export class ChunkBytes {
     /** Where in the file `held` starts. */
     public start: number,
     readonly end: number,
-    private readonly windowBytes: number,
+    private readonly bufferBytes: number,
   ) {}
 
   /** Holds at least `sizeBytes`, or else all that is left. */
   async hold(sizeBytes: number): Promise<Buffer> {
     if (this.held.length < Math.min(sizeBytes, this.end - this.start)) {
-      // Fetching the start of a page again spares a copy of the whole window.
-      const end = Math.min(this.end, this.start + Math.max(sizeBytes, this.windowBytes));
+      // Fetching the start of a page again spares a copy of the whole buffer.
+      const end = Math.min(this.end, this.start + Math.max(sizeBytes, this.bufferBytes));
       this.held = await this.read(this.start, end);
     }
     return this.held;
@@ -37,10 +37,10 @@ export class ChunkBytes {
   }
 }
 
-/** Windows on the chunks, each with its share of the memory. Chunks that fit whole are fetched with their neighbours. */
+/** A buffer for each chunk, with its share of the memory. Chunks that fit whole are fetched with their neighbours. */
 export async function openChunks(chunks: readonly ColumnMetaData[], read: ReadRange): Promise<ChunkBytes[]> {
   const share = Math.min(1, HELD_BYTES / sumOf(chunks, (chunk) => Number(chunk.total_compressed_size)));
-  const windows = chunks.map(({ dictionary_page_offset, data_page_offset, total_compressed_size }) => {
+  const buffers = chunks.map(({ dictionary_page_offset, data_page_offset, total_compressed_size }) => {
     // Some writers say 0 for no dictionary.
     const start = Math.min(Number(dictionary_page_offset || Infinity), Number(data_page_offset));
     const sizeBytes = Number(total_compressed_size);
@@ -52,20 +52,20 @@ export async function openChunks(chunks: readonly ColumnMetaData[], read: ReadRa
     );
   });
   if (share < 1) {
-    await mapInFull(windows, (window) => window.hold(1));
-    return windows;
+    await mapInFull(buffers, (buffer) => buffer.hold(1));
+    return buffers;
   }
 
-  const runs: ChunkBytes[][] = [];
-  for (const window of windows.toSorted((a, b) => a.start - b.start)) {
-    const run = runs.at(-1);
-    if (run && window.start - run.at(-1)!.end <= GAP_BYTES) run.push(window);
-    else runs.push([window]);
+  const groups: ChunkBytes[][] = [];
+  for (const buffer of buffers.toSorted((a, b) => a.start - b.start)) {
+    const group = groups.at(-1);
+    if (group && buffer.start - group.at(-1)!.end <= GAP_BYTES) group.push(buffer);
+    else groups.push([buffer]);
   }
-  await mapInFull(runs, async (run) => {
-    const first = run[0]!.start;
-    const bytes = await read(first, run.at(-1)!.end);
-    for (const window of run) window.held = bytes.subarray(window.start - first, window.end - first);
+  await mapInFull(groups, async (group) => {
+    const first = group[0]!.start;
+    const bytes = await read(first, group.at(-1)!.end);
+    for (const buffer of group) buffer.held = bytes.subarray(buffer.start - first, buffer.end - first);
   });
-  return windows;
+  return buffers;
 }

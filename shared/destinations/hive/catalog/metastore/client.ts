@@ -99,8 +99,8 @@ async function exchange(url: URL, method: MethodName, args: object, silenceMs: n
   );
   if (reply) return reply.value;
 
-  // A server that wants SASL hangs up on a plain call, but answers an offer of SASL. A plain one would wait
-  // for more, unless the offer ends the connection.
+  // A server that wants SASL hangs up on a plain call, but answers an offer of SASL. We end the connection
+  // after the offer, since a server without SASL would wait for more.
   const status = await converse(
     url,
     (socket) => socket.end(SASL_OFFER),

@@ -9,7 +9,7 @@ import { writeBigInt } from '../columns/wide.js';
 import { NO, type Operand } from './condition/evaluate.js';
 import { maskedType, masking } from './mask.js';
 import { partitionTextCheck } from './partitioner.js';
-import type { Flow, FlowOutput, PipelineSpec } from './spec.js';
+import type { ColumnPlan, ColumnOutput, PipelineSpec } from './spec.js';
 
 export interface PipelineOptions {
   /** Needed if the spec says so. */
@@ -28,8 +28,8 @@ export interface Fault {
   readonly value?: string | null;
 }
 
-/** Takes one column of each batch through its flow, and remembers the batch's stages for quarantine. */
-export class ColumnRun {
+/** Takes one column of each batch through its plan, and remembers the batch's stages for quarantine. */
+export class ColumnTransform {
   /** Each dirty row's first fault. Any later one comes of the rubbish that the first left. */
   readonly faults = new Map<number, Fault>();
   private readonly castFunction: ColumnFunction | undefined;
@@ -44,17 +44,17 @@ export class ColumnRun {
   private masked: Vector | undefined;
 
   constructor(
-    readonly flow: Flow,
+    readonly plan: ColumnPlan,
     index: number,
     { levels, datePrecision }: PipelineSpec,
     { maskKey, origin }: PipelineOptions,
   ) {
-    const { type, added, cast = type, mask, output } = flow;
+    const { type, added, cast = type, mask, output } = plan;
     this.source = new Vector(type);
     this.constant = added === 'origin' ? origin : added?.constant;
     const convert = (from: ColumnType, to: ColumnType) => {
       const isParsed =
-        flow.isUntyped && from.kind === 'string' && to.kind !== 'string' && to.kind !== 'binary';
+        plan.isUntyped && from.kind === 'string' && to.kind !== 'string' && to.kind !== 'binary';
       return chain(isParsed ? emptyAsNull(from) : undefined, conversion(from, to, datePrecision));
     };
     this.castFunction = convert(type, cast);
@@ -62,7 +62,7 @@ export class ColumnRun {
     if (!output) return;
     const textKeys = levels.filter((level) => level.flow === index && output.type.kind === 'string');
     this.maskFunction = mask && masking(cast, mask, maskKey);
-    const functionsTo = ({ via, type, maxLength }: FlowOutput): (ColumnFunction | undefined)[] => [
+    const functionsTo = ({ via, type, maxLength }: ColumnOutput): (ColumnFunction | undefined)[] => [
       ...(via ? functionsTo(via) : []),
       convert(via?.type ?? maskedType(cast, mask), type),
       maxLength === undefined ? undefined : lengthCheck(maxLength),
@@ -75,7 +75,7 @@ export class ColumnRun {
 
   /** Whether a fault here spoils what is written. */
   get isNeeded(): boolean {
-    return this.flow.output !== undefined && this.flow.mask !== 'null';
+    return this.plan.output !== undefined && this.plan.mask !== 'null';
   }
 
   /** `source` is undefined for an added column. */
@@ -92,7 +92,7 @@ export class ColumnRun {
   }
 
   operand(isCast: boolean): Operand {
-    const vector = isCast ? (this.cast ??= this.run('cast', this.castFunction, this.source)) : this.source;
+    const vector = isCast ? (this.cast ??= this.apply('cast', this.castFunction, this.source)) : this.source;
     const dirtyRows: number[] = [];
     for (const [row, { stage }] of this.faults) if (isCast || stage === 'source') dirtyRows.push(row);
     return { vector, dirtyRows };
@@ -103,21 +103,21 @@ export class ColumnRun {
     if (!this.castFunction && !this.maskFunction && !this.outputFunction) return this.source;
     const cast =
       this.cast ??
-      this.run('cast', this.castFunction, verdicts ? this.withoutFiltered(verdicts) : this.source);
-    this.masked = this.run('output', this.maskFunction, cast);
-    return this.run('output', this.outputFunction, this.masked);
+      this.apply('cast', this.castFunction, verdicts ? this.withoutFiltered(verdicts) : this.source);
+    this.masked = this.apply('output', this.maskFunction, cast);
+    return this.apply('output', this.outputFunction, this.masked);
   }
 
   /** The source's value as quarantine may see it: masked if the column is, and null if it cannot be. */
   shownText(row: number): string | null {
-    const { mask, output } = this.flow;
+    const { mask, output } = this.plan;
     if (!output) return null;
     const fault = this.faults.size > 0 ? this.faults.get(row) : undefined;
     if (mask) return fault && fault.stage !== 'output' ? null : cellText(this.masked!, row);
     return fault?.stage === 'source' ? fault.value! : cellText(this.source, row);
   }
 
-  private run(stage: Fault['stage'], convert: ColumnFunction | undefined, input: Vector): Vector {
+  private apply(stage: Fault['stage'], convert: ColumnFunction | undefined, input: Vector): Vector {
     return convert
       ? convert(input, this.rowCount, (row, reason) => this.addFault(row, { stage, reason }))
       : input;
