@@ -60,6 +60,8 @@ export function bundleProgram(
   return bundle({
     input,
     external: isLeftOut,
+    // A constant from another chunk would else be read through a getter, in loops that run for each cell.
+    optimization: { inlineConst: { mode: 'all' } },
     plugins: [PG_WITHOUT_FETCH, KAFKA_WITHOUT_SCHEMAS],
     output: {
       format: 'cjs',

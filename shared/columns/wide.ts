@@ -1,8 +1,8 @@
 // Arithmetic in place on integers of `width` 32-bit words from `words[at]`, least significant first.
 import { MAX_DECIMAL_PRECISION } from './types.js';
 
-/** How many values a 32-bit word can hold, and so what the next word counts in. */
-export const WORD = 2 ** 32;
+/** 2^32, the unit of a number's second word. As a literal, the bundler can write it into the loops that use it. */
+export const WORD = 0x1_0000_0000;
 /** The most decimal digits that one `multiplyAdd` or `divide` can move. */
 export const DIGITS_PER_CHUNK = 9;
 export const SMALL_POWERS_OF_TEN = Int32Array.of(1, 10, 100, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9);
