@@ -12,12 +12,37 @@ export interface DirtyCell {
   readonly isWholeRecord?: true;
 }
 
+/** A column whose key none of some JSON or key=value records has. */
+export interface MissingKey {
+  readonly column: string;
+  /** Whether the records have a key that no column takes. If not, the column's NULLs hide nothing. */
+  readonly hasUnreadKeys: boolean;
+  /** One of those keys that is spelled almost like the column. */
+  readonly similarKey?: string;
+}
+
 /** Some rows, column by column. Whoever made it reuses its memory for the next one, so copy what you keep. */
 export interface Batch {
   readonly rowCount: number;
   readonly columns: readonly Vector[];
   /** In any order; a row may have several. */
   readonly dirty: readonly DirtyCell[];
+  /** Of these rows and those that the same reader gave before. */
+  readonly missingKeys?: readonly MissingKey[];
   /** Where a row came from, such as a file and a line, for quarantine to show with its key. */
   readonly placeOf?: (row: number) => Record<string, string>;
+}
+
+/** The keys that are missing from both of two sets of records. */
+export function missingFromBoth(left: readonly MissingKey[], right: readonly MissingKey[]): MissingKey[] {
+  const others = new Map(right.map((key) => [key.column, key]));
+  return left.flatMap(({ column, hasUnreadKeys, similarKey }) => {
+    const other = others.get(column);
+    if (!other) return [];
+    return {
+      column,
+      hasUnreadKeys: hasUnreadKeys || other.hasUnreadKeys,
+      similarKey: similarKey ?? other.similarKey,
+    };
+  });
 }

@@ -1,4 +1,11 @@
-import { daysFromDate, daysFromTimestamp, isValidDate, MICROSECONDS_PER_DAY, microsecondsIntoDay, writeTimestamp } from './calendar.js';
+import {
+  daysFromDate,
+  daysFromTimestamp,
+  isValidDate,
+  MICROSECONDS_PER_DAY,
+  microsecondsIntoDay,
+  writeTimestamp,
+} from './calendar.js';
 import { cellFunction, type ColumnFunction } from './column-function.js';
 import { ExactNumber, exactRangeOf, ExactTarget, outOfRange, wouldRound } from './exact-number.js';
 import { TextCursor } from './text-cursor.js';
@@ -106,7 +113,9 @@ export function parseTimestamp(text: TextCursor, words: Int32Array, at: number):
 
 /** Minutes ahead of UTC, or undefined for a malformed offset. */
 function takeOffset(text: TextCursor): number | undefined {
-  const sign = text.take('Z') ? 0 : text.takeSign();
+  text.take(' ');
+  if (text.takeLastWord('z') || text.takeLastWord('utc') || text.takeLastWord('gmt')) return 0;
+  const sign = text.takeSign();
   if (sign === 0) return 0;
   const hours = text.takeNumber(2, 2);
   const minutes = text.take(':') || !text.isDone ? text.takeNumber(2, 2) : 0;

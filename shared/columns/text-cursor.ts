@@ -57,6 +57,13 @@ export class TextCursor {
     return value;
   }
 
+  /** Takes all that is left if `isWord` holds. */
+  takeLastWord(word: string): boolean {
+    if (!this.isWord(word)) return false;
+    this.at = this.end;
+    return true;
+  }
+
   /** Whether all that is left is this lower-case word, in any letter case. */
   isWord(word: string): boolean {
     if (this.end - this.at !== word.length) return false;

@@ -1,5 +1,6 @@
 import type { Json } from '../base/json.js';
 import type { Batch } from '../columns/batch.js';
+import type { ValueSpelling } from '../columns/spelling.js';
 import type { Field } from '../columns/types.js';
 import type { Connection, Endpoint } from './connection.js';
 import type { Reader } from './job.js';
@@ -17,6 +18,8 @@ export interface SourceField extends Field {
   readonly sourceType: string;
   /** A text column whose type nobody declared, as in a CSV file. If it is cast to a number or a time, '' becomes NULL. */
   readonly isUntyped?: true;
+  /** How such text spells its numbers and times. */
+  readonly spelling?: ValueSpelling;
 }
 
 /** What a connector found out about one table or query. Plain data: the plan stores it for the lanes. */

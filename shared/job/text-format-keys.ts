@@ -1,7 +1,8 @@
 import * as z from 'zod/mini';
 import { InvalidJobError } from '../base/errors.js';
+import type { ValueSpelling } from '../columns/spelling.js';
 import { DatePattern } from '../formats/text/date-pattern.js';
-import type { Quoting, RecordFormat, ValueSpelling } from '../formats/text/format.js';
+import type { Quoting, RecordFormat } from '../formats/text/format.js';
 import type { BuildContext } from './build/context.js';
 import type { Checked } from './schema/check.js';
 import { choice, flag, key, text } from './schema/values.js';
@@ -13,7 +14,10 @@ export const formatKeys = {
   csv_delimiter: key(text, "What stands between fields. By default a comma, or what a file's header uses."),
   csv_quote: key(text, 'The character around a quoted field. By default ", and "" for none.'),
   csv_escape: key(text, 'A character that makes the next one plain text. By default none.'),
-  csv_with_null_string: key(text, 'The text that, outside quotes, stands for NULL, as in "\\\\N" or "".'),
+  csv_with_null_string: key(
+    text,
+    'The text that, outside quotes, stands for NULL. By default an empty field does.',
+  ),
   csv_empty_rows: key(
     choice('skip', 'keep'),
     'What becomes of a row of only delimiters. By default it is dirty, unless it ends a file.',
@@ -24,9 +28,17 @@ export const formatKeys = {
   kv_escape: key(text, 'A character that makes the next one plain text. By default none.'),
   kv_null_string: key(text, 'The text that, outside quotes, stands for NULL.'),
   case_insensitive: key(flag, "Whether a record's key matches a column in any letter case. By default true."),
+  allow_missing_columns: key(
+    flag,
+    "Makes a column NULL where a file's header lacks it, or no record has its key.",
+  ),
   decimal_separator: key(
     choice('.', ','),
     'What stands before the fraction of a number. By default a point.',
+  ),
+  thousands_separator: key(
+    choice('.', ',', "'", 'space'),
+    'What stands between the thousands of a number. By default nothing.',
   ),
   epoch_unit: key(choice('second', 'millisecond'), 'What a number in a date or timestamp column counts.'),
 };
@@ -46,14 +58,15 @@ export function buildFormat(
     if (owner && owner !== kind) site.at(name).markUnused();
   }
   const spelling = buildSpelling(part, context);
-  const ignoresCase = keys.case_insensitive ?? true;
+  const matching = { ignoresCase: keys.case_insensitive ?? true, requiresKeys: !keys.allow_missing_columns };
 
   switch (kind) {
     case 'csv': {
       const quoting = buildQuoting(part, 'csv');
       const delimiter = buildDelimiter(part, 'csv_delimiter', quoting);
       const { csv_with_null_string: nullText, csv_empty_rows: emptyRows } = keys;
-      return { kind, ...spelling, ...quoting, delimiter, nullText, emptyRows };
+      const isQuoteAssumed = keys.csv_quote === undefined;
+      return { kind, ...spelling, ...quoting, isQuoteAssumed, delimiter, nullText, emptyRows };
     }
     case 'kv': {
       const quoting = buildQuoting(part, 'kv');
@@ -62,16 +75,16 @@ export function buildFormat(
       if (entryDelimiter === valueDelimiter)
         site.fault('"kv_entry_delimiter" and "kv_delimiter" must differ.');
       const nullText = keys.kv_null_string;
-      return { kind, ...spelling, ...quoting, entryDelimiter, valueDelimiter, nullText, ignoresCase };
+      return { kind, ...spelling, ...quoting, entryDelimiter, valueDelimiter, nullText, ...matching };
     }
     case 'json':
-      return { kind, ...spelling, ignoresCase };
+      return { kind, ...spelling, ...matching };
     default:
       return { kind: 'raw', ...spelling };
   }
 }
 
-function buildSpelling({ keys }: Part, { parts: { common } }: BuildContext): ValueSpelling {
+function buildSpelling({ keys, site: reader }: Part, { parts: { common } }: BuildContext): ValueSpelling {
   const { datetimeFormat, dateFormat, extraFormats } = common.keys.column ?? {};
   const site = common.site.at('column');
   const written = [
@@ -79,12 +92,18 @@ function buildSpelling({ keys }: Part, { parts: { common } }: BuildContext): Val
     ...site.at('dateFormat').each(dateFormat),
     ...site.at('extraFormats').each(extraFormats),
   ];
+  const { thousands_separator: thousandsMark, decimal_separator: decimalMark } = keys;
+  if (thousandsMark !== undefined && thousandsMark === decimalMark) {
+    reader.fault('"decimal_separator" and "thousands_separator" must differ.');
+  }
   return {
     datePatterns: written.flatMap(([text, at]) =>
       at.convert(text, () => new DatePattern(text)) ? text : [],
     ),
     epochUnit: keys.epoch_unit,
-    hasDecimalComma: keys.decimal_separator === ',',
+    hasDecimalComma: decimalMark === ',' || thousandsMark === '.',
+    thousandsMark: thousandsMark === 'space' ? ' ' : thousandsMark,
+    isPointAssumed: decimalMark === undefined && thousandsMark !== '.' && thousandsMark !== ',',
   };
 }
 

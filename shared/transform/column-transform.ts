@@ -6,6 +6,7 @@ import { cellText } from '../columns/text.js';
 import type { ColumnType } from '../columns/types.js';
 import { Vector } from '../columns/vector.js';
 import { writeBigInt } from '../columns/wide.js';
+import { textConversion } from '../formats/text/text-values.js';
 import { NO, type Operand } from './condition/evaluate.js';
 import { maskedType, masking } from './mask.js';
 import { partitionTextCheck } from './partitioner.js';
@@ -55,7 +56,9 @@ export class ColumnTransform {
     const convert = (from: ColumnType, to: ColumnType) => {
       const isParsed =
         plan.isUntyped && from.kind === 'string' && to.kind !== 'string' && to.kind !== 'binary';
-      return chain(isParsed ? emptyAsNull(from) : undefined, conversion(from, to, datePrecision));
+      return isParsed
+        ? chain(emptyAsNull(from), textConversion(to, plan.spelling ?? {}))
+        : conversion(from, to, datePrecision);
     };
     this.castFunction = convert(type, cast);
     this.unfiltered = new Vector(type);

@@ -32,7 +32,7 @@ export function applyRules(
 ): Ruled[] {
   const constants = new Map(rules.constants.map((constant) => [constant.name.toLowerCase(), constant]));
   const plans: ColumnPlan[] = [
-    ...source.fields.map(({ name, type, isUntyped }) => ({ name, type, isUntyped })),
+    ...source.fields.map(({ name, type, isUntyped, spelling }) => ({ name, type, isUntyped, spelling })),
     ...[...constants.values()].map(({ name, value }) => ({
       name,
       type: typeOf(value),

@@ -1,3 +1,4 @@
+import type { ValueSpelling } from '../columns/spelling.js';
 import type { ColumnType, Field } from '../columns/types.js';
 import type { Mask, PartitionBy, Writer } from '../contracts/job.js';
 import type { Condition } from './condition/condition.js';
@@ -8,6 +9,7 @@ export interface ColumnPlan extends Field {
   readonly added?: 'origin' | { readonly constant: string | number | boolean };
   /** As in `SourceField`. */
   readonly isUntyped?: true;
+  readonly spelling?: ValueSpelling;
   readonly cast?: ColumnType;
   readonly mask?: Mask;
   /** Absent for a column that is left out. */

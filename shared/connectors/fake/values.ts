@@ -57,7 +57,7 @@ export function columnMaker(column: FakeColumn, index: number, settings: FakeSet
 function fixedMaker({ name, type }: FakeColumn, value: string): ColumnMaker {
   const texts = new Vector(STRING);
   texts.bytes = Buffer.from(value);
-  const convert = textConversion(type, { kind: 'raw' });
+  const convert = textConversion(type, {});
   const refuse = (_row: number, reason: string) => {
     throw new InvalidJobError(`The fixed value of ${name} does not suit ${typeName(type)}: ${reason}.`);
   };

@@ -4,8 +4,8 @@ import { CR, hasAt, LF } from '../../formats/text/cells.js';
 import { afterLineEnd } from '../../formats/text/csv.js';
 import type { RecordFormat } from '../../formats/text/format.js';
 import { findHeader } from './header.js';
-import type { FileSettings } from './spec.js';
-import { BYTE_ORDER_MARK, FIRST_BLOCK_BYTES, type FileReader } from './text.js';
+import { MAX_RECORD_BYTES, type FileSettings } from './spec.js';
+import { BYTE_ORDER_MARK, FIRST_BLOCK_BYTES, type FileReader, type FileText } from './text.js';
 
 /** What the start of a file tells about the rest. */
 export interface Head {
@@ -27,8 +27,7 @@ export async function readHead(reader: FileReader, settings: FileSettings): Prom
   const { format, skipLines } = settings;
   const { location } = reader.file;
   const text = reader.text(0);
-  await text.fill(FIRST_BLOCK_BYTES).finally(() => text.close());
-  const bytes = text.bytes.subarray(0, FIRST_BLOCK_BYTES);
+  const bytes = await firstBytes(text, format).finally(() => text.close());
   const isWhole = text.isLast;
 
   const lineStarts = [hasAt(bytes, 0, bytes.length, BYTE_ORDER_MARK) ? BYTE_ORDER_MARK.length : 0];
@@ -39,7 +38,7 @@ export async function readHead(reader: FileReader, settings: FileSettings): Prom
   }
   if (lineStarts.length <= skipLines && !isWhole) {
     throw new InvalidJobError(
-      `The lines to skip in ${location} are longer than ${formatBytes(FIRST_BLOCK_BYTES)}. Check "skip_lines".`,
+      `The lines to skip in ${location} are longer than ${formatBytes(bytes.length)}. Check "skip_lines".`,
     );
   }
   const startOf = (line: number) => lineStarts[line] ?? bytes.length;
@@ -56,4 +55,14 @@ export async function readHead(reader: FileReader, settings: FileSettings): Prom
     line: lineStarts.findLastIndex((start) => start <= header.offset),
     bytesPerLine: lineStarts.length > 1 ? lineStarts.at(-1)! / (lineStarts.length - 1) : bytes.length + 1,
   };
+}
+
+/** A block, or more for a CSV whose header is longer than that. */
+async function firstBytes(text: FileText, { kind }: RecordFormat): Promise<Buffer> {
+  for (let sizeBytes = FIRST_BLOCK_BYTES; ; sizeBytes *= 4) {
+    await text.fill(sizeBytes);
+    const bytes = text.bytes.subarray(0, sizeBytes);
+    const hasLine = [LF, CR].some((byte) => bytes.subarray(0, -2).includes(byte));
+    if (hasLine || kind !== 'csv' || text.isLast || sizeBytes > MAX_RECORD_BYTES) return bytes;
+  }
 }

@@ -15,6 +15,8 @@ const USUAL_DELIMITERS = [',', ';', '\t', '|'];
 const SAMPLE_ROWS = 20;
 /** Excel's way to state the delimiter. */
 const SEPARATOR_LINE = /^"?sep=([^\r\n"])"?(?:\r\n?|\n)/i;
+/** As DuckDB names it. */
+const INDEX_NAME = 'column0';
 const NUMBER_OR_DATE = /^[-+]?\d[\d.,:/ T-]*$/;
 
 type Csv = RecordFormat & CsvFormat;
@@ -78,6 +80,14 @@ export function findHeader(
     const parted = { ...format, delimiter: (fits ?? readings[0]!).delimiter };
     const [skipped] = file.skipped === undefined ? [] : sampleRows(file, parted, file.skipped);
     const isHeaderLike = skipped && isFilled(skipped) && skipped.names.length === wanted?.length;
+    if (wanted && hasHeader !== false) {
+      checkPositions(
+        file,
+        wanted,
+        isHeaderLike ? skipped : undefined,
+        (fits ?? readings[0]!).rows.find(isFilled),
+      );
+    }
     return { format: parted, skippedNames: isHeaderLike ? skipped.names : undefined, offset: start };
   }
 
@@ -86,7 +96,33 @@ export function findHeader(
   const isSpaced = header.isSpaced && (filled.length === 0 || filled.some((row) => row.isSpaced));
   const spaced = { ...format, delimiter: reading.delimiter, isSpaced };
   const { names } = isSpaced ? sampleRows(file, spaced, header.start)[0]! : header;
-  return { format: spaced, names, offset: header.next };
+  const hasIndex =
+    hasUnnamedIndex(header) && (filled.length === 0 || filled.some((row) => row.names[0] !== ''));
+  return { format: spaced, names: hasIndex ? names.with(0, INDEX_NAME) : names, offset: header.next };
+}
+
+/** pandas and R write a table's index as its first column, with no name. */
+function hasUnnamedIndex({ names, filledCount }: Row): boolean {
+  return names[0] === '' && filledCount > 0 && filledCount === names.length - 1;
+}
+
+/** Refuses to read by position where a row that names only a few of the columns may still be a header. */
+function checkPositions({ location }: CsvStart, wanted: readonly string[], skipped?: Row, first?: Row): void {
+  const places = new Map(wanted.map((name, place) => [foldHeading(name), place]));
+  const placesIn = (row?: Row) => row?.names.map((name) => places.get(foldHeading(name))) ?? [];
+  const moved = placesIn(skipped).find((place, field) => place !== undefined && place !== field);
+  if (moved !== undefined) {
+    throw new InvalidJobError(
+      `The skipped header of ${location} has ${wanted[moved]} in another place than "columns" has. Give "columns" ` +
+        'the names in the header, or set "csv_header" to false to read fields by their position all the same.',
+    );
+  }
+  const named = skipped ? undefined : placesIn(first).find((place) => place !== undefined);
+  if (named === undefined) return;
+  throw new InvalidJobError(
+    `The first row of ${location} names the column ${wanted[named]}, but not all of the others. If it is a header, ` +
+      'give "columns" the names in it, and "rename" them if you like. If it is data, set "csv_header" to false.',
+  );
 }
 
 function sampleRows({ bytes, isWhole }: CsvStart, format: Csv, from: number): Row[] {
@@ -201,9 +237,10 @@ function readingOfAnyNames(
     );
   }
   const filled = below.filter(isFilled);
-  if (filled.length > 0 && filled.every((other) => isTitle(header, other))) {
+  if (filled.length > 0 && !hasUnnamedIndex(header) && filled.every((other) => isTitle(header, other))) {
     throw refuse(
-      `has fewer names in ${row} than values below it. Pass over a title with "skip_lines", or set "csv_delimiter".`,
+      `has fewer names in ${row} than values below it. If that row is a title, pass over it with "skip_lines". ` +
+        'If it is the header, also list all the "columns" in their order, and set "csv_header" to false.',
     );
   }
   return reading;
@@ -236,7 +273,7 @@ export function columnsOfHeader(
   if (missing.length > 0 && !settings.allowsMissingColumns) {
     throw refuse(
       `lacks ${someOf(missing)}. Correct "columns", or set "allow_missing_columns" to make such a column NULL. ` +
-        'To read fields by their position, pass over the header with "skip_first_line".',
+        'To read fields by their position, set "skip_first_line" to true and "csv_header" to false.',
     );
   }
   return columnOfField;

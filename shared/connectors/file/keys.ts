@@ -53,7 +53,6 @@ const schema = object({
   csv_header: key(flag, 'Whether each file has a header. By default one is taken if it names the columns.'),
   skip_first_line: key(flag, 'Passes over the first line of each file.'),
   skip_lines: key(wholeNumber(0, 1000), 'How many lines to pass over at the start of each file.'),
-  allow_missing_columns: key(flag, "Makes a column NULL where a file's header lacks it."),
   allow_no_files: key(flag, 'Lets a run succeed although a path has no file, or only empty ones.'),
   incremental: key(
     z.union([flag, z.null(), collectKeys], 'Must be true, or an object.'),

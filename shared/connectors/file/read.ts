@@ -1,11 +1,11 @@
-import { SailfanError } from '../../base/errors.js';
+import { InvalidJobError, SailfanError } from '../../base/errors.js';
 import { formatBytes, formatCount } from '../../base/wording.js';
 import { TextBuffer } from '../../columns/bytes.js';
 import type { Field } from '../../columns/types.js';
 import type { SourceBatch } from '../../contracts/source.js';
 import { LF } from '../../formats/text/cells.js';
 import { beforeEmptyRows } from '../../formats/text/csv.js';
-import { LineDecoder } from '../../formats/text/records.js';
+import { LineDecoder, type DecodedLines } from '../../formats/text/records.js';
 import type { SourceFile, Storages } from '../../store/external/storage.js';
 import { readHead, type Head } from './head.js';
 import { columnsOfHeader } from './header.js';
@@ -73,9 +73,10 @@ export class RangeReader {
         const bytes = held.subarray(0, Math.min(wantedBytes, heldBytes));
         const isLast = text.isLast && bytes.length === heldBytes;
         const rows = decoder.decode(bytes, isLast);
-        const isStuck = rows.sizeBytes === 0 && (isLast || wantedBytes > MAX_RECORD_BYTES);
+        const isStuck =
+          rows.sizeBytes === 0 && (isLast || rows.endsInDoubt || wantedBytes > MAX_RECORD_BYTES);
         if (isStuck || rows.dirty.length > 0) line ??= await countLines(offset);
-        if (isStuck) throw endlessRecord(location, line, offset, rows.endsInQuote);
+        if (isStuck) throw unreadableRecord(location, line, offset, rows);
         wantedBytes = rows.sizeBytes > 0 ? BATCH_BYTES : Math.min(4 * wantedBytes, MAX_RECORD_BYTES + 1);
 
         const firstLine = line;
@@ -125,13 +126,19 @@ async function linesBefore(reader: FileReader, offset: number): Promise<number> 
 }
 
 /** No row after such a record can be found for sure, so it cannot just be dirty. */
-function endlessRecord(
+function unreadableRecord(
   location: string,
   line: number | undefined,
   offset: number,
-  endsInQuote: boolean,
+  { endsInQuote, endsInDoubt }: DecodedLines,
 ): Error {
   const place = line === undefined ? `byte ${formatCount(offset)}` : `line ${formatCount(line + 1)}`;
+  if (endsInDoubt) {
+    return new InvalidJobError(
+      `The quotes that open at ${place} of ${location} enclose lines that each look like a row. If quotes are ` +
+        'plain text in this file, set "csv_quote" to "". If they do enclose one value, set it to "\\"".',
+    );
+  }
   const limit = formatBytes(MAX_RECORD_BYTES);
   return new SailfanError(
     endsInQuote

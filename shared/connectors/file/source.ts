@@ -1,8 +1,8 @@
 import { sumOf, unique } from '../../base/collections.js';
 import { InvalidJobError } from '../../base/errors.js';
 import { counted } from '../../base/wording.js';
-import { typeName, type Field } from '../../columns/types.js';
-import type { Source, SourceOptions, SourceTable } from '../../contracts/source.js';
+import { typeName } from '../../columns/types.js';
+import type { Source, SourceField, SourceOptions, SourceTable } from '../../contracts/source.js';
 import { baseOf } from '../../job/file-patterns.js';
 import { checkColumnName } from '../../job/names.js';
 import { type SourceFile, Storages } from '../../store/external/storage.js';
@@ -46,13 +46,20 @@ export function createFileSource({ reader }: SourceOptions): Source<FileSpec, Fi
     return files;
   }
 
-  async function fieldsOfHeader(files: readonly SourceFile[]): Promise<Field[]> {
+  async function fieldsOfHeader(files: readonly SourceFile[]): Promise<Omit<SourceField, 'sourceType'>[]> {
     for (const file of files.toReversed()) {
-      const { names } = await headOf(file);
-      if (names)
-        return names
-          .filter(Boolean)
-          .map((name) => ({ name: checkColumnName(name), type: { kind: 'string' } }));
+      const { names, format } = await headOf(file);
+      if (!names) continue;
+      const { datePatterns, epochUnit, hasDecimalComma, thousandsMark, isPointAssumed, delimiter } = format;
+      const spelling = { datePatterns, epochUnit, hasDecimalComma, thousandsMark, isPointAssumed, delimiter };
+      return names
+        .filter(Boolean)
+        .map((name) => ({
+          name: checkColumnName(name),
+          type: { kind: 'string' },
+          isUntyped: true,
+          spelling,
+        }));
     }
     throw new InvalidJobError(
       `No file at ${patterns.join(', ')} has a header to name the columns. List "columns".`,
@@ -88,7 +95,6 @@ export function createFileSource({ reader }: SourceOptions): Source<FileSpec, Fi
       const fields = (columns ?? (await fieldsOfHeader(files))).map((field) => ({
         ...field,
         sourceType: typeName(field.type),
-        isUntyped: columns ? undefined : (true as const),
       }));
       const label = unique(patterns.map((pattern) => baseOf(pattern) || '/')).join(', ');
       return [await withFiles({ label, fields, notes: [] }, reader.incremental ? [] : files)];

@@ -1,5 +1,5 @@
 import type { KafkaRecord } from '@platformatic/kafka';
-import type { Batch, DirtyCell } from '../../columns/batch.js';
+import type { Batch, DirtyCell, MissingKey } from '../../columns/batch.js';
 import { writeTimestamp } from '../../columns/calendar.js';
 import type { Field } from '../../columns/types.js';
 import { Vector } from '../../columns/vector.js';
@@ -35,7 +35,7 @@ class Decoded {
     this.decoder.add(bytes ?? NOTHING, 0, bytes?.length ?? 0);
   }
 
-  moveInto(columns: Vector[], dirty: DirtyCell[]): void {
+  moveInto(columns: Vector[], dirty: DirtyCell[], missingKeys: MissingKey[]): void {
     const { nullRows, places } = this;
     const batch = this.decoder.take();
     for (const [field, vector] of batch.columns.entries()) {
@@ -48,6 +48,7 @@ class Decoded {
     for (const cell of batch.dirty) {
       if (!nullRows.has(cell.row)) dirty.push({ ...cell, column: places[cell.column]! });
     }
+    missingKeys.push(...(batch.missingKeys ?? []));
     nullRows.clear();
   }
 }
@@ -91,7 +92,8 @@ export class MessageRows {
   take(): Batch & { readonly sizeBytes: number } {
     const { rowCount, sizeBytes, vectors, numbers } = this;
     const dirty: DirtyCell[] = [];
-    for (const each of this.decoded) each.moveInto(vectors, dirty);
+    const missingKeys: MissingKey[] = [];
+    for (const each of this.decoded) each.moveInto(vectors, dirty, missingKeys);
     for (const [column, { part }] of this.columns.entries()) {
       if (part === 'key' || part === 'value') continue;
       const vector = vectors[column]!;
@@ -107,7 +109,7 @@ export class MessageRows {
       partition: `${numbers.partition[row]}`,
       offset: `${numbers.offset[row]}`,
     });
-    return { rowCount, sizeBytes, columns: vectors, dirty, placeOf };
+    return { rowCount, sizeBytes, columns: vectors, dirty, missingKeys, placeOf };
   }
 }
 

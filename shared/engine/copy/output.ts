@@ -1,4 +1,5 @@
 import { sumOf } from '../../base/collections.js';
+import { missingFromBoth, type MissingKey } from '../../columns/batch.js';
 import type { Services } from '../../contracts/services.js';
 import type { SourceBatch } from '../../contracts/source.js';
 import type { Upload } from '../../contracts/store.js';
@@ -29,6 +30,7 @@ export class Output {
   private readonly partitionIds = new Map<string, number>();
   private readonly partitionPaths: string[] = [];
   private zeroDates = 0;
+  private missingKeys?: readonly MissingKey[];
 
   constructor(
     private readonly task: LaneTask,
@@ -113,6 +115,8 @@ export class Output {
     counts.dirty += dirtyRows.length;
     counts.filtered += filteredCount;
     this.zeroDates += batch.zeroDates;
+    const { missingKeys } = batch;
+    if (missingKeys) this.missingKeys = missingFromBoth(this.missingKeys ?? missingKeys, missingKeys);
     return clean.rowCount;
   }
 
@@ -145,6 +149,7 @@ export class Output {
       })),
       splits: this.splits,
       zeroDates: this.zeroDates,
+      missingKeys: this.missingKeys,
       dirty: this.quarantine.counts,
       quarantine: this.quarantine.keys,
     };

@@ -1,6 +1,7 @@
 import pMap from 'p-map';
 import { sumOf } from '../../base/collections.js';
 import type { Json } from '../../base/json.js';
+import type { MissingKey } from '../../columns/batch.js';
 import type { DirtyGroup, StepReport } from '../../contracts/report.js';
 import type { Store } from '../../contracts/store.js';
 import type { PartitionFile } from '../../destinations/hive/propose-write.js';
@@ -45,6 +46,8 @@ export interface Piece {
   readonly files: readonly PartitionFile[];
   readonly splits: readonly SplitCounts[];
   readonly zeroDates: number;
+  /** Absent unless it read records that have keys. */
+  readonly missingKeys?: readonly MissingKey[];
   readonly dirty: readonly DirtyGroup[];
   readonly quarantine: readonly string[];
 }

@@ -1,6 +1,7 @@
 import { groupBy, sumOf } from '../../base/collections.js';
-import { DirtyRowsError, SailfanError } from '../../base/errors.js';
+import { DirtyRowsError, InvalidJobError, SailfanError } from '../../base/errors.js';
 import { counted, formatCount } from '../../base/wording.js';
+import { missingFromBoth, type MissingKey } from '../../columns/batch.js';
 import type { DirtyGroup, RowCounts, SplitReport } from '../../contracts/report.js';
 import type { PartitionFile } from '../../destinations/hive/propose-write.js';
 import type { Piece, Receipt, SplitCounts } from '../copy/receipt.js';
@@ -17,6 +18,7 @@ export interface Tally {
   /** What a commit takes. */
   readonly files: readonly PartitionFile[];
   readonly zeroDates: number;
+  readonly missingKeys: readonly MissingKey[];
   readonly dirty: readonly DirtyGroup[];
   readonly quarantine: readonly string[];
 }
@@ -80,6 +82,9 @@ function tallyOf(pieces: readonly Piece[], splits: readonly SplitReport[], feedR
     pieces.flatMap((piece) => piece.dirty),
     ({ column, reason }) => `${column}\n${reason}`,
   );
+  const [missingKeys = [], ...moreMissing] = pieces.flatMap((piece) =>
+    piece.missingKeys ? [piece.missingKeys] : [],
+  );
   return {
     isComplete: splits.every((split) => split.isDone),
     rows: addRows(splits.map((split) => split.rows)),
@@ -87,6 +92,7 @@ function tallyOf(pieces: readonly Piece[], splits: readonly SplitReport[], feedR
     splits,
     files: withRows.length > 0 ? withRows : files,
     zeroDates: sumOf(pieces, (piece) => piece.zeroDates),
+    missingKeys: moreMissing.reduce(missingFromBoth, missingKeys),
     dirty: [...groups.values()]
       .map((same) => ({ ...same[0]!, count: sumOf(same, (group) => group.count) }))
       .sort((a, b) => b.count - a.count),
@@ -110,6 +116,23 @@ export function dirtyError(target: Target, tally: Tally, runId: string): DirtyRo
     `${formatCount(dirty)} of ${tally.isComplete ? '' : 'the first '}${counted(read, 'row')} ` +
       `${dirty === 1 ? 'is' : 'are'} dirty; ${limit}. The commonest cause is in column ${column}: ${reason}. ` +
       `See them with \`sailfan dirty ${runId}\`, then mend the rows or raise the threshold.`,
+  );
+}
+
+/**
+ * A column that no record has, beside keys that no column takes, is most likely misnamed. A run that goes on from a
+ * watermark may read too few records to meet a rare key, so there it takes a key of almost the same name.
+ */
+export function missingKeyError(target: Target, tally: Tally): InvalidJobError | undefined {
+  const isSample = target.watermarks.some(({ from }) => from !== undefined);
+  const missing =
+    tally.missingKeys.find(({ similarKey }) => similarKey !== undefined) ??
+    tally.missingKeys.find(({ hasUnreadKeys }) => hasUnreadKeys && !isSample);
+  if (!missing) return undefined;
+  const hint = missing.similarKey === undefined ? '' : ` Some have "${missing.similarKey}".`;
+  return new InvalidJobError(
+    `No record has the key "${missing.column}", so that column would be NULL in every row.${hint} Correct its name ` +
+      'in "columns", or set "allow_missing_columns" if the key is optional.',
   );
 }
 

@@ -5,7 +5,7 @@ import type { PartitionFile } from '../../destinations/hive/propose-write.js';
 import type { Sinks } from '../../destinations/staged/sinks.js';
 import type { RunPlan } from '../plan/plan.js';
 import { readFailure, signalNames, type Signals } from '../run/round.js';
-import { auditError, dirtyError, type Tally } from './audit.js';
+import { auditError, dirtyError, missingKeyError, type Tally } from './audit.js';
 
 /** Whether a round commits a table. Finalize and a stop both claim it, and the second obeys the first. */
 export type Decision = { readonly verdict: 'commit'; readonly atVersion: number } | Abort;
@@ -61,7 +61,9 @@ export async function decideOnRows(table: number, settling: Settling): Promise<A
   const { ref, plan, signals, stop, services } = settling;
   const target = plan.tables[table]!;
   const tally = await settling.tallyOf(table);
-  const wrong = dirtyError(target, tally, ref.runId) ?? (tally.isComplete ? auditError(tally) : undefined);
+  const wrong =
+    dirtyError(target, tally, ref.runId) ??
+    (tally.isComplete ? (auditError(tally) ?? missingKeyError(target, tally)) : undefined);
   if (wrong) return { verdict: 'abort', failure: failureOf(wrong), isFinal: true };
   if (tally.isComplete) return stop && { verdict: 'abort', ...stop };
 

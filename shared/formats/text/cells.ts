@@ -1,3 +1,5 @@
+import type { MissingKey } from '../../columns/batch.js';
+
 export const LF = 0x0a;
 export const CR = 0x0d;
 export const SPACE = 0x20;
@@ -60,6 +62,8 @@ export class Cells {
 export interface Scanner {
   /** Whether `scan` finds its record's end. If not, it is given one line. */
   readonly spansLines: boolean;
+  /** The columns whose key no record has had so far, in a format that has keys. */
+  missingKeys?(): MissingKey[];
   /** Fills the open row of `cells`, or its fault, and returns where the record ends. */
   scan(bytes: Buffer, start: number, end: number, cells: Cells): number;
   /** Rewrites an `ESCAPED` cell in place. Returns its new end, or -1 if it is no valid text. */
@@ -83,9 +87,14 @@ export function isBlank(bytes: Uint8Array, start: number, end: number): boolean 
   return true;
 }
 
-const CONTROL_ESCAPES = new Map([...'nrt'].map((letter, index) => [codeOf(letter), [LF, CR, TAB][index]!]));
+/** The control characters that PostgreSQL and MySQL write, or read, as an escape and a letter. */
+const CONTROL_ESCAPES = new Map(
+  Object.entries({ 0: 0x00, b: 0x08, t: TAB, n: LF, v: 0x0b, f: 0x0c, r: CR, Z: 0x1a }).map(
+    ([letter, byte]) => [codeOf(letter), byte],
+  ),
+);
 
-/** Drops each escape and each of two quotes, in place. An escaped n, r or t is that control character. */
+/** Drops each escape and each of two quotes, in place. */
 export function dropEscapes(
   bytes: Buffer,
   start: number,

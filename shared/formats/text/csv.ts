@@ -1,5 +1,5 @@
 import { counted } from '../../base/wording.js';
-import { BARE, CELL_WORDS, Cells, codeOf, CR, ESCAPED, LF, type Scanner, SPACE } from './cells.js';
+import { BARE, CELL_WORDS, Cells, codeOf, CR, ESCAPED, LF, QUOTED, type Scanner, SPACE } from './cells.js';
 import { DelimitedValues } from './delimited.js';
 import type { CsvFormat } from './format.js';
 
@@ -9,6 +9,9 @@ import type { CsvFormat } from './format.js';
 export const EMPTY_ROW = 'every field is empty: set "csv_empty_rows" to "skip" or "keep"';
 
 const UNDER_NO_NAME = 'a value stands where the header has no name: name it, or list the "columns" to read';
+
+const QUOTE_IN_DUMP =
+  'the quotes may be part of the value, as in a database dump: if so set "csv_quote" to "", and else to "\\""';
 
 /** In place of a column, for a field that is passed over and for one that must be empty. */
 export const UNREAD = -1;
@@ -20,6 +23,8 @@ export class CsvScanner implements Scanner {
   private readonly columnOfField: Int32Array;
   private readonly quote: number;
   private readonly isSimple: boolean;
+  /** Tabs with escapes are what databases dump, with no quoting. */
+  private readonly mayBeDump: boolean;
 
   /** `columnOfField` has an entry for each field that a record must have. */
   constructor(
@@ -29,6 +34,7 @@ export class CsvScanner implements Scanner {
     this.values = new DelimitedValues(format.delimiter ?? ',', format, true);
     this.columnOfField = Int32Array.from(columnOfField);
     this.quote = codeOf(format.quote);
+    this.mayBeDump = format.isQuoteAssumed === true && format.delimiter === '\t' && format.escape === '\\';
     this.isSimple =
       this.values.delimiter.length === 1 &&
       format.escape === undefined &&
@@ -89,6 +95,7 @@ export class CsvScanner implements Scanner {
       const column = count < wanted ? columnOfField[count]! : UNREAD;
       if (column >= 0) cells.set(column, values.start, values.end, values.form);
       else if (column === UNNAMED && values.end > values.start) cells.fault ??= UNDER_NO_NAME;
+      if (this.mayBeDump && values.form & QUOTED) cells.fault ??= QUOTE_IN_DUMP;
       count++;
       if (isRecordEnd(bytes, at, end)) break;
       at += delimiterBytes;
@@ -110,6 +117,35 @@ export class CsvScanner implements Scanner {
 
 function isRecordEnd(bytes: Buffer, at: number, end: number): boolean {
   return at === end || bytes[at] === LF || bytes[at] === CR;
+}
+
+/**
+ * Files with tabs or bars are often written with no quoting. There a value that begins with a quote, and a later
+ * one that ends with one, look like a single value of several lines. The test finds such a record: each of its
+ * lines is a whole row. Undefined for a format in which quotes are not in doubt.
+ */
+export function strayQuoteTest(
+  format: CsvFormat,
+  fieldCount: number,
+): ((record: Buffer) => boolean) | undefined {
+  const { isQuoteAssumed, delimiter = ',' } = format;
+  if (!isQuoteAssumed || delimiter === ',' || delimiter === ';' || fieldCount < 2) return undefined;
+  const unquoted = new CsvScanner(
+    { ...format, quote: undefined, emptyRows: 'keep' },
+    Array<number>(fieldCount).fill(UNREAD),
+  );
+  const cells = new Cells(0);
+  return (record) => {
+    let rowCount = 0;
+    for (let at = 0; at < record.length;) {
+      cells.open(0);
+      const end = unquoted.scan(record, at, record.length, cells);
+      if (cells.fault === undefined) rowCount++;
+      else if (end > at) return false;
+      at = afterLineEnd(record, end);
+    }
+    return rowCount > 1;
+  };
 }
 
 export interface CsvRecord {

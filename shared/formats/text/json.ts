@@ -1,3 +1,4 @@
+import type { MissingKey } from '../../columns/batch.js';
 import type { Field } from '../../columns/types.js';
 import {
   ABSENT,
@@ -56,10 +57,10 @@ export class JsonScanner implements Scanner {
   private viewed: Buffer | undefined;
   private view: DataView = new DataView(new ArrayBuffer(0));
 
-  constructor({ ignoresCase }: JsonFormat, fields: readonly Field[]) {
+  constructor(format: JsonFormat, fields: readonly Field[]) {
     this.keys = new ColumnLookup(
       fields.map(({ name }) => name),
-      ignoresCase,
+      format,
     );
     this.keepsJson = Uint8Array.from(fields, ({ type }) => (type.kind === 'string' && type.isJson ? 1 : 0));
     this.writtenKeys = fields.map(({ name }) => {
@@ -70,6 +71,8 @@ export class JsonScanner implements Scanner {
         length: key.length,
       };
     });
+    // For when no key is likely. Nothing matches it.
+    this.writtenKeys.push({ words: new Int32Array(0), length: 0 });
   }
 
   scan(bytes: Buffer, start: number, end: number, cells: Cells): number {
@@ -79,6 +82,10 @@ export class JsonScanner implements Scanner {
     if (!isAt(bytes, at, end, OPEN_BRACE)) cells.fault = NOT_AN_OBJECT;
     else if (!endsAt(bytes, this.passRecord(bytes, at, end, cells), end)) cells.fault = NOT_JSON;
     return end;
+  }
+
+  missingKeys(): MissingKey[] {
+    return this.keys.missingKeys();
   }
 
   unescape(bytes: Buffer, start: number, end: number): number {

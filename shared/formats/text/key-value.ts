@@ -1,3 +1,4 @@
+import type { MissingKey } from '../../columns/batch.js';
 import { type Cells, hasAt, type Scanner, SPACE } from './cells.js';
 import { ColumnLookup, NO_COLUMN } from './column-lookup.js';
 import { DelimitedValues } from './delimited.js';
@@ -14,7 +15,7 @@ export class KeyValueScanner implements Scanner {
   private readonly equals: Buffer;
 
   constructor(format: KeyValueFormat, names: readonly string[]) {
-    this.keys = new ColumnLookup(names, format.ignoresCase);
+    this.keys = new ColumnLookup(names, format);
     this.values = new DelimitedValues(format.entryDelimiter, format, false);
     this.equals = Buffer.from(format.valueDelimiter);
   }
@@ -49,6 +50,10 @@ export class KeyValueScanner implements Scanner {
     }
     if (!hasColumn) cells.fault ??= NO_COLUMN;
     return end;
+  }
+
+  missingKeys(): MissingKey[] {
+    return this.keys.missingKeys();
   }
 
   unescape(bytes: Buffer, start: number, end: number, form: number): number {

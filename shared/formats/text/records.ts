@@ -3,7 +3,7 @@ import type { Batch, DirtyCell } from '../../columns/batch.js';
 import { TextBuffer } from '../../columns/bytes.js';
 import type { Field } from '../../columns/types.js';
 import { BARE, Cells, CR, isBlank, LF, type Scanner } from './cells.js';
-import { afterLineEnd, CsvScanner, EMPTY_ROW } from './csv.js';
+import { afterLineEnd, CsvScanner, EMPTY_ROW, strayQuoteTest } from './csv.js';
 import { UNCLOSED_QUOTE } from './delimited.js';
 import type { RecordFormat } from './format.js';
 import { JsonScanner } from './json.js';
@@ -68,7 +68,7 @@ class Rows {
     const columns = this.columns.map((column) => column.build(bytes, cells, rowCount, isAllUtf8, dirty));
     this.count = 0;
     this.dirty = [];
-    return { rowCount, columns, dirty };
+    return { rowCount, columns, dirty, missingKeys: this.scanner.missingKeys?.() };
   }
 }
 
@@ -138,6 +138,8 @@ export interface DecodedLines extends Batch {
   readonly lines: Int32Array;
   /** The record after them has a quote that the bytes do not close. */
   readonly endsInQuote: boolean;
+  /** The record after them may be several rows with stray quotes. */
+  readonly endsInDoubt: boolean;
 }
 
 export const NO_ROW = 'the record is no row';
@@ -150,6 +152,7 @@ export class LineDecoder {
   private readonly rows: Rows;
   private readonly starts: Int32Array;
   private readonly lines: Int32Array;
+  private readonly hasStrayQuotes: ReturnType<typeof strayQuoteTest>;
 
   /** For a CSV, `columnOfField` has the column that each of its fields goes to, `UNREAD` or `UNNAMED`. */
   constructor(
@@ -161,6 +164,7 @@ export class LineDecoder {
     this.rows = new Rows(format, fields, columnOfField);
     this.starts = new Int32Array(Math.ceil(MAX_CELLS / fields.length));
     this.lines = new Int32Array(this.starts.length);
+    if (format.kind === 'csv') this.hasStrayQuotes = strayQuoteTest(format, (columnOfField ?? fields).length);
   }
 
   /** It rewrites the bytes that it takes. Unless `isLast`, it leaves a record that more bytes could change. */
@@ -169,7 +173,7 @@ export class LineDecoder {
     const { cells, scanner } = rows;
     const { length } = bytes;
     const skipsEmptyRows = format.kind === 'csv' && format.emptyRows === 'skip';
-    let [at, line, nextLf, nextCr, endsInQuote] = [0, 0, -1, -1, false];
+    let [at, line, nextLf, nextCr, endsInQuote, endsInDoubt] = [0, 0, -1, -1, false, false];
     while (at < length && rows.count < starts.length) {
       let end = length;
       if (!scanner.spansLines) {
@@ -180,6 +184,8 @@ export class LineDecoder {
       end = rows.scan(bytes, at, end);
       endsInQuote = scanner.spansLines && cells.fault === UNCLOSED_QUOTE;
       if (endsInQuote || (!isLast && (end === length || (end === length - 1 && bytes[end] === CR)))) break;
+      endsInDoubt = cells.innerLines > 0 && this.hasStrayQuotes?.(bytes.subarray(at, end)) === true;
+      if (endsInDoubt) break;
       cells.fault = screen?.(bytes, at, end) ?? cells.fault;
       const isEmptyRow = cells.fault === EMPTY_ROW;
       if (cells.fault === NO_ROW) line += cells.innerLines;
@@ -199,6 +205,7 @@ export class LineDecoder {
       starts,
       lines,
       endsInQuote,
+      endsInDoubt,
     };
   }
 

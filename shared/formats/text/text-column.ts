@@ -4,8 +4,19 @@ import { STRING } from '../../columns/convert.js';
 import type { ColumnType } from '../../columns/types.js';
 import { findInvalidUtf8, isValidUtf8 } from '../../columns/utf8.js';
 import { Vector } from '../../columns/vector.js';
-import { ABSENT, CELL_WORDS, type Cells, ESCAPED, hasAt, isBlank, QUOTED, type Scanner } from './cells.js';
+import {
+  ABSENT,
+  BARE,
+  CELL_WORDS,
+  type Cells,
+  ESCAPED,
+  hasAt,
+  isBlank,
+  QUOTED,
+  type Scanner,
+} from './cells.js';
 import type { RecordFormat } from './format.js';
+import { nullRuleOf, type NullRule } from './nulls.js';
 import { textConversion } from './text-values.js';
 
 const NOT_UTF8 = 'not valid UTF-8: name the encoding in "common.column.encoding"';
@@ -15,6 +26,7 @@ const HALF_A_CHARACTER = 'an escape stands for half of a character';
 export class TextColumn {
   private readonly texts = new Vector(STRING);
   private readonly convert: ColumnFunction | undefined;
+  private readonly nulls: NullRule;
   private readonly nullText: Buffer | undefined;
   /** In other types than text and bytes, a blank can only mean NULL. */
   private readonly isBlankNull: boolean;
@@ -25,8 +37,9 @@ export class TextColumn {
     format: RecordFormat,
     private readonly scanner: Scanner,
   ) {
-    this.convert = textConversion(type, format);
-    this.nullText = format.nullText === undefined ? undefined : Buffer.from(format.nullText);
+    this.convert = textConversion(type, format, format.kind === 'json');
+    this.nulls = nullRuleOf(format);
+    this.nullText = this.nulls.text === undefined ? undefined : Buffer.from(this.nulls.text);
     this.isBlankNull = type.kind === 'string' ? type.isJson === true : type.kind !== 'binary';
   }
 
@@ -60,19 +73,26 @@ export class TextColumn {
     reject: (row: number, reason: string) => void,
   ): void {
     const { texts, nullText, isBlankNull } = this;
+    const { isEmptyNull, doubt } = this.nulls;
     const { bytes, words, present } = texts;
     let nullCount = 0;
     for (let row = 0, at = this.column * CELL_WORDS; row < rowCount; row++, at += rowWords) {
       const start = cells[at]!;
       let end = cells[at + 1]!;
       const form = cells[at + 2]!;
-      const isNull =
+      let isNull =
         form === ABSENT ||
-        (isBlankNull && isBlank(bytes, start, end)) ||
-        (nullText !== undefined &&
-          end - start === nullText.length &&
-          !(form & QUOTED) &&
-          hasAt(bytes, start, end, nullText));
+        (isBlankNull ? isBlank(bytes, start, end) : start === end && form === BARE && isEmptyNull);
+      if (
+        nullText !== undefined &&
+        !isNull &&
+        end - start === nullText.length &&
+        !(form & QUOTED) &&
+        hasAt(bytes, start, end, nullText)
+      ) {
+        if (doubt === undefined) isNull = true;
+        else reject(row, doubt);
+      }
       if (!isNull && form & ESCAPED && (end = this.scanner.unescape(bytes, start, end, form)) < 0) {
         reject(row, HALF_A_CHARACTER);
         end = start;

@@ -1,18 +1,24 @@
-import { cellFunction, chain, checkFunction, relabelFunction, type ColumnFunction, textFunction } from '../../columns/column-function.js';
+import {
+  cellFunction,
+  chain,
+  checkFunction,
+  relabelFunction,
+  type ColumnFunction,
+  textFunction,
+} from '../../columns/column-function.js';
 import { arrayToArray, textToArrayOfText } from '../../columns/convert-arrays.js';
 import { epochTarget, parseTimestamp, timestampToDate } from '../../columns/convert-times.js';
 import { conversion, familyOf, STRING } from '../../columns/convert.js';
 import { ExactNumber } from '../../columns/exact-number.js';
+import type { ValueSpelling } from '../../columns/spelling.js';
 import { TextCursor } from '../../columns/text-cursor.js';
 import type { ColumnType } from '../../columns/types.js';
 import type { Vector } from '../../columns/vector.js';
 import { DatePattern } from './date-pattern.js';
-import type { RecordFormat, ValueSpelling } from './format.js';
 import { isJson } from './json.js';
+import { textToNumber } from './number-marks.js';
 import { plainFirst } from './plain-values.js';
 
-const COMMA = 0x2c;
-const POINT = 0x2e;
 const TIMESTAMP: ColumnType = { kind: 'timestamp', utc: false };
 const BASE64 = /^[A-Za-z0-9+/]*={0,2}$/;
 
@@ -36,24 +42,24 @@ const DAY_OR_MONTH =
   'day and month could be in either order: give "common.column.dateFormat" or "datetimeFormat"';
 const UNKNOWN_UNIT =
   'a number in no sure unit: set "epoch_unit", give its pattern in "common.column", or export spreadsheet dates as text';
-const HAS_COMMA = 'not a number: for a decimal comma set "decimal_separator"; thousands cannot be marked';
-const WORD_FOR_NULL =
-  'not a number: if it stands for NULL, name it in "csv_with_null_string" or "kv_null_string"';
-const HAS_POINT = 'not a number: it has a point, and "decimal_separator" is a comma';
 
 const cursor = new TextCursor();
 const number = new ExactNumber();
 
 /** The step from a format's texts to a column's type, or undefined if they are its values. */
-export function textConversion(type: ColumnType, format: RecordFormat): ColumnFunction | undefined {
+export function textConversion(
+  type: ColumnType,
+  format: ValueSpelling,
+  isInJson = false,
+): ColumnFunction | undefined {
   switch (familyOf(type)) {
     case 'string':
       // Writers embed such a column as it is.
       return type.kind === 'string' && type.isJson
-        ? chain(format.kind === 'json' ? undefined : checkJson, relabelFunction(type))
+        ? chain(isInJson ? undefined : checkJson, relabelFunction(type))
         : undefined;
     case 'binary':
-      return chain(format.kind === 'json' ? fromBase64() : undefined, relabelFunction(type));
+      return chain(isInJson ? fromBase64() : undefined, relabelFunction(type));
     case 'date':
     case 'timestamp': {
       const general =
@@ -67,14 +73,15 @@ export function textConversion(type: ColumnType, format: RecordFormat): ColumnFu
       return isIsoTaken ? general : plainFirst(type, general);
     }
     case 'array': {
-      const inJson: RecordFormat = { ...format, kind: 'json', ignoresCase: false, hasDecimalComma: false };
-      const elements = type.kind === 'array' && textConversion(type.element, inJson);
+      const { datePatterns, epochUnit } = format;
+      const elements =
+        type.kind === 'array' && textConversion(type.element, { datePatterns, epochUnit }, true);
       return chain(textToArrayOfText(), elements ? arrayToArray(TEXTS, type, elements) : undefined);
     }
     case 'boolean':
       return conversion(STRING, type, 'second');
     default:
-      return plainFirst(type, textToNumber(type, format), format.hasDecimalComma ? COMMA : POINT);
+      return textToNumber(type, format);
   }
 }
 
@@ -98,25 +105,6 @@ function fromBase64(): ColumnFunction {
       out.length += out.reserve(text.length).write(text, out.length, 'base64');
     }),
   )!;
-}
-
-function textToNumber(type: ColumnType, { hasDecimalComma }: ValueSpelling): ColumnFunction {
-  const convert = conversion(STRING, type, 'second')!;
-  // A point and a comma change places, so that a point, which may mark thousands, is refused.
-  const swapMarks = textFunction(({ bytes, words }, row, text) => {
-    const out = text.reserve(words[2 * row + 1]! - words[2 * row]!);
-    for (let at = words[2 * row]!; at < words[2 * row + 1]!; at++) {
-      out[text.length++] = bytes[at] === COMMA ? POINT : bytes[at] === POINT ? COMMA : bytes[at]!;
-    }
-  });
-  return (written, rowCount, reject) => {
-    const input = hasDecimalComma ? swapMarks(written, rowCount, reject) : written;
-    return convert(input, rowCount, (row, reason) => {
-      const text = textOf(input, row);
-      if (/\d,\d/.test(text)) reject(row, hasDecimalComma ? HAS_POINT : HAS_COMMA);
-      else reject(row, /^ *(#?n\/?a|null|none|\\N|-) *$/i.test(text) ? WORD_FOR_NULL : reason);
-    });
-  };
 }
 
 function isSureMilliseconds(count: number): boolean {

@@ -106,7 +106,7 @@ describe('runs that read files', () => {
   });
 
   it('take an empty field under a header for NULL where a rule or a writer gives it a type', async () => {
-    const file_path = folderWith({ 'a.csv': 'id,amount,day,note\n1,,,\n2,1.5,2024-02-29,x\n' });
+    const file_path = folderWith({ 'a.csv': 'id,amount,day,note\n1,"",,""\n2,1.5,2024-02-29,x\n' });
     const columns = [...typed('id int, amount double'), { name: 'day' }, { name: 'note', type: 'string' }];
     const job = writeJob({
       reader: { class: 'file', file_path, cast: { day: 'date' } },
@@ -169,5 +169,63 @@ describe('runs that read files', () => {
     });
     expect((await run(job, warehouse)).json).toMatchObject({ status: 'succeeded', rows: { written: 0 } });
     expect(await totals()).toEqual([{ n: 30_015, ids: 30_015 }]);
+  });
+});
+
+describe('a column that a header named and a cast gave a type', () => {
+  const printed = (keys: object) => {
+    const file_path = folderWith({ 'a.csv': 'n;day\n1.300;3.1.2027\n' });
+    const reader = { class: 'file', file_path, cast: { n: 'double', day: 'date' }, ...keys };
+    return sailfan(['run', writeJob({ reader, writer: { class: 'print' } })]);
+  };
+
+  it('is read as a listed column is', async () => {
+    expect((await printed({})).stderr).toContain('a fraction or thousands');
+    expect((await printed({ thousands_separator: '.' })).stdout).toBe('{"n":1300,"day":"2027-01-03"}\n');
+  });
+});
+
+describe('a column whose key no record has', () => {
+  const records = upTo(3000)
+    .map((id) => `{"id":${id},"amount":2}\n`)
+    .join('');
+  const outcomeOf = async (text: string, list: string, keys: object = {}) => {
+    const reader = {
+      file_path: folderWith({ a: text }),
+      content_type: 'json',
+      columns: typed(list),
+      ...keys,
+    };
+    const job = jobOf({ ...reader, reader_parallelism_num: 2 }, {}, { writer_parallelism_num: 2 });
+    const { json, stdout } = await run(job, scratchFolder());
+    return json.status === 'succeeded' ? json.rows.written : stdout.replaceAll('\\"', '"');
+  };
+
+  it.each([
+    [records, 'id int, ammount int', {}, /No record has the key "ammount".* Some have "amount"/],
+    [records, 'total int, id int', {}, /No record has the key "total".*"allow_missing_columns"/],
+    ['id=1&amount=2', 'id int, ammount int', { content_type: 'kv' }, /No record has the key "ammount"/],
+  ])('fails the table: %#', async (text, list, keys, message) => {
+    expect(await outcomeOf(text, list, keys)).toMatch(message);
+  });
+
+  it.each([
+    ['the job allows it', records, 'id int, note string', { allow_missing_columns: true }, 3000],
+    ['every key has a column', records, 'id int, amount int, note string', {}, 3000],
+    ["another lane's last record has it", `${records}{"note":null}`, 'id int, note string', {}, 3001],
+  ])('is no fault if %s', async (_, text, list, keys, rowCount) => {
+    expect(await outcomeOf(text, list, keys)).toBe(rowCount);
+  });
+
+  it('fails a later incremental run only beside a key of almost that name', async () => {
+    const [file_path, warehouse] = [scratchFolder(), scratchFolder()];
+    const columns = typed('id int, note string');
+    const job = jobOf({ file_path, content_type: 'json', columns, incremental: { quiet_seconds: 0 } });
+    const statuses = [];
+    for (const [name, record] of Object.entries({ a: { note: 'x' }, b: { other: 1 }, c: { notes: 'x' } })) {
+      folderWith({ [name]: JSON.stringify({ id: 1, ...record }) }, file_path);
+      statuses.push((await run(job, warehouse)).json.status);
+    }
+    expect(statuses).toEqual(['succeeded', 'succeeded', 'failed']);
   });
 });

@@ -172,7 +172,7 @@ describe('CSV files that were joined', () => {
   it('keep a row that only resembles the header', async () => {
     const rows = [
       ['id', 'eman'],
-      ['idname', ''],
+      ['idname', null],
       ['id', 'id'],
     ];
     expect(await readText(`id,name\n${rows.join('\n')}`)).toMatchObject({ rows, dirty: [] });

@@ -61,7 +61,7 @@ describe('cutting a file', () => {
         const written = stringify(rows, { ...dialect, escape: quote, quoted_match: /[\r\n|]/ });
         const read = await readText(
           written,
-          { ...stated, csv_delimiter: delimiter, csv_quote: quote },
+          { ...stated, csv_delimiter: delimiter, csv_quote: quote, csv_with_null_string: 'NULL' },
           wanted,
         );
 
