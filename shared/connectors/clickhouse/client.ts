@@ -15,7 +15,7 @@ import {
   unreachableError,
 } from '../../net/errors.js';
 import { logIn, LoginRefusedError } from '../../net/login.js';
-import { hasCode } from '../server-codes.js';
+import { hasCode } from '../sql/server-codes.js';
 import { codeIn, LOGIN_REFUSED, serverError } from './errors.js';
 
 /** Turns off the driver's time-out, which would also count the time that we take to consume an answer. */

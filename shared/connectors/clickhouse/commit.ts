@@ -1,6 +1,6 @@
 import { CommitRefusedError, SailfanError, TransientError } from '../../base/errors.js';
 import { counted } from '../../base/wording.js';
-import { hasCode } from '../server-codes.js';
+import { hasCode } from '../sql/server-codes.js';
 import { UNKNOWN_TABLE } from './errors.js';
 import { quoteName, quoteText } from './quote.js';
 import { newName, type Outcome, type Staging } from './staging.js';

@@ -1,5 +1,5 @@
 import { InvalidJobError, SailfanError, TransientError } from '../../base/errors.js';
-import { type CodeTable, wordsFor } from '../server-codes.js';
+import { type CodeTable, wordsFor } from '../sql/server-codes.js';
 
 export const TABLE_EXISTS = 57;
 export const UNKNOWN_TABLE = 60;

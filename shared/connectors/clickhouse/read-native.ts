@@ -7,7 +7,7 @@ import { findInvalidUtf8 } from '../../columns/utf8.js';
 import { Vector } from '../../columns/vector.js';
 import { fitsPrecision } from '../../columns/wide.js';
 import type { SourceBatch, SourceTable } from '../../contracts/source.js';
-import { columnChangedError } from '../read-errors.js';
+import { columnChangedError } from '../sql/read-errors.js';
 import type { Client } from './client.js';
 import { readShapeOf, type TableSpec } from './describe.js';
 import { codeIn } from './errors.js';

@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import { unless } from '../../base/errors.js';
 import type { Load, Part } from '../../contracts/sink.js';
-import { hasCode } from '../server-codes.js';
 import { LOAD_LOG, stagingPrefix } from '../sql/own-tables.js';
+import { hasCode } from '../sql/server-codes.js';
 import { tableNamesIn } from './catalog.js';
 import type { Client, Request } from './client.js';
 import { TABLE_EXISTS, UNKNOWN_TABLE } from './errors.js';

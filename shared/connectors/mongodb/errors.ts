@@ -7,7 +7,7 @@ import {
 } from 'mongodb';
 import { SailfanError, TransientError } from '../../base/errors.js';
 import { lostError, networkError, silenceError, unreachableError, tlsError } from '../../net/errors.js';
-import { type CodeTable, wordsFor } from '../server-codes.js';
+import { type CodeTable, wordsFor } from '../sql/server-codes.js';
 
 // The server's messages quote keys, filters and whole documents, so none is passed on.
 

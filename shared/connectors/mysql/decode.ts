@@ -3,7 +3,7 @@ import type { Batch } from '../../columns/batch.js';
 import type { ColumnType } from '../../columns/types.js';
 import { Vector } from '../../columns/vector.js';
 import { corruptError } from '../../net/errors.js';
-import { columnChangedError } from '../read-errors.js';
+import { columnChangedError } from '../sql/read-errors.js';
 import { BATCH_ROWS, type RawRows } from '../sql/result-buffer.js';
 import { type CellDecoder, type Cells, SCRATCH } from './cells.js';
 import { mayBeUtf8 } from './client.js';

@@ -1,8 +1,8 @@
 import { InvalidJobError } from '../../base/errors.js';
 import type { Reader } from '../../contracts/job.js';
 import { findColumn } from '../../job/names.js';
-import { hasCode } from '../server-codes.js';
 import { renamesByPosition } from '../sql/names.js';
+import { hasCode } from '../sql/server-codes.js';
 import { renderSql, whereAll } from '../sql/sql-text.js';
 import { chooseKey, namesOf } from './choose-key.js';
 import type { Column } from './columns.js';

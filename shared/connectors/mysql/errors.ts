@@ -1,5 +1,5 @@
 import { InvalidJobError, SailfanError, TransientError } from '../../base/errors.js';
-import { type CodeTable, wordsFor } from '../server-codes.js';
+import { type CodeTable, wordsFor } from '../sql/server-codes.js';
 
 /** An error packet, with the names that mysql2 gives its parts. */
 export interface ServerFault {

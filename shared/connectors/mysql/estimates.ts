@@ -1,4 +1,4 @@
-import { hasCode } from '../server-codes.js';
+import { hasCode } from '../sql/server-codes.js';
 import { inChunks, type Session } from './session.js';
 
 /** A table of up to this many rows is cheap to read whole while planning. */

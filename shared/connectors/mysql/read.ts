@@ -1,7 +1,7 @@
 import type { Reader } from '../../contracts/job.js';
 import type { ReadOptions, SourceBatch } from '../../contracts/source.js';
-import { rowTooLargeError } from '../read-errors.js';
 import { type Key, type KeyRange, rangeConditions } from '../sql/key-range.js';
+import { rowTooLargeError } from '../sql/read-errors.js';
 import { whereAll } from '../sql/sql-text.js';
 import { isText, valueSql } from './columns.js';
 import { RowDecoder } from './decode.js';

@@ -4,7 +4,7 @@ import type { Connection, Endpoint } from '../../contracts/connection.js';
 import type { Reader } from '../../contracts/job.js';
 import { closingOnAbort } from '../../net/abort.js';
 import { logIn } from '../../net/login.js';
-import { hasCode } from '../server-codes.js';
+import { hasCode } from '../sql/server-codes.js';
 import { renderSql } from '../sql/sql-text.js';
 import { Client, type TextRow } from './client.js';
 import { quoteName, quoteText } from './quote.js';

@@ -1,8 +1,8 @@
 import { randomInt, randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SailfanError, TransientError } from '../../base/errors.js';
-import { hasCode } from '../server-codes.js';
 import { openTransactionsError, pollUntil } from '../sql/increments.js';
+import { hasCode } from '../sql/server-codes.js';
 import type { Client } from './client.js';
 
 /** InnoDB refreshes its list of transactions only when nobody has asked for it for this long. */

@@ -1,5 +1,5 @@
 import { CommitRefusedError, InvalidJobError, SailfanError, TransientError } from '../../../base/errors.js';
-import { type CodeTable, wordsFor } from '../../server-codes.js';
+import { type CodeTable, wordsFor } from '../../sql/server-codes.js';
 import { knownError, type ServerFault } from '../errors.js';
 
 /** The guard of an upsert raises it. */

@@ -1,4 +1,4 @@
-import { SailfanError } from '../base/errors.js';
+import { SailfanError } from '../../base/errors.js';
 
 /** A server's error codes, grouped under our own words for them, since the server's may quote a row. */
 export type CodeTable = readonly (readonly [words: string, codes: readonly number[]])[];

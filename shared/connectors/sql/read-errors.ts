@@ -1,6 +1,6 @@
-import { SailfanError } from '../base/errors.js';
-import type { ColumnRules } from '../contracts/job.js';
-import { MAX_ROW_BYTES } from '../contracts/source.js';
+import { SailfanError } from '../../base/errors.js';
+import type { ColumnRules } from '../../contracts/job.js';
+import { MAX_ROW_BYTES } from '../../contracts/source.js';
 
 export function columnChangedError(table: string, column: string): SailfanError {
   return new SailfanError(
