@@ -1,6 +1,6 @@
 import { afterAll, describe, expect, it } from 'vitest';
 import { download, partitions, pushBucket, useBucket } from './bucket.js';
-import { lakeOrders } from './looks.js';
+import { lakeOrders, openDashboard } from './looks.js';
 import { startPostgres } from './postgres.js';
 import { insertOrders, orderLines, orders } from './shop.js';
 import { RELEASES, Site } from './site.js';
@@ -33,6 +33,18 @@ describe.each(RELEASES)('a warehouse that %s wrote', (release) => {
     expect(await copied()).toEqual(orders(1, 5));
     expect(await stagingTables()).toEqual([]);
     expect((await site.sailfan('run job.json')).rows.written).toBe(0);
+  });
+
+  it("shows a database writer's runs on the dashboard", async () => {
+    const site = await open('database-killed-after-commit');
+    const [ended, killed] = site.runIds;
+    const get = await openDashboard(site);
+    expect(await get('jobs')).toMatchObject([
+      { last: { runId: ended, rows: { written: 3 } }, running: { runId: killed } },
+    ]);
+    expect((await get(`run?runId=${ended}`)).status.report.tables).toMatchObject([{ status: 'committed' }]);
+    expect((await get(`plan?runId=${killed}`)).tables).toMatchObject([{ source: 'public.orders' }]);
+    expect((await get('audit?days=7')).totals).toMatchObject({ written: 3, runCount: 1 });
   });
 
   it('refuses a window that a database has, and appends the next', async () => {
@@ -76,6 +88,10 @@ describe.each(RELEASES)('a warehouse that %s wrote', (release) => {
         await download(site, folder, StorageDescriptor!.Location!.replace('s3://stored/', ''));
       return lakeOrders(site, folder);
     };
+    const get = await openDashboard(site);
+    expect((await get('table?name=lake.orders')).partitions).toMatchObject([
+      { runId: site.runIds[1], rowCount: 5 },
+    ]);
     await site.sailfan('verify job.json');
     await postgres.query(insertOrders(6, 9));
     await site.sailfan('run job.json');
