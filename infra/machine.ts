@@ -159,6 +159,7 @@ function defineItems(scope: Construct, functions: Functions, names: typeof LANES
   const recordFailure = invoke(scope, `Record ${key} failure`, functions.cleanup, {
     reason: 'laneFailed',
     lane: {
+      kind: key,
       runId: JsonPath.stringAt('$.runId'),
       round: JsonPath.numberAt('$.round'),
       ...ids,
@@ -173,6 +174,7 @@ function defineItems(scope: Construct, functions: Functions, names: typeof LANES
     mapExecutionType: sfn.StateMachineType.STANDARD,
     itemsPath: `$.${key}s`,
     itemSelector: {
+      kind: key,
       runId: JsonPath.stringAt('$.run.runId'),
       round: JsonPath.numberAt('$.run.round'),
       ...ids,

@@ -20,7 +20,7 @@ import { parseJobFile, readJobFile, type JobFile } from '../../shared/job/job-fi
 import type { Check } from '../../shared/operations/doctor/check.js';
 import type { Purge } from '../../shared/operations/purge.js';
 import type { Rollback, RollbackReach } from '../../shared/operations/rollback.js';
-import { catalogOpener, CONNECTORS, openLake } from '../../shared/registry.js';
+import { catalogOpener, CONNECTORS, openLake, destinationOf } from '../../shared/registry.js';
 import { openStore } from '../../shared/store/open-store.js';
 import { poll } from '../poll.js';
 import type { Backend, JobCall, ResumeOrder, RunOrder, RunWatch } from './backend.js';
@@ -45,7 +45,7 @@ export class AwsBackend implements Backend {
 
   async openWarehouse(): Promise<Warehouse> {
     const store = await openStore(this.deployment.warehouse);
-    return { store, lake: openLake({ store, openCatalog: catalogOpener(), now: Date.now }) };
+    return { store, destinationOf, lake: openLake({ store, openCatalog: catalogOpener(), now: Date.now }) };
   }
 
   async describe(): Promise<Description> {

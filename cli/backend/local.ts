@@ -14,7 +14,7 @@ import { cleanUpRun } from '../../shared/engine/finalize/finalize.js';
 import { sweepRuns } from '../../shared/engine/maintenance/sweep.js';
 import { explainPlan, type PlanExplanation } from '../../shared/engine/plan/explain.js';
 import { planJob } from '../../shared/engine/plan/plan-job.js';
-import { isSinkTarget, type RunPlan } from '../../shared/engine/plan/plan.js';
+import { type RunPlan, hasLoaders } from '../../shared/engine/plan/plan.js';
 import type { PlanServices } from '../../shared/engine/plan/servers.js';
 import { readDirty, type DirtyTable } from '../../shared/engine/run/dirty.js';
 import { listMarkedRuns, readStatus, type RunStatus } from '../../shared/engine/run/history.js';
@@ -137,7 +137,7 @@ export class LocalBackend implements Backend {
     const store = await this.store();
     const plan = await readPlan(store, runId);
     // Without its login, what a sink has staged waits for a later sweep, and the report says so.
-    const connections = plan.tables.some(isSinkTarget)
+    const connections = hasLoaders(plan)
       ? await this.connectionsOfRun(plan, { runId, vars: {} }).catch(() => undefined)
       : undefined;
     const services = await openServices(this.setupOfRun(plan, connections ?? new Map()));

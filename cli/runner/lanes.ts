@@ -19,7 +19,7 @@ export async function runLanes(
   watch: LaneWatch,
 ): Promise<void> {
   const ref = { runId: run.runId, round: run.round };
-  const lanes = Array.from({ length: run.laneCount }, (_, lane) => ({ ...ref, lane }));
+  const lanes = Array.from({ length: run.laneCount }, (_, lane): Item => ({ kind: 'lane', ...ref, lane }));
   const tasks = tasksOf(lanes, setup, services, watch);
   if (!run.holdsSnapshots) return together(tasks, watch.signal);
 
@@ -42,7 +42,12 @@ export function runLoaders(
   services: Services,
   watch: LaneWatch,
 ): Promise<void> {
-  const loaders = Array.from({ length: loaderCount }, (_, loader) => ({ ...ref, loadId, loader }));
+  const loaders = Array.from({ length: loaderCount }, (_, loader): Item => ({
+    kind: 'loader',
+    ...ref,
+    loadId,
+    loader,
+  }));
   return together(tasksOf(loaders, setup, services, watch), watch.signal);
 }
 

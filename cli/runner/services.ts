@@ -11,7 +11,14 @@ import type { RunEvent } from '../../shared/contracts/report.js';
 import type { Services } from '../../shared/contracts/services.js';
 import type { PlanServices } from '../../shared/engine/plan/servers.js';
 import { localConnection, type LocalConnection } from '../../shared/job/local-connections.js';
-import { catalogOpener, CONNECTORS, openLake, openSink, openSource } from '../../shared/registry.js';
+import {
+  catalogOpener,
+  CONNECTORS,
+  openLake,
+  openSink,
+  openSource,
+  destinationOf,
+} from '../../shared/registry.js';
 import { openStore } from '../../shared/store/open-store.js';
 import { streamPrinter } from '../../shared/store/printers.js';
 
@@ -78,6 +85,7 @@ export function sourceServices(
     },
     openSource: async (options) => openSource(ofKind(options.reader.kind, options)),
     openSink: async (options) => openSink(ofKind(options.writer.sink!.kind, options)),
+    destinationOf,
     chooseCatalog: (metastore) => metastore,
     openCatalog: catalogOpener(),
     async maskKey() {

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pRetry from 'p-retry';
 import { failureOf, TransientError } from '../../shared/base/errors.js';
 import type { Services } from '../../shared/contracts/services.js';
-import { recordItemFailure, runItemStep, type Item } from '../../shared/engine/steps/items.js';
+import { recordItemFailure, runItemStep, type Item, placeOf } from '../../shared/engine/steps/items.js';
 import type { StepResult } from '../../shared/engine/steps/step-result.js';
 
 /** A killed run loses at most this much of each lane's work, and each step adds a file. */
@@ -43,7 +43,7 @@ export interface LaneWatch {
 /** Takes a lane or a loader to its end. It rejects only if the Store cannot even take the record of its failure. */
 export async function runItem(ref: Item, services: Services, watch: LaneWatch): Promise<void> {
   const { signal } = watch;
-  const onProgress = (rowCount: number) => watch.onProgress('lane' in ref ? ref.lane : ref.loader, rowCount);
+  const onProgress = (rowCount: number) => watch.onProgress(placeOf(ref), rowCount);
   try {
     await repeatStep(
       (deadline, failures) => runItemStep({ ...ref, failures }, deadline, services, { signal, onProgress }),

@@ -25,13 +25,14 @@ export type Actions = ReturnType<typeof createActions>;
 
 /** What the dashboard can do, and what it asks first in order to say what that would be. */
 // eslint-disable-next-line @typescript-eslint/explicit-module-boundary-types -- The browser's types are inferred from it.
-export function createActions({ backend, store, lake, shelf, tasks }: Context) {
+export function createActions({ backend, store, lake, destinationOf, shelf, tasks }: Context) {
   const callOf = async (input: Pick<JobCall, 'vars'> & { job: string }): Promise<JobCall> => ({
     ...(await shelf.require(input.job)),
     vars: input.vars,
   });
 
-  const rethrowFor = (job: string) => (error: Error) => new ShownErrors({ store, lake }, job).rethrow(error);
+  const rethrowFor = (job: string) => (error: Error) =>
+    new ShownErrors({ store, lake, destinationOf }, job).rethrow(error);
 
   async function planBackfill(order: z.output<z.ZodMiniObject<typeof backfillOrder>>) {
     const call = await callOf(order);
@@ -61,7 +62,10 @@ export function createActions({ backend, store, lake, shelf, tasks }: Context) {
         .catch(async (error: Error) => {
           // A refusal quotes the run's own error.
           const { summary } = await backend.status(order.runId);
-          return new ShownErrors({ store, lake }, summary.job.name).rethrow(error, order.runId);
+          return new ShownErrors({ store, lake, destinationOf }, summary.job.name).rethrow(
+            error,
+            order.runId,
+          );
         }),
     })),
 

@@ -24,8 +24,8 @@ export type Queries = ReturnType<typeof createQueries>;
 
 /** What the pages read. A `JobFile` may hold a password, so no reply has one. */
 // eslint-disable-next-line @typescript-eslint/explicit-module-boundary-types -- The browser's types are inferred from it.
-export function createQueries({ backend, deployment, store, lake, shelf, tasks }: Context) {
-  const warehouse = { store, lake };
+export function createQueries({ backend, deployment, store, lake, destinationOf, shelf, tasks }: Context) {
+  const warehouse = { store, lake, destinationOf };
   const auditor = new Auditor(warehouse);
   const graceMs = 60_000 * (deployment?.overdueMinutes ?? USUAL_GRACE_MINUTES);
   const clock = () => ({ nowMs: Date.now(), graceMs, isDeployment: deployment !== undefined });

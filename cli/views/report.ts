@@ -1,7 +1,11 @@
 import { sumOf } from '../../shared/base/collections.js';
 import { commandLine, counted, formatBytes, formatCount, formatDuration } from '../../shared/base/wording.js';
-import type { Report, RunSummary, TableReport } from '../../shared/contracts/report.js';
-import { partialChangeOf } from '../../shared/engine/run/summary.js';
+import {
+  type Report,
+  type RunSummary,
+  type TableReport,
+  partialChangeOf,
+} from '../../shared/contracts/report.js';
 import { indented } from './layout.js';
 
 /** A summary fits a screen, however many tables the run has. */

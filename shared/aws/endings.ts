@@ -1,9 +1,9 @@
 import { InvalidJobError, type Failure } from '../base/errors.js';
-import type { Report } from '../contracts/report.js';
+import { type Report, partialChangeOf } from '../contracts/report.js';
 import type { Services } from '../contracts/services.js';
 import { cleanUpRun, type Stop } from '../engine/finalize/finalize.js';
 import type { KnownOfRun } from '../engine/run/build-report.js';
-import { partialChangeOf, summaryOf } from '../engine/run/summary.js';
+import { summaryOf } from '../engine/run/summary.js';
 import { runKeys } from '../store/paths.js';
 import { explainFailure } from './alerts.js';
 import type { Execution } from './deployment.js';

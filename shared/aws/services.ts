@@ -1,7 +1,7 @@
 import { GLUE } from '../contracts/catalog-address.js';
 import { NO_SERVER, NO_SERVER_CONNECTION } from '../contracts/connection.js';
 import type { Services } from '../contracts/services.js';
-import { catalogOpener, openLake, openSink, openSource } from '../registry.js';
+import { catalogOpener, openLake, openSink, openSource, destinationOf } from '../registry.js';
 import { storePrinter } from '../store/printers.js';
 import { S3Store } from '../store/s3/s3-store.js';
 import { checkCatalogIsOffered } from './catalogs.js';
@@ -28,6 +28,7 @@ export function createServices(settings: Settings, notifier: Notifier): Services
     connection: async (name) =>
       name === NO_SERVER ? NO_SERVER_CONNECTION : openConnection(findConnection(name, settings), secrets),
     openSource,
+    destinationOf,
     openSink: (options) => openSink({ ...options, printer: storePrinter(store) }),
     maskKey: async () => Buffer.from(await secrets.text(settings.maskKeySecretArn)),
     now: Date.now,

@@ -47,3 +47,6 @@ export function unless(
     if (!hasCode(error, code)) throw error;
   };
 }
+
+/** How a message names the way to override a refusal. */
+export const FORCE = '--force ("force": true in an execution\'s input)';

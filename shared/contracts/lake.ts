@@ -2,6 +2,7 @@ import type { Batch } from '../columns/batch.js';
 import type { Field } from '../columns/types.js';
 import type { TableName } from './catalog.js';
 import type { StoredObject } from './store.js';
+import type { TableState } from './table-state.js';
 
 /**
  * The tables of a warehouse, for all that is done to them outside a run's own commit. Every call may be
@@ -70,18 +71,13 @@ export interface WriteAction {
 export type VersionAction =
   WriteAction | { readonly type: 'rollback'; readonly undoes: number } | { readonly type: 'expire' };
 
-export interface LakeTableState {
+export interface LakeTableState extends TableState {
   /** The columns that the files hold. */
   readonly fields: readonly Field[];
   /** The columns whose values are in each partition's path. */
   readonly partitionKeys: readonly Field[];
   /** The source columns that the last run masked or left out. */
   readonly hiddenColumns: readonly string[];
-  readonly watermarks: readonly {
-    readonly source: string;
-    readonly column: string;
-    readonly mark?: string;
-  }[];
 }
 
 export interface PlacedFile extends StoredObject {

@@ -48,7 +48,7 @@ export interface TableSummary {
   readonly notes: readonly string[];
   readonly error?: string;
   readonly errorName?: string;
-  /** It failed after its commit was recorded or its sink was sent rows, so some of the change may show. */
+  /** The table failed, and some of its change may show all the same. */
   readonly isUnpublished?: boolean;
 }
 
@@ -143,3 +143,15 @@ export type RunEvent =
 
 /** A live lane gives a sign at least once a minute, so a run that is silent for this long may be dead. */
 export const SILENT_MS = 150_000;
+
+/** False for a table that failed, and for a lake table that a run found nothing to change in. */
+export function hasChanged({ status, version, sink }: TableSummary): boolean {
+  return status === 'committed' && (version !== undefined || sink !== undefined);
+}
+
+/** What to tell people of a failed run that may have changed something all the same. */
+export function partialChangeOf({ tables }: Report): string | undefined {
+  const partial = tables.filter((table) => table.isUnpublished);
+  if (partial.some((table) => table.sink)) return 'Rows of this run may already show at the destination.';
+  return partial.length > 0 ? 'Queries may see a part of the change until it is published.' : undefined;
+}

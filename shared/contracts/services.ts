@@ -1,6 +1,8 @@
 import type { CatalogAddress } from './catalog-address.js';
 import type { Catalog } from './catalog.js';
 import type { Connection, RetryPolicy } from './connection.js';
+import type { DestinationKind } from './destination.js';
+import type { Writer } from './job.js';
 import type { Lake } from './lake.js';
 import type { RunEvent } from './report.js';
 import type { Sink, SinkOptions } from './sink.js';
@@ -19,6 +21,7 @@ export interface Services {
   connection(name: string): Promise<Connection>;
   openSource(options: SourceOptions): Promise<Source>;
   openSink(options: SinkOptions): Promise<Sink>;
+  destinationOf(writer: Writer): DestinationKind;
   /** The key of the `hash` mask. Asked for only by jobs that use it. */
   maskKey(): Promise<Uint8Array>;
   /** Milliseconds since 1970. */
@@ -31,7 +34,7 @@ export interface Services {
 export type LakeServices = Pick<Services, 'store' | 'openCatalog' | 'now'>;
 
 /** Enough to look at what is stored. */
-export type Warehouse = Pick<Services, 'store' | 'lake'>;
+export type Warehouse = Pick<Services, 'store' | 'lake' | 'destinationOf'>;
 
 /** Enough to end a run. */
-export type EndingServices = LakeServices & Pick<Services, 'lake' | 'notify' | 'connection' | 'openSink'>;
+export type EndingServices = Omit<Services, 'openSource' | 'maskKey'>;

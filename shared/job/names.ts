@@ -105,3 +105,8 @@ export function findColumn<T extends { readonly name: string }>(
     `${table} has no column "${name}" that the login can see.${nearestHint(name, names)}`,
   );
 }
+
+/** A source's name may hold anything, and the lake's must be one folder that query engines do not skip. */
+export function lakeNameOf(sourceName: string): string {
+  return sourceName.replace(/[^\p{L}\p{M}\p{N}_-]/gu, '_');
+}

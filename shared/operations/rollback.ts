@@ -39,7 +39,7 @@ export async function findRollbacks(
   warehouse: Warehouse,
 ): Promise<Rollback[]> {
   const { store } = warehouse;
-  if (job.writers.every((writer) => writer.sink)) {
+  if (job.writers.every((writer) => !warehouse.destinationOf(writer).isLake)) {
     throw new InvalidJobError(
       `Only the lake can be rolled back, and job "${job.name}" writes to ${job.writers[0]!.sink!.kind}, where sailfan ` +
         'keeps no earlier rows. Mend the rows there, or run the job again if it replaces them.',

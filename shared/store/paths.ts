@@ -2,7 +2,7 @@ import { InvalidJobError } from '../base/errors.js';
 import { digestOf, RUN_ID_PATTERN, type RunRef } from '../base/ids.js';
 import type { TableName } from '../contracts/catalog.js';
 
-// Where everything lives in a warehouse. Stored lakes depend on these names.
+// Where everything lives in a warehouse. Stored warehouses depend on these names, so they stay when a term changes.
 
 const ROOT = '.sailfan/';
 const PARTS = `${ROOT}parts/`;
@@ -40,7 +40,7 @@ export const runKeys = {
   outcome: (runId: string, table: number): string => `${runFolder(runId)}outcomes/${padded(table)}.json`,
   /** Apart from the runs' records, so that a lifecycle rule can find what a dead process left. */
   parts: (runId: string, table: number): string => `${PARTS}${runId}/${padded(table)}/`,
-  shipment: (runId: string, table: number): string => `${loadFolder(runId, table)}shipment.json`,
+  partList: (runId: string, table: number): string => `${loadFolder(runId, table)}shipment.json`,
   loadedParts: (runId: string, table: number): string => `${loadFolder(runId, table)}loaded/`,
   released: (runId: string, table: number): string => `${loadFolder(runId, table)}released`,
   loader: (ref: RunRef, loadId: string, loader: number): string =>
@@ -79,7 +79,7 @@ export const warehouseKeys = {
   jobVersion: (job: string, version: string): string => `${jobVersions(job)}${folderName(version)}.json`,
   scheduleClaim: (job: string, at: string): string =>
     `${ROOT}claims/${folderName(job)}/${at.replaceAll(':', '')}.json`,
-  readerTickets: (server: string): string => `${ROOT}readers/${folderName(server)}/`,
+  connectionLeases: (server: string): string => `${ROOT}readers/${folderName(server)}/`,
   tables: `${ROOT}tables/`,
   quarantine: `${ROOT}quarantine/`,
   parts: PARTS,
@@ -113,9 +113,10 @@ const sinkFolder = (name: TableName): string => `${ROOT}sinks/${pathOf(name)}/`;
 
 export const sinkKeys = {
   state: sinkFolder,
-  ledger: (name: TableName, version: number): string => `${sinkFolder(name)}ledger/${version}.json`,
-  ledgerHint: (name: TableName): string => `${sinkFolder(name)}recent.json`,
-  replacement: (name: TableName, id: string): string => `${sinkFolder(name)}replaced/${id}.json`,
+  stateVersion: (name: TableName, version: number): string => `${sinkFolder(name)}ledger/${version}.json`,
+  /** A recent version, from which the newest is found with no listing. */
+  stateHint: (name: TableName): string => `${sinkFolder(name)}recent.json`,
+  lastWrite: (name: TableName, id: string): string => `${sinkFolder(name)}replaced/${id}.json`,
 };
 
 /** `unique` tells apart the files of one table and run, whichever lane or attempt wrote them. */

@@ -1,8 +1,6 @@
 import { SailfanError, TransientError } from '../base/errors.js';
 import type { Store } from '../contracts/store.js';
-
-/** Stored with every record, so that a later release knows what it reads and an earlier one keeps off. */
-export const FORMAT_VERSION = 1;
+import { FORMAT_VERSION, upgradeRecord } from './migrations.js';
 
 /** How many requests one process has in flight when it works through many records. */
 export const STORE_CONCURRENCY = 32;
@@ -23,13 +21,12 @@ export async function readRecord<T extends object>(store: Store, key: string): P
     });
   }
   const { format, ...record } = parsed;
-  if (format !== FORMAT_VERSION) {
-    throw new SailfanError(
-      `${store.locationOf(key)} has format ${format}, and this sailfan reads format ${FORMAT_VERSION}. ` +
-        'Upgrade sailfan.',
-    );
-  }
-  return record as T;
+  const upgraded = upgradeRecord(key, format, record);
+  if (upgraded) return upgraded as T;
+  throw new SailfanError(
+    `${store.locationOf(key)} has format ${format}, and this sailfan reads formats 1 to ${FORMAT_VERSION}. ` +
+      'Upgrade sailfan.',
+  );
 }
 
 /** For a record that another record names, and that must therefore exist. */

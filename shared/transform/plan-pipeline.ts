@@ -78,7 +78,11 @@ export function planPipeline({
 }
 
 /** The pipeline with one more conversion for each column: to what the sink's table holds. */
-export function convertForSink(spec: PipelineSpec, source: SourceTable, sink: SinkTable): PipelineSpec {
+export function convertForSink(
+  spec: PipelineSpec,
+  source: SourceTable,
+  sink: Pick<SinkTable, 'label' | 'conversions'>,
+): PipelineSpec {
   const plans = [...spec.flows];
   const written = spec.fileFlows.map((index, place) => {
     const plan = plans[index]!;

@@ -19,8 +19,8 @@ export interface RunOptions {
   isKilled?: boolean;
 }
 
-// A step loads this at its first call, which would take the order of operations out of the scheduler's hands.
-await import('../../shared/engine/load/load-step.js');
+// A loader imports this at its first part, which would take the order of operations out of the scheduler's hands.
+await import('../../shared/formats/parquet/read-file.js');
 await import('../../shared/destinations/hive/lake.js');
 
 /** Those who work on a lake at once, each call of theirs in a process of its own. */
@@ -61,13 +61,13 @@ export class Actors {
       try {
         const started = await start;
         ref = { runId, round: started.round };
-        await runItems(started.laneCount, (lane) => ({ ...ref, lane }));
+        await runItems(started.laneCount, (lane) => ({ kind: 'lane', ...ref, lane }));
         for (;;) {
           const { report, loadId, loaderCount } = await untilDone((services) =>
             finalizeRun(ref, 0, services),
           );
           if (report) return report;
-          await runItems(loaderCount, (loader) => ({ ...ref, loadId, loader }));
+          await runItems(loaderCount, (loader) => ({ kind: 'loader', ...ref, loadId, loader }));
         }
       } catch (error) {
         if (isKilled) return { status: 'killed', tables: [] };

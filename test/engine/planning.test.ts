@@ -2,7 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { explainPlan } from '../../shared/engine/plan/explain.js';
 import { chooseParallelism } from '../../shared/engine/plan/parallelism.js';
 import { planJob } from '../../shared/engine/plan/plan-job.js';
-import { ReaderTicket } from '../../shared/engine/steps/connection-lease.js';
+import { ConnectionLease } from '../../shared/engine/steps/connection-lease.js';
 import { ID, TEXT } from './memory-source.js';
 import { Scheduler, seededRandom } from './scheduler.js';
 import { ordersOf, World } from './world.js';
@@ -149,14 +149,14 @@ describe('runs', () => {
 });
 
 describe("a server's limit on readers", () => {
-  it('holds however the tickets of rival lanes interleave', async () => {
+  it('holds however the leases of rival lanes interleave', async () => {
     let most = 0;
     for (let seed = 0; seed < 200; seed++) {
       const scheduler = new Scheduler(seededRandom(seed), () => undefined);
       const { store, now } = new World().services() as any;
       const takes = Array.from({ length: 5 }, (_, lane) =>
         scheduler.call((around) =>
-          new ReaderTicket('db:1', `lane${lane}`, { store: store.through(around), now }).take(2),
+          new ConnectionLease('db:1', `lane${lane}`, { store: store.through(around), now }).take(2),
         ),
       );
       most = Math.max(most, (await scheduler.drive(Promise.all(takes))).filter(Boolean).length);
@@ -166,7 +166,7 @@ describe("a server's limit on readers", () => {
 
   it('frees the place of a lane that died', async () => {
     const world = new World();
-    const take = (holder) => new ReaderTicket('db:1', holder, world.services()).take(1);
+    const take = (holder) => new ConnectionLease('db:1', holder, world.services()).take(1);
     expect([await take('dead'), await take('next')]).toEqual([true, false]);
     world.nowMs += 61_000;
     expect(await take('next')).toBe(true);

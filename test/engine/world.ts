@@ -9,7 +9,7 @@ import { runLoadStep } from '../../shared/engine/load/load-step.js';
 import { startRun } from '../../shared/engine/run/start.js';
 import { bindJob } from '../../shared/job/bind.js';
 import { parseJobFile } from '../../shared/job/job-file.js';
-import { CONNECTORS, openLake } from '../../shared/registry.js';
+import { CONNECTORS, openLake, destinationOf } from '../../shared/registry.js';
 import { MemoryCatalog } from '../catalog/memory-catalog.js';
 import { MemoryStore } from '../store/memory-store.js';
 import { MemoryServer } from './memory-sink.js';
@@ -55,6 +55,7 @@ export class World {
     const { tables } = this;
     const services: any = {
       store: this.store,
+      destinationOf,
       chooseCatalog: () => this.catalog && 'glue',
       openCatalog: async () => this.catalog,
       connection: async () => this.connection as any,

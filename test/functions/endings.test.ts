@@ -3,8 +3,8 @@ import { explainFailure } from '../../shared/aws/alerts.js';
 import { endingOf, failureOfCaught } from '../../shared/aws/endings.js';
 import { parseExecutionInput, runIdOf } from '../../shared/aws/execution.js';
 import { varsToRepeat } from '../../shared/aws/jobs.js';
+import { partialChangeOf } from '../../shared/contracts/report.js';
 import { unplannedReport } from '../../shared/engine/run/build-report.js';
-import { partialChangeOf } from '../../shared/engine/run/summary.js';
 
 const arn = 'arn:aws:states:us-east-1:123456789012:execution:sailfan-dev:nightly';
 

@@ -2,6 +2,7 @@ import { beforeAll, describe, expect, it, vi } from 'vitest';
 import { LAYER_VARIABLE } from '../../shared/aws/settings.js';
 import { MOST_LANE_TURNS } from '../../shared/aws/states.js';
 import { GlueCatalog } from '../../shared/destinations/hive/catalog/glue.js';
+import { destinationOf } from '../../shared/registry.js';
 import { partSizeBytes } from '../../shared/store/s3/upload.js';
 import { synthesize, testEnvironment } from '../infra/synth.js';
 import { useAws } from '../rig/aws.js';
@@ -97,6 +98,7 @@ describe('a simulated run of 10^10 rows in 512 lanes', () => {
     });
     Object.assign(model.services, {
       store: new MemoryStore({ like: 's3' }),
+      destinationOf,
       chooseCatalog: () => 'glue',
       openCatalog: async () => new GlueCatalog(),
       connection: async () => ({ replicas: [{ host: 'model', port: 1 }], maxReaders: LANES }),

@@ -1,17 +1,15 @@
 import { randomId } from '../../base/ids.js';
 import { DAY_MS } from '../../base/time.js';
 import type { CatalogAddress } from '../../contracts/catalog-address.js';
-import { tableKeys } from '../../store/paths.js';
-import { claimRecord } from '../../store/records.js';
 import type { LakeTable } from './lake-table.js';
-import type { Action, Change, Manifest, TableState } from './manifest.js';
+import type { Action, Change, Manifest, LakeState } from './manifest.js';
 
 /** Bounds the work that expiry adds to one commit. The next commit, or a sweep, goes on from there. */
 const MOST_EXPIRED_AT_ONCE = 200;
 
 export interface Proposal {
   readonly action: Action;
-  readonly state: TableState;
+  readonly state: LakeState;
   readonly changes: readonly Change[];
   readonly catalog?: CatalogAddress;
   readonly keepReplacedDays: number;
@@ -54,7 +52,7 @@ export async function advance(
       expires: due.map((version) => ({ version, wasUndone: undone.includes(version) })),
     };
 
-    const winner = await claimRecord(table.store, tableKeys.manifest(table.name, manifest.version), manifest);
+    const winner = await table.log.claim(manifest);
     if (winner.id === manifest.id) return table.at(winner);
     await table.store.delete(addedPages);
     table = await table.at(winner).newest();

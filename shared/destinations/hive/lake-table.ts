@@ -1,12 +1,27 @@
 import type { TableName } from '../../contracts/catalog.js';
+import type { DataFile } from '../../contracts/destination.js';
 import type { Store } from '../../contracts/store.js';
 import { tableKeys } from '../../store/paths.js';
-import { readRecord, requireRecord } from '../../store/records.js';
-import { sliceName, type Change, type ChangeOf, type DataFile, type Entries, type Entry, type EntryKind, type Manifest } from './manifest.js';
+import { readRecord } from '../../store/records.js';
+import { VersionedLog } from '../../store/versioned-log.js';
+import {
+  sliceName,
+  type Change,
+  type ChangeOf,
+  type Entries,
+  type Entry,
+  type EntryKind,
+  type Manifest,
+} from './manifest.js';
 import { Tree, type TreeUpdate } from './tree.js';
+
+function logOf(store: Store, name: TableName): VersionedLog<Manifest> {
+  return new VersionedLog(store, (version) => tableKeys.manifest(name, version));
+}
 
 /** A lake table as one version of its manifest has it. */
 export class LakeTable {
+  readonly log: VersionedLog<Manifest>;
   private readonly tree: Tree<Entry>;
 
   constructor(
@@ -17,14 +32,14 @@ export class LakeTable {
     /** The Store and the catalog are known to have caught up with this version. */
     readonly publishedVersion: number,
   ) {
+    this.log = logOf(store, name);
     this.tree = new Tree(store, tableKeys.pages(name), manifest?.root ?? { entries: [] });
   }
 
   /** The newest version. The search starts at the last published one, so it takes no listing. */
   static async open(store: Store, name: TableName): Promise<LakeTable> {
     const published = (await readRecord<{ version: number }>(store, tableKeys.published(name)))?.version ?? 0;
-    const manifest =
-      published > 0 ? await requireRecord<Manifest>(store, tableKeys.manifest(name, published)) : undefined;
+    const manifest = published > 0 ? await logOf(store, name).at(published) : undefined;
     return new LakeTable(store, name, manifest, published).newest();
   }
 
@@ -34,8 +49,8 @@ export class LakeTable {
 
   /** This very object if nothing has been committed since. */
   async newest(): Promise<LakeTable> {
-    const next = await readRecord<Manifest>(this.store, tableKeys.manifest(this.name, this.version + 1));
-    return next ? this.at(next).newest() : this;
+    const last = (await this.log.after(this.version)).at(-1);
+    return last ? this.at(last) : this;
   }
 
   at(manifest: Manifest): LakeTable {
@@ -44,7 +59,7 @@ export class LakeTable {
 
   async manifestAt(version: number): Promise<Manifest> {
     if (version === this.manifest?.version) return this.manifest;
-    return requireRecord<Manifest>(this.store, tableKeys.manifest(this.name, version));
+    return this.log.at(version);
   }
 
   /** The versions after `version`, up to this one. */

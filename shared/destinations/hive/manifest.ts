@@ -1,6 +1,7 @@
-import type { Field } from '../../columns/types.js';
 import type { CatalogAddress } from '../../contracts/catalog-address.js';
-import type { StagedFile, StoredObject } from '../../contracts/store.js';
+import type { DataFile } from '../../contracts/destination.js';
+import type { LakeTableState } from '../../contracts/lake.js';
+import type { StoredObject } from '../../contracts/store.js';
 import type { Page } from './tree.js';
 
 /**
@@ -13,7 +14,7 @@ export interface Manifest {
   readonly id: string;
   readonly committedAtMs: number;
   readonly action: Action;
-  readonly state: TableState;
+  readonly state: LakeState;
   /** Once in a catalog a table stays there: publishing without it would leave it pointing at expired files. */
   readonly catalog?: CatalogAddress;
   /** This version brings an existing table into a catalog, with all of its partitions. */
@@ -43,35 +44,9 @@ export type Action =
   | { readonly type: 'expire' };
 
 /** What a rollback takes back from the version before the one that it undoes. */
-export interface TableState {
-  readonly fields: readonly Field[];
-  readonly partitionKeys: readonly Field[];
-  /** The source columns that the last run masked or left out. */
-  readonly hiddenColumns: readonly string[];
-  readonly watermarks: readonly Watermark[];
-  /** Sources whose rows are here with no watermark, so that a first incremental run would double them. */
-  readonly unmarkedSources: readonly string[];
+export interface LakeState extends LakeTableState {
   /** The write that a rollback would undo, or 0. */
   readonly lastWrite: number;
-}
-
-export interface Watermark {
-  readonly job: string;
-  readonly jobVersion: string;
-  readonly source: string;
-  /** A digest of the reader's filter: two filters over one table advance apart. */
-  readonly filter: string;
-  readonly column: string;
-  /** Absent while the source has had no rows. */
-  readonly mark?: string;
-  /** The mark that the first run started from, if it left out older rows. */
-  readonly origin?: string;
-  /** For a sink: its connection's own database, which the table's name in the warehouse leaves out. */
-  readonly destination?: string;
-}
-
-export interface DataFile extends StagedFile {
-  readonly rowCount: number;
 }
 
 export interface Entries {
@@ -124,4 +99,8 @@ export function partitionOfSlice(name: string): string {
 
 export function replacedFiles({ changes }: Manifest): DataFile[] {
   return changes.flatMap((change) => (change.kind === 'slice' ? (change.before?.files ?? []) : []));
+}
+
+export function addedFiles({ changes }: Manifest): DataFile[] {
+  return changes.flatMap((change) => (change.kind === 'slice' ? (change.after?.files ?? []) : []));
 }

@@ -2,20 +2,27 @@ import { CommitRefusedError, InvalidJobError } from '../../base/errors.js';
 import { formatCount } from '../../base/wording.js';
 import type { CatalogAddress } from '../../contracts/catalog-address.js';
 import type { Catalog, TableName } from '../../contracts/catalog.js';
+import type { Target } from '../../contracts/destination.js';
 import type { Services } from '../../contracts/services.js';
 import type { Store } from '../../contracts/store.js';
-import type { Target } from '../../engine/plan/plan.js';
 import { tableKeys, tableLabel } from '../../store/paths.js';
 import { joinPartitions, partitionPath, partitionValues } from '../../transform/partition-path.js';
 import { LakeTable } from './lake-table.js';
+
+export interface HiveSpec {
+  /** With `versions`, an overwrite writes a new folder and points the catalog at it. */
+  readonly layout: 'plain' | 'versions';
+}
+
+export type HiveTarget = Target<HiveSpec>;
 
 export function plainFolder(name: TableName, partition: string): string {
   return tableKeys.plain(name) + (partition === '' ? '' : `${partition}/`);
 }
 
 /** Where a run puts a partition that it makes or replaces. Rival appends must agree, so theirs is plain. */
-export function newFolder(target: Target, runId: string, partition: string): string {
-  return target.layout === 'plain' || target.writer.mode === 'append'
+export function newFolder(target: HiveTarget, runId: string, partition: string): string {
+  return target.spec.layout === 'plain' || target.writer.mode === 'append'
     ? plainFolder(target.name, partition)
     : `${tableKeys.versions(target.name)}${joinPartitions(runId, partition)}/`;
 }
@@ -24,7 +31,7 @@ export function newFolder(target: Target, runId: string, partition: string): str
 const MAX_OBJECT_KEY_BYTES = 1024;
 
 /** Refuses a data file whose key is too long, now or once it is set aside. The key holds rows' values. */
-export function checkKeyFits(store: Store, target: Target, key: string): void {
+export function checkKeyFits(store: Store, target: HiveTarget, key: string): void {
   const bucketPrefix = /^s3:\/\/[^/]+\/(.*)/s.exec(store.locationOf(''))?.[1] ?? '';
   const sizeBytes = Buffer.byteLength(bucketPrefix + tableKeys.replacedFile(key));
   if (sizeBytes <= MAX_OBJECT_KEY_BYTES) return;
@@ -60,7 +67,7 @@ export async function catalogOf(
 /** Where a catalog has those of the partitions that it knows. */
 export async function catalogLocations(
   catalog: Catalog,
-  target: Target,
+  target: HiveTarget,
   partitions: readonly string[],
 ): Promise<Map<string, string>> {
   const known = partitions.length > 0 ? await catalog.getTable(target.name) : undefined;
@@ -77,7 +84,7 @@ export async function catalogLocations(
  * lanes must know this before the commit, which checks that it still holds.
  */
 export function placeFiles(
-  target: Target,
+  target: HiveTarget,
   runId: string,
   services: Pick<Services, 'store' | 'openCatalog'>,
 ): (partition: string) => Promise<string> {

@@ -2,56 +2,43 @@ import { groupBy, unique } from '../../base/collections.js';
 import { CommitRefusedError } from '../../base/errors.js';
 import { counted, someOf } from '../../base/wording.js';
 import type { Catalog } from '../../contracts/catalog.js';
-import type { RunPlan, Target } from '../../engine/plan/plan.js';
+import type { DataFile, Commit, PartitionFile } from '../../contracts/destination.js';
+import { EMPTY_STATE } from '../../contracts/table-state.js';
 import { folderOfKey } from '../../store/paths.js';
 import { isPastRetention } from '../../transform/retention.js';
 import {
-  checkIsNotWholeCopy,
   checkReadOrder,
-  checkReplaceable,
-  checkSameCatalog,
-  checkShrink,
   checkWatermarks,
   digestOfSources,
   movesWatermark,
-  supersedeWatermarks,
+  nextState,
 } from '../commit-rules.js';
 import type { Proposal } from './advance.js';
+import { checkIsNotWholeCopy, checkReplaceable, checkSameCatalog, checkShrink } from './checks.js';
 import type { LakeTable } from './lake-table.js';
+import { partitionOfSlice, sliceName, type Change, type Entries, type LakeState } from './manifest.js';
 import {
-  partitionOfSlice,
-  sliceName,
-  type Change,
-  type DataFile,
-  type Entries,
-  type TableState,
-} from './manifest.js';
-import { catalogLocations, describePartition, folderOfLocation, plainFolder } from './placement.js';
+  catalogLocations,
+  describePartition,
+  folderOfLocation,
+  plainFolder,
+  type HiveSpec,
+  type HiveTarget,
+} from './placement.js';
 import { partitionsPastRetention } from './retention.js';
 import { checkPartitionKeys, evolveSchema } from './schema.js';
-
-export interface PartitionFile extends DataFile {
-  readonly partition: string;
-}
-
-export interface Write {
-  readonly plan: RunPlan;
-  readonly target: Target;
-  readonly files: readonly PartitionFile[];
-}
 
 type PartitionEntry = Entries['partition'];
 
 /** The version that a run's files make of `table`, or undefined if they change nothing. */
 export async function proposeWrite(
   table: LakeTable,
-  { plan, target, files }: Write,
+  { runId, readAtMs, job, target, files }: Commit<HiveSpec>,
   catalog: Catalog | undefined,
 ): Promise<Proposal | undefined> {
-  const { runId, startedAtMs: readAtMs, job } = plan;
   const isAppend = target.writer.mode === 'append';
   checkSameCatalog(table, target);
-  checkWatermarks(table.manifest?.state.watermarks ?? [], target, table.manifest?.state.unmarkedSources);
+  checkWatermarks(table.manifest?.state ?? EMPTY_STATE, target);
 
   // A backfill ages partitions by its own time, so that it does not drop what it has just written.
   const retentionNowMs = Math.min(readAtMs, Date.parse(job.time.at));
@@ -79,7 +66,7 @@ export async function proposeWrite(
   };
 
   const whole = describePartition(target.name, target.partition);
-  checkReadOrder(whole, (await table.get('copy', target.partition))?.readAtMs, readAtMs);
+  checkReadOrder(whole, await table.get('copy', target.partition), readAtMs);
   for (const path of retired) await dropPartition(path);
 
   const wholeCopyOf = target.isWholeCopy ? digestOfSources(target.unmarkedSources) : undefined;
@@ -91,12 +78,12 @@ export async function proposeWrite(
     const folder = folderOfKey(pathFiles[0]!.key);
     let after: PartitionEntry;
     if (isAppend) {
-      checkReadOrder(what, before?.replacedBy?.readAtMs, readAtMs);
+      checkReadOrder(what, before?.replacedBy, readAtMs);
       if (before) checkIsNotWholeCopy(target, path, before);
       checkFolder(what, before ? before.folder : plainFolder(target.name, path), pathFiles);
       after = { folder, readAtMs: Math.max(readAtMs, before?.readAtMs ?? 0), replacedBy: before?.replacedBy };
     } else {
-      checkReadOrder(what, before?.readAtMs, readAtMs);
+      checkReadOrder(what, before, readAtMs);
       if (before) checkReplaceable(target, path, before);
       replacedFiles.push(await emptyPartition(path));
       after = { folder, readAtMs, replacedBy: { runId, readAtMs, timeLabel: target.timeLabel, wholeCopyOf } };
@@ -108,7 +95,7 @@ export async function proposeWrite(
   if (target.writer.mode === 'overwrite' && target.isWholeCopy && target.writer.partitionBy.length > 0) {
     for (const [path, entry] of await table.partitionsUnder(target.partition)) {
       if (changes.has(`partition:${path}`)) continue;
-      checkReadOrder(describePartition(target.name, path), entry.readAtMs, readAtMs);
+      checkReadOrder(describePartition(target.name, path), entry, readAtMs);
       replacedFiles.push(await dropPartition(path));
     }
     set(await table.change('copy', target.partition, { runId, readAtMs }));
@@ -117,7 +104,7 @@ export async function proposeWrite(
 
   if (target.windowId !== undefined) {
     const earlier = await table.get('window', target.windowId);
-    checkReadOrder(`this window of ${whole}`, earlier?.readAtMs, readAtMs);
+    checkReadOrder(`this window of ${whole}`, earlier, readAtMs);
     for (const path of earlier?.partitions ?? []) {
       const change = await table.change('slice', sliceName(path, earlier!.runId), undefined);
       if (change.before) set(change);
@@ -137,7 +124,7 @@ export async function proposeWrite(
     });
   }
 
-  const { state, notes } = await nextState(table, target);
+  const { state, notes } = await nextLakeState(table, target);
   const dropped = unique([...retired, ...tooOld]);
   if (dropped.length > 0) {
     notes.push(`"retain_days" drops ${counted(dropped.length, 'partition')}: ${someOf(dropped)}.`);
@@ -158,7 +145,7 @@ function withoutPartition({ key, uploadId, sizeBytes, rowCount }: PartitionFile)
 /** Partitions that another program made are taken in as they stand, so that a rollback can return to them. */
 async function existingPartitions(
   table: LakeTable,
-  target: Target,
+  target: HiveTarget,
   paths: readonly string[],
   catalog: Catalog | undefined,
 ): Promise<Map<string, PartitionEntry>> {
@@ -192,10 +179,10 @@ function checkFolder(what: string, folder: string | undefined, files: readonly D
 }
 
 /** The table's schema and watermarks once `target` is written. It throws if old files would not fit them. */
-export async function nextState(
+export async function nextLakeState(
   table: LakeTable,
-  target: Target,
-): Promise<{ state: TableState; notes: string[] }> {
+  target: HiveTarget,
+): Promise<{ state: LakeState; notes: string[] }> {
   const previous = table.manifest?.state;
   if (previous && previous.lastWrite > 0) {
     checkPartitionKeys(target.name, previous.partitionKeys, target.partitionKeys);
@@ -223,18 +210,17 @@ export async function nextState(
     schema = evolve(true);
   }
 
-  const kept = isTableReplaced ? undefined : previous;
   return {
     notes: schema.notes,
     state: {
       fields: schema.fields,
       partitionKeys: hasOldRows ? previous.partitionKeys : target.partitionKeys,
       hiddenColumns: target.hiddenColumns,
-      watermarks: supersedeWatermarks(kept?.watermarks ?? [], target.watermarks),
-      unmarkedSources: unique([
-        ...(kept?.unmarkedSources ?? []),
-        ...(target.partition === '' ? target.unmarkedSources : []),
-      ]),
+      ...nextState(previous ?? EMPTY_STATE, {
+        watermarks: target.watermarks,
+        unmarkedSources: target.partition === '' ? target.unmarkedSources : [],
+        replacesAll: isTableReplaced,
+      }),
       lastWrite: table.version + 1,
     },
   };

@@ -1,4 +1,4 @@
-import type { Target } from '../../engine/plan/plan.js';
+import type { TableDraft } from '../../contracts/destination.js';
 import { partitionValues } from '../../transform/partition-path.js';
 import { isPastRetention, PERIOD } from '../../transform/retention.js';
 import type { LakeTable } from './lake-table.js';
@@ -9,7 +9,7 @@ const COMPACT_DATE = /^20\d\d(0[1-9]|1[0-2])[0-3]\d(\d\d)?$/;
 /** The old partitions of this job. Those under another fixed value, such as `region=us`, are another's. */
 export async function partitionsPastRetention(
   table: LakeTable,
-  target: Target,
+  target: TableDraft,
   nowMs: number,
 ): Promise<string[]> {
   if (target.writer.retainDays === undefined) return [];

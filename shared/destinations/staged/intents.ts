@@ -1,27 +1,47 @@
 import { CommitRefusedError } from '../../base/errors.js';
 import type { TableName } from '../../contracts/catalog.js';
+import type { Rivalry } from '../../contracts/destination.js';
 import type { Services } from '../../contracts/services.js';
 import type { Load, Sink } from '../../contracts/sink.js';
 import type { Store } from '../../contracts/store.js';
-import type { SinkTarget } from '../../engine/plan/plan.js';
-import { readStatus } from '../../engine/run/history.js';
+import { isSameStream, type Watermark, type WatermarkMove } from '../../contracts/table-state.js';
 import { checkWatermarks, movesWatermark } from '../commit-rules.js';
-import { claimsTo, isStreamOf, proposeLedger, readLedger, settleClaim, type Claim, type Ledger } from './sink-state.js';
+import type { SinkRunTable, SinkTarget } from './load.js';
+import type { SinkPool } from './sink-pool.js';
+import { endIntent, proposeSinkState, readSinkState, type Intent, type SinkState } from './sink-state.js';
 
-/** A live loader gives a sign every few seconds, and waits at most half of this between two tries. */
-const LEASE_MS = 60_000;
+/** A live loader writes a heartbeat every few seconds, and waits at most half of this between two tries. */
+const SILENT_RIVAL_MS = 60_000;
 
-/** Asks an atomic sink whether another run committed. If it has not yet, the question stops it for good. */
-export async function resolveClaim(store: Store, name: TableName, claim: Claim, sink: Sink): Promise<Ledger> {
-  return settleClaim(store, name, claim.runId, (await sink.release(claim.delivery)).wasCommitted);
+/** A move has two streams if the job's filter was edited: the one that it had, and the one that it will have. */
+function streamsOf(moves: readonly WatermarkMove[]): Watermark[] {
+  return moves.flatMap(({ from, to }) => (from ? [from, to] : [to]));
 }
 
-export interface Claimant {
-  readonly runId: string;
-  readonly target: SinkTarget;
-  readonly delivery: Load;
+/** Asks an atomic sink whether another run committed. If it has not yet, the question stops it for good. */
+async function resolveIntent(store: Store, name: TableName, intent: Intent, sink: Sink): Promise<SinkState> {
+  return endIntent(store, name, intent.runId, (await sink.release(intent.load)).wasCommitted);
+}
+
+/** The table's state, once it is known how each commit of this job ended that a crash left in doubt. */
+export async function resolveIntents(store: Store, target: SinkTarget, sinks: SinkPool): Promise<SinkState> {
+  let known = await readSinkState(store, target.name);
+  // Another version of the job may have had another filter, and its watermark is still this one's start.
+  const isOurs = (other: Watermark) =>
+    streamsOf(target.watermarks).some(
+      (own) => isSameStream(own, other) || (own.job === other.job && own.jobVersion !== other.jobVersion),
+    );
+  for (const intent of known.intents) {
+    if (!intent.load.table.isAtomic || !streamsOf(intent.change.watermarks).some(isOurs)) continue;
+    known = await sinks.use(target, (sink) => resolveIntent(store, target.name, intent, sink));
+  }
+  return known;
+}
+
+export interface IntentRequest extends SinkRunTable, Pick<Rivalry, 'lastHeartbeatMs'> {
+  readonly load: Load;
   readonly sink: Sink;
-  /** A rival that gives a sign after this time is alive. */
+  /** A rival that writes a heartbeat after this time is alive. */
   readonly sinceMs: number;
 }
 
@@ -29,36 +49,38 @@ export interface Claimant {
  * Makes a run the only one that may show its incremental rows in the sink. It throws if they are there
  * already, or on their way, and is false while it is too early to tell whether a rival has died.
  */
-export async function claimRows(
-  claimant: Claimant,
-  services: Pick<Services, 'store' | 'now'>,
+export async function recordIntent(
+  request: IntentRequest,
+  { store, now }: Pick<Services, 'store' | 'now'>,
 ): Promise<boolean> {
-  const { runId, target, delivery, sink, sinceMs } = claimant;
-  const { store } = services;
+  const { runId, target, load, sink, sinceMs } = request;
   const { name, watermarks } = target;
   if (!movesWatermark(target)) return true;
+  const isOurs = (other: Watermark) => streamsOf(watermarks).some((own) => isSameStream(own, other));
 
-  for (let ledger = await readLedger(store, name); ;) {
-    const [claim] = claimsTo(ledger, (stream) => isStreamOf(target, stream));
-    if (claim?.runId === runId) return true;
-    checkWatermarks(ledger.watermarks, target);
-    if (!claim) {
-      const claims = [...ledger.claims, { runId, delivery, watermarks }];
-      ledger = await proposeLedger(store, name, { ...ledger, claims });
-    } else if (claim.delivery.table.isAtomic) {
-      ledger = await resolveClaim(store, name, claim, sink);
+  for (let known = await readSinkState(store, name); ;) {
+    const intent = known.intents.find(({ change }) => streamsOf(change.watermarks).some(isOurs));
+    if (intent?.runId === runId) return true;
+    checkWatermarks(known.state, target);
+    if (!intent) {
+      const change = { watermarks, unmarkedSources: [], replacesAll: false };
+      known = await proposeSinkState(store, name, {
+        ...known,
+        intents: [...known.intents, { runId, load, change }],
+      });
+    } else if (intent.load.table.isAtomic) {
+      known = await resolveIntent(store, name, intent, sink);
     } else {
-      const { progress } = await readStatus(store, claim.runId);
-      const seenAtMs = progress ? Date.parse(progress.updatedAt) : -Infinity;
+      const seenAtMs = await request.lastHeartbeatMs(intent.runId);
       if (seenAtMs > sinceMs) {
         throw new CommitRefusedError(
-          `Run ${claim.runId} is sending the same rows to ${delivery.table.label}. The next run goes on from ` +
+          `Run ${intent.runId} is sending the same rows to ${load.table.label}. The next run goes on from ` +
             'where that one ends.',
         );
       }
-      if (services.now() - seenAtMs < LEASE_MS) return false;
-      // What it sent cannot be taken back, and is sent again.
-      ledger = await settleClaim(store, name, claim.runId, false);
+      if (now() - seenAtMs < SILENT_RIVAL_MS) return false;
+      // What the rival sent cannot be taken back, and is sent again.
+      known = await endIntent(store, name, intent.runId, false);
     }
   }
 }

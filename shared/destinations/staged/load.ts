@@ -1,34 +1,55 @@
 import { sumOf } from '../../base/collections.js';
 import { digestOf } from '../../base/ids.js';
-import type { Load } from '../../contracts/sink.js';
+import type { DataFile, RunTable, Target } from '../../contracts/destination.js';
+import type { Load, SinkTable } from '../../contracts/sink.js';
 import type { Store } from '../../contracts/store.js';
-import type { SinkTarget } from '../../engine/plan/plan.js';
 import { runKeys } from '../../store/paths.js';
-import { readRecord } from '../../store/records.js';
-import type { DataFile } from '../hive/manifest.js';
+import { claimRecord, readRecord } from '../../store/records.js';
+import type { PartLimits } from './part-writer.js';
 
-/** Stored once a table has passed its gate, and before its sink hears of the run. */
-export interface Shipment {
-  /** A file for each part. */
+export interface SinkSpec {
+  readonly table: SinkTable;
+  readonly partLimits: PartLimits;
+  /** Equal for two runs that write the same rows, where the later read must stand, and only once. */
+  readonly replacementId?: string;
+}
+
+export type SinkTarget = Target<SinkSpec>;
+export type SinkRunTable = RunTable<SinkSpec>;
+
+/** Stored once a table's rows have passed the audit, and before its sink hears of the run. */
+interface PartList {
   readonly files: readonly DataFile[];
 }
 
-export function readShipment(store: Store, runId: string, table: number): Promise<Shipment | undefined> {
-  return readRecord<Shipment>(store, runKeys.shipment(runId, table));
+/** Stores the list of a table's parts, and returns whichever list stands. */
+export async function claimParts(
+  store: Store,
+  { runId, table }: SinkRunTable,
+  files: readonly DataFile[],
+): Promise<readonly DataFile[]> {
+  return (await claimRecord<PartList>(store, runKeys.partList(runId, table), { files })).files;
 }
 
-export function deliveryOf(runId: string, table: number, target: SinkTarget, { files }: Shipment): Load {
-  return {
-    id: digestOf([runId, table]).slice(0, 16),
-    table: target.sink.table,
-    fields: target.fields,
-    partCount: files.length,
-    rowCount: sumOf(files, (file) => file.rowCount),
-  };
+/** Undefined if the sink has not heard of the run. */
+export async function readLoad(
+  store: Store,
+  { runId, table, target }: SinkRunTable,
+): Promise<Load | undefined> {
+  const list = await readRecord<PartList>(store, runKeys.partList(runId, table));
+  return (
+    list && {
+      id: digestOf([runId, table]).slice(0, 16),
+      table: target.spec.table,
+      fields: target.fields,
+      partCount: list.files.length,
+      rowCount: sumOf(list.files, (file) => file.rowCount),
+    }
+  );
 }
 
 /** The indexes of the parts that a loader has seen to their end, in any round. */
-export async function loadedParts(store: Store, runId: string, table: number): Promise<Set<number>> {
+export async function loadedParts(store: Store, { runId, table }: SinkRunTable): Promise<Set<number>> {
   const folder = runKeys.loadedParts(runId, table);
-  return new Set((await store.list(folder)).map(({ key }) => Number(key.slice(folder.length))));
+  return new Set((await store.listKeys(folder)).map((key) => Number(key.slice(folder.length))));
 }

@@ -1,9 +1,9 @@
-import { sumOf } from '../../base/collections.js';
 import type { Batch } from '../../columns/batch.js';
 import { takeRows } from '../../columns/take.js';
 import { Vector } from '../../columns/vector.js';
+import type { FragmentWriter, PartitionFile } from '../../contracts/destination.js';
 import type { Store, Upload } from '../../contracts/store.js';
-import { variableBytesOf } from '../../formats/parquet/slices.js';
+import { plainBytesOf } from '../../formats/parquet/slices.js';
 import { TableWriter, type TableWriterOptions } from '../../formats/parquet/table-writer.js';
 import type { WrittenFile } from '../../formats/parquet/uploads.js';
 
@@ -14,14 +14,9 @@ export interface PartLimits {
 
 const FINISH_ESTIMATE_MS = 1000;
 
-/** What rows take in memory, which stands for what they take on the way to a server. */
-export function plainBytesOf({ columns, rowCount }: Batch): number {
-  return sumOf(columns, (vector) => 4 * vector.width * rowCount + variableBytesOf(vector, 0, rowCount));
-}
-
-/** Writes a sink's rows as small private Parquet files, each of which is one part of its delivery. */
-export class PartWriter {
-  readonly isSpillFull = false;
+/** Writes a sink's rows as small private Parquet files, each of which is one part of its load. */
+export class PartWriter implements FragmentWriter {
+  readonly isFull = false;
   private readonly keys: string[] = [];
   private readonly written: WrittenFile[] = [];
   private readonly taken: Vector[];
@@ -63,10 +58,10 @@ export class PartWriter {
     }
   }
 
-  async finish(): Promise<WrittenFile[]> {
+  async finish(): Promise<PartitionFile[]> {
     await this.endPart();
     await this.storing;
-    return this.written;
+    return this.written.map(({ file, rowCount }) => ({ ...file, rowCount, partition: '' }));
   }
 
   async abort(): Promise<void> {

@@ -1,90 +1,75 @@
 import type { TableName } from '../../contracts/catalog.js';
 import type { Load } from '../../contracts/sink.js';
 import type { Store } from '../../contracts/store.js';
-import type { Target } from '../../engine/plan/plan.js';
+import { EMPTY_STATE, type StateChange, type TableState } from '../../contracts/table-state.js';
 import { sinkKeys } from '../../store/paths.js';
-import { claimRecord, readRecord, requireRecord, writeRecord } from '../../store/records.js';
-import { isSameStream, supersedeWatermarks } from '../commit-rules.js';
-import type { Watermark } from '../hive/manifest.js';
+import { readRecord, writeRecord } from '../../store/records.js';
+import { VersionedLog } from '../../store/versioned-log.js';
+import { nextState } from '../commit-rules.js';
+import type { SinkRunTable } from './load.js';
 
-/** A run's word that it may commit a delivery at any moment, and how the watermarks move if it does. */
-export interface Claim {
+// A sink and the warehouse cannot commit together, so a commit has three parts:
+// 1. Record the intent to commit. 2. Commit in the sink. 3. Remove the intent, and apply its change to the state.
+// After a crash, the next run finds the intent and asks the sink whether part 2 happened.
+
+export interface Intent {
   readonly runId: string;
-  readonly delivery: Load;
-  readonly watermarks: Target['watermarks'];
+  readonly load: Load;
+  readonly change: StateChange;
 }
 
-/**
- * One version of what sailfan knows of a sink's table. A sink and the Store cannot commit together, so a
- * claim comes before the sink's commit and stays until someone has learned how that ended. Writing the next
- * version with put-if-absent is a compare-and-swap.
- */
-export interface Ledger {
+/** One version of what sailfan knows of a sink's table. */
+export interface SinkState {
   readonly version: number;
-  readonly watermarks: readonly Watermark[];
-  readonly claims: readonly Claim[];
-  /** The run whose commit last moved the watermarks. */
+  readonly state: TableState;
+  readonly intents: readonly Intent[];
+  /** The run whose commit last changed the state. */
   readonly lastRunId?: string;
 }
 
-export async function readLedger(store: Store, name: TableName): Promise<Ledger> {
-  const hint = await readRecord<{ version: number }>(store, sinkKeys.ledgerHint(name));
-  let ledger: Ledger = hint
-    ? await requireRecord<Ledger>(store, sinkKeys.ledger(name, hint.version))
-    : { version: 0, watermarks: [], claims: [] };
-  for (;;) {
-    const next = await readRecord<Ledger>(store, sinkKeys.ledger(name, ledger.version + 1));
-    if (!next) return ledger;
-    ledger = next;
-  }
+function logOf(store: Store, name: TableName): VersionedLog<SinkState> {
+  return new VersionedLog(store, (version) => sinkKeys.stateVersion(name, version));
 }
 
-/** Tries for the next version, and returns whichever stands. */
-export async function proposeLedger(store: Store, name: TableName, changed: Ledger): Promise<Ledger> {
+export async function readSinkState(store: Store, name: TableName): Promise<SinkState> {
+  const log = logOf(store, name);
+  const hint = await readRecord<{ version: number }>(store, sinkKeys.stateHint(name));
+  const start = hint ? await log.at(hint.version) : { version: 0, state: EMPTY_STATE, intents: [] };
+  return (await log.after(start.version)).at(-1) ?? start;
+}
+
+/** Tries to store `changed` as the next version, and returns whichever stands. */
+export async function proposeSinkState(
+  store: Store,
+  name: TableName,
+  changed: SinkState,
+): Promise<SinkState> {
   const version = changed.version + 1;
-  const winner = await claimRecord(store, sinkKeys.ledger(name, version), { ...changed, version });
-  await writeRecord(store, sinkKeys.ledgerHint(name), { version }, { durable: false });
+  const winner = await logOf(store, name).claim({ ...changed, version });
+  await writeRecord(store, sinkKeys.stateHint(name), { version }, { durable: false });
   return winner;
 }
 
-/** Ends a run's claim, if it still stands, and returns the ledger without it. */
-export async function settleClaim(
+/** Removes a run's intent, if it still stands, and returns the version without it. */
+export async function endIntent(
   store: Store,
   name: TableName,
   runId: string,
   wasCommitted: boolean,
-): Promise<Ledger> {
-  for (let ledger = await readLedger(store, name); ;) {
-    const claim = ledger.claims.find((each) => each.runId === runId);
-    if (!claim) return ledger;
-    ledger = await proposeLedger(store, name, {
-      ...ledger,
-      watermarks: wasCommitted ? supersedeWatermarks(ledger.watermarks, claim.watermarks) : ledger.watermarks,
-      lastRunId: wasCommitted ? runId : ledger.lastRunId,
-      claims: ledger.claims.filter((each) => each !== claim),
+): Promise<SinkState> {
+  for (let known = await readSinkState(store, name); ;) {
+    const intent = known.intents.find((each) => each.runId === runId);
+    if (!intent) return known;
+    known = await proposeSinkState(store, name, {
+      ...known,
+      ...(wasCommitted && { state: nextState(known.state, intent.change), lastRunId: runId }),
+      intents: known.intents.filter((each) => each !== intent),
     });
   }
 }
 
-/** Whether a run has moved the watermarks, which a sink that keeps no record cannot say. */
-export async function hasCommitted(
-  store: Store,
-  { name, baseVersion }: Target,
-  runId: string,
-): Promise<boolean> {
-  for (let version = baseVersion + 1; ; version++) {
-    const ledger = await readRecord<Ledger>(store, sinkKeys.ledger(name, version));
-    if (!ledger || ledger.lastRunId === runId) return ledger !== undefined;
-  }
-}
-
-/** The claims to any wanted stream, under the filter that they had or the one that they will have. */
-export function claimsTo(ledger: Ledger, isWanted: (stream: Watermark) => boolean): Claim[] {
-  return ledger.claims.filter(({ watermarks }) =>
-    watermarks.some(({ from, to }) => isWanted(to) || (from !== undefined && isWanted(from))),
-  );
-}
-
-export function isStreamOf({ watermarks }: Target, stream: Watermark): boolean {
-  return watermarks.some(({ from, to }) => isSameStream(to, stream) || isSameStream(from ?? to, stream));
+/** Whether a run has changed the state, which tells of its commit where the sink keeps no record. */
+export async function hasChangedState(store: Store, { runId, target }: SinkRunTable): Promise<boolean> {
+  const versions = await logOf(store, target.name).after(target.baseVersion);
+  return versions.some(({ lastRunId }) => lastRunId === runId);
 }

@@ -3,55 +3,52 @@ import { DirtyRowsError, failureOf, TransientError } from '../../base/errors.js'
 import type { RunRef } from '../../base/ids.js';
 import type { Json } from '../../base/json.js';
 import { counted } from '../../base/wording.js';
-import type { Services } from '../../contracts/services.js';
 import type { Source, SourceBatch } from '../../contracts/source.js';
 import { mapInFull } from '../../store/rules.js';
 import type { LaneTask } from '../plan/plan.js';
 import { keyCodecOf } from '../plan/seal.js';
 import { raiseSignal, signalNames } from '../run/round.js';
+import type { Step } from '../steps/step-loop.js';
 import type { Throttle } from '../steps/throttle.js';
 import type { LaneSource } from './lane-source.js';
 import { Output } from './output.js';
-import type { Heartbeat } from './progress.js';
-import type { Piece, Position } from './receipt.js';
+import { LaneReporter } from './progress.js';
+import type { Fragment, Position } from './receipt.js';
 
 /** A table that is sure to fail is still read this far, so that a small one reports all of its dirty rows. */
-const DOOMED_ROWS = 20_000;
-const DOOMED_MS = 1000;
+const FAILING_TABLE_ROWS = 20_000;
+const FAILING_TABLE_MS = 1000;
 
 /** What the tasks of one step share. */
-export interface StepContext {
+export interface LaneContext extends Step<LaneTask> {
   readonly ids: RunRef & { readonly lane: number; readonly attempt: string };
-  readonly services: Services;
   readonly sources: LaneSource;
-  readonly heartbeat: Heartbeat;
+  readonly progress: LaneReporter;
   readonly throttle: Throttle;
-  readonly signal: AbortSignal;
   /** Whether a table still wants rows. */
   isOpen(table: number): boolean;
-  /** Whether any lane has given up the task's feed for this round. */
+  /** Whether any lane has given up the task's scan for this round. */
   hasFailed(task: LaneTask): boolean;
   /** Whether to end the step at the next place from which it can go on. */
   isDue(outputs: readonly Output[]): boolean;
   snapshotOf(name: string): Promise<Json | undefined>;
-  countRows(rowCount: number): void;
 }
 
 export interface TaskResult {
   /** What was read up to the last place that can be gone on from. Absent if there is no such place. */
-  readonly progress?: { readonly position: Position; finish(): Promise<Piece[]> };
+  readonly staged?: { readonly position: Position; finish(): Promise<Fragment[]> };
   /** The source failed, or a row could not be taken to its table. */
   readonly fault?: { readonly error: unknown };
   /** The server has its fill of readers, or the snapshot is not there yet. */
   readonly mustWait?: boolean;
 }
 
-/** Copies a lane's share of one feed from `start`, until it ends, the step is due, or something fails. */
-export async function copyTask(task: LaneTask, start: Position, step: StepContext): Promise<TaskResult> {
-  const { ids, services, heartbeat, throttle, signal } = step;
+/** Copies a lane's share of one scan from `start`, until it ends, the step is due, or something fails. */
+export async function copyTask(task: LaneTask, start: Position, step: LaneContext): Promise<TaskResult> {
+  const { ids, services, heartbeat, progress, throttle, signal } = step;
   const startedAtMs = services.now();
   const all = task.tables.flatMap(({ index }, place) =>
-    step.isOpen(index) ? [new Output(task, place, ids, services)] : [],
+    step.isOpen(index) ? [new Output(task, place, step)] : [],
   );
   let outputs = all;
   let { split: place, rowsRead } = start;
@@ -63,22 +60,23 @@ export async function copyTask(task: LaneTask, start: Position, step: StepContex
 
   const dirtyOf = (output: Output) => (start.dirty[output.table] ?? 0) + output.dirtyCount;
 
-  const dropDoomed = async () => {
-    const mayStop = rowsRead - start.rowsRead >= DOOMED_ROWS || services.now() - startedAtMs >= DOOMED_MS;
+  const dropFailedTables = async () => {
+    const mayStop =
+      rowsRead - start.rowsRead >= FAILING_TABLE_ROWS || services.now() - startedAtMs >= FAILING_TABLE_MS;
     for (const output of outputs) {
       const { table, target } = output;
       const { maxCount = Infinity } = target.dirty;
       const own = dirtyOf(output);
-      if (own > 0 && maxCount < Infinity) heartbeat.dirty.set(table, own);
+      if (own > 0 && maxCount < Infinity) progress.dirty.set(table, own);
       const count = own > 0 ? own + heartbeat.signals.dirtyElsewhere(table, ids.lane) : 0;
-      const isDoomed = mayStop && count > maxCount;
-      if (isDoomed) {
+      const isTooDirty = mayStop && count > maxCount;
+      if (isTooDirty) {
         const error = new DirtyRowsError(
           `At least ${counted(count, 'row')} are dirty, and ${maxCount} are allowed.`,
         );
-        await raiseSignal(services.store, ids, signalNames.tableDoomed(table), { failure: failureOf(error) });
+        await raiseSignal(services.store, ids, signalNames.tooDirty(table), { failure: failureOf(error) });
       }
-      if (isDoomed || !step.isOpen(table)) outputs = outputs.filter((other) => other !== output);
+      if (isTooDirty || !step.isOpen(table)) outputs = outputs.filter((other) => other !== output);
     }
   };
 
@@ -86,15 +84,15 @@ export async function copyTask(task: LaneTask, start: Position, step: StepContex
     let writtenRows = 0;
     for (const output of outputs) {
       const rowCount = await output.write(batch);
-      // A sink's rows are paced when they are loaded.
-      if (!output.target.sink) writtenRows = Math.max(writtenRows, rowCount);
+      // Rows that loaders send on are paced then.
+      if (!output.target.server) writtenRows = Math.max(writtenRows, rowCount);
     }
     rowsRead += batch.rowCount;
-    step.countRows(batch.rowCount);
+    progress.countRows(batch.rowCount);
     const { rowCount: readRows, sizeBytes: readBytes } = batch;
     const writtenBytes = (readBytes * writtenRows) / Math.max(1, readRows);
     throttle.charge({ readRows, readBytes, writtenRows, writtenBytes }, services.now());
-    await dropDoomed();
+    await dropFailedTables();
   };
 
   /** False if the step is to end here. What is left of a pause then falls between this step and the next. */
@@ -146,7 +144,7 @@ export async function copyTask(task: LaneTask, start: Position, step: StepContex
   const isStopped = signal.aborted && !(signal.reason instanceof TransientError);
   if (!hasMoved || isStopped || (!canGoOn && outputs.length > 0)) {
     await Promise.all(all.map((output) => output.discard()));
-    step.countRows(start.rowsRead - rowsRead);
+    progress.countRows(start.rowsRead - rowsRead);
     return { fault, mustWait };
   }
   const position: Position = {
@@ -167,5 +165,5 @@ export async function copyTask(task: LaneTask, start: Position, step: StepContex
       throw error;
     }
   };
-  return { progress: { position, finish }, fault, mustWait };
+  return { staged: { position, finish }, fault, mustWait };
 }

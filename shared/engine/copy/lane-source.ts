@@ -3,12 +3,12 @@ import type { Reader } from '../../contracts/job.js';
 import type { Services } from '../../contracts/services.js';
 import type { Source } from '../../contracts/source.js';
 import type { Input, PlannedSplit } from '../plan/plan.js';
-import { ReaderTicket } from '../steps/connection-lease.js';
+import { ConnectionLease } from '../steps/connection-lease.js';
 
 /** A lane's one connection, which follows it from shard to shard. */
 export class LaneSource {
   private current?: { readonly id: string; readonly source: Source };
-  private ticket?: ReaderTicket;
+  private lease?: ConnectionLease;
 
   constructor(
     private readonly readers: readonly Reader[],
@@ -28,9 +28,9 @@ export class LaneSource {
     await this.close();
     const endpoint = connection.replicas[replica]!;
     if (connection.isLimitShared) {
-      const ticket = new ReaderTicket(serverName(endpoint), this.attempt, this.services);
-      if (!(await ticket.take(connection.maxReaders))) return undefined;
-      this.ticket = ticket;
+      const lease = new ConnectionLease(serverName(endpoint), this.attempt, this.services);
+      if (!(await lease.take(connection.maxReaders))) return undefined;
+      this.lease = lease;
     }
     const source = await this.services.openSource({
       services: this.services,
@@ -43,14 +43,14 @@ export class LaneSource {
   }
 
   async keepAlive(): Promise<void> {
-    await this.ticket?.renew();
+    await this.lease?.renew();
   }
 
   async close(): Promise<void> {
-    const { current, ticket } = this;
-    this.current = this.ticket = undefined;
+    const { current, lease } = this;
+    this.current = this.lease = undefined;
     await current?.source.close();
-    // A ticket that cannot be deleted runs out by itself.
-    await ticket?.release().catch(() => {});
+    // A lease that cannot be deleted runs out by itself.
+    await lease?.release().catch(() => {});
   }
 }

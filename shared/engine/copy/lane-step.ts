@@ -1,32 +1,23 @@
 import { sumOf } from '../../base/collections.js';
-import { failureOf, TransientError, type Failure } from '../../base/errors.js';
+import type { Failure } from '../../base/errors.js';
 import { randomId, type RunRef } from '../../base/ids.js';
 import type { Services } from '../../contracts/services.js';
 import { runKeys } from '../../store/paths.js';
 import { claimRecord, requireRecord } from '../../store/records.js';
 import type { LanePlan, LaneTask } from '../plan/plan.js';
-import { raiseSignal, readRound, signalNames, Signals } from '../run/round.js';
-import { CLOSING_MS, cutOffAt } from '../steps/cut-off.js';
-import { again, BACK_OFF_SECONDS, DONE, failureAfter, queueSeconds, type StepResult } from '../steps/step-result.js';
+import { raiseSignal, readRound, signalNames } from '../run/round.js';
+import { CLOSING_MS } from '../steps/cut-off.js';
+import { type StepOptions, type Step, runStep, type Worker } from '../steps/step-loop.js';
+import { again, DONE, queueSeconds, type StepResult } from '../steps/step-result.js';
 import { Throttle } from '../steps/throttle.js';
-import type { StepContext } from './copy-task.js';
-import { copyTasks } from './copy-tasks.js';
+import { type LaneContext, copyTask } from './copy-task.js';
 import { LaneSource } from './lane-source.js';
-import { Heartbeat } from './progress.js';
-import { readLastReceipt, rowsReadAt, type Position, type Receipt } from './receipt.js';
+import { LaneReporter } from './progress.js';
+import { readLastReceipt, rowsReadAt, type Position, type Receipt, type Fragment } from './receipt.js';
 import { findSnapshots } from './snapshots.js';
 
 export interface LaneRef extends RunRef {
   readonly lane: number;
-}
-
-export interface StepOptions {
-  /** When the process will be killed. A read that cannot stop at the deadline may go on until near it. */
-  readonly hardDeadline?: number;
-  /** Ends the step at once, keeping nothing of it. The step then says `done`. */
-  readonly signal?: AbortSignal;
-  /** The rows that the lane has read, or the loader loaded, in all of its steps. */
-  readonly onProgress?: (rowsRead: number) => void;
 }
 
 const TOO_LONG =
@@ -36,133 +27,132 @@ const TOO_LONG =
 /** Waits between steps are whole seconds, so a shorter pause is let go. */
 const LEAST_PAUSE_MS = 500;
 
-/**
- * Takes a lane as far as it can go by the deadline, and writes the receipt for that. Any number of
- * attempts may run at once, or die at any line: the lane's state is its last receipt and nothing else.
- */
-export async function runLaneStep(
-  { failures, ...lane }: LaneRef & { readonly failures: number },
+/** Closing a small table's file is mostly waiting, so the next tables are read meanwhile. */
+const OVERLAP_ROWS = 50_000;
+const MOST_OVERLAPPING = 8;
+
+/** Takes a lane as far as it can go by the deadline. The lane's state is its last receipt and nothing else. */
+export function runLaneStep(
+  { runId, round, lane, failures }: LaneRef & { readonly failures: number },
   deadline: number,
   services: Services,
   options: StepOptions = {},
 ): Promise<StepResult> {
-  const { store } = services;
-  const startedAtMs = services.now();
-  const [plan, round, last, signals] = await Promise.all([
-    requireRecord<LanePlan>(store, runKeys.lane(lane.runId, lane.lane)),
-    readRound(store, lane),
-    readLastReceipt(store, lane.runId, lane.lane),
-    Signals.read(store, lane),
-  ]);
-  if (signals.isStopped || (last && last.round > lane.round)) return DONE;
+  const role = { tooLong: TOO_LONG, open: (step: Step<LaneTask>) => openLane({ runId, round, lane }, step) };
+  return runStep(role, { runId, round, failures }, deadline, services, options);
+}
 
+async function openLane(ref: LaneRef, step: Step<LaneTask>): Promise<Worker<LaneTask>> {
+  const { runId, lane } = ref;
+  const { services, heartbeat, startedAtMs, failures } = step;
+  const { store } = services;
+  const [plan, round, last] = await Promise.all([
+    requireRecord<LanePlan>(store, runKeys.lane(runId, lane)),
+    readRound(store, ref),
+    readLastReceipt(store, runId, lane),
+  ]);
+  const isSuperseded = last !== undefined && last.round > ref.round;
+  const pausedMs = (last?.pausedUntilMs ?? 0) - startedAtMs;
   const positions = Object.fromEntries(
     Object.entries(last?.positions ?? {}).filter(
-      ([feed, at]) => at.round >= (round.rereadSince[Number(feed)] ?? 0),
+      ([scan, at]) => at.round >= (round.rereadSince[Number(scan)] ?? 0),
     ),
   ) as Record<number, Position>;
-  const heartbeat = new Heartbeat(lane, signals, services);
-  const countRows = (rowCount: number) => {
-    heartbeat.rowsRead += rowCount;
-    options.onProgress?.(heartbeat.rowsRead);
-  };
-  countRows(rowsReadAt(positions));
-  if (last && last.pausedUntilMs > startedAtMs + LEAST_PAUSE_MS) {
-    await heartbeat.report(false);
-    return again(Math.min(60, Math.round((last.pausedUntilMs - startedAtMs) / 1000)), failures);
-  }
+  const rowsBefore = rowsReadAt(positions);
+  const progress = new LaneReporter(ref, services, step.onProgress);
+  progress.countRows(rowsBefore);
 
   const attempt = randomId();
   const settled = new Set(round.settledTables);
-  const failedFeeds = new Set<number>();
-  const isOpen = (table: number) =>
-    !settled.has(table) && !heartbeat.signals.has(signalNames.tableDoomed(table));
-  const hasFailed = ({ feed }: LaneTask) =>
-    failedFeeds.has(feed) || heartbeat.signals.has(signalNames.feedFailed(feed));
-  const isLeft = (task: LaneTask) =>
-    (positions[task.feed]?.split ?? 0) < task.splits.length &&
-    !hasFailed(task) &&
-    task.tables.some(({ index }) => isOpen(index));
-
-  const cutOff = cutOffAt(options.hardDeadline, startedAtMs, TOO_LONG, [
-    heartbeat.stopSignal,
-    options.signal,
-  ]);
+  const failedScans = new Set<number>();
   const sources = new LaneSource(plan.readers, attempt, failures, services);
   const throttle = new Throttle(plan.speed, Math.max(startedAtMs, last?.pausedUntilMs ?? 0));
-  const step: StepContext = {
-    ids: { ...lane, attempt },
-    services,
-    sources,
-    heartbeat,
-    throttle,
-    signal: cutOff.signal,
-    isOpen,
-    hasFailed,
-    snapshotOf: findSnapshots(lane, services),
-    countRows,
+  const context: LaneContext = {
+    ...{ ...step, ids: { ...ref, attempt }, sources, progress, throttle },
+    isOpen: (table) => !settled.has(table) && !heartbeat.signals.has(signalNames.tooDirty(table)),
+    hasFailed: ({ scan }) => failedScans.has(scan) || heartbeat.signals.has(signalNames.scanFailed(scan)),
+    snapshotOf: findSnapshots(ref, services),
     isDue(outputs) {
       // Every step adds a file to every partition, so a step with `partition_by` takes all the time there is.
       const isPartitioned = outputs.some(({ target }) => target.writer.partitionBy.length > 0);
-      const endMs = services.now() + 2 * sumOf(outputs, (output) => output.finishEstimateMs);
+      const endMs = services.now() + 2 * sumOf(outputs, ({ writer }) => writer.finishEstimateMs);
       return (
-        endMs >= (isPartitioned ? cutOff.lastMomentMs - CLOSING_MS : deadline) ||
-        outputs.some((output) => output.isFull)
+        endMs >= (isPartitioned ? step.lastMomentMs - CLOSING_MS : step.deadline) ||
+        outputs.some(({ writer }) => writer.isFull)
       );
     },
   };
+  const isLeft = (task: LaneTask) =>
+    (positions[task.scan]?.split ?? 0) < task.splits.length &&
+    !context.hasFailed(task) &&
+    task.tables.some(({ index }) => context.isOpen(index));
 
-  const rowsBefore = rowsReadAt(positions);
-  heartbeat.start(() => sources.keepAlive());
-  const work = await copyTasks(plan.tasks.filter(isLeft), positions, deadline, step).finally(() => {
-    cutOff.cancel();
-    return Promise.all([heartbeat.stop(), sources.close()]);
-  });
-  if (heartbeat.stopSignal.aborted || options.signal?.aborted) return DONE;
-  Object.assign(positions, work.positions);
+  const fragments: Fragment[] = [];
+  const finishing: Promise<unknown>[] = [];
+  return {
+    tasks: isSuperseded || pausedMs > LEAST_PAUSE_MS ? [] : plan.tasks.filter(isLeft),
 
-  const { runId } = lane;
-  if (work.pieces.length > 0) {
-    const timing = {
-      startedAt: new Date(startedAtMs).toISOString(),
-      durationMs: services.now() - startedAtMs,
-      rowsRead: rowsReadAt(positions) - rowsBefore,
-    };
-    const receipt: Receipt = {
-      ...{ ...timing, attempt, lane: lane.lane, step: (last?.step ?? -1) + 1, round: lane.round },
-      ...{ retries: failures, pieces: work.pieces, positions, pausedUntilMs: throttle.pausedUntilMs },
-    };
-    const winner = await claimRecord(store, runKeys.receipt(runId, lane.lane, receipt.step), receipt);
-    // The winner may have stopped somewhere else, so the loser knows nothing of what is left.
-    if (winner.attempt !== attempt) return again(0);
-    await services.notify({ type: 'stepEnded', runId, lane: lane.lane, step: timing });
-  }
+    async work(task) {
+      const start = positions[task.scan] ?? { split: 0, round: ref.round, rowsRead: 0, dirty: {} };
+      const { staged, fault, mustWait } = await copyTask(task, start, context);
+      if (fault) {
+        step.fail(task, fault.error);
+        await sources.close();
+      }
+      if (staged) {
+        const keep = (finished: Fragment[]) => {
+          fragments.push(...finished);
+          positions[task.scan] = staged.position;
+        };
+        finishing.push(staged.finish().then(keep, (error: unknown) => step.fail(task, error)));
+        await finishing.at(staged.position.rowsRead - start.rowsRead < OVERLAP_ROWS ? -MOST_OVERLAPPING : -1);
+      }
+      if (mustWait) return 'wait';
+      return !fault && staged && staged.position.split < task.splits.length ? 'pause' : 'next';
+    },
 
-  const retries = work.pieces.length > 0 ? 0 : failures;
-  const waitSeconds = BACK_OFF_SECONDS[retries];
-  const passing = work.faults.filter(
-    ({ error }) => error instanceof TransientError && waitSeconds !== undefined,
-  );
-  for (const { task, error } of work.faults.filter((fault) => !passing.includes(fault))) {
-    await raiseSignal(store, lane, signalNames.feedFailed(task.feed), {
-      failure: failureAfter(error, retries),
-    });
-    failedFeeds.add(task.feed);
-  }
-  if (passing[0] && waitSeconds !== undefined) {
-    const failure = failureOf(passing[0].error);
-    await services.notify({ type: 'stepRetried', runId, lane: lane.lane, failure, waitSeconds });
-    return again(waitSeconds, retries + 1);
-  }
-  if (work.mustWait) {
-    await heartbeat.report(true);
-    return again(queueSeconds(runId, services.now()), retries);
-  }
-  // A server that stays down must not cost each of a lane's tables its own two minutes.
-  if (plan.tasks.some(isLeft)) return again(0, retries);
-  if (throttle.pausedUntilMs > services.now() + LEAST_PAUSE_MS) return again(0);
-  if (plan.holdsSnapshots) await raiseSignal(store, lane, signalNames.laneEnded(lane.lane), {});
-  return DONE;
+    beat: () => [sources.keepAlive(), progress.report(false), progress.announceDirty()],
+    close: async () => void (await Promise.all([...finishing, sources.close()])),
+
+    async save() {
+      if (fragments.length === 0) return 'none';
+      const timing = {
+        startedAt: new Date(startedAtMs).toISOString(),
+        durationMs: services.now() - startedAtMs,
+        rowsRead: rowsReadAt(positions) - rowsBefore,
+      };
+      const receipt: Receipt = {
+        ...{ ...timing, attempt, lane, step: (last?.step ?? -1) + 1, round: ref.round },
+        ...{ retries: failures, fragments, positions, pausedUntilMs: throttle.pausedUntilMs },
+      };
+      const winner = await claimRecord(store, runKeys.receipt(runId, lane, receipt.step), receipt);
+      if (winner.attempt !== attempt) return 'lost';
+      await services.notify({ type: 'stepEnded', runId, lane, step: timing });
+      return 'progress';
+    },
+
+    async giveUp({ scan }, failure) {
+      await raiseSignal(store, ref, signalNames.scanFailed(scan), { failure });
+      failedScans.add(scan);
+    },
+    retryEvent: (retry) => ({ type: 'stepRetried', runId, lane, ...retry }),
+
+    async next({ mustWait, retries }) {
+      if (isSuperseded) return DONE;
+      if (mustWait || pausedMs > LEAST_PAUSE_MS) {
+        await progress.report(mustWait);
+        const seconds = mustWait
+          ? queueSeconds(runId, services.now())
+          : Math.min(60, Math.round(pausedMs / 1000));
+        return again(seconds, retries);
+      }
+      // The retries carry over, so that a server which stays down does not cost each table its own two minutes.
+      if (plan.tasks.some(isLeft)) return again(0, retries);
+      if (throttle.pausedUntilMs > services.now() + LEAST_PAUSE_MS) return again(0);
+      if (plan.holdsSnapshots) await raiseSignal(store, ref, signalNames.laneEnded(lane), {});
+      return DONE;
+    },
+  };
 }
 
 /** For a caller whose own retries of a step are spent. Finalize then fails the lane's unfinished tables. */

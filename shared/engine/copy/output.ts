@@ -1,30 +1,24 @@
 import { sumOf } from '../../base/collections.js';
 import { missingFromBoth, type MissingKey } from '../../columns/batch.js';
-import type { Services } from '../../contracts/services.js';
+import type { Target, FragmentWriter, RowPartitions } from '../../contracts/destination.js';
 import type { SourceBatch } from '../../contracts/source.js';
-import type { Upload } from '../../contracts/store.js';
-import { checkKeyFits, placeFiles } from '../../destinations/hive/placement.js';
-import { PartWriter } from '../../destinations/staged/part-writer.js';
-import { checkOf } from '../../destinations/staged/sinks.js';
-import { TableWriter, writeEmptyFile } from '../../formats/parquet/table-writer.js';
-import { dataFileName, runKeys, tableKeys } from '../../store/paths.js';
-import { joinPartitions } from '../../transform/partition-path.js';
+import { tableKeys } from '../../store/paths.js';
 import { createPipeline, type Pipeline } from '../../transform/pipeline.js';
-import type { Input, LaneTask, PlannedSplit, Target } from '../plan/plan.js';
+import type { Input, LaneTask, PlannedSplit } from '../plan/plan.js';
+import type { LaneContext } from './copy-task.js';
 import { Quarantine } from './quarantine.js';
-import type { Piece, SplitCounts } from './receipt.js';
+import type { Fragment, SplitCounts } from './receipt.js';
 
 /** What a lane's writers may hold together, which leaves room in 384 MB for Node, the source and uploads. */
 const WRITER_MEMORY_BYTES = 128 * 1024 * 1024;
 
-/** Takes a feed's batches to one table's staged files, for one step, and counts every row. */
+/** Takes a scan's batches to one table's staged files, for one step, and counts every row. */
 export class Output {
   readonly table: number;
   readonly target: Target;
-  private readonly writer: TableWriter | PartWriter;
+  readonly writer: FragmentWriter;
   private readonly quarantine: Quarantine;
   private readonly splits: SplitCounts[] = [];
-  private readonly openFile: (partition: string) => Promise<Upload>;
   private current?: { input: Input; pipeline: Pipeline; partitionIds: number[] };
   /** Each input's pipeline numbers its partitions in its own way, and the writer needs one numbering. */
   private readonly partitionIds = new Map<string, number>();
@@ -35,35 +29,17 @@ export class Output {
   constructor(
     private readonly task: LaneTask,
     private readonly place: number,
-    ids: { runId: string; lane: number; attempt: string },
-    private readonly services: Services,
+    private readonly step: Pick<LaneContext, 'ids' | 'services' | 'destinations'>,
   ) {
-    ({ index: this.table, target: this.target } = task.tables[place]!);
-    const { target, table } = this;
-    const folderOf = placeFiles(target, ids.runId, services);
-    const unique = `${ids.lane}-${ids.attempt}`;
-    let fileCount = 0;
-    this.openFile = async (path) => {
-      const name = dataFileName(ids.runId, table, `${unique}-${fileCount++}`);
-      const key = (await folderOf(joinPartitions(target.partition, path))) + name;
-      checkKeyFits(services.store, target, key);
-      return services.store.stage(key);
-    };
-    const options = {
-      fields: target.fields,
-      memoryBytes: Math.floor(WRITER_MEMORY_BYTES / task.tables.length),
-    };
-    this.writer = target.sink
-      ? new PartWriter(
-          services.store,
-          runKeys.parts(ids.runId, table) + unique,
-          target.sink.partLimits,
-          options,
-        )
-      : new TableWriter({ ...options, codec: target.writer.codec, openFile: this.openFile });
+    const { index: table, target } = task.tables[place]!;
+    [this.table, this.target] = [table, target];
+    const { runId, lane } = step.ids;
+    const attempt = `${lane}-${step.ids.attempt}`;
+    const memoryBytes = Math.floor(WRITER_MEMORY_BYTES / task.tables.length);
+    this.writer = step.destinations.of(target).openWriter({ runId, table, target }, { attempt, memoryBytes });
     this.quarantine = new Quarantine(
-      services.store,
-      tableKeys.runQuarantine(target.name, ids.runId) + unique,
+      step.services.store,
+      tableKeys.runQuarantine(target.name, runId) + attempt,
     );
   }
 
@@ -71,25 +47,17 @@ export class Output {
     return sumOf(this.splits, (split) => split.dirty);
   }
 
-  get finishEstimateMs(): number {
-    return this.writer.finishEstimateMs;
-  }
-
-  get isFull(): boolean {
-    return this.writer.isSpillFull;
-  }
-
   async beginSplit(split: PlannedSplit): Promise<void> {
     const input = this.task.inputs[split.input]!;
     if (this.current?.input !== input) {
       const spec = input.pipelines[this.place]!;
-      const maskKey = spec.needsMaskKey ? await this.services.maskKey() : undefined;
+      const maskKey = spec.needsMaskKey ? await this.step.services.maskKey() : undefined;
       this.current = {
         input,
         pipeline: createPipeline(spec, {
           maskKey,
           origin: input.origin,
-          check: await checkOf(this.target, this.services),
+          check: await this.step.destinations.of(this.target).createCheck?.(this.target),
         }),
         partitionIds: [],
       };
@@ -120,33 +88,17 @@ export class Output {
     return clean.rowCount;
   }
 
-  /** A table that is `doomed` keeps its counts and its dirty rows, but has no use for files. */
-  async finish(round: number, doomed: boolean): Promise<Piece> {
-    const { target } = this;
-    if (doomed) await this.writer.abort();
-    const written = doomed ? [] : await this.writer.finish();
-    // Readers need a file to learn the schema of a partition with no rows. The commit drops it if it has some.
-    const needsEmptyFile =
-      !target.sink &&
-      target.writer.partitionBy.length === 0 &&
-      this.splits.some(({ split, isDone }) => split === 0 && isDone);
-    if (!doomed && written.length === 0 && needsEmptyFile) {
-      written.push({
-        partition: '',
-        file: await writeEmptyFile(target.fields, await this.openFile('')),
-        rowCount: 0,
-      });
-    }
+  /** A table that `hasFailed` keeps its counts and its dirty rows, but has no use for files. */
+  async finish(round: number, hasFailed: boolean): Promise<Fragment> {
+    if (hasFailed) await this.writer.abort();
+    const hasFirstSplit = this.splits.some(({ split, isDone }) => split === 0 && isDone);
+    const files = hasFailed ? [] : await this.writer.finish({ hasFirstSplit });
     await this.quarantine.flush();
     return {
       table: this.table,
-      feed: this.task.feed,
+      scan: this.task.scan,
       round,
-      files: written.map(({ partition, file, rowCount }) => ({
-        ...file,
-        rowCount,
-        partition: joinPartitions(target.partition, partition),
-      })),
+      files,
       splits: this.splits,
       zeroDates: this.zeroDates,
       missingKeys: this.missingKeys,
@@ -157,10 +109,10 @@ export class Output {
 
   /** No receipt will name these files, so one that cannot be removed now waits for the end of the run. */
   async discard(): Promise<void> {
-    await Promise.allSettled([this.writer.abort(), this.services.store.delete(this.quarantine.keys)]);
+    await Promise.allSettled([this.writer.abort(), this.step.services.store.delete(this.quarantine.keys)]);
   }
 
-  private renumber({ ids, paths }: { ids: Int32Array; paths: readonly string[] }, rowCount: number) {
+  private renumber({ ids, paths }: RowPartitions, rowCount: number) {
     const known = this.current!.partitionIds;
     for (const path of paths.slice(known.length)) {
       if (!this.partitionIds.has(path)) this.partitionIds.set(path, this.partitionPaths.push(path) - 1);

@@ -2,8 +2,7 @@ import type { RunRef } from '../../base/ids.js';
 import type { Services } from '../../contracts/services.js';
 import { runKeys } from '../../store/paths.js';
 import { writeRecord } from '../../store/records.js';
-import { signalNames, type Signals } from '../run/round.js';
-import { Pulse } from '../steps/heartbeat.js';
+import { signalNames } from '../run/round.js';
 
 export interface LaneProgress {
   /** In all of the lane's steps. It can fall, when a step is done again. */
@@ -13,18 +12,20 @@ export interface LaneProgress {
 }
 
 /** Tells others how far a lane has come, and how many dirty rows it has found. */
-export class Heartbeat extends Pulse {
-  rowsRead = 0;
+export class LaneReporter {
+  private rowsRead = 0;
   /** By table, for those with a count threshold. */
   readonly dirty = new Map<number, number>();
   private readonly announced = new Map<number, string>();
 
   constructor(
     private readonly ids: RunRef & { lane: number },
-    signals: Signals,
-    services: Services,
-  ) {
-    super(ids, signals, services);
+    private readonly services: Services,
+    private readonly onProgress: (rowsRead: number) => void,
+  ) {}
+
+  countRows(rowCount: number): void {
+    this.onProgress((this.rowsRead += rowCount));
   }
 
   report(isWaiting: boolean): Promise<void> {
@@ -34,11 +35,7 @@ export class Heartbeat extends Pulse {
     });
   }
 
-  protected beat(): Promise<unknown>[] {
-    return [this.report(false), this.announceDirty()];
-  }
-
-  private async announceDirty(): Promise<void> {
+  async announceDirty(): Promise<void> {
     const { store } = this.services;
     for (const [table, count] of this.dirty) {
       const key = runKeys.signals(this.ids) + signalNames.dirty(table, this.ids.lane, count);

@@ -1,11 +1,12 @@
 import type { DirtyGroup } from '../../contracts/report.js';
 import type { Store } from '../../contracts/store.js';
-import { FORMAT_VERSION } from '../../store/records.js';
 import type { DirtyRow } from '../../transform/pipeline.js';
 
+/** Users read these lines, so their format does not change with that of sailfan's own records. */
+const LINE_FORMAT = 1;
 const FILE_CHARACTERS = 4 * 1024 * 1024;
 
-/** Keeps every dirty row of one piece, as JSON Lines. */
+/** Keeps every dirty row of one fragment, as JSON Lines. */
 export class Quarantine {
   readonly keys: string[] = [];
   private readonly groups = new Map<string, DirtyGroup>();
@@ -26,7 +27,7 @@ export class Quarantine {
       const { column, reason } = row;
       const group = `${column}\n${reason}`;
       this.groups.set(group, { column, reason, count: (this.groups.get(group)?.count ?? 0) + 1 });
-      const line = `${JSON.stringify({ format: FORMAT_VERSION, source, ...row })}\n`;
+      const line = `${JSON.stringify({ format: LINE_FORMAT, source, ...row })}\n`;
       this.lines.push(line);
       this.characters += line.length;
       if (this.characters >= FILE_CHARACTERS) await this.flush();

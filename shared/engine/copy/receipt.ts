@@ -2,9 +2,9 @@ import pMap from 'p-map';
 import { sumOf } from '../../base/collections.js';
 import type { Json } from '../../base/json.js';
 import type { MissingKey } from '../../columns/batch.js';
+import type { PartitionFile } from '../../contracts/destination.js';
 import type { DirtyGroup, StepReport } from '../../contracts/report.js';
 import type { Store } from '../../contracts/store.js';
-import type { PartitionFile } from '../../destinations/hive/propose-write.js';
 import { runKeys } from '../../store/paths.js';
 import { requireRecord, STORE_CONCURRENCY } from '../../store/records.js';
 
@@ -19,28 +19,28 @@ export interface Receipt extends StepReport {
   readonly step: number;
   readonly round: number;
   readonly retries: number;
-  readonly pieces: readonly Piece[];
-  /** By feed: where the lane stands after this step. A feed that it has not begun is absent. */
+  readonly fragments: readonly Fragment[];
+  /** By scan: where the lane stands after this step. A scan that it has not begun is absent. */
   readonly positions: Readonly<Record<number, Position>>;
   /** ColumnPlan control that the step left unpaid: the lane reads nothing until then. */
   readonly pausedUntilMs: number;
 }
 
 export interface Position {
-  /** A place in the lane's splits of the feed. Past the last, the lane has finished the feed. */
+  /** A place in the lane's splits of the scan. Past the last, the lane has finished the scan. */
   readonly split: number;
   readonly cursor?: Json;
-  /** The round in which the lane began the feed. */
+  /** The round in which the lane began the scan. */
   readonly round: number;
   readonly rowsRead: number;
   /** By table: the lane's dirty rows so far. */
   readonly dirty: Readonly<Record<number, number>>;
 }
 
-/** What a step gave to one lake table. */
-export interface Piece {
+/** What a step gave to one table. */
+export interface Fragment {
   readonly table: number;
-  readonly feed: number;
+  readonly scan: number;
   /** As in `Position`. */
   readonly round: number;
   readonly files: readonly PartitionFile[];
@@ -53,7 +53,7 @@ export interface Piece {
 }
 
 export interface SplitCounts {
-  /** The split's index in its feed. */
+  /** The split's index in its scan. */
   readonly split: number;
   isDone: boolean;
   read: number;

@@ -54,7 +54,7 @@ export async function holdSnapshots(
 ): Promise<StepResult> {
   const { store } = services;
   const plan = await requireRecord<RunPlan>(store, runKeys.plan(ref.runId));
-  const inputs = new Map(plan.feeds.flatMap((feed) => feed.inputs).map((input) => [input.snapshot, input]));
+  const inputs = new Map(plan.scans.flatMap((scan) => scan.inputs).map((input) => [input.snapshot, input]));
   inputs.delete(undefined);
   const hasEnded = async () => {
     const signals = await Signals.read(store, ref);
@@ -134,7 +134,7 @@ async function failSnapshotTables(
         'Resume the run to read its unfinished tables again, or set "consistency": "split".',
     ),
   );
-  for (const [index, feed] of plan.feeds.entries()) {
-    if (usesSnapshot(feed)) await raiseSignal(store, ref, signalNames.feedFailed(index), { failure });
+  for (const [index, scan] of plan.scans.entries()) {
+    if (usesSnapshot(scan)) await raiseSignal(store, ref, signalNames.scanFailed(index), { failure });
   }
 }

@@ -1,77 +1,90 @@
-import { DirtyRowsError, failureOf, type Failure } from '../../base/errors.js';
+import {
+  DirtyRowsError,
+  failureOf,
+  CommitRefusedError,
+  SailfanError,
+  InvalidJobError,
+} from '../../base/errors.js';
 import type { RunRef } from '../../base/ids.js';
+import type { Failed, RunTable } from '../../contracts/destination.js';
 import type { EndingServices } from '../../contracts/services.js';
-import type { PartitionFile } from '../../destinations/hive/propose-write.js';
-import type { Sinks } from '../../destinations/staged/sinks.js';
+import { runKeys } from '../../store/paths.js';
+import { readRecord } from '../../store/records.js';
+import { Destinations } from '../destinations.js';
+import type { LoadTask } from '../load/loaders.js';
 import type { RunPlan } from '../plan/plan.js';
 import { readFailure, signalNames, type Signals } from '../run/round.js';
-import { auditError, dirtyError, missingKeyError, type Tally } from './audit.js';
+import { auditError, dirtyError, missingKeyError, type TableTotals } from './audit.js';
 
 /** Whether a round commits a table. Finalize and a stop both claim it, and the second obeys the first. */
 export type Decision = { readonly verdict: 'commit'; readonly atVersion: number } | Abort;
 
 type Abort = { readonly verdict: 'abort' } & Failed;
 
-interface Failed {
-  readonly failure: Failure;
-  /** False if a resume could still commit the table, so that its staged files are kept. */
-  readonly isFinal: boolean;
-  readonly isUnpublished?: boolean;
-}
-
-export type Outcome =
-  | {
-      readonly status: 'committed';
-      /** Absent if the run changed nothing. */
-      readonly version?: number;
-      readonly location: string;
-      /** Partitions whose staged files the commit had no use for: empty ones, or those past `retain_days`. */
-      readonly unusedPartitions: readonly string[];
-      readonly notes: readonly string[];
-    }
-  | ({ readonly status: 'failed' } & Failed);
-
-/** Whether no resume can change it. */
-export function isLasting(outcome: Outcome): boolean {
-  return outcome.status === 'committed' || outcome.isFinal;
-}
-
-export function committedFiles(outcome: Outcome, tally: Tally): PartitionFile[] {
-  if (outcome.status !== 'committed') return [];
-  const unused = new Set(outcome.unusedPartitions);
-  return tally.files.filter((file) => !unused.has(file.partition));
-}
-
-export interface Settling {
+/** What the tables of one call of Finalize or Cleanup share. */
+export interface Finalizing {
   readonly ref: RunRef;
   readonly plan: RunPlan;
   readonly signals: Signals;
   /** Set when the run is being stopped or cleaned up after a failure. */
   readonly stop?: Failed;
   /** With `fresh`, from receipts that are read now. */
-  tallyOf(table: number, options?: { fresh: boolean }): Promise<Tally>;
-  readonly sinks: Sinks;
-  /** Ends a sink's commit early. */
+  totalsOf(table: number, options?: { fresh: boolean }): Promise<TableTotals>;
+  readonly destinations: Destinations;
+  /** Ends a server's commit early. */
   readonly signal?: AbortSignal;
   readonly services: EndingServices;
 }
 
-/** Why a table cannot go on from what the lanes staged, or undefined if it can. */
-export async function decideOnRows(table: number, settling: Settling): Promise<Abort | undefined> {
-  const { ref, plan, signals, stop, services } = settling;
-  const target = plan.tables[table]!;
-  const tally = await settling.tallyOf(table);
-  const wrong =
-    dirtyError(target, tally, ref.runId) ??
-    (tally.isComplete ? (auditError(tally) ?? missingKeyError(target, tally)) : undefined);
-  if (wrong) return { verdict: 'abort', failure: failureOf(wrong), isFinal: true };
-  if (tally.isComplete) return stop && { verdict: 'abort', ...stop };
+/** What this caller would decide, or else the parts that must be loaded first. */
+export async function decide(
+  runTable: RunTable,
+  finalizing: Finalizing,
+): Promise<Decision | { verdict: 'load'; task: LoadTask }> {
+  const { table, target } = runTable;
+  const { ref, signals, services } = finalizing;
+  const destination = finalizing.destinations.of(target);
+  const { version, mayBeCommitted } = await destination.inspect(runTable);
+  const commit = { verdict: 'commit', atVersion: version } as const;
+  // An earlier round may have committed, and then failed to publish or lost the answer. That can only be finished.
+  for (let round = 0; mayBeCommitted && round < ref.round; round++) {
+    const earlier = await readRecord<Decision>(services.store, runKeys.decision({ ...ref, round }, table));
+    if (earlier?.verdict === 'commit') return commit;
+  }
+  // Rows that all show already are committed even by a stop, or the next run would send them again.
+  const sent = target.isAtomic ? undefined : await destination.loading?.progress(runTable);
+  if (sent && sent.loadedCount > 0 && sent.loadedCount === sent.partCount) return commit;
 
-  const lanes = tally.splits.filter((split) => !split.isDone).map((split) => split.lane);
-  const feed = plan.feeds.findIndex(({ tables }) => tables.includes(table));
+  const abort = await decideOnRows(table, finalizing);
+  if (abort) return abort;
+  const parts =
+    (await destination.loading?.pendingParts(runTable, (await finalizing.totalsOf(table)).files)) ?? [];
+  if (parts.length === 0) return commit;
+  if (!signals.has(signalNames.loadFailed(table))) return { verdict: 'load', task: { table, target, parts } };
+
+  const failure = await readFailure(services.store, ref, signalNames.loadFailed(table));
+  // Keep a table that is not atomic resumable, so that parts already sent are not sent again. An atomic one has
+  // shown nothing yet, so after a lasting error its server is better rid of what is staged.
+  const lasting = [CommitRefusedError, ...(target.isAtomic ? [SailfanError, InvalidJobError] : [])];
+  return { verdict: 'abort', failure, isFinal: lasting.some(({ name }) => name === failure.name) };
+}
+
+/** Why a table cannot go on from what the lanes staged, or undefined if it can. */
+async function decideOnRows(table: number, finalizing: Finalizing): Promise<Abort | undefined> {
+  const { ref, plan, signals, stop, services } = finalizing;
+  const target = plan.tables[table]!;
+  const totals = await finalizing.totalsOf(table);
+  const wrong =
+    dirtyError(target, totals, ref.runId) ??
+    (totals.isComplete ? (auditError(totals) ?? missingKeyError(target, totals)) : undefined);
+  if (wrong) return { verdict: 'abort', failure: failureOf(wrong), isFinal: true };
+  if (totals.isComplete) return stop && { verdict: 'abort', ...stop };
+
+  const lanes = totals.splits.filter((split) => !split.isDone).map((split) => split.lane);
+  const scan = plan.scans.findIndex(({ tables }) => tables.includes(table));
   const signal = [
-    signalNames.tableDoomed(table),
-    signalNames.feedFailed(feed),
+    signalNames.tooDirty(table),
+    signalNames.scanFailed(scan),
     ...lanes.map(signalNames.laneFailed),
   ].find((name) => signals.has(name));
   const failure =

@@ -1,113 +1,64 @@
-import { unique } from '../../base/collections.js';
-import { CommitRefusedError, failureOf, TransientError } from '../../base/errors.js';
-import { advance } from '../../destinations/hive/advance.js';
-import { LakeTable } from '../../destinations/hive/lake-table.js';
-import { partitionOfSlice, type Manifest } from '../../destinations/hive/manifest.js';
-import { catalogOf, locationOfFolder, newFolder } from '../../destinations/hive/placement.js';
-import { proposeWrite } from '../../destinations/hive/propose-write.js';
-import { publish } from '../../destinations/hive/publish.js';
-import { settleSink } from '../../destinations/staged/commit.js';
+import { formatCount } from '../../base/wording.js';
+import type { Failed, Outcome, RunTable } from '../../contracts/destination.js';
 import { runKeys } from '../../store/paths.js';
 import { claimRecord, readRecord } from '../../store/records.js';
 import type { LoadTask } from '../load/loaders.js';
-import { isSinkTarget, type RunPlan } from '../plan/plan.js';
-import { decideOnRows, isLasting, type Decision, type Outcome, type Settling } from './decide.js';
+import { lastHeartbeatMs } from '../run/history.js';
+import { decide, type Decision, type Finalizing } from './decide.js';
+
+/** Whether no resume can change it. */
+export function isLasting(outcome: Outcome): boolean {
+  return outcome.status === 'committed' || outcome.isFinal;
+}
 
 /** Commits one table or gives it up. Any number of callers may do this at once, and all get one outcome. */
-export async function settleTable(table: number, settling: Settling): Promise<Outcome | LoadTask> {
-  const { ref, plan, services } = settling;
+export async function finalizeTable(
+  table: number,
+  finalizing: Finalizing,
+): Promise<Outcome | { readonly status: 'needs-load'; readonly task: LoadTask }> {
+  const { ref, plan, services } = finalizing;
   const { store } = services;
-  const outcomeKey = runKeys.outcome(ref.runId, table);
+  const [outcomeKey, decisionKey] = [runKeys.outcome(ref.runId, table), runKeys.decision(ref, table)];
   const known = await readRecord<Outcome>(store, outcomeKey);
   if (known) return known;
 
-  const target = plan.tables[table]!;
-  const outcome = await (isSinkTarget(target)
-    ? settleSink(table, target, settling)
-    : settleLake(table, settling));
-  return 'parts' in outcome || !isLasting(outcome) ? outcome : claimRecord(store, outcomeKey, outcome);
-}
-
-async function settleLake(table: number, settling: Settling): Promise<Outcome> {
-  const { ref, services } = settling;
-  const { store } = services;
-  const lake = await LakeTable.open(store, settling.plan.tables[table]!.name);
-  const decision = await claimRecord(
-    store,
-    runKeys.decision(ref, table),
-    await decide(table, lake, settling),
-  );
-  return decision.verdict === 'commit'
-    ? await commit(
-        table,
-        lake.version < decision.atVersion ? await lake.newest() : lake,
-        decision.atVersion,
-        settling,
-      )
-    : { status: 'failed', failure: decision.failure, isFinal: decision.isFinal };
-}
-
-async function decide(table: number, lake: LakeTable, settling: Settling): Promise<Decision> {
-  const { ref, plan } = settling;
-  const go = { verdict: 'commit', atVersion: lake.version } as const;
-  // An earlier round may have committed and then failed to publish. That can only be finished.
-  if (ref.round > 0 && (await ownCommit(lake, table, plan))) return go;
-
-  return (await decideOnRows(table, settling)) ?? go;
-}
-
-async function ownCommit(lake: LakeTable, table: number, plan: RunPlan): Promise<Manifest | undefined> {
-  const manifests = await lake.manifestsAfter(plan.tables[table]!.baseVersion);
-  return manifests.find(({ action }) => action.type === 'write' && action.runId === plan.runId);
+  const runTable = { runId: ref.runId, table, target: plan.tables[table]! };
+  let decision = await readRecord<Decision>(store, decisionKey);
+  if (!decision) {
+    const proposed = await decide(runTable, finalizing);
+    if (proposed.verdict === 'load') return { status: 'needs-load', task: proposed.task };
+    decision = await claimRecord(store, decisionKey, proposed);
+  }
+  const outcome = await (decision.verdict === 'commit'
+    ? commit(runTable, decision.atVersion, finalizing)
+    : abort(runTable, decision, finalizing));
+  return isLasting(outcome) ? claimRecord(store, outcomeKey, outcome) : outcome;
 }
 
 async function commit(
-  table: number,
-  start: LakeTable,
+  runTable: RunTable,
   decidedAtVersion: number,
-  settling: Settling,
+  finalizing: Finalizing,
 ): Promise<Outcome> {
-  const { plan, services } = settling;
-  const { store } = services;
-  const target = plan.tables[table]!;
+  const { plan, stop, signal, services, destinations } = finalizing;
   // Whoever decided saw every receipt, and this caller may have looked before the last was written.
-  let tally = await settling.tallyOf(table);
-  if (!tally.isComplete) tally = await settling.tallyOf(table, { fresh: true });
+  let totals = await finalizing.totalsOf(runTable.table);
+  if (!totals.isComplete) totals = await finalizing.totalsOf(runTable.table, { fresh: true });
+  return destinations.of(runTable.target).commit({
+    ...{ ...runTable, job: plan.job, files: totals.files, decidedAtVersion, stop, signal },
+    readAtMs: plan.startedAtMs,
+    lastHeartbeatMs: (rival) => lastHeartbeatMs(services.store, rival),
+  });
+}
 
-  let own: Manifest | undefined;
-  try {
-    const catalog = await catalogOf(target, services);
-    const write = { plan, target, files: tally.files };
-    const lake = await advance(start, services.now(), async (newest) => {
-      if (await ownCommit(newest, table, plan)) return undefined;
-      // Another caller may have been refused by any version since the decision, and be dropping the files.
-      for (let version = decidedAtVersion; version < newest.version; version++) {
-        if (version > 0) await proposeWrite(newest.at(await newest.manifestAt(version)), write, catalog);
-      }
-      return proposeWrite(newest, write, catalog);
-    });
-    own = await ownCommit(lake, table, plan);
-    // From the plan's version, since an earlier attempt may have died while it undid a rival's publishing.
-    await publish(lake, services, Math.min(target.baseVersion, lake.publishedVersion));
-    const folder = (await lake.get('partition', target.partition))?.folder;
-    const location = locationOfFolder(store, folder ?? newFolder(target, plan.runId, target.partition));
-    const notes = own?.action.type === 'write' ? own.action.notes : [];
-    const used = new Set(
-      own?.changes
-        .filter(({ kind, after }) => kind === 'slice' && after)
-        .map(({ name }) => partitionOfSlice(name)),
-    );
-    const unusedPartitions = unique(tally.files.map((file) => file.partition)).filter(
-      (path) => !used.has(path),
-    );
-    return { status: 'committed', version: own?.version, location, unusedPartitions, notes };
-  } catch (error) {
-    if (error instanceof TransientError) throw error;
-    const { name, message } = failureOf(error);
-    const unpublished =
-      ' The commit is recorded, but queries may not see it until a resume or the next run publishes it.';
-    const failure = { name, message: own ? message + unpublished : message };
-    if (own) return { status: 'failed', failure, isFinal: false, isUnpublished: true };
-    return { status: 'failed', failure, isFinal: error instanceof CommitRefusedError };
-  }
+async function abort(
+  runTable: RunTable,
+  { failure, isFinal }: Failed,
+  { destinations }: Finalizing,
+): Promise<Outcome> {
+  const { target } = runTable;
+  const sent = target.isAtomic ? undefined : await destinations.of(target).loading?.progress(runTable);
+  if (!sent) return { status: 'failed', failure, isFinal };
+  const message = `${failure.message} Some rows may have been written. Parts sent whole: ${formatCount(sent.loadedCount)} of ${formatCount(sent.partCount)}.`;
+  return { status: 'failed', failure: { ...failure, message }, isFinal, isPartial: true };
 }

@@ -1,24 +1,24 @@
 import pMap from 'p-map';
 import type { Failure } from '../../base/errors.js';
 import type { RunRef } from '../../base/ids.js';
-import type { Report } from '../../contracts/report.js';
+import type { Outcome } from '../../contracts/destination.js';
+import { type Report, partialChangeOf, hasChanged } from '../../contracts/report.js';
 import type { EndingServices } from '../../contracts/services.js';
 import type { Store } from '../../contracts/store.js';
-import { releaseSinks } from '../../destinations/staged/release.js';
-import { Sinks } from '../../destinations/staged/sinks.js';
-import { ownerOfFile, runKeys, tableKeys, warehouseKeys } from '../../store/paths.js';
-import { claimRecord, readRecord, requireRecord, STORE_CONCURRENCY } from '../../store/records.js';
+import { runKeys, tableKeys, warehouseKeys } from '../../store/paths.js';
+import { claimRecord, readRecord, requireRecord } from '../../store/records.js';
 import { readReceipts } from '../copy/receipt.js';
+import { Destinations } from '../destinations.js';
 import { planLoad, type Loaders, type LoadTask } from '../load/loaders.js';
 import { readLoaders } from '../load/progress.js';
-import { isSinkTarget, type RunPlan } from '../plan/plan.js';
-import { buildReport, unplannedReport, type KnownOfRun, type Settled } from '../run/build-report.js';
+import { type RunPlan, hasLoaders, runTablesOf } from '../plan/plan.js';
+import { buildReport, unplannedReport, type KnownOfRun, type EndedRun } from '../run/build-report.js';
 import { recordInHistory } from '../run/history.js';
 import { raiseSignal, readRound, signalNames, Signals } from '../run/round.js';
-import { partialChangeOf, summaryOf } from '../run/summary.js';
-import { tallyTables } from './audit.js';
-import { committedFiles, isLasting, type Outcome, type Settling } from './decide.js';
-import { settleTable } from './finalize-table.js';
+import { summaryOf } from '../run/summary.js';
+import { totalsOfTables } from './audit.js';
+import type { Finalizing } from './decide.js';
+import { isLasting, finalizeTable } from './finalize-table.js';
 
 export type Finalized = { readonly status: 'again' } | { readonly status: 'done'; readonly report: Report };
 
@@ -43,7 +43,7 @@ export async function finalizeRun(
   const report = await readRecord<Report>(services.store, runKeys.report(ref));
   if (report) return announce(ref, report, services);
   const plan = await requireRecord<RunPlan>(services.store, runKeys.plan(ref.runId));
-  return settleRun({ ref, plan, signal, services }, deadline);
+  return finalizeTables({ ref, plan, signal, services }, deadline);
 }
 
 /**
@@ -67,7 +67,7 @@ export async function cleanUpRun(
   const plan = await readRecord<RunPlan>(store, runKeys.plan(ref.runId));
   // With a stop, no table waits to be loaded.
   if (plan)
-    return (await settleRun(
+    return (await finalizeTables(
       { ref, plan, stop: { failure, isFinal: discard }, services },
       deadline,
     )) as Finalized;
@@ -76,28 +76,31 @@ export async function cleanUpRun(
   return announce(ref, await claimRecord(store, runKeys.report(ref), unplanned), services);
 }
 
-type Ending = Pick<Settling, 'ref' | 'plan' | 'stop' | 'signal' | 'services'>;
+type Ending = Pick<Finalizing, 'ref' | 'plan' | 'stop' | 'signal' | 'services'>;
 
-async function settleRun(ending: Ending, deadline: number): Promise<Finalized | LoadFirst> {
-  const sinks = new Sinks(ending.services);
-  return settleTables(ending, sinks, deadline).finally(() => sinks.close());
+function finalizeTables(ending: Ending, deadline: number): Promise<Finalized | LoadFirst> {
+  return Destinations.use(ending.services, (destinations) => finalizeWith(destinations, ending, deadline));
 }
 
-async function settleTables(ending: Ending, sinks: Sinks, deadline: number): Promise<Finalized | LoadFirst> {
+async function finalizeWith(
+  destinations: Destinations,
+  ending: Ending,
+  deadline: number,
+): Promise<Finalized | LoadFirst> {
   const { ref, plan, services } = ending;
   const { store } = services;
   const [round, signals] = await Promise.all([readRound(store, ref), Signals.read(store, ref)]);
   const stop = ending.stop ?? (signals.isStopped ? await readStop(store, ref) : undefined);
   const count = async () => {
     const receipts = await readReceipts(store, ref.runId);
-    return { receipts, tallies: tallyTables(plan, round, receipts) };
+    return { receipts, totalsByTable: totalsOfTables(plan, round, receipts) };
   };
   let counted = await count();
-  const settling: Settling = {
-    ...{ ...ending, signals, stop, sinks },
-    async tallyOf(table, options) {
+  const finalizing: Finalizing = {
+    ...{ ...ending, signals, stop, destinations },
+    async totalsOf(table, options) {
       const latest = options?.fresh ? (counted = await count()) : counted;
-      return latest.tallies[table]!;
+      return latest.totalsByTable[table]!;
     },
   };
 
@@ -109,11 +112,12 @@ async function settleTables(ending: Ending, sinks: Sinks, deadline: number): Pro
     plan.tables.keys(),
     async (table) => {
       if (fault || isLate) return;
-      // Every call settles something new, however long it takes to pass over what earlier calls settled.
+      // Every call ends one more table, however long it takes to pass over those that earlier calls ended.
       const isLast =
         services.now() >= deadline && (await store.get(runKeys.decision(ref, table))) === undefined;
-      await settleTable(table, settling).then(
-        (outcome) => ('parts' in outcome ? loads.push(outcome) : (outcomes[table] = outcome)),
+      await finalizeTable(table, finalizing).then(
+        (outcome) =>
+          outcome.status === 'needs-load' ? loads.push(outcome.task) : (outcomes[table] = outcome),
         (error: unknown) => (fault ??= { error }),
       );
       isLate ||= isLast && outcomes[table] !== undefined;
@@ -124,52 +128,40 @@ async function settleTables(ending: Ending, sinks: Sinks, deadline: number): Pro
   if (outcomes.filter(Boolean).length + loads.length < plan.tables.length) return { status: 'again' };
   if (loads.length > 0) return { status: 'load', ...(await planLoad(ref, plan, loads, services)) };
 
-  if (outcomes.some(({ status }, table) => status === 'committed' && !counted.tallies[table]!.isComplete)) {
+  if (
+    outcomes.some(({ status }, table) => status === 'committed' && !counted.totalsByTable[table]!.isComplete)
+  ) {
     counted = await count();
   }
-  const loadingRounds = Array.from(
-    { length: plan.tables.some(isSinkTarget) ? ref.round + 1 : 0 },
-    (_, each) => each,
-  );
+  const loadingRounds = Array.from({ length: hasLoaders(plan) ? ref.round + 1 : 0 }, (_, each) => each);
   const loaders = (await pMap(loadingRounds, (each) => readLoaders(store, { ...ref, round: each }))).flat();
-  const settled = {
-    plan,
-    outcomes,
-    ...counted,
-    loaders,
-    unreleased: await releaseSinks(plan, (table) => isLasting(outcomes[table]!), store, sinks),
-  };
-  await discardLeftovers(settled, store);
-  const report = await claimRecord(store, runKeys.report(ref), buildReport(settled, store, services.now()));
+  // A table that may be resumed keeps its files, since a lane that is still alive may yet write a receipt for any.
+  const unreleased = await destinations.release(
+    runTablesOf(plan).filter(({ table }) => isLasting(outcomes[table]!)),
+  );
+  const ended = { plan, outcomes, ...counted, loaders, unreleased };
+  await discardLostQuarantine(ended, store);
+  const report = await claimRecord(store, runKeys.report(ref), buildReport(ended, store, services.now()));
   return announce(ref, report, services);
 }
 
-async function readStop(store: Store, ref: RunRef): Promise<Settling['stop']> {
+async function readStop(store: Store, ref: RunRef): Promise<Finalizing['stop']> {
   const { failure, discard } = await requireRecord<Stop>(store, runKeys.signals(ref) + signalNames.stop);
   return { failure, isFinal: discard };
 }
 
-/**
- * Removes what lost attempts and failed tables staged. A table that may be resumed is left alone, since a
- * lane that is still alive may yet write a receipt for any of its files.
- */
-async function discardLeftovers({ plan, outcomes, tallies }: Settled, store: Store): Promise<void> {
-  const committed = new Set(
-    outcomes.flatMap((outcome, table) => committedFiles(outcome, tallies[table]!).map((file) => file.key)),
-  );
-  const leftovers = (await store.listStaged('')).filter(({ key }) => {
-    const owner = ownerOfFile(key);
-    return owner?.runId === plan.runId && isLasting(outcomes[owner.table]!) && !committed.has(key);
-  });
-  await pMap(leftovers, (file) => store.abort(file), { concurrency: STORE_CONCURRENCY });
-
-  const withDirtyRows = [...tallies.keys()].filter(
-    (table) => outcomes[table]!.status === 'committed' && tallies[table]!.rows.dirty > 0,
+/** Removes the dirty rows of attempts that lost, which no receipt names. */
+async function discardLostQuarantine(
+  { plan, outcomes, totalsByTable }: EndedRun,
+  store: Store,
+): Promise<void> {
+  const withDirtyRows = [...totalsByTable.keys()].filter(
+    (table) => outcomes[table]!.status === 'committed' && totalsByTable[table]!.rows.dirty > 0,
   );
   await pMap(
     withDirtyRows,
     async (table) => {
-      const counted = new Set(tallies[table]!.quarantine);
+      const counted = new Set(totalsByTable[table]!.quarantine);
       const stored = await store.list(tableKeys.runQuarantine(plan.tables[table]!.name, plan.runId));
       await store.delete(stored.map(({ key }) => key).filter((key) => !counted.has(key)));
     },
@@ -185,11 +177,8 @@ async function announce(ref: RunRef, report: Report, services: EndingServices): 
   const announced = runKeys.announced(ref);
   if ((await store.get(announced)) === undefined) {
     await recordInHistory(store, summary);
-    const committed = report.tables.filter(
-      (table) => table.version !== undefined || (table.sink && table.status === 'committed'),
-    );
     await pMap(
-      committed,
+      report.tables.filter(hasChanged),
       ({ splits: _splits, ...table }) =>
         services.notify({ type: 'tableCommitted', runId, job: report.job.name, table }),
       { concurrency: TABLE_CONCURRENCY },

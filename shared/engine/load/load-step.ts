@@ -1,147 +1,118 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { failureOf, TransientError, type Failure } from '../../base/errors.js';
+import type { Failure } from '../../base/errors.js';
 import { randomId } from '../../base/ids.js';
+import type { LoadOptions } from '../../contracts/destination.js';
 import type { Services } from '../../contracts/services.js';
-import type { Part, Sink } from '../../contracts/sink.js';
 import type { Store } from '../../contracts/store.js';
-import { checkWatermarks, movesWatermark } from '../../destinations/commit-rules.js';
-import { checkIsFreshest } from '../../destinations/staged/earlier-writes.js';
-import { claimRows } from '../../destinations/staged/intents.js';
-import { loadedParts } from '../../destinations/staged/load.js';
-import { plainBytesOf } from '../../destinations/staged/part-writer.js';
-import { readLedger } from '../../destinations/staged/sink-state.js';
-import { Sinks } from '../../destinations/staged/sinks.js';
-import { readParquet } from '../../formats/parquet/read-file.js';
+import { plainBytesOf } from '../../formats/parquet/slices.js';
 import { runKeys } from '../../store/paths.js';
 import { requireRecord } from '../../store/records.js';
 import { mapInFull } from '../../store/rules.js';
-import type { StepOptions } from '../copy/lane-step.js';
-import { raiseSignal, signalNames, Signals } from '../run/round.js';
-import { ReaderTicket } from '../steps/connection-lease.js';
-import { cutOffAt } from '../steps/cut-off.js';
-import { again, BACK_OFF_SECONDS, DONE, failureAfter, queueSeconds, type StepResult } from '../steps/step-result.js';
+import { lastHeartbeatMs } from '../run/history.js';
+import { raiseSignal, signalNames } from '../run/round.js';
+import { ConnectionLease } from '../steps/connection-lease.js';
+import { type StepOptions, type Step, runStep, type Worker } from '../steps/step-loop.js';
+import { again, DONE, queueSeconds, type StepResult } from '../steps/step-result.js';
 import { Throttle } from '../steps/throttle.js';
 import type { LoaderPlan, LoaderRef, LoadTask } from './loaders.js';
-import { LoaderPulse, readLoader } from './progress.js';
+import { readLoader, writeLoader } from './progress.js';
 
 const RIVAL_WAIT_SECONDS = 5;
 
 const TOO_LONG =
   'The server did not take one part before its Lambda ran out of time. Look there for a lock that holds it up.';
 
-/** Why a step ends with parts left. */
-type Pause = 'due' | 'rival';
-
-/**
- * Loads parts until the deadline, and marks each as loaded. Any number of attempts may run at once, or die
- * at any line: the sink bears a part that comes twice.
- */
-export async function runLoadStep(
-  { failures, ...ref }: LoaderRef & { readonly failures: number },
+/** Loads parts until the deadline. The destination marks each, so a step that dies loses one part's work at most. */
+export function runLoadStep(
+  ref: LoaderRef & { readonly failures: number },
   deadline: number,
   services: Services,
   options: StepOptions = {},
 ): Promise<StepResult> {
-  const { store } = services;
+  const role = { tooLong: TOO_LONG, open: (step: Step<LoadTask>) => openLoader(ref, step) };
+  return runStep(role, ref, deadline, services, options);
+}
+
+async function openLoader(ref: LoaderRef, step: Step<LoadTask>): Promise<Worker<LoadTask>> {
   const { runId, loader } = ref;
-  const [plan, last, signals] = await Promise.all([
+  const { services, heartbeat, signal } = step;
+  const { store } = services;
+  const [plan, last] = await Promise.all([
     requireRecord<LoaderPlan>(store, runKeys.loader(ref, ref.loadId, loader)),
     readLoader(store, ref),
-    Signals.read(store, ref),
   ]);
-  if (signals.isStopped) return DONE;
-
-  const pulse = new LoaderPulse(ref, last, signals, services);
-  options.onProgress?.(pulse.rowsLoaded);
-  const { connection: name } = plan.tasks[0]!.target.writer.sink!;
-  const { isLimitShared, maxReaders } = await services.connection(name);
-  const ticket = new ReaderTicket(plan.tasks[0]!.target.sink.server, randomId(), services);
-  if (isLimitShared && !(await ticket.take(maxReaders))) {
-    await pulse.report();
-    return again(queueSeconds(runId, services.now()), failures);
-  }
-
-  const cutOff = cutOffAt(options.hardDeadline, services.now(), TOO_LONG, [pulse.stopSignal, options.signal]);
-  const { signal } = cutOff;
-  const sinks = new Sinks(services);
-  const throttle = new Throttle(plan.speed, services.now());
-  const isOpen = (table: number) => !pulse.signals.has(signalNames.loadFailed(table));
+  let { task: firstLeft = 0, rowsLoaded = 0 } = last ?? {};
   let partCount = 0;
+  let hasRival = false;
+  step.onProgress(rowsLoaded);
+  const report = () => {
+    const updatedAtMs = services.now();
+    const durationMs = (last?.durationMs ?? 0) + updatedAtMs - step.startedAtMs;
+    const stepCount = (last?.stepCount ?? 0) + 1;
+    return writeLoader(store, ref, { rowsLoaded, task: firstLeft, stepCount, durationMs, updatedAtMs });
+  };
 
-  const partOf = ({ delivery }: LoadTask, { index, file }: LoadTask['parts'][number]): Part => ({
-    index,
-    rowCount: file.rowCount,
-    async *read() {
-      for await (const batch of readParquet(store, file, delivery.fields)) {
-        const writtenBytes = plan.speed.writerBytes === undefined ? 0 : plainBytesOf(batch);
-        throttle.charge(
-          { readRows: 0, readBytes: 0, writtenRows: batch.rowCount, writtenBytes },
-          services.now(),
-        );
-        const pauseMs = throttle.pausedUntilMs - services.now();
-        if (pauseMs > 0) await sleep(pauseMs, undefined, { signal }).catch(() => {});
-        signal.throwIfAborted();
-        yield batch;
-      }
+  const { connection, address } = plan.tasks[0]!.target.server!;
+  const { isLimitShared, maxReaders } = await services.connection(connection);
+  const lease = isLimitShared ? new ConnectionLease(address, randomId(), services) : undefined;
+  const hasRoom = (await lease?.take(maxReaders)) ?? true;
+
+  const throttle = new Throttle(plan.speed, services.now());
+  const options: LoadOptions = {
+    ...{ signal, readAtMs: plan.readAtMs, plannedAtMs: plan.plannedAtMs },
+    lastHeartbeatMs: (rival) => lastHeartbeatMs(store, rival),
+    async pace(batch) {
+      const writtenBytes = plan.speed.writerBytes === undefined ? 0 : plainBytesOf(batch);
+      throttle.charge(
+        { readRows: 0, readBytes: 0, writtenRows: batch.rowCount, writtenBytes },
+        services.now(),
+      );
+      const pauseMs = throttle.pausedUntilMs - services.now();
+      if (pauseMs > 0) await sleep(pauseMs, undefined, { signal }).catch(() => {});
+      signal.throwIfAborted();
     },
-  });
-
-  /** False while another run may be sending the same rows. */
-  const begin = async ({ target, delivery }: LoadTask, sink: Sink): Promise<boolean> => {
-    await checkIsFreshest(store, target, plan.readAtMs);
-    if (!delivery.table.isAtomic) {
-      if (!(await claimRows({ runId, target, delivery, sink, sinceMs: plan.plannedAtMs }, services)))
-        return false;
-    } else if (movesWatermark(target)) {
-      // The commit decides. This only spares the server a load that is sure to be refused.
-      checkWatermarks((await readLedger(store, target.name)).watermarks, target);
-    }
-    await sink.prepare(delivery);
-    return true;
   };
 
-  const loadTask = async (task: LoadTask, sink: Sink): Promise<Pause | undefined> => {
-    const { table, delivery } = task;
-    const loaded = await loadedParts(store, runId, table);
-    for (const [place, part] of task.parts.filter(({ index }) => !loaded.has(index)).entries()) {
-      if (!isOpen(table)) break;
-      if (partCount > 0 && services.now() >= deadline) return 'due';
-      if (place === 0 && !(await begin(task, sink))) return 'rival';
-      await sink.loadPart(delivery, partOf(task, part), signal);
-      await store.put(runKeys.loadedParts(runId, table) + part.index, new Uint8Array());
+  /** False if parts are left for the next step. */
+  async function load({ table, target, parts }: LoadTask): Promise<boolean> {
+    const hasFailed = () => heartbeat.signals.has(signalNames.loadFailed(table));
+    if (hasFailed()) return true;
+    for await (const event of step.destinations
+      .of(target)
+      .loading!.load({ runId, table, target }, parts, options)) {
+      hasRival = event.kind === 'wait';
+      if (event.kind === 'wait') return false;
       partCount++;
-      pulse.rowsLoaded += part.file.rowCount;
-      options.onProgress?.(pulse.rowsLoaded);
+      step.onProgress((rowsLoaded += event.part.file.rowCount));
+      if (hasFailed()) break;
+      if (services.now() >= step.deadline && event.part !== parts.at(-1)) return false;
     }
-    return undefined;
-  };
-
-  pulse.start(() => (isLimitShared ? ticket.renew() : Promise.resolve()));
-  try {
-    for (; pulse.task < plan.tasks.length; pulse.task++) {
-      const task = plan.tasks[pulse.task]!;
-      try {
-        const pause = await sinks.use(task.target, (sink) => loadTask(task, sink));
-        if (pause) return again(pause === 'rival' ? RIVAL_WAIT_SECONDS : 0);
-      } catch (error) {
-        if (pulse.stopSignal.aborted || options.signal?.aborted) return DONE;
-        const retries = partCount > 0 ? 0 : failures;
-        const waitSeconds = BACK_OFF_SECONDS[retries];
-        if (error instanceof TransientError && waitSeconds !== undefined) {
-          const failure = failureOf(error);
-          await services.notify({ type: 'loadRetried', runId, loader, failure, waitSeconds });
-          return again(waitSeconds, retries + 1);
-        }
-        await failLoads(store, ref, [task], failureAfter(error, retries));
-      }
-    }
-    return DONE;
-  } finally {
-    cutOff.cancel();
-    await Promise.all([pulse.stop(), sinks.close()]);
-    // A ticket that cannot be deleted runs out by itself, and nothing that is committed depends on progress.
-    await Promise.allSettled([ticket.release(), pulse.report()]);
+    return true;
   }
+
+  return {
+    tasks: plan.tasks.slice(firstLeft),
+    async work(task) {
+      if (!hasRoom) return 'wait';
+      const isFinished = await load(task).catch((error: unknown) => step.fail(task, error));
+      if (isFinished) firstLeft++;
+      return isFinished ? 'next' : 'pause';
+    },
+    beat: () => [report(), ...(lease ? [lease.renew()] : [])],
+    // A lease that cannot be deleted runs out by itself, and nothing that is committed depends on progress.
+    close: async () => void (await Promise.allSettled([lease?.release(), report()])),
+    save: async () => (partCount > 0 ? 'progress' : 'none'),
+    async giveUp(task, failure) {
+      await failLoads(store, ref, [task], failure);
+      firstLeft++;
+    },
+    retryEvent: (retry) => ({ type: 'loadRetried', runId, loader, ...retry }),
+    async next({ mustWait, retries }) {
+      if (mustWait) return again(queueSeconds(runId, services.now()), retries);
+      if (hasRival) return again(RIVAL_WAIT_SECONDS);
+      return firstLeft < plan.tasks.length ? again(0, retries) : DONE;
+    },
+  };
 }
 
 /** For a caller whose own retries of a step are spent. Finalize then fails the tables that lack a part. */

@@ -1,21 +1,19 @@
 import pMap from 'p-map';
 import { groupBy } from '../../base/collections.js';
 import { randomId, type RunRef } from '../../base/ids.js';
+import type { Target, StagedPart } from '../../contracts/destination.js';
 import type { Job } from '../../contracts/job.js';
 import type { Services } from '../../contracts/services.js';
-import type { Load } from '../../contracts/sink.js';
-import type { DataFile } from '../../destinations/hive/manifest.js';
 import { runKeys } from '../../store/paths.js';
 import { STORE_CONCURRENCY, writeRecord } from '../../store/records.js';
 import { dealEvenly } from '../plan/lanes.js';
-import type { RunPlan, SinkTarget } from '../plan/plan.js';
+import type { RunPlan } from '../plan/plan.js';
 
 /** Parts of one table that are still to be loaded. */
 export interface LoadTask {
   readonly table: number;
-  readonly target: SinkTarget;
-  readonly delivery: Load;
-  readonly parts: readonly { readonly index: number; readonly file: DataFile }[];
+  readonly target: Target;
+  readonly parts: readonly StagedPart[];
 }
 
 /** All that one loader needs: one connection, working through its tasks in order. */
@@ -29,7 +27,7 @@ export interface LoaderPlan {
 
 /** What Finalize asks for before it can go on. */
 export interface Loaders {
-  /** Twin calls of Finalize may deal the parts differently, so each dealing has a name. */
+  /** Twin calls of Finalize may share out the parts differently, so each group of loaders has a name. */
   readonly loadId: string;
   readonly loaderCount: number;
 }
@@ -41,7 +39,7 @@ export interface LoaderRef extends RunRef, Pick<Loaders, 'loadId'> {
 /** A part costs about this many rows' time besides its own. */
 const PART_OVERHEAD_ROWS = 1000;
 
-/** Deals the parts to loaders, and stores the plan of each. */
+/** Shares out the parts among loaders, and stores the plan of each. */
 export async function planLoad(
   ref: RunRef,
   plan: RunPlan,
@@ -49,7 +47,7 @@ export async function planLoad(
   { store, now }: Pick<Services, 'store' | 'now'>,
 ): Promise<Loaders> {
   const inOrder = tasks.toSorted((a, b) => a.table - b.table);
-  const hands = [...groupBy(inOrder, ({ target }) => target.writer.sink!.connection)].flatMap(
+  const groups = [...groupBy(inOrder, ({ target }) => target.server!.connection)].flatMap(
     ([connection, some]) =>
       dealEvenly(
         some.flatMap((task) => task.parts.map((part) => ({ task, part }))),
@@ -59,9 +57,9 @@ export async function planLoad(
   );
   const loadId = randomId();
   await pMap(
-    hands,
-    (hand, loader) => {
-      const own = [...groupBy(hand, ({ task }) => task)].map(([task, dealt]) => ({
+    groups,
+    (group, loader) => {
+      const own = [...groupBy(group, ({ task }) => task)].map(([task, dealt]) => ({
         ...task,
         parts: dealt.map(({ part }) => part),
       }));
@@ -75,5 +73,5 @@ export async function planLoad(
     },
     { concurrency: STORE_CONCURRENCY },
   );
-  return { loadId, loaderCount: hands.length };
+  return { loadId, loaderCount: groups.length };
 }

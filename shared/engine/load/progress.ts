@@ -1,11 +1,8 @@
 import pMap from 'p-map';
 import type { RunRef } from '../../base/ids.js';
-import type { Services } from '../../contracts/services.js';
 import type { Store } from '../../contracts/store.js';
 import { runKeys } from '../../store/paths.js';
 import { readRecord, requireRecord, STORE_CONCURRENCY, writeRecord } from '../../store/records.js';
-import type { Signals } from '../run/round.js';
-import { Pulse } from '../steps/heartbeat.js';
 import type { LoaderRef } from './loaders.js';
 
 export interface LoaderProgress {
@@ -32,39 +29,6 @@ export function readLoader(store: Store, ref: LoaderRef): Promise<LoaderProgress
   return readRecord<LoaderProgress>(store, keyOf(ref));
 }
 
-/** Tells others how far a loader has come. */
-export class LoaderPulse extends Pulse {
-  task: number;
-  rowsLoaded: number;
-  private readonly startedAtMs: number;
-
-  constructor(
-    private readonly loader: LoaderRef,
-    private readonly last: LoaderProgress | undefined,
-    signals: Signals,
-    services: Services,
-  ) {
-    super(loader, signals, services);
-    this.task = last?.task ?? 0;
-    this.rowsLoaded = last?.rowsLoaded ?? 0;
-    this.startedAtMs = services.now();
-  }
-
-  report(): Promise<void> {
-    const { task, rowsLoaded, last } = this;
-    const updatedAtMs = this.services.now();
-    const durationMs = (last?.durationMs ?? 0) + updatedAtMs - this.startedAtMs;
-    const progress: LoaderProgress = {
-      rowsLoaded,
-      task,
-      stepCount: (last?.stepCount ?? 0) + 1,
-      durationMs,
-      updatedAtMs,
-    };
-    return writeRecord(this.services.store, keyOf(this.loader), progress, { durable: false });
-  }
-
-  protected beat(): Promise<unknown>[] {
-    return [this.report()];
-  }
+export function writeLoader(store: Store, ref: LoaderRef, progress: LoaderProgress): Promise<void> {
+  return writeRecord(store, keyOf(ref), progress, { durable: false });
 }

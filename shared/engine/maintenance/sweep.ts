@@ -5,12 +5,11 @@ import type { TableName } from '../../contracts/catalog.js';
 import type { Report } from '../../contracts/report.js';
 import type { EndingServices } from '../../contracts/services.js';
 import type { Store } from '../../contracts/store.js';
-import { releaseSinks } from '../../destinations/staged/release.js';
-import { Sinks } from '../../destinations/staged/sinks.js';
 import { runKeys, tableLabel, warehouseKeys } from '../../store/paths.js';
 import { readRecord, STORE_CONCURRENCY } from '../../store/records.js';
+import { Destinations } from '../destinations.js';
 import { cleanUpRun } from '../finalize/finalize.js';
-import type { RunPlan } from '../plan/plan.js';
+import { type RunPlan, runTablesOf } from '../plan/plan.js';
 import { readStatus } from '../run/history.js';
 import { readRound } from '../run/round.js';
 import { claimRound } from '../run/start.js';
@@ -95,8 +94,9 @@ async function sweepRun(runId: string, deadline: number, services: EndingService
     await cleanUpRun(ref, { failure, discard: isTooOld || last.owner === SWEEPER }, deadline, services);
   } else if (!report.isResumable || last.owner === SWEEPER) {
     await cleanUpRun(ref, { failure, discard: true }, deadline, services);
-    const sinks = new Sinks(services);
-    const unreleased = await releaseSinks(plan, () => true, store, sinks).finally(() => sinks.close());
+    const unreleased = await Destinations.use(services, (destinations) =>
+      destinations.release(runTablesOf(plan)),
+    );
     if (unreleased.size > 0 && idleMs < RELEASING_DAYS * DAY_MS) return false;
     await store.delete([warehouseKeys.openRuns + runId]);
   } else {

@@ -1,9 +1,10 @@
 import { groupBy, sumOf, unique } from '../../base/collections.js';
 import { NO_SERVER } from '../../contracts/connection.js';
+import type { WatermarkMove } from '../../contracts/table-state.js';
 import { tableLabel } from '../../store/paths.js';
 import type { PipelineSpec } from '../../transform/plan-pipeline.js';
 import { estimateRun, type Estimate } from '../run/cost.js';
-import type { Input, Plan, PlannedSplit, Target } from './plan.js';
+import type { Input, Plan, PlannedSplit } from './plan.js';
 import { shownMark } from './watermarks.js';
 
 /** A plan as people read it. */
@@ -44,12 +45,12 @@ const HIDDEN_KEY_NOTE =
   'Set SAILFAN_MASK_KEY to have them encrypted instead.';
 
 export function explainPlan(plan: Plan): PlanExplanation {
-  const inputs = plan.feeds.flatMap((feed) => feed.inputs);
-  const splitsByFeed = groupBy(
+  const inputs = plan.scans.flatMap((scan) => scan.inputs);
+  const splitsByScan = groupBy(
     plan.lanes.flatMap((lane) => lane.splits),
-    (split) => split.feed,
+    (split) => split.scan,
   );
-  const inputOf = ({ feed, input }: PlannedSplit) => plan.feeds[feed]!.inputs[input]!;
+  const inputOf = ({ scan, input }: PlannedSplit) => plan.scans[scan]!.inputs[input]!;
   const rowsOf = (some: readonly Input[]) => sumOf(some, ({ table }) => table.estimatedRows);
   const bytesOf = (some: readonly Input[]) => sumOf(some, ({ table }) => table.estimatedBytes);
 
@@ -69,11 +70,11 @@ export function explainPlan(plan: Plan): PlanExplanation {
         range: split.label,
       })),
     })),
-    tables: plan.feeds.flatMap((feed, feedIndex) =>
-      feed.tables.map((index, place) => {
+    tables: plan.scans.flatMap((scan, scanIndex) =>
+      scan.tables.map((index, place) => {
         const target = plan.tables[index]!;
         const marks = target.watermarks.map(watermarkNote);
-        const sourceNotes = feed.inputs.flatMap(({ table, keyStorage }) =>
+        const sourceNotes = scan.inputs.flatMap(({ table, keyStorage }) =>
           keyStorage === 'never' ? [HIDDEN_KEY_NOTE] : table.notes,
         );
         return {
@@ -81,13 +82,13 @@ export function explainPlan(plan: Plan): PlanExplanation {
           source: target.source,
           partition: target.partition,
           partitionKeys: target.partitionKeys.map((key) => key.name),
-          mode: modeOf(target),
-          estimatedRows: rowsOf(feed.inputs),
-          estimatedBytes: bytesOf(feed.inputs),
-          splitCount: splitsByFeed.get(feedIndex)!.length,
-          columns: feed.inputs[0]!.pipelines[place]!.columns,
+          mode: target.mode,
+          estimatedRows: rowsOf(scan.inputs),
+          estimatedBytes: bytesOf(scan.inputs),
+          splitCount: splitsByScan.get(scanIndex)!.length,
+          columns: scan.inputs[0]!.pipelines[place]!.columns,
           notes: unique([...sourceNotes, ...marks, ...target.notes]),
-          sql: plan.queries[feedIndex]!,
+          sql: plan.queries[scanIndex]!,
         };
       }),
     ),
@@ -99,8 +100,8 @@ export function explainPlan(plan: Plan): PlanExplanation {
       laneCount: plan.lanes.length,
       tableCount: plan.tables.length,
       loadedRows: sumOf(
-        plan.feeds,
-        (feed) => rowsOf(feed.inputs) * feed.tables.filter((table) => plan.tables[table]!.sink).length,
+        plan.scans,
+        (scan) => rowsOf(scan.inputs) * scan.tables.filter((table) => plan.tables[table]!.server).length,
       ),
       loaderCount: sumOf(Object.values(plan.loaderLimits), (count) => count),
     }),
@@ -108,13 +109,7 @@ export function explainPlan(plan: Plan): PlanExplanation {
   };
 }
 
-function modeOf({ writer, sink }: Target): string {
-  if (!sink) return writer.mode;
-  if (writer.mode === 'overwrite') return 'replace';
-  return sink.table.isUpsert ? 'upsert' : 'append';
-}
-
-function watermarkNote({ from, to }: Target['watermarks'][number]): string {
+function watermarkNote({ from, to }: WatermarkMove): string {
   const [after, upTo] = [from?.mark, to.mark].map((mark) => (mark === undefined ? mark : shownMark(mark)));
   // Files and topics have no column to name, and give a word in brackets.
   if (to.column.startsWith('('))

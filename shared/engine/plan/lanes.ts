@@ -22,21 +22,21 @@ export function shareLanes(pools: readonly Pool[], laneCount: number): number[] 
 }
 
 /**
- * Deals items to at most `count` hands of near-equal weight, heaviest first, each to the lightest hand.
- * A hand keeps its items in their first order.
+ * Deals items to at most `count` groups of near-equal weight, heaviest first, each to the lightest group.
+ * A group keeps its items in their first order.
  */
 export function dealEvenly<T>(items: readonly T[], count: number, weightOf: (item: T) => number): T[][] {
-  const hands = Array.from({ length: Math.min(count, items.length) }, () => ({
+  const groups = Array.from({ length: Math.min(count, items.length) }, () => ({
     weight: 0,
     places: [] as number[],
   }));
   const weights = items.map(weightOf);
   for (const place of [...items.keys()].sort((a, b) => weights[b]! - weights[a]!)) {
-    const lightest = hands.reduce((least, hand) => (hand.weight < least.weight ? hand : least));
+    const lightest = groups.reduce((least, group) => (group.weight < least.weight ? group : least));
     lightest.weight += weights[place]!;
     lightest.places.push(place);
   }
-  return hands.map(({ places }) => places.sort((a, b) => a - b).map((place) => items[place]!));
+  return groups.map(({ places }) => places.sort((a, b) => a - b).map((place) => items[place]!));
 }
 
 /** Cuts items into at most `count` runs of neighbours. Neighbouring keys tend to share their partitions. */

@@ -1,5 +1,9 @@
+import { groupBy, unique } from '../../base/collections.js';
 import { counted, formatBytes, formatCount } from '../../base/wording.js';
+import { NO_SERVER } from '../../contracts/connection.js';
+import type { Target } from '../../contracts/destination.js';
 import type { Job } from '../../contracts/job.js';
+import type { Services } from '../../contracts/services.js';
 
 export interface Workload {
   readonly rows: number;
@@ -77,4 +81,29 @@ export function chooseParallelism(job: Job, work: Workload): Parallelism {
     reasons.push(`"parallelism_chain" gives both the smaller, ${reader}.`);
   }
   return { reader, writer, reasons };
+}
+
+/** How many loaders each connection gets, and why. */
+export async function chooseLoaders(
+  writerCount: number,
+  tables: readonly Target[],
+  services: Pick<Services, 'connection'>,
+): Promise<{ loaderLimits: Record<string, number>; reasons: string[] }> {
+  const loaderLimits: Record<string, number> = {};
+  const reasons: string[] = [];
+  for (const [name, own] of groupBy(tables, ({ server }) => server?.connection)) {
+    if (name === undefined) continue;
+    const { kind, address } = own[0]!.server!;
+    const given = unique(own.flatMap(({ writer }) => writer.parallelism ?? []));
+    const wanted = given.length > 0 ? Math.min(writerCount, Math.max(...given)) : writerCount;
+    const { maxReaders } = await services.connection(name);
+    const count = (loaderLimits[name] = name === NO_SERVER ? 1 : Math.min(wanted, maxReaders));
+    reasons.push(
+      name === NO_SERVER
+        ? `1 loader for ${kind}, which keeps the rows in order.`
+        : `${counted(count, 'loader')} for ${address}: one for each writer, within the connection's limit of ` +
+            `${maxReaders}, and no more than there are parts.`,
+    );
+  }
+  return { loaderLimits, reasons };
 }

@@ -2,34 +2,34 @@ import { groupBy, sumOf } from '../../base/collections.js';
 import { counted } from '../../base/wording.js';
 import { serverName } from '../../contracts/connection.js';
 import type { Job } from '../../contracts/job.js';
-import { chooseLoaders } from '../../destinations/staged/plan.js';
-import { planFeeds, type PlanOptions } from './feeds.js';
 import { cutEvenly, dealEvenly, piecesOf, shareLanes } from './lanes.js';
-import { chooseParallelism, weightOf } from './parallelism.js';
-import { isSinkTarget, type Input, type Plan, type PlannedSplit } from './plan.js';
+import { chooseLoaders, chooseParallelism, weightOf } from './parallelism.js';
+import type { Input, Plan, PlannedSplit } from './plan.js';
+import { planScans } from './scans.js';
 import { keyCodecOf } from './seal.js';
 import { Servers, type PlanServices } from './servers.js';
+import type { PlanOptions } from './target.js';
 
 /** About 30 seconds of reading, so that no query holds a long transaction on the source. */
 const ROWS_PER_SPLIT = 15_000_000;
 const BYTES_PER_SPLIT = 2e9;
 
 interface Placed {
-  readonly feed: number;
+  readonly scan: number;
   readonly index: number;
   readonly input: Input;
   readonly weight: number;
 }
 
-/** Looks at the sources and the lake, and decides everything that a run of the job would do. */
+/** Looks at the sources and the destinations, and decides everything that a run of the job would do. */
 export async function planJob(job: Job, services: PlanServices, options: PlanOptions = {}): Promise<Plan> {
   const servers = new Servers(services);
   try {
-    const { readers, feeds, tables, refused } = await planFeeds(job, services, servers, options);
-    const placed = feeds.flatMap(({ inputs }, feed) =>
+    const { readers, scans, tables, refused } = await planScans(job, services, servers, options);
+    const placed = scans.flatMap(({ inputs }, scan) =>
       inputs.map((input, index): Placed => {
         const { estimatedRows, estimatedBytes } = input.table;
-        return { feed, index, input, weight: weightOf(estimatedRows, estimatedBytes, 1) };
+        return { scan, index, input, weight: weightOf(estimatedRows, estimatedBytes, 1) };
       }),
     );
     const pools = await poolsOf(placed, services);
@@ -42,28 +42,28 @@ export async function planJob(job: Job, services: PlanServices, options: PlanOpt
       hasPartitionBy: tables.some(({ writer }) => writer.partitionBy.length > 0),
     });
 
-    const writesLake = !tables.every(isSinkTarget);
-    const laneCount = writesLake ? Math.min(parallelism.reader, parallelism.writer) : parallelism.reader;
+    const lanesWrite = tables.some(({ server }) => !server);
+    const laneCount = lanesWrite ? Math.min(parallelism.reader, parallelism.writer) : parallelism.reader;
     const shares = shareLanes(pools, laneCount);
-    const splitCounts = feeds.map(() => 0);
+    const splitCounts = scans.map(() => 0);
     const queries: string[] = [];
     const grants = new Set<string>();
-    const tracks: { splits: PlannedSplit[]; weight: number }[] = [];
+    const connectionLoads: { splits: PlannedSplit[]; weight: number }[] = [];
     for (const [place, pool] of pools.entries()) {
       const share = shares[place]!;
       const weights = pool.inputs.map(({ weight }) => weight);
       const pieces = [];
-      for (const { feed, index, input, weight } of pool.inputs) {
+      for (const { scan, index, input, weight } of pool.inputs) {
         const pieceCount = piecesOf(weight, weights, share);
         const { ranges, sql, needs } = await splitInput(input, pieceCount, readers, services, servers);
-        queries[feed] ??= sql;
+        queries[scan] ??= sql;
         for (const grant of needs) grants.add(grant);
         const estimatedRows = Math.round(input.table.estimatedRows / ranges.length);
         const splits = ranges.map((range) => ({
           ...range,
-          feed,
+          scan,
           input: index,
-          index: splitCounts[feed]!++,
+          index: splitCounts[scan]!++,
           estimatedRows,
         }));
         pieces.push(
@@ -74,23 +74,23 @@ export async function planJob(job: Job, services: PlanServices, options: PlanOpt
           })),
         );
       }
-      dealEvenly(pieces, share, (piece) => piece.weight).forEach((hand, track) => {
-        const splits = hand.flatMap(({ splits, input }) =>
+      dealEvenly(pieces, share, (piece) => piece.weight).forEach((group, connection) => {
+        const splits = group.flatMap(({ splits, input }) =>
           splits.map((split) => {
-            const replica = input.pinnedReplica ?? track % pool.replicaCount;
+            const replica = input.pinnedReplica ?? connection % pool.replicaCount;
             return { ...split, replica, server: pool.servers[replica]! };
           }),
         );
-        tracks.push({ splits, weight: sumOf(hand, (piece) => piece.weight) });
+        connectionLoads.push({ splits, weight: sumOf(group, (piece) => piece.weight) });
       });
     }
-    const lanes = dealEvenly(tracks, laneCount, (track) => track.weight).map((hand) => ({
-      splits: hand.flatMap((track) => track.splits),
+    const lanes = dealEvenly(connectionLoads, laneCount, (connection) => connection.weight).map((group) => ({
+      splits: group.flatMap((connection) => connection.splits),
     }));
 
     reasons.push(
       `${counted(lanes.length, 'lane')}: ` +
-        (writesLake
+        (lanesWrite
           ? 'a lane both reads and writes, so there are as many as the smaller of the two'
           : 'one for each reader') +
         (lanes.length < laneCount ? `, ${laneCount}, but no more than the splits can fill.` : '.'),
@@ -99,11 +99,11 @@ export async function planJob(job: Job, services: PlanServices, options: PlanOpt
         'split',
       )}: one for each lane that reads a table, and ` + 'more where a query would pass about 30 seconds.',
     );
-    const loaders = await chooseLoaders(job, parallelism.writer, tables, services);
+    const loaders = await chooseLoaders(parallelism.writer, tables, services);
     return {
       job,
       readers,
-      feeds,
+      scans,
       tables,
       refused,
       parallelism,

@@ -1,15 +1,10 @@
 import { groupBy, sumOf } from '../../base/collections.js';
 import type { Failure } from '../../base/errors.js';
 import type { Json } from '../../base/json.js';
-import type { Field } from '../../columns/types.js';
-import type { CatalogAddress } from '../../contracts/catalog-address.js';
-import type { TableName } from '../../contracts/catalog.js';
-import type { Job, Reader, Writer } from '../../contracts/job.js';
+import type { Target, RunTable } from '../../contracts/destination.js';
+import type { Job, Reader } from '../../contracts/job.js';
 import type { Trigger } from '../../contracts/report.js';
-import type { SinkTable } from '../../contracts/sink.js';
 import type { SourceTable } from '../../contracts/source.js';
-import type { Watermark } from '../../destinations/hive/manifest.js';
-import type { PartLimits } from '../../destinations/staged/part-writer.js';
 import type { PipelineSpec } from '../../transform/plan-pipeline.js';
 
 /** Everything that a run will do. Plain data with no password in it. */
@@ -17,16 +12,16 @@ export interface Plan {
   readonly job: Job;
   /** The job's readers, and their variants for tables with settings of their own. */
   readonly readers: readonly Reader[];
-  readonly feeds: readonly Feed[];
+  readonly scans: readonly Scan[];
   readonly tables: readonly Target[];
   /** Tables that cannot be copied. They fail the run and hold back no other. */
   readonly refused: readonly RefusedTable[];
   readonly parallelism: { readonly reader: number; readonly writer: number };
   readonly reasons: readonly string[];
   readonly lanes: readonly Lane[];
-  /** By the connections of sinks: how many loaders may write at once. */
+  /** By connection: how many loaders may write to it at once. */
   readonly loaderLimits: Readonly<Record<string, number>>;
-  /** For a database administrator: each feed's first query, and the grants that all of them need. */
+  /** For a database administrator: each scan's first query, and the grants that all of them need. */
   readonly queries: readonly string[];
   readonly grants: readonly string[];
 }
@@ -42,8 +37,8 @@ export interface RunPlan extends Plan {
   readonly vars?: Readonly<Record<string, string>>;
 }
 
-/** Source tables that are read once and added together, and the lake tables that receive their rows. */
-export interface Feed {
+/** Source tables that are read once and added together, and the tables that receive their rows. */
+export interface Scan {
   readonly inputs: readonly Input[];
   /** Places in `Plan.tables`. */
   readonly tables: readonly number[];
@@ -57,7 +52,7 @@ export interface Input {
   /** Names the shard and the table. */
   readonly origin: string;
   readonly table: SourceTable;
-  /** One for each of the feed's tables. */
+  /** One for each of the scan's tables. */
   readonly pipelines: readonly PipelineSpec[];
   /** Set when a snapshot or a watermark holds on one replica alone. */
   readonly pinnedReplica?: number;
@@ -70,53 +65,6 @@ export interface Input {
   readonly keyStorage: 'clear' | 'sealed' | 'never';
 }
 
-/** One table of the lake or of a sink. */
-export interface Target {
-  readonly name: TableName;
-  readonly source: string;
-  readonly writer: Writer;
-  readonly dirty: Job['dirty'];
-  readonly fields: readonly Field[];
-  readonly partitionKeys: readonly Field[];
-  readonly hiddenColumns: readonly string[];
-  /** The path of the fixed partition, or '' if there is none. */
-  readonly partition: string;
-  /** The run's files are laid out for this catalog or for none, so whoever ends the run must use the same. */
-  readonly catalog?: CatalogAddress;
-  /** With `versions`, an overwrite writes a new folder and repoints the catalog. */
-  readonly layout: 'plain' | 'versions';
-  /** Whether the run reads every row, so that a partition which gets none has vanished. */
-  readonly isWholeCopy: boolean;
-  /** The values of the time variables that choose the rows, if any do. */
-  readonly timeLabel?: string;
-  /** Equal for two appends that take the same rows, the second of which replaces the first. */
-  readonly windowId?: string;
-  /** Each source's watermark as the run found it, and as it leaves it. */
-  readonly watermarks: readonly { readonly from?: Watermark; readonly to: Watermark }[];
-  /** The sources that are copied with no watermark. */
-  readonly unmarkedSources: readonly string[];
-  /** The run's commit, if it makes one, comes after this version. */
-  readonly baseVersion: number;
-  readonly notes: readonly string[];
-  /** Absent for the lake. */
-  readonly sink?: {
-    readonly table: SinkTable;
-    /** The host and port that take the writes. */
-    readonly server: string;
-    /** The connection's own. */
-    readonly database?: string;
-    readonly partLimits: PartLimits;
-  };
-  /** Equal for two runs that write the same rows of a sink, where the later read must stand, and only once. */
-  readonly replacementId?: string;
-}
-
-export type SinkTarget = Target & Required<Pick<Target, 'sink'>>;
-
-export function isSinkTarget(target: Target): target is SinkTarget {
-  return target.sink !== undefined;
-}
-
 export interface RefusedTable {
   readonly name: string;
   readonly source: string;
@@ -124,9 +72,9 @@ export interface RefusedTable {
 }
 
 export interface PlannedSplit {
-  readonly feed: number;
+  readonly scan: number;
   readonly input: number;
-  /** Counts from 0 in each feed. */
+  /** Counts from 0 in each scan. */
   readonly index: number;
   readonly label: string;
   readonly range: Json;
@@ -149,32 +97,40 @@ export interface LanePlan {
   readonly tasks: readonly LaneTask[];
 }
 
-/** A lane's share of one feed. */
+/** A lane's share of one scan. */
 export interface LaneTask {
-  readonly feed: number;
-  /** By their place in the feed. */
+  readonly scan: number;
+  /** By their place in the scan. */
   readonly inputs: Readonly<Record<number, Input>>;
   readonly tables: readonly { readonly index: number; readonly target: Target }[];
   readonly splits: readonly PlannedSplit[];
 }
 
 export function holdsSnapshots(plan: Plan): boolean {
-  return plan.feeds.some(usesSnapshot);
+  return plan.scans.some(usesSnapshot);
+}
+
+export function hasLoaders(plan: Plan): boolean {
+  return Object.keys(plan.loaderLimits).length > 0;
+}
+
+export function runTablesOf({ runId, tables }: RunPlan): RunTable[] {
+  return tables.map((target, table) => ({ runId, table, target }));
 }
 
 export function estimatedRowsOf(plan: Plan): number {
   return sumOf(plan.lanes, (lane) => sumOf(lane.splits, (split) => split.estimatedRows));
 }
 
-export function usesSnapshot(feed: Feed): boolean {
-  return feed.inputs.some((input) => input.snapshot !== undefined);
+export function usesSnapshot(scan: Scan): boolean {
+  return scan.inputs.some((input) => input.snapshot !== undefined);
 }
 
 export function lanePlanOf(plan: Plan, lane: Lane): LanePlan {
-  const tasks = [...groupBy(lane.splits, (split) => split.feed)].map(([feed, splits]) => ({
-    feed,
-    inputs: Object.fromEntries(splits.map(({ input }) => [input, plan.feeds[feed]!.inputs[input]!])),
-    tables: plan.feeds[feed]!.tables.map((index) => ({ index, target: plan.tables[index]! })),
+  const tasks = [...groupBy(lane.splits, (split) => split.scan)].map(([scan, splits]) => ({
+    scan,
+    inputs: Object.fromEntries(splits.map(({ input }) => [input, plan.scans[scan]!.inputs[input]!])),
+    tables: plan.scans[scan]!.tables.map((index) => ({ index, target: plan.tables[index]! })),
     splits,
   }));
   return { speed: plan.job.speed, readers: plan.readers, holdsSnapshots: holdsSnapshots(plan), tasks };

@@ -1,11 +1,11 @@
 import type { Job } from '../../contracts/job.js';
-import { checkOf } from '../../destinations/staged/sinks.js';
 import { createPipeline, type Pipeline } from '../../transform/pipeline.js';
-import type { PlanOptions } from './feeds.js';
+import { Destinations } from '../destinations.js';
 import { planJob } from './plan-job.js';
 import type { Plan } from './plan.js';
 import { keyCodecOf } from './seal.js';
 import type { PlanServices } from './servers.js';
+import type { PlanOptions } from './target.js';
 
 // For commands that look at a job's rows in one process and write nothing.
 
@@ -29,15 +29,18 @@ export async function* readDirectly(
   table: number,
   services: PlanServices,
 ): AsyncGenerator<WrittenRows> {
-  const feed = plan.feeds.findIndex(({ tables }) => tables.includes(table));
-  const { inputs, tables } = plan.feeds[feed]!;
-  const splits = plan.lanes.flatMap((lane) => lane.splits).filter((split) => split.feed === feed);
+  const scan = plan.scans.findIndex(({ tables }) => tables.includes(table));
+  const { inputs, tables } = plan.scans[scan]!;
+  const splits = plan.lanes.flatMap((lane) => lane.splits).filter((split) => split.scan === scan);
+  const target = plan.tables[table]!;
   const { signal } = new AbortController();
 
   for (const [index, input] of inputs.entries()) {
     const spec = input.pipelines[tables.indexOf(table)]!;
     const maskKey = spec.needsMaskKey ? await services.maskKey() : undefined;
-    const check = await checkOf(plan.tables[table]!, services);
+    const check = await Destinations.use(services, async (destinations) =>
+      destinations.of(target).createCheck?.(target),
+    );
     const pipeline = createPipeline(spec, { maskKey, origin: input.origin, check });
     const codec = await keyCodecOf(input, services);
     const connection = await services.connection(input.connection);

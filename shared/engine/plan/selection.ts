@@ -2,8 +2,8 @@ import { groupBy, unique } from '../../base/collections.js';
 import { InvalidJobError } from '../../base/errors.js';
 import { someOf } from '../../base/wording.js';
 import type { TableName } from '../../contracts/catalog.js';
-import { isWrittenOut, NO_SERVER } from '../../contracts/connection.js';
 import type { ColumnRules, Job, Reader, Shard, TableOverride, Writer } from '../../contracts/job.js';
+import type { Services } from '../../contracts/services.js';
 import { MAX_TABLES } from '../../job/names.js';
 import { tableLabel } from '../../store/paths.js';
 import type { Servers } from './servers.js';
@@ -31,8 +31,12 @@ export interface Selected {
 
 type Matcher = (pattern: string, name: SourceName) => boolean;
 
-/** Finds the tables that a job reads, and the lake tables that each goes to. It describes none of them. */
-export async function selectTables(job: Job, servers: Servers): Promise<Selected[]> {
+/** Finds the tables that a job reads, and the tables that each goes to. It describes none of them. */
+export async function selectTables(
+  job: Job,
+  servers: Servers,
+  services: Pick<Services, 'destinationOf'>,
+): Promise<Selected[]> {
   const needsGlobs = job.readers.some(
     (reader) => reader.select.by === 'patterns' || reader.overrides.length > 0,
   );
@@ -53,7 +57,14 @@ export async function selectTables(job: Job, servers: Servers): Promise<Selected
           variants.set(variant, { ...listed, ...settings, incremental, overrides: [] });
         }
         const reader = variants.get(variant)!;
-        const outputs = job.writers.map((writer) => outputOf(job, writer, reader, overrides, name));
+        const outputs = job.writers.map((listedWriter) => {
+          const { writer, dirty } = settingsOf(job, listedWriter, reader, overrides, name);
+          return {
+            name: services.destinationOf(writer).nameOf(writer, name?.table, job.name),
+            writer,
+            dirty,
+          };
+        });
         const rules = joinRules([listed.rules, ...overrides.map((override) => override.rules)]);
         mine.push({ listed, reader, overrides, rules, shard, name, outputs });
       }
@@ -128,13 +139,13 @@ function checkPatternsMatch(reader: Reader, selected: readonly Selected[], match
   );
 }
 
-function outputOf(
+function settingsOf(
   job: Job,
   listed: Writer,
   reader: Reader,
   overrides: readonly TableOverride[],
   source: Selected['name'],
-): Selected['outputs'][number] {
+): { writer: Writer; dirty: Job['dirty'] } {
   const settings = merged(overrides.map((override) => override.writer));
   const writer = {
     ...listed,
@@ -148,28 +159,7 @@ function outputOf(
     );
   }
   const dirty = overrides.findLast((override) => override.dirty)?.dirty ?? job.dirty;
-  const ownName = writer.sink ? (source?.table ?? job.name) : source && lakeNameOf(source.table);
-  const table = writer.table ?? ownName;
-  if (table === undefined) throw new InvalidJobError('A query has no name: give the writer a "table_name".');
-  return { name: nameOf(writer, table), writer, dirty };
-}
-
-/** A source's name may hold anything, and the lake's must be one folder that query engines do not skip. */
-export function lakeNameOf(sourceName: string): string {
-  return sourceName.replace(/[^\p{L}\p{M}\p{N}_-]/gu, '_');
-}
-
-/** Names a table in reports and in the Store. A sink's hosts are left out, so that its watermarks survive a move. */
-export function nameOf({ sink, database }: Writer, table: string): TableName {
-  if (!sink) return { database: database.toLowerCase(), table: table.toLowerCase() };
-  const { kind, connection } = sink;
-  const isNamed = connection !== NO_SERVER && !isWrittenOut(connection);
-  const levels = [kind, isNamed ? connection : '', database === kind ? '' : database].filter(Boolean);
-  const escape = (text: string) =>
-    text.replace(/^\.|[^\p{L}\p{M}\p{N}_.-]/gu, (unsafe) =>
-      Buffer.from(unsafe).toString('hex').replace(/../g, '%$&'),
-    );
-  return { database: escape(levels.join('.')), table: escape(table) };
+  return { writer, dirty };
 }
 
 export function fullNameOf({ schema, table }: SourceName): string {

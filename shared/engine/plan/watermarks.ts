@@ -1,14 +1,10 @@
 import { InvalidJobError } from '../../base/errors.js';
 import { digestOf } from '../../base/ids.js';
-import type { TableName } from '../../contracts/catalog.js';
 import type { Job } from '../../contracts/job.js';
-import type { Store } from '../../contracts/store.js';
-import { isSameStream } from '../../destinations/commit-rules.js';
-import { LakeTable } from '../../destinations/hive/lake-table.js';
-import type { TableState, Watermark } from '../../destinations/hive/manifest.js';
+import { isSameStream, type TableState, type Watermark } from '../../contracts/table-state.js';
 import type { Described } from './describe.js';
 
-/** Names a source table in a manifest. Hosts are left out, so that it survives a move to another server. */
+/** Names a source table in a table's state. Hosts are left out, so that it survives a move to another server. */
 export function sourceIdOf({ shard, table }: Described): string {
   return `${shard.label}/${table.id ?? table.label}`;
 }
@@ -29,19 +25,12 @@ export function streamOf(job: Job, input: Described): Watermark {
   };
 }
 
-/** For each stream, a watermark from which a read takes all that its runs have taken. */
-export async function findOrigins(
-  streams: readonly Watermark[],
-  store: Store,
-  name: TableName,
-): Promise<(Watermark | undefined)[]> {
-  const stored = (await LakeTable.open(store, name)).manifest?.state.watermarks ?? [];
-  return streams.map((stream) => {
-    const found =
-      stored.find((other) => isSameStream(other, stream)) ??
-      stored.find(({ job, source }) => job === stream.job && source === stream.source);
-    return found?.origin === undefined ? undefined : { ...found, mark: found.origin };
-  });
+/** A watermark from which a read takes all that the stream's runs have taken. */
+export function findOrigin(stream: Watermark, { watermarks }: TableState): Watermark | undefined {
+  const found =
+    watermarks.find((other) => isSameStream(other, stream)) ??
+    watermarks.find(({ job, source }) => job === stream.job && source === stream.source);
+  return found?.origin === undefined ? undefined : { ...found, mark: found.origin };
 }
 
 /**
@@ -51,10 +40,10 @@ export async function findOrigins(
 export function findWatermark(
   stream: Watermark,
   runStreams: readonly Watermark[],
-  state: Pick<TableState, 'watermarks' | 'unmarkedSources'> | undefined,
-  lakeTable: string,
+  state: TableState,
+  table: string,
 ): Watermark | undefined {
-  const stored = (state?.watermarks ?? []).filter((watermark) => watermark.source === stream.source);
+  const stored = state.watermarks.filter((watermark) => watermark.source === stream.source);
   // With the same job version, another filter comes from other variables, and is a stream of its own.
   const edited = stored.filter(
     (watermark) =>
@@ -64,7 +53,7 @@ export function findWatermark(
   );
   const found = stored.find((watermark) => isSameStream(watermark, stream)) ?? edited[0];
   const refuse = (problem: string, wayOut: string) =>
-    new InvalidJobError(`${lakeTable} ${problem}. ${wayOut}, or write to a new table.`);
+    new InvalidJobError(`${table} ${problem}. ${wayOut}, or write to a new table.`);
 
   if (found && !isSameStream(found, stream) && edited.length > 1) {
     throw refuse(
@@ -87,7 +76,7 @@ export function findWatermark(
       `If this is that job, keep its "job_name". If it reads another server, give it a named "connection"`,
     );
   }
-  if (state?.unmarkedSources.includes(stream.source)) {
+  if (state.unmarkedSources.includes(stream.source)) {
     throw refuse(
       `has the rows of ${stream.source} from a whole copy, and a first incremental run would add them again`,
       'Undo that copy with `sailfan rollback`',

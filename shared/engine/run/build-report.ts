@@ -2,15 +2,14 @@ import { groupBy, sumOf, unique } from '../../base/collections.js';
 import { DirtyRowsError, type Failure } from '../../base/errors.js';
 import { startOfRun } from '../../base/ids.js';
 import { someOf } from '../../base/wording.js';
+import type { Outcome, Target, PartitionFile } from '../../contracts/destination.js';
 import type { Report, RunSummary, TableReport } from '../../contracts/report.js';
 import type { Store } from '../../contracts/store.js';
-import { onlyAdds } from '../../destinations/staged/earlier-writes.js';
 import { tableKeys, tableLabel } from '../../store/paths.js';
 import type { Receipt } from '../copy/receipt.js';
-import { addRows, type Tally } from '../finalize/audit.js';
-import { committedFiles, type Outcome } from '../finalize/decide.js';
+import { addRows, type TableTotals } from '../finalize/audit.js';
 import type { LoaderProgress } from '../load/progress.js';
-import type { RefusedTable, RunPlan, Target } from '../plan/plan.js';
+import type { RefusedTable, RunPlan } from '../plan/plan.js';
 import { modelCostUsd } from './cost.js';
 import { workIdOf } from './summary.js';
 
@@ -72,28 +71,28 @@ export function unplannedReport(runId: string, failure: Failure, known: KnownOfR
   };
 }
 
-export interface Settled {
+export interface EndedRun {
   readonly plan: RunPlan;
   readonly receipts: readonly Receipt[];
-  readonly tallies: readonly Tally[];
+  readonly totalsByTable: readonly TableTotals[];
   readonly outcomes: readonly Outcome[];
   readonly loaders: readonly LoaderProgress[];
-  /** By table: why its sink still has what was staged there. */
+  /** By table: why its server still has what was staged there. */
   readonly unreleased: ReadonlyMap<number, string>;
 }
 
 export function buildReport(
-  { plan, receipts, tallies, outcomes, loaders, unreleased }: Settled,
+  { plan, receipts, totalsByTable, outcomes, loaders, unreleased }: EndedRun,
   store: Store,
   nowMs: number,
 ): Report {
   const hasFailed = plan.refused.length > 0 || outcomes.some(({ status }) => status === 'failed');
   const tables = [
     ...plan.tables.map((target, index) => {
-      const table = tableReport(target, tallies[index]!, outcomes[index]!, plan.runId, store);
+      const table = tableReport(target, totalsByTable[index]!, outcomes[index]!, plan.runId, store);
       const notes = [...table.notes];
       if (unreleased.has(index)) notes.push(unreleased.get(index)!);
-      if (hasFailed && table.status === 'committed' && table.rows.written > 0 && wouldRepeat(target))
+      if (hasFailed && table.status === 'committed' && table.rows.written > 0 && target.canDoubleRows)
         notes.push(REPEAT_NOTE);
       return { ...table, notes };
     }),
@@ -101,7 +100,7 @@ export function buildReport(
   ];
   const failed = tables.filter((table) => table.status === 'failed');
   const receiptsByLane = groupBy(receipts, (receipt) => receipt.lane);
-  const staged = tallies.flatMap((tally) => tally.files);
+  const staged = totalsByTable.flatMap((totals) => totals.files);
   return {
     ...runningSummary(plan),
     status: failed.length > 0 ? 'failed' : 'succeeded',
@@ -133,11 +132,6 @@ export function buildReport(
   };
 }
 
-/** Neither a watermark nor a window tells the next run that the sink has these rows. */
-function wouldRepeat(target: Target): boolean {
-  return onlyAdds(target) && target.watermarks.length === 0 && target.replacementId === undefined;
-}
-
 /** A run counts as failed by dirty rows only if nothing else went wrong. */
 function errorOf(failed: readonly TableReport[], tableCount: number): Pick<Report, 'error' | 'errorName'> {
   const first = failed.find((table) => table.errorName !== DirtyRowsError.name) ?? failed[0];
@@ -152,37 +146,42 @@ function errorOf(failed: readonly TableReport[], tableCount: number): Pick<Repor
 
 function tableReport(
   target: Target,
-  tally: Tally,
+  totals: TableTotals,
   outcome: Outcome,
   runId: string,
   store: Store,
 ): TableReport {
-  // A sink's parts are gone once it has their rows.
-  const files = target.sink ? [] : committedFiles(outcome, tally);
+  const files = keptFiles(outcome, totals);
   return {
     name: tableLabel(target.name),
-    sink: target.writer.sink?.kind,
+    sink: target.server?.kind,
     source: target.source,
     status: outcome.status,
-    rows: tally.rows,
-    zeroDates: tally.zeroDates,
+    rows: totals.rows,
+    zeroDates: totals.zeroDates,
     partition: target.partition,
     partitionCount: unique(files.map((file) => file.partition)).length,
     fileCount: files.length,
     sizeBytes: sumOf(files, (file) => file.sizeBytes),
-    dirty: tally.dirty,
+    dirty: totals.dirty,
     quarantine:
-      tally.rows.dirty > 0 ? store.locationOf(tableKeys.runQuarantine(target.name, runId)) : undefined,
+      totals.rows.dirty > 0 ? store.locationOf(tableKeys.runQuarantine(target.name, runId)) : undefined,
     ...(outcome.status === 'committed'
       ? { location: outcome.location, version: outcome.version, notes: outcome.notes }
       : {
           error: outcome.failure.message,
           errorName: outcome.failure.name,
-          isUnpublished: outcome.isUnpublished,
+          isUnpublished: outcome.isPartial,
           notes: [],
         }),
-    splits: tally.splits,
+    splits: totals.splits,
   };
+}
+
+function keptFiles(outcome: Outcome, { files }: TableTotals): readonly PartitionFile[] {
+  if (outcome.status !== 'committed' || outcome.version === undefined) return [];
+  const unused = new Set(outcome.unusedPartitions);
+  return files.filter((file) => !unused.has(file.partition));
 }
 
 function refusedReport({ name, source, failure }: RefusedTable): TableReport {

@@ -4,7 +4,7 @@ import type { Store } from '../../contracts/store.js';
 import { tableKeys, tableLabel } from '../../store/paths.js';
 import type { DirtyRow } from '../../transform/pipeline.js';
 import { readReceipts } from '../copy/receipt.js';
-import { tallyTables } from '../finalize/audit.js';
+import { totalsOfTables } from '../finalize/audit.js';
 import { latestRound, readRound } from './round.js';
 import { readPlan } from './start.js';
 
@@ -28,19 +28,19 @@ export async function readDirty(store: Store, runId: string): Promise<DirtyTable
   const plan = await readPlan(store, runId);
   const round = await readRound(store, await latestRound(store, runId));
   const receipts = await readReceipts(store, runId);
-  const tallies = tallyTables(plan, round, receipts);
+  const totalsByTable = totalsOfTables(plan, round, receipts);
   const laneOfFile = new Map(
-    receipts.flatMap(({ lane, pieces }) =>
-      pieces.flatMap((piece) => piece.quarantine.map((key) => [key, lane] as const)),
+    receipts.flatMap(({ lane, fragments }) =>
+      fragments.flatMap((fragment) => fragment.quarantine.map((key) => [key, lane] as const)),
     ),
   );
 
   const tables: DirtyTable[] = [];
   for (const [index, { name, dirty }] of plan.tables.entries()) {
-    const tally = tallies[index]!;
-    if (tally.rows.dirty === 0) continue;
+    const totals = totalsByTable[index]!;
+    if (totals.rows.dirty === 0) continue;
     const rows: (DirtyRow & { source: string })[] = [];
-    for (const keys of groupBy(tally.quarantine, (key) => laneOfFile.get(key)).values()) {
+    for (const keys of groupBy(totals.quarantine, (key) => laneOfFile.get(key)).values()) {
       const lines = (await store.get(keys[0]!))?.toString().split('\n').slice(0, -1) ?? [];
       rows.push(
         ...variedSample(
@@ -51,9 +51,9 @@ export async function readDirty(store: Store, runId: string): Promise<DirtyTable
     }
     tables.push({
       name: tableLabel(name),
-      count: tally.rows.dirty,
+      count: totals.rows.dirty,
       quarantine: store.locationOf(tableKeys.runQuarantine(name, runId)),
-      groups: tally.dirty.map((group) => ({
+      groups: totals.dirty.map((group) => ({
         ...group,
         samples: rows
           .filter(({ column, reason }) => column === group.column && reason === group.reason)

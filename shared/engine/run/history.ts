@@ -10,7 +10,7 @@ import { readUndoneRuns } from '../../store/undone.js';
 import type { LaneProgress } from '../copy/progress.js';
 import { readReceipts, rowsReadAt, type Receipt } from '../copy/receipt.js';
 import { readLoaders } from '../load/progress.js';
-import { estimatedRowsOf, isSinkTarget, type RunPlan } from '../plan/plan.js';
+import { estimatedRowsOf, type RunPlan, hasLoaders } from '../plan/plan.js';
 import { runningSummary } from './build-report.js';
 import { newestFirst, storeRecentRuns } from './recent.js';
 import { latestRound, readRound, type Round } from './round.js';
@@ -89,7 +89,7 @@ export async function readStatus(store: Store, runId: string): Promise<RunStatus
 
   const { round, lanes } = await readLanes(store, ref);
   const all = [...lanes.values()];
-  const loaders = plan.tables.some(isSinkTarget) ? await readLoaders(store, ref) : [];
+  const loaders = hasLoaders(plan) ? await readLoaders(store, ref) : [];
   const signs = [...all, ...loaders].map((each) => each.updatedAtMs);
   const updatedAtMs = Math.max(plan.startedAtMs, round.startedAtMs, ...signs);
   const progress: RunProgress = {
@@ -101,6 +101,12 @@ export async function readStatus(store: Store, runId: string): Promise<RunStatus
     updatedAt: new Date(updatedAtMs).toISOString(),
   };
   return { ...ref, summary: runningSummary(plan), progress };
+}
+
+/** When a run last wrote a heartbeat or a receipt, or -Infinity if it has ended. */
+export async function lastHeartbeatMs(store: Store, runId: string): Promise<number> {
+  const { progress } = await readStatus(store, runId);
+  return progress ? Date.parse(progress.updatedAt) : -Infinity;
 }
 
 /** How far each lane of a round has come, by its last receipt or a later heartbeat. */

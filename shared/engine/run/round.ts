@@ -11,7 +11,7 @@ export interface Round {
   readonly startedAtMs: number;
   /** Tables that earlier rounds committed or gave up for good. */
   readonly settledTables: readonly number[];
-  /** By feed: its snapshot has ended, so only what was read in this round or later counts. */
+  /** By scan: its snapshot has ended, so only what was read in this round or later counts. */
   readonly rereadSince: Readonly<Record<number, number>>;
 }
 
@@ -64,10 +64,10 @@ export class Signals {
 
 export const signalNames = {
   stop: 'stop',
-  /** Too many dirty rows, which no resume can mend. The feed's other tables go on without it. */
-  tableDoomed: (table: number): string => `table-${table}`,
-  /** All of a feed's tables stop at the same row, so that a resume can go on from there. */
-  feedFailed: (feed: number): string => `feed-${feed}`,
+  /** Too many dirty rows, which no resume can mend. The scan's other tables go on without it. */
+  tooDirty: (table: number): string => `table-${table}`,
+  /** All of a scan's tables stop at the same row, so that a resume can go on from there. */
+  scanFailed: (scan: number): string => `feed-${scan}`,
   laneFailed: (lane: number): string => `lane-${lane}`,
   loadFailed: (table: number): string => `load-${table}`,
   laneEnded: (lane: number): string => `ended-${lane}`,

@@ -8,11 +8,11 @@ import type { Store } from '../../contracts/store.js';
 import { runKeys, warehouseKeys } from '../../store/paths.js';
 import { claimRecord, readRecord, STORE_CONCURRENCY, writeRecord } from '../../store/records.js';
 import { readReceipts } from '../copy/receipt.js';
-import { tallyTables } from '../finalize/audit.js';
+import { totalsOfTables } from '../finalize/audit.js';
 import { cleanUpRun } from '../finalize/finalize.js';
-import type { PlanOptions } from '../plan/feeds.js';
 import { planJob } from '../plan/plan-job.js';
 import { estimatedRowsOf, holdsSnapshots, lanePlanOf, usesSnapshot, type RunPlan } from '../plan/plan.js';
+import type { PlanOptions } from '../plan/target.js';
 import { runningSummary } from './build-report.js';
 import { recordInHistory, unknownRun } from './history.js';
 import { latestRound, readRound, type Round } from './round.js';
@@ -126,14 +126,14 @@ export async function claimRound(
   services: LakeServices,
 ): Promise<Round> {
   const { store } = services;
-  const tallies = tallyTables(plan, last, await readReceipts(store, ref.runId));
+  const totalsByTable = totalsOfTables(plan, last, await readReceipts(store, ref.runId));
   const outcomes = await pMap(plan.tables, (_, table) => store.get(runKeys.outcome(ref.runId, table)), {
     concurrency: STORE_CONCURRENCY,
   });
   const rereadSince = { ...last.rereadSince };
-  plan.feeds.forEach((feed, index) => {
-    const isUnfinished = feed.tables.some((table) => !outcomes[table] && !tallies[table]!.isComplete);
-    if (isUnfinished && usesSnapshot(feed)) rereadSince[index] = ref.round;
+  plan.scans.forEach((scan, index) => {
+    const isUnfinished = scan.tables.some((table) => !outcomes[table] && !totalsByTable[table]!.isComplete);
+    if (isUnfinished && usesSnapshot(scan)) rereadSince[index] = ref.round;
   });
   const settledTables = [...outcomes.keys()].filter((table) => outcomes[table]);
   return claimRecord<Round>(store, runKeys.round(ref), {

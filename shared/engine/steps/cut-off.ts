@@ -7,7 +7,7 @@ export interface CutOff {
   /** Fires at the last moment with a `TransientError`, or earlier if the run is stopped. */
   readonly signal: AbortSignal;
   readonly lastMomentMs: number;
-  cancel(): void;
+  readonly cancel: () => void;
 }
 
 /** Ends a step's work in time for it to say so. `tooLong` is what it then says. */

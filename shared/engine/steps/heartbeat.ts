@@ -1,19 +1,19 @@
 import type { RunRef } from '../../base/ids.js';
-import type { Services } from '../../contracts/services.js';
+import type { Store } from '../../contracts/store.js';
 import { Signals } from '../run/round.js';
 
 const HEARTBEAT_MS = 5000;
 
-/** Gives a sign of life every few seconds, and learns of a stop or of a table that has failed elsewhere. */
-export abstract class Pulse {
+/** Every few seconds it tells others that a step is alive, and learns of a stop or of a table that failed elsewhere. */
+export class Heartbeat {
   private readonly stopper = new AbortController();
   private timer?: NodeJS.Timeout;
   private beating?: Promise<void>;
 
   constructor(
+    private readonly store: Store,
     private readonly ref: RunRef,
     public signals: Signals,
-    protected readonly services: Services,
   ) {}
 
   /** Fires when the run is stopped. */
@@ -21,12 +21,10 @@ export abstract class Pulse {
     return this.stopper.signal;
   }
 
-  start(keepAlive: () => Promise<void>): void {
+  start(beat: () => Promise<unknown>[]): void {
     this.timer = setInterval(() => {
       // Nothing that is committed depends on a heartbeat, so one that fails is only missed.
-      this.beating ??= Promise.allSettled([this.listen(), keepAlive(), ...this.beat()]).then(
-        () => (this.beating = undefined),
-      );
+      this.beating ??= Promise.allSettled([this.listen(), ...beat()]).then(() => (this.beating = undefined));
     }, HEARTBEAT_MS);
   }
 
@@ -35,10 +33,8 @@ export abstract class Pulse {
     await this.beating;
   }
 
-  protected abstract beat(): Promise<unknown>[];
-
   private async listen(): Promise<void> {
-    this.signals = await Signals.read(this.services.store, this.ref);
+    this.signals = await Signals.read(this.store, this.ref);
     if (this.signals.isStopped) this.stopper.abort();
   }
 }

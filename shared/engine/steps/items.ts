@@ -1,13 +1,18 @@
 import type { Failure } from '../../base/errors.js';
 import type { Services } from '../../contracts/services.js';
-import { recordLaneFailure, runLaneStep, type LaneRef, type StepOptions } from '../copy/lane-step.js';
+import { recordLaneFailure, runLaneStep, type LaneRef } from '../copy/lane-step.js';
+import { runLoadStep, recordLoaderFailure } from '../load/load-step.js';
 import type { LoaderRef } from '../load/loaders.js';
+import type { StepOptions } from './step-loop.js';
 import type { StepResult } from './step-result.js';
 
 /** What one item of a Map works on. Lanes and loaders are looped over, retried and given up alike. */
-export type Item = LaneRef | LoaderRef;
+export type Item = ({ readonly kind: 'lane' } & LaneRef) | ({ readonly kind: 'loader' } & LoaderRef);
 
-const loadSteps = () => import('../load/load-step.js');
+/** The item's number among the round's lanes, or among its loaders. */
+export function placeOf(item: Item): number {
+  return item.kind === 'loader' ? item.loader : item.lane;
+}
 
 export async function runItemStep(
   item: Item & { readonly failures: number },
@@ -15,11 +20,13 @@ export async function runItemStep(
   services: Services,
   options?: StepOptions,
 ): Promise<StepResult> {
-  if ('lane' in item) return runLaneStep(item, deadline, services, options);
-  return (await loadSteps()).runLoadStep(item, deadline, services, options);
+  return item.kind === 'loader'
+    ? runLoadStep(item, deadline, services, options)
+    : runLaneStep(item, deadline, services, options);
 }
 
 export async function recordItemFailure(item: Item, failure: Failure, services: Services): Promise<void> {
-  if ('lane' in item) return recordLaneFailure(item, failure, services);
-  return (await loadSteps()).recordLoaderFailure(item, failure, services);
+  return item.kind === 'loader'
+    ? recordLoaderFailure(item, failure, services)
+    : recordLaneFailure(item, failure, services);
 }

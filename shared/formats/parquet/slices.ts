@@ -1,3 +1,4 @@
+import { sumOf } from '../../base/collections.js';
 import type { Batch } from '../../columns/batch.js';
 import type { Vector } from '../../columns/vector.js';
 import { holdsBytes } from './schema.js';
@@ -68,4 +69,9 @@ function sumPresentLengths(ranges: Int32Array, present: Uint8Array, from: number
 /** Of bytes or of an array. A NULL has none. */
 export function lengthOf(ranges: Int32Array, present: Uint8Array, row: number): number {
   return Math.imul(ranges[(row << 1) | 1]! - ranges[row << 1]!, present[row]!);
+}
+
+/** What rows take in memory, which stands for what they take on the way to a server. */
+export function plainBytesOf({ columns, rowCount }: Batch): number {
+  return sumOf(columns, (vector) => 4 * vector.width * rowCount + variableBytesOf(vector, 0, rowCount));
 }

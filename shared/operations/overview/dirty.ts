@@ -1,7 +1,7 @@
 import { InvalidJobError } from '../../base/errors.js';
 import type { Warehouse } from '../../contracts/services.js';
 import { readReceipts } from '../../engine/copy/receipt.js';
-import { tallyTables } from '../../engine/finalize/audit.js';
+import { totalsOfTables } from '../../engine/finalize/audit.js';
 import type { RunPlan } from '../../engine/plan/plan.js';
 import { readDirty, type DirtyTable } from '../../engine/run/dirty.js';
 import { latestRound, readRound } from '../../engine/run/round.js';
@@ -46,7 +46,7 @@ export async function readDirtyRows(
   const index = plan.tables.findIndex(({ name }) => tableLabel(name) === label);
   if (index < 0) throw new InvalidJobError(`Run ${runId} has no table ${label}.`);
   const round = await readRound(store, await latestRound(store, runId));
-  const { quarantine } = tallyTables(plan, round, await readReceipts(store, runId))[index]!;
+  const { quarantine } = totalsOfTables(plan, round, await readReceipts(store, runId))[index]!;
   const hiddenIn = await hiddenSince(warehouse, plan);
   const withhold = withholding(plan, await hiddenIn(plan.tables[index]!));
   const read = async (key: string) => {

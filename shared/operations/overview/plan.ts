@@ -1,7 +1,8 @@
 import pMap from 'p-map';
+import type { Target } from '../../contracts/destination.js';
 import type { Warehouse } from '../../contracts/services.js';
 import { explainPlan, type PlanExplanation } from '../../engine/plan/explain.js';
-import type { Input, Target } from '../../engine/plan/plan.js';
+import type { Input } from '../../engine/plan/plan.js';
 import { readPlan } from '../../engine/run/start.js';
 import { STORE_CONCURRENCY } from '../../store/records.js';
 import { ShownErrors } from './shown-errors.js';
@@ -20,17 +21,17 @@ export async function readShownPlan(warehouse: Warehouse, runId: string): Promis
     ...table.splitKey,
     ...[plan.readers[reader]!.incremental?.column ?? []].flat(),
   ];
-  const isWithheld = plan.feeds.map(({ inputs, tables }) =>
+  const isWithheld = plan.scans.map(({ inputs, tables }) =>
     inputs.flatMap(boundsOf).some((column) => tables.some((table) => isAmong(hidden[table]!, column))),
   );
-  const withheldTables = new Set(plan.feeds.flatMap(({ tables }, feed) => (isWithheld[feed] ? tables : [])));
+  const withheldTables = new Set(plan.scans.flatMap(({ tables }, scan) => (isWithheld[scan] ? tables : [])));
 
   const explained = explainPlan({
     ...plan,
     tables: plan.tables.map((target, index) => (withheldTables.has(index) ? withoutMarks(target) : target)),
-    queries: plan.queries.map((sql, feed) => (isWithheld[feed] ? '' : sql)),
+    queries: plan.queries.map((sql, scan) => (isWithheld[scan] ? '' : sql)),
     lanes: plan.lanes.map(({ splits }) => ({
-      splits: splits.map((split) => (isWithheld[split.feed] ? { ...split, label: 'withheld' } : split)),
+      splits: splits.map((split) => (isWithheld[split.scan] ? { ...split, label: 'withheld' } : split)),
     })),
   });
   return {

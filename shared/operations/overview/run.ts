@@ -3,10 +3,10 @@ import { groupBy, sumOf } from '../../base/collections.js';
 import type { Report, RowCounts, StepReport } from '../../contracts/report.js';
 import type { Warehouse } from '../../contracts/services.js';
 import type { Receipt } from '../../engine/copy/receipt.js';
-import { tallyTables } from '../../engine/finalize/audit.js';
+import { totalsOfTables } from '../../engine/finalize/audit.js';
 import { readLoaders, type LoaderProgress } from '../../engine/load/progress.js';
 import { explainPlan } from '../../engine/plan/explain.js';
-import { isSinkTarget, type RunPlan } from '../../engine/plan/plan.js';
+import { type RunPlan, hasLoaders } from '../../engine/plan/plan.js';
 import { readLanes, readStatus, type RunStatus } from '../../engine/run/history.js';
 import { summaryOf } from '../../engine/run/summary.js';
 import { runKeys, tableLabel } from '../../store/paths.js';
@@ -61,11 +61,11 @@ export async function readRunDetail(warehouse: Warehouse, runId: string): Promis
   if (!plan) return { status, roundStartedAt: status.summary.startedAt, lanes: [], loaders: [], tables: [] };
 
   const { round, receipts, lanes } = await readLanes(store, status);
-  const tallies = tallyTables(plan, round, receipts);
+  const totalsByTable = totalsOfTables(plan, round, receipts);
   const roundStartedAtMs = Math.max(plan.startedAtMs, round.startedAtMs);
   const receiptsByLane = groupBy(receipts, (receipt) => receipt.lane);
   const unfinished = new Set(
-    tallies.flatMap(({ splits }) => splits.filter((split) => !split.isDone).map(({ lane }) => lane)),
+    totalsByTable.flatMap(({ splits }) => splits.filter((split) => !split.isDone).map(({ lane }) => lane)),
   );
 
   const laneDetails = plan.lanes.map(({ splits }, lane): LaneDetail => {
@@ -90,8 +90,8 @@ export async function readRunDetail(warehouse: Warehouse, runId: string): Promis
     roundStartedAt: new Date(roundStartedAtMs).toISOString(),
     estimatedCostUsd: explainPlan(plan).estimate.modelledCostUsd,
     lanes: laneDetails,
-    loaders: plan.tables.some(isSinkTarget) ? await readLoaders(store, status) : [],
-    tables: tables.map((table, index) => ({ ...table, rows: tallies[index]!.rows })),
+    loaders: hasLoaders(plan) ? await readLoaders(store, status) : [],
+    tables: tables.map((table, index) => ({ ...table, rows: totalsByTable[index]!.rows })),
   };
 }
 
@@ -125,9 +125,9 @@ async function tablesOf(
   const isMarked = report !== undefined && (await readUndoneRuns(store)).has(plan.runId);
   return pMap(
     plan.tables,
-    async ({ name, source, writer }, index) => {
+    async ({ name, source, server }, index) => {
       // A run that is watched is read again and again, so its tables are opened only at its end.
-      const table = report && !writer.sink ? await lake.open(name) : undefined;
+      const table = report && !server ? await lake.open(name) : undefined;
       const { version, notes: told = [] } = report?.tables[index] ?? {};
       const notes = table ? await (await Withholding.of(table, store)).notesOf(plan.runId, told) : told;
       const isRolledBack =
@@ -136,7 +136,7 @@ async function tablesOf(
         name: tableLabel(name),
         source,
         isInLake: table !== undefined,
-        isSink: writer.sink !== undefined,
+        isSink: server !== undefined,
         isRolledBack,
         notes,
       };

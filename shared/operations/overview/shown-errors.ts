@@ -1,7 +1,8 @@
 import pMap from 'p-map';
 import { unique } from '../../base/collections.js';
+import type { Target } from '../../contracts/destination.js';
 import type { Warehouse } from '../../contracts/services.js';
-import type { Plan, RunPlan, Target } from '../../engine/plan/plan.js';
+import type { Plan, RunPlan } from '../../engine/plan/plan.js';
 import { runKeys, tableLabel } from '../../store/paths.js';
 import { readRecord, STORE_CONCURRENCY } from '../../store/records.js';
 import { readNewestPlan } from './newest-plan.js';
@@ -63,8 +64,8 @@ export class ShownErrors {
   }
 }
 
-function madeFrom(sources: readonly string[], { feeds }: Plan): string[] {
-  return feeds
+function madeFrom(sources: readonly string[], { scans }: Plan): string[] {
+  return scans
     .flatMap(({ inputs }) => inputs.flatMap(({ pipelines }) => pipelines.flatMap(({ columns }) => columns)))
     .flatMap(({ name, source }) => (source !== undefined && isAmong(sources, source) ? name : []));
 }

@@ -11,6 +11,7 @@ import type {
   VersionAction,
 } from '../../contracts/lake.js';
 import type { Warehouse } from '../../contracts/services.js';
+import type { Watermark } from '../../contracts/table-state.js';
 import { shownMark } from '../../engine/plan/watermarks.js';
 import { parseTableLabel, tableLabel } from '../../store/paths.js';
 import { STORE_CONCURRENCY } from '../../store/records.js';
@@ -45,7 +46,7 @@ export interface Size {
 export interface TableView extends Size, TableListing {
   readonly columns: readonly Column[];
   readonly hiddenColumns: readonly string[];
-  readonly watermarks: LakeTableState['watermarks'];
+  readonly watermarks: readonly Pick<Watermark, 'source' | 'column' | 'mark'>[];
   readonly isPublished: boolean;
   readonly partitionCount: number;
   /** The last by path, which for dates are the newest. */

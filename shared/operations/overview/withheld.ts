@@ -1,9 +1,10 @@
 import pMap from 'p-map';
 import { groupBy } from '../../base/collections.js';
+import type { Target } from '../../contracts/destination.js';
 import type { LakeFile, TableAdmin, TableVersion } from '../../contracts/lake.js';
 import type { Warehouse } from '../../contracts/services.js';
 import type { Store } from '../../contracts/store.js';
-import type { Plan, Target } from '../../engine/plan/plan.js';
+import type { Plan } from '../../engine/plan/plan.js';
 import { readPlan } from '../../engine/run/start.js';
 import { tableLabel } from '../../store/paths.js';
 import { STORE_CONCURRENCY } from '../../store/records.js';
@@ -70,12 +71,12 @@ export class Withholding {
     return this.byRun.get(runId)!;
   }
 
-  private fromHiddenIn({ feeds, tables }: Plan) {
-    return feeds.flatMap((feed) =>
-      feed.tables.flatMap((index, place) => {
+  private fromHiddenIn({ scans, tables }: Plan) {
+    return scans.flatMap((scan) =>
+      scan.tables.flatMap((index, place) => {
         const target = tables[index]!;
         if (tableLabel(target.name) !== tableLabel(this.table!.name)) return [];
-        return feed.inputs
+        return scan.inputs
           .flatMap((input) => input.pipelines[place]!.columns)
           .filter(({ source }) => source !== undefined && isAmong(this.hidden, source))
           .map(({ name, source }) => ({ name, isInClear: !isAmong(target.hiddenColumns, source!) }));

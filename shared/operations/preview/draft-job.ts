@@ -1,12 +1,13 @@
 import { groupBy } from '../../base/collections.js';
 import { InvalidJobError } from '../../base/errors.js';
 import { planDirectRead } from '../../engine/plan/read-directly.js';
-import { fullNameOf, lakeNameOf, matchingTables, type SourceName } from '../../engine/plan/selection.js';
+import { fullNameOf, matchingTables, type SourceName } from '../../engine/plan/selection.js';
 import { Servers, type PlanServices } from '../../engine/plan/servers.js';
 import { bindJob } from '../../job/bind.js';
 import type { Connector } from '../../job/connector.js';
 import { parseJobFile } from '../../job/job-file.js';
 import { connectionFromUrl, connectionVariable, localConnection } from '../../job/local-connections.js';
+import { lakeNameOf } from '../../job/names.js';
 import type { Environment } from '../../job/variables.js';
 
 const GLOB_MARKS = /[*?[\]{}()!+@|\\"]/g;

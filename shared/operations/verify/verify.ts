@@ -38,7 +38,7 @@ export async function verifyJob(
   { job, tables: globs }: JobTables,
   services: Services,
 ): Promise<Verification> {
-  const writers = job.writers.filter((writer) => !writer.sink);
+  const writers = job.writers.filter((writer) => services.destinationOf(writer).isLake);
   if (writers.length === 0) throw new InvalidJobError(NOT_A_LAKE);
   const plan = await planDirectRead({ ...job, writers }, services, { originsIn: services.store });
   const tables: TableVerification[] = [];
@@ -67,8 +67,8 @@ export async function verifyJob(
 async function verifyTable(plan: Plan, table: number, services: Services): Promise<TableVerification> {
   const target = plan.tables[table]!;
   const { fields } = target;
-  const feed = plan.feeds.find(({ tables }) => tables.includes(table))!;
-  const keyNames = feed.inputs[0]!.pipelines[feed.tables.indexOf(table)]!.keyColumns;
+  const scan = plan.scans.find(({ tables }) => tables.includes(table))!;
+  const keyNames = scan.inputs[0]!.pipelines[scan.tables.indexOf(table)]!.keyColumns;
   const keyFields = keyNames.flatMap((name) => fields.filter((field) => field.name === name));
   const stored = await services.lake.open(target.name);
   const scope = target.watermarks.length > 0 ? '' : target.partition;

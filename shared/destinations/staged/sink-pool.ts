@@ -1,32 +1,20 @@
 import { InvalidJobError } from '../../base/errors.js';
 import { isWrittenOut, type Connection, serverName } from '../../contracts/connection.js';
+import type { Target } from '../../contracts/destination.js';
 import type { Writer } from '../../contracts/job.js';
 import type { Services } from '../../contracts/services.js';
 import type { Sink } from '../../contracts/sink.js';
-import type { Target } from '../../engine/plan/plan.js';
-import type { PipelineOptions } from '../../transform/column-transform.js';
 
-export type SinkServices = Pick<Services, 'connection' | 'openSink'>;
+type SinkServices = Pick<Services, 'connection' | 'openSink'>;
 
 /** The server that takes a connection's writes. */
 export function writableServer({ primary, replicas }: Connection): string {
   return serverName(primary ?? replicas[0]!);
 }
 
-async function openSinkOf(writer: Writer, services: SinkServices): Promise<Sink> {
+export async function openSinkOf(writer: Writer, services: SinkServices): Promise<Sink> {
   const { settings, connection } = writer.sink!;
   return services.openSink({ writer, settings, connection: await services.connection(connection) });
-}
-
-/** What finds the values that a target's sink would not keep as they are. It opens no connection. */
-export async function checkOf(target: Target, services: SinkServices): Promise<PipelineOptions['check']> {
-  if (!target.sink) return undefined;
-  const sink = await openSinkOf(target.writer, services);
-  try {
-    return sink.createCheck?.(target.sink.table, target.fields);
-  } finally {
-    await sink.close();
-  }
 }
 
 interface Slot {
@@ -41,22 +29,22 @@ interface Pool {
 }
 
 /** One process's open sinks: no more to a server than its connection allows, each kept for the next table. */
-export class Sinks {
+export class SinkPool {
   private readonly pools = new Map<string, Pool>();
   private isClosed = false;
 
   constructor(private readonly services: SinkServices) {}
 
   async use<T>(
-    { writer, sink: planned }: Pick<Target, 'writer' | 'sink'>,
+    { writer, server: planned }: Pick<Target, 'writer' | 'server'>,
     action: (sink: Sink) => Promise<T>,
   ): Promise<T> {
     const name = writer.sink!.connection;
     const connection = await this.services.connection(name);
     // Another job file gives the same made-up name to a server of its own, which knows nothing of this run.
-    if (planned && isWrittenOut(name) && writableServer(connection) !== planned.server) {
+    if (planned && isWrittenOut(name) && writableServer(connection) !== planned.address) {
       throw new InvalidJobError(
-        `The run writes to ${planned.server}, and the job file names ${writableServer(connection)}. ` +
+        `The run writes to ${planned.address}, and the job file names ${writableServer(connection)}. ` +
           'Give it the file and the variables that it began with.',
       );
     }

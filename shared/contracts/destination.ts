@@ -1,0 +1,246 @@
+import type { Failure } from '../base/errors.js';
+import type { Json } from '../base/json.js';
+import type { Batch, DirtyCell } from '../columns/batch.js';
+import type { Field } from '../columns/types.js';
+import type { CatalogAddress } from './catalog-address.js';
+import type { TableName } from './catalog.js';
+import type { Job, Writer } from './job.js';
+import type { Services } from './services.js';
+import type { SinkTable } from './sink.js';
+import type { StagedFile } from './store.js';
+import type { TableState, WatermarkMove } from './table-state.js';
+
+/** One table that a run writes, as far as the job and the source define it. */
+export interface TableDraft {
+  readonly name: TableName;
+  /** The source tables, for people. */
+  readonly source: string;
+  readonly writer: Writer;
+  readonly dirty: Job['dirty'];
+  readonly fields: readonly Field[];
+  readonly partitionKeys: readonly Field[];
+  /** The source's columns that are masked or left out. */
+  readonly hiddenColumns: readonly string[];
+  /** The path of the fixed partition, or '' if there is none. */
+  readonly partition: string;
+  /** Whether the run reads every row, so that a partition which gets none has vanished. */
+  readonly isWholeCopy: boolean;
+  /** The values of the time variables that choose the rows, if any do. */
+  readonly timeLabel?: string;
+  /** Equal for two appends that take the same rows. */
+  readonly windowId?: string;
+  /** One for each source of an incremental table. */
+  readonly watermarks: readonly WatermarkMove[];
+  /** The sources that are copied with no watermark. */
+  readonly unmarkedSources: readonly string[];
+}
+
+/** What a destination adds to a draft. */
+export interface WritePlan<Spec = Json> {
+  /** What the run does to earlier rows, in the word that `sailfan plan` prints. */
+  readonly mode: Writer['mode'] | 'replace' | 'upsert';
+  /** False if rows can be seen as soon as their part is loaded, so that a failed run leaves some behind. */
+  readonly isAtomic: boolean;
+  /** True if nothing would keep another run from adding the same rows again. */
+  readonly canDoubleRows?: boolean;
+  /** Where loaders send the rows. Absent if the files that lanes write are the table's own. */
+  readonly server?: {
+    /** The writer's class, as in `mysql`. */
+    readonly kind: string;
+    readonly connection: string;
+    /** The host and port that take the writes. */
+    readonly address: string;
+    /** The database that the connection names. */
+    readonly database?: string;
+  };
+  /** The run's files are laid out for this catalog or for none, so whoever ends the run must use the same. */
+  readonly catalog?: CatalogAddress;
+  /** The run's commit, if it makes one, comes after this version of the table. */
+  readonly baseVersion: number;
+  readonly notes: readonly string[];
+  /** The destination's own. */
+  readonly spec: Spec;
+}
+
+/** One table that a run writes. Plain data: the plan stores it. */
+export type Target<Spec = Json> = TableDraft & WritePlan<Spec>;
+
+export interface TableRequest {
+  readonly job: Job;
+  readonly draft: TableDraft;
+  /** The name of the first source table, unless the reader has a query. */
+  readonly sourceTable?: string;
+  /** The names of the fields that identify a row, if any do. */
+  readonly keyColumns: readonly string[];
+  readonly estimatedRows: number;
+  /** Equal for two runs that read the same rows and change them in the same way. */
+  readonly rowChoice: unknown;
+}
+
+export interface DescribedTable<Spec = Json> extends WritePlan<Spec> {
+  /** What each field must be converted to. Absent if the destination holds every type as it is. */
+  readonly columns?: Pick<SinkTable, 'label' | 'conversions'>;
+}
+
+export interface PlanRequest {
+  readonly job: Job;
+  /** The user accepts what would otherwise be refused as a likely mistake. */
+  readonly force: boolean;
+  readonly sourceColumns: readonly string[];
+}
+
+export interface DataFile extends StagedFile {
+  readonly rowCount: number;
+}
+
+export interface PartitionFile extends DataFile {
+  /** The partition's whole path, or '' if the table has none. */
+  readonly partition: string;
+}
+
+/** One table of one run. */
+export interface RunTable<Spec = Json> {
+  readonly runId: string;
+  /** The table's place in the run's plan. */
+  readonly table: number;
+  readonly target: Target<Spec>;
+}
+
+export interface WriterOptions {
+  /** Tells this writer's files from those of other lanes and attempts. */
+  readonly attempt: string;
+  readonly memoryBytes: number;
+}
+
+/** Each row's partition below the fixed one, as a place in `paths`. */
+export interface RowPartitions {
+  readonly ids: Int32Array;
+  readonly paths: readonly string[];
+}
+
+/** Stages one lane's rows of one table, for one step, where no query sees them. Calls must not overlap. */
+export interface FragmentWriter {
+  /** Roughly how long `finish` would take now. */
+  readonly finishEstimateMs: number;
+  /** Whether to call `finish` soon, before the rows that wait outgrow the local disk. */
+  readonly isFull: boolean;
+  write(batch: Batch, partitions?: RowPartitions): Promise<void>;
+  /** One writer of each table is told that it `hasFirstSplit`, and stages whatever a table with no rows needs. */
+  finish(options: { hasFirstSplit: boolean }): Promise<PartitionFile[]>;
+  abort(): Promise<void>;
+}
+
+/** What orders a run against others that write the same table. */
+export interface Rivalry {
+  /** When the run began, which is before it read any row. */
+  readonly readAtMs: number;
+  /** When another run last wrote a heartbeat, or -Infinity if it has ended. */
+  lastHeartbeatMs(runId: string): Promise<number>;
+}
+
+export interface Commit<Spec = Json> extends RunTable<Spec>, Rivalry {
+  readonly job: Pick<Job, 'name' | 'time'>;
+  /** In the order in which the source gave their rows. */
+  readonly files: readonly PartitionFile[];
+  /** The version that `inspect` gave when the run decided to commit. */
+  readonly decidedAtVersion: number;
+  /** Set when the run is being stopped, or cleaned up after a failure. */
+  readonly stop?: Failed;
+  readonly signal?: AbortSignal;
+}
+
+export interface Failed {
+  readonly failure: Failure;
+  /** False if a resume could still commit the table, so that its staged files are kept. */
+  readonly isFinal: boolean;
+}
+
+export type Outcome =
+  | {
+      readonly status: 'committed';
+      /** The lake table's new version. Absent if the commit kept none of the staged files as they are. */
+      readonly version?: number;
+      readonly location: string;
+      /** Partitions whose staged files the commit had no use for: empty ones, or those past `retain_days`. */
+      readonly unusedPartitions: readonly string[];
+      readonly notes: readonly string[];
+    }
+  | (Failed & {
+      readonly status: 'failed';
+      /** Some of the change may show all the same. */
+      readonly isPartial?: boolean;
+    });
+
+/** A staged file that a loader takes to the destination's server. */
+export interface StagedPart {
+  /** Counts from 0 in its table. */
+  readonly index: number;
+  readonly file: DataFile;
+}
+
+export interface LoadOptions extends Rivalry {
+  /** A rival that writes a heartbeat after this time is alive. */
+  readonly plannedAtMs: number;
+  readonly signal: AbortSignal;
+  /** Waits as long as the job's speed limits ask before a batch is sent. */
+  pace(batch: Batch): Promise<void>;
+}
+
+export type LoadEvent =
+  | { readonly kind: 'loaded'; readonly part: StagedPart }
+  /** Another run may be sending the same rows. Nothing more is loaded until the next call. */
+  | { readonly kind: 'wait' };
+
+/** The work between the lanes and the commit, which the engine spreads over loaders. */
+export interface Loading<Spec = Json> {
+  /** The parts that are still to be loaded. It is first called once the rows have passed the audit. */
+  pendingParts(table: RunTable<Spec>, files: readonly PartitionFile[]): Promise<StagedPart[]>;
+  /** Passes over the parts that are loaded already. The caller may stop after any event. */
+  load(table: RunTable<Spec>, parts: readonly StagedPart[], options: LoadOptions): AsyncIterable<LoadEvent>;
+  /** Undefined until `pendingParts` has been called. */
+  progress(table: RunTable<Spec>): Promise<{ loadedCount: number; partCount: number } | undefined>;
+}
+
+/**
+ * Where a run's tables go. Every call may be repeated, by any process and at the same time as its twin, after a
+ * crash at any line. A fault that may pass is a `TransientError`.
+ */
+export interface Destination<Spec = Json> {
+  /** Changes nothing. It is the only method that is called where there is no warehouse. */
+  describe(request: TableRequest): Promise<DescribedTable<Spec>>;
+  /** With `mends`, it first finishes any commit that a killed run left in doubt. */
+  readState(target: Target<Spec>, options: { mends: boolean }): Promise<TableState>;
+  /** Follows `readState`, and refuses now what a commit would be sure to refuse, so that no row is read in vain. */
+  plan(target: Target<Spec>, request: PlanRequest): Promise<Target<Spec>>;
+
+  /** Finds the converted values that the destination would refuse, round or cut. It opens no connection. */
+  createCheck?(target: Target<Spec>): Promise<((batch: Batch) => DirtyCell[]) | undefined>;
+  openWriter(table: RunTable<Spec>, options: WriterOptions): FragmentWriter;
+  readonly loading?: Loading<Spec>;
+
+  /** `mayBeCommitted` is false only if no call of `commit` for this table has taken effect. */
+  inspect(table: RunTable<Spec>): Promise<{ version: number; mayBeCommitted: boolean }>;
+  /** Shows the rows and stores the table's next state, or refuses. Twin calls get the same outcome. */
+  commit(commit: Commit<Spec>): Promise<Outcome>;
+  /**
+   * Drops what these tables of one run have staged and not committed. A server that cannot be reached must not
+   * keep a run from ending, so it returns a note for each such table.
+   */
+  release(tables: readonly RunTable<Spec>[]): Promise<Map<number, string>>;
+  /** Never rejects, and never waits for a silent server. */
+  close(): Promise<void>;
+}
+
+export type DestinationServices = Pick<
+  Services,
+  'store' | 'now' | 'chooseCatalog' | 'openCatalog' | 'connection' | 'openSink'
+>;
+
+/** One implementation of `Destination`, as the registry lists it. */
+export interface DestinationKind<Spec = unknown> {
+  /** Whether `Services.lake` has its tables, so that they can be read back, rolled back and erased from. */
+  readonly isLake: boolean;
+  /** Names a table in reports and in the warehouse. `sourceTable` is absent for a query. */
+  nameOf(writer: Writer, sourceTable: string | undefined, job: string): TableName;
+  open(services: DestinationServices): Destination<Spec>;
+}

@@ -1,0 +1,90 @@
+import pMap from 'p-map';
+import { groupBy } from '../../base/collections.js';
+import { InvalidJobError } from '../../base/errors.js';
+import type { TableName } from '../../contracts/catalog.js';
+import type {
+  Destination,
+  DestinationKind,
+  DestinationServices,
+  RunTable,
+} from '../../contracts/destination.js';
+import type { Writer } from '../../contracts/job.js';
+import type { Store } from '../../contracts/store.js';
+import { EMPTY_STATE } from '../../contracts/table-state.js';
+import { lakeNameOf } from '../../job/names.js';
+import { ownerOfFile, tableLabel } from '../../store/paths.js';
+import { STORE_CONCURRENCY } from '../../store/records.js';
+import { commitFiles, ownCommit } from './commit.js';
+import { openFileWriter } from './file-writer.js';
+import { LakeTable } from './lake-table.js';
+import { addedFiles } from './manifest.js';
+import type { HiveSpec } from './placement.js';
+import { planWrite } from './plan.js';
+import { tryPublishPending } from './publish.js';
+
+/** A lake of Parquet files in Hive's layout, with a manifest of its own for each table. */
+export const HIVE_DESTINATION: DestinationKind<HiveSpec> = { isLake: true, nameOf, open };
+
+function nameOf({ database, table }: Writer, sourceTable: string | undefined): TableName {
+  const name = table ?? (sourceTable && lakeNameOf(sourceTable));
+  if (name === undefined) throw new InvalidJobError('A query has no name: give the writer a "table_name".');
+  return { database: database.toLowerCase(), table: name.toLowerCase() };
+}
+
+function open(services: DestinationServices): Destination<HiveSpec> {
+  const { store } = services;
+  // `plan` goes on with the version that `readState` saw, and `commit` with the one that `inspect` saw.
+  const seen = new Map<string, LakeTable>();
+  const look = async (name: TableName) => {
+    const table = await LakeTable.open(store, name);
+    seen.set(tableLabel(name), table);
+    return table;
+  };
+  const recall = async (name: TableName) => {
+    const table = seen.get(tableLabel(name));
+    seen.delete(tableLabel(name));
+    return table ?? LakeTable.open(store, name);
+  };
+
+  return {
+    describe: async ({ draft }) => ({
+      mode: draft.writer.mode,
+      isAtomic: true,
+      baseVersion: 0,
+      notes: [],
+      spec: { layout: 'plain' },
+    }),
+
+    async readState({ name }, { mends }) {
+      const table = await look(name);
+      if (mends) await tryPublishPending(table, services);
+      return table.manifest?.state ?? EMPTY_STATE;
+    },
+
+    plan: async (target, request) => planWrite(await recall(target.name), target, request, services),
+    openWriter: (table, options) => openFileWriter(table, options, services),
+
+    async inspect(runTable) {
+      const table = await look(runTable.target.name);
+      return { version: table.version, mayBeCommitted: (await ownCommit(table, runTable)) !== undefined };
+    },
+
+    commit: async (commit) => commitFiles(await recall(commit.target.name), commit, services),
+    release: (tables) => abortUploads(tables, store).then(() => new Map()),
+    close: async () => {},
+  };
+}
+
+/** Aborts the uploads of lost attempts and failed commits. A committed file can still be an upload, and stays. */
+async function abortUploads(tables: readonly RunTable<HiveSpec>[], store: Store): Promise<void> {
+  const uploads = groupBy(await store.listStaged(''), ({ key }) => JSON.stringify(ownerOfFile(key)));
+  for (const runTable of tables) {
+    const { runId, table, target } = runTable;
+    const own = uploads.get(JSON.stringify({ runId, table }));
+    if (!own) continue;
+    const manifest = await ownCommit(await LakeTable.open(store, target.name), runTable);
+    const committed = new Set((manifest ? addedFiles(manifest) : []).map(({ key }) => key));
+    const leftovers = own.filter(({ key }) => !committed.has(key));
+    await pMap(leftovers, (upload) => store.abort(upload), { concurrency: STORE_CONCURRENCY });
+  }
+}

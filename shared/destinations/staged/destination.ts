@@ -1,0 +1,90 @@
+import { CommitRefusedError, FORCE } from '../../base/errors.js';
+import type { TableName } from '../../contracts/catalog.js';
+import { isWrittenOut, NO_SERVER } from '../../contracts/connection.js';
+import type { Destination, DestinationKind, DestinationServices } from '../../contracts/destination.js';
+import type { Writer } from '../../contracts/job.js';
+import { runKeys, sinkKeys, tableLabel } from '../../store/paths.js';
+import { commitLoad } from './commit.js';
+import { describeTable } from './describe.js';
+import { checkEarlierWrites } from './earlier-writes.js';
+import { resolveIntents } from './intents.js';
+import type { SinkSpec, SinkTarget } from './load.js';
+import { sinkLoading } from './loading.js';
+import { PartWriter } from './part-writer.js';
+import { releaseLoads } from './release.js';
+import { openSinkOf, SinkPool } from './sink-pool.js';
+import { readSinkState } from './sink-state.js';
+
+/** Makes a destination of any `Sink`: lanes stage parts in the warehouse, and loaders send them on. */
+export const STAGED: DestinationKind<SinkSpec> = { isLake: false, nameOf, open };
+
+/** Hosts are left out, so that a table's watermarks survive a move to another server. */
+function nameOf({ sink, database, table }: Writer, sourceTable: string | undefined, job: string): TableName {
+  const { kind, connection } = sink!;
+  const isNamed = connection !== NO_SERVER && !isWrittenOut(connection);
+  const levels = [kind, isNamed ? connection : '', database === kind ? '' : database].filter(Boolean);
+  const escape = (text: string) =>
+    text.replace(/^\.|[^\p{L}\p{M}\p{N}_.-]/gu, (unsafe) =>
+      Buffer.from(unsafe).toString('hex').replace(/../g, '%$&'),
+    );
+  return { database: escape(levels.join('.')), table: escape(table ?? sourceTable ?? job) };
+}
+
+function open(services: DestinationServices): Destination<SinkSpec> {
+  const { store } = services;
+  const sinks = new SinkPool(services);
+  /** By table: the version that `readState` found. */
+  const versions = new Map<string, number>();
+
+  return {
+    async describe(request) {
+      const connection = await services.connection(request.draft.writer.sink!.connection);
+      return sinks.use(request.draft, (sink) => describeTable(request, sink, connection));
+    },
+
+    async readState(target, { mends }) {
+      const { version, state } = await (mends
+        ? resolveIntents(store, target, sinks)
+        : readSinkState(store, target.name));
+      versions.set(tableLabel(target.name), version);
+      return state;
+    },
+
+    async plan(target, request) {
+      if (!request.force) checkSameDatabase(target);
+      await checkEarlierWrites(store, target, request);
+      return { ...target, baseVersion: versions.get(tableLabel(target.name))! };
+    },
+
+    async createCheck({ writer, spec, fields }) {
+      const sink = await openSinkOf(writer, services);
+      try {
+        return sink.createCheck?.(spec.table, fields);
+      } finally {
+        await sink.close();
+      }
+    },
+
+    openWriter: ({ runId, table, target: { spec, fields } }, { attempt, memoryBytes }) =>
+      new PartWriter(store, runKeys.parts(runId, table) + attempt, spec.partLimits, { fields, memoryBytes }),
+    loading: sinkLoading(services, sinks),
+
+    // Only `Sink.release` can tell whether a commit took effect, and asking it would end the load.
+    inspect: async ({ target }) => ({ version: target.baseVersion, mayBeCommitted: true }),
+    commit: (commit) => commitLoad(commit, services, sinks),
+    release: (tables) => releaseLoads(tables, store, sinks),
+    close: () => sinks.close(),
+  };
+}
+
+/** Another database lacks the rows below the watermark. */
+function checkSameDatabase({ name, server, watermarks }: SinkTarget): void {
+  const other = watermarks.find(({ from }) => from && from.destination !== server!.database)?.from;
+  if (!other) return;
+  const named = (database: string | undefined) => (database ? `the database "${database}"` : 'no database');
+  throw new CommitRefusedError(
+    `The writer's connection named ${named(other.destination)} at the last run and now names ${named(server!.database)}, ` +
+      `which would get only the newest rows. To start from the first row, delete ${sinkKeys.state(name)} in the ` +
+      `warehouse. If it has the earlier rows, run once with ${FORCE}.`,
+  );
+}

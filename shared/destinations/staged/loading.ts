@@ -1,0 +1,69 @@
+import type { DestinationServices, LoadOptions, Loading, StagedPart } from '../../contracts/destination.js';
+import type { Load, Part, Sink } from '../../contracts/sink.js';
+import { runKeys } from '../../store/paths.js';
+import { checkWatermarks, movesWatermark } from '../commit-rules.js';
+import { checkIsNewest } from './earlier-writes.js';
+import { recordIntent } from './intents.js';
+import { claimParts, loadedParts, readLoad, type SinkRunTable, type SinkSpec } from './load.js';
+import type { SinkPool } from './sink-pool.js';
+import { readSinkState } from './sink-state.js';
+
+/** Sends staged parts to their sink, and marks each as loaded. The sink bears a part that comes twice. */
+export function sinkLoading(services: DestinationServices, sinks: SinkPool): Loading<SinkSpec> {
+  const { store } = services;
+
+  /** False while another run may be sending the same rows. */
+  async function begin(table: SinkRunTable, load: Load, sink: Sink, options: LoadOptions): Promise<boolean> {
+    const { target } = table;
+    await checkIsNewest(store, target, options.readAtMs);
+    if (!target.isAtomic) {
+      const request = { ...table, ...options, load, sink, sinceMs: options.plannedAtMs };
+      if (!(await recordIntent(request, services))) return false;
+    } else if (movesWatermark(target)) {
+      // The commit decides. This only spares the server a load that is sure to be refused.
+      checkWatermarks((await readSinkState(store, target.name)).state, target);
+    }
+    await sink.prepare(load);
+    return true;
+  }
+
+  const partOf = ({ index, file }: StagedPart, { fields }: Load, options: LoadOptions): Part => ({
+    index,
+    rowCount: file.rowCount,
+    async *read() {
+      const { readParquet } = await import('../../formats/parquet/read-file.js');
+      for await (const batch of readParquet(store, file, fields)) {
+        await options.pace(batch);
+        yield batch;
+      }
+    },
+  });
+
+  return {
+    async pendingParts(table, files) {
+      const parts = (await claimParts(store, table, files)).map((file, index) => ({ index, file }));
+      const loaded = await loadedParts(store, table);
+      return parts.filter(({ index }) => !loaded.has(index));
+    },
+
+    async *load(table, parts, options) {
+      const { runId, target } = table;
+      const loaded = await loadedParts(store, table);
+      const pending = parts.filter(({ index }) => !loaded.has(index));
+      if (pending.length === 0) return;
+      const load = (await readLoad(store, table))!;
+      if (!(await sinks.use(target, (sink) => begin(table, load, sink, options))))
+        return yield { kind: 'wait' };
+      for (const part of pending) {
+        await sinks.use(target, (sink) => sink.loadPart(load, partOf(part, load, options), options.signal));
+        await store.put(runKeys.loadedParts(runId, table.table) + part.index, new Uint8Array());
+        yield { kind: 'loaded', part };
+      }
+    },
+
+    async progress(table) {
+      const load = await readLoad(store, table);
+      return load && { loadedCount: (await loadedParts(store, table)).size, partCount: load.partCount };
+    },
+  };
+}

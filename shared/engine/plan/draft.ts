@@ -1,0 +1,145 @@
+import { isDeepStrictEqual } from 'node:util';
+import { unique } from '../../base/collections.js';
+import { InvalidJobError } from '../../base/errors.js';
+import { digestOf } from '../../base/ids.js';
+import { someOf } from '../../base/wording.js';
+import { sharedType, typeName, type Field } from '../../columns/types.js';
+import type { TableDraft } from '../../contracts/destination.js';
+import type { Job } from '../../contracts/job.js';
+import { tableLabel } from '../../store/paths.js';
+import { partitionPath } from '../../transform/partition-path.js';
+import { planPipeline, type PipelineSpec } from '../../transform/plan-pipeline.js';
+import type { Described } from './describe.js';
+import { sourceIdOf, streamOf } from './watermarks.js';
+
+/** A table as the job alone defines it, with the pipeline from each of its sources. */
+export function draftTable(
+  job: Job,
+  inputs: readonly Described[],
+  writerIndex: number,
+): { draft: TableDraft; pipelines: PipelineSpec[] } {
+  const { name, writer, dirty } = inputs[0]!.outputs[writerIndex]!;
+  const planned = inputs.map(({ table, rules, reader }) =>
+    planPipeline({
+      source: table,
+      rules,
+      writer,
+      pairsByPosition: reader.columns !== undefined,
+      originColumn: reader.originColumn,
+    }),
+  );
+  const pipelines = planned.map((pipeline) => inOrderOf(planned[0]!, pipeline));
+  checkSchemasAgree(inputs, pipelines);
+
+  const timeLabels = unique(inputs.flatMap(({ reader }) => reader.timeLabel ?? []));
+  const timeLabel = timeLabels.length > 0 ? timeLabels.join('; ') : undefined;
+  const unmarked = inputs.filter(({ reader }) => !reader.incremental);
+  if (unmarked.length > 0 && unmarked.length < inputs.length) {
+    throw new InvalidJobError(
+      `${tableLabel(name)} takes both incremental and whole tables, so each run would add the whole ones ` +
+        'again. Make all of its readers incremental, or none.',
+    );
+  }
+  checkSettingsAgree(inputs, writerIndex);
+  const isFiltered = ({ reader, rules }: Described) =>
+    reader.filter ?? reader.incremental ?? reader.timeLabel ?? rules.where ?? reader.select.by === 'sql';
+  const fixedKeys = writer.partition.map((level): Field => ({ name: level.name, type: { kind: 'string' } }));
+
+  const draft: TableDraft = {
+    name,
+    source: someOf(unique(inputs.map((input) => input.origin)), 3),
+    writer,
+    dirty,
+    fields: pipelines[0]!.fields.map((field, place) => ({
+      ...field,
+      type: pipelines.map(({ fields }) => fields[place]!.type).reduce(sharedType),
+    })),
+    partitionKeys: [...fixedKeys, ...pipelines[0]!.partitionKeys],
+    hiddenColumns: unique(pipelines.flatMap((pipeline) => pipeline.hiddenColumns)),
+    partition: partitionPath(writer.partition),
+    isWholeCopy: !inputs.some(isFiltered),
+    timeLabel,
+    windowId:
+      writer.mode === 'append' && unmarked.length > 0
+        ? windowIdOf(job, inputs, writerIndex, timeLabel)
+        : undefined,
+    watermarks: unmarked.length > 0 ? [] : inputs.map((input) => ({ to: streamOf(job, input) })),
+    unmarkedSources: unique(unmarked.map(sourceIdOf)),
+  };
+  return { draft, pipelines };
+}
+
+/** Two appends are the same window only if they take the same rows of the same tables to the same place. */
+function windowIdOf(job: Job, inputs: readonly Described[], writerIndex: number, timeLabel?: string): string {
+  const { schedule, windowEnd, at } = job.time;
+  const { partition, where } = inputs[0]!.outputs[writerIndex]!.writer;
+  const rows = inputs.map((input) => {
+    const { filter, select } = input.reader;
+    return [
+      sourceIdOf(input),
+      filter,
+      select.by === 'sql' ? select.sql : null,
+      input.rules.where,
+      input.rules.constants,
+    ];
+  });
+  return digestOf([job.name, schedule ? windowEnd : (timeLabel ?? at), rows, partition, where]);
+}
+
+/** A table has one commit and one dirty gate, so overrides cannot set these for a part of it. */
+function checkSettingsAgree(inputs: readonly Described[], writerIndex: number): void {
+  const settingsOf = ({ outputs }: Described) => {
+    const { writer, dirty } = outputs[writerIndex]!;
+    return Object.entries({
+      '"partition"': writer.partition,
+      '"partition_by"': writer.partitionBy,
+      '"retain_days"': writer.retainDays,
+      '"write_mode"': writer.mode,
+      'dirty thresholds': dirty,
+    });
+  };
+  const first = settingsOf(inputs[0]!);
+  for (const input of inputs) {
+    const differing = settingsOf(input).find(([, value], at) => !isDeepStrictEqual(value, first[at]![1]));
+    if (!differing) continue;
+    throw new InvalidJobError(
+      `${inputs[0]!.origin} and ${input.origin} go to one table, but "overrides" gives them different ` +
+        `${differing[0]}. Give both the same, or give each a "table_name" of its own.`,
+    );
+  }
+}
+
+/** Shards that were altered at different times can have the same columns in another order. */
+function inOrderOf(model: PipelineSpec, pipeline: PipelineSpec): PipelineSpec {
+  const places = new Map(pipeline.fields.map(({ name }, place) => [name.toLowerCase(), place]));
+  const order = model.fields.flatMap(({ name }) => places.get(name.toLowerCase()) ?? []);
+  if (order.length !== pipeline.fields.length) return pipeline;
+  return {
+    ...pipeline,
+    fields: order.map((place) => pipeline.fields[place]!),
+    fileFlows: order.map((place) => pipeline.fileFlows[place]!),
+  };
+}
+
+function checkSchemasAgree(inputs: readonly Described[], pipelines: readonly PipelineSpec[]): void {
+  const columnsOf = ({ fields, partitionKeys }: PipelineSpec) =>
+    [...fields, ...partitionKeys].map(
+      ({ name, type }) =>
+        `${name.toLowerCase()} ${typeName(type)}${type.kind === 'timestamp' && type.utc ? ' (UTC)' : ''}`,
+    );
+  const first = columnsOf(pipelines[0]!);
+  pipelines.forEach((pipeline, index) => {
+    const other = columnsOf(pipeline);
+    if (other.join() === first.join()) return;
+    const only = (input: Described, mine: string[], theirs: string[]) => {
+      const extra = mine.filter((column) => !theirs.includes(column));
+      return extra.length > 0 ? [`only ${input.origin} has ${someOf(extra)}`] : [];
+    };
+    const differences = [...only(inputs[0]!, first, other), ...only(inputs[index]!, other, first)];
+    throw new InvalidJobError(
+      `${inputs[0]!.origin} and ${inputs[index]!.origin} go to one table, but their columns differ: ` +
+        `${differences.join('; ')}. Make them agree with "columns", ` +
+        '"exclude_columns" or "cast".',
+    );
+  });
+}

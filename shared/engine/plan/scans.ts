@@ -1,0 +1,172 @@
+import pMap from 'p-map';
+import { groupBy, unique } from '../../base/collections.js';
+import { failureOf, InvalidJobError, TransientError } from '../../base/errors.js';
+import { formatBytes, someOf } from '../../base/wording.js';
+import type { Target } from '../../contracts/destination.js';
+import type { Job, Reader } from '../../contracts/job.js';
+import { isAmong } from '../../job/names.js';
+import { tableLabel } from '../../store/paths.js';
+import { STORE_CONCURRENCY } from '../../store/records.js';
+import type { PipelineSpec } from '../../transform/plan-pipeline.js';
+import { Destinations } from '../destinations.js';
+import { askByServer, describeTables, type Described } from './describe.js';
+import type { Input, Plan, RefusedTable } from './plan.js';
+import { selectTables, type Selected } from './selection.js';
+import type { PlanServices, Servers } from './servers.js';
+import { type PlanOptions, planTable, type PlannedTable } from './target.js';
+
+/** Works out what is read and where it goes. A table that cannot be copied is refused alone. */
+export async function planScans(
+  job: Job,
+  services: PlanServices,
+  servers: Servers,
+  options: PlanOptions,
+): Promise<Pick<Plan, 'readers' | 'scans' | 'tables' | 'refused'>> {
+  const selected = await selectTables(job, servers, services);
+  const described = await describeTables(selected, servers);
+  const refused: RefusedTable[] = [];
+  const errors: Error[] = [];
+  const refuse = (name: string, sources: readonly Selected[], error: Error) => {
+    const source = someOf(unique(sources.map((each) => each.name?.table ?? 'the query')), 3);
+    refused.push({ name, source, failure: failureOf(error) });
+    errors.push(error);
+  };
+
+  const outputs = job.writers.flatMap((_, writer) =>
+    [...groupBy(selected, (each) => tableLabel(each.outputs[writer]!.name))].map(([name, sources]) => ({
+      name,
+      sources,
+      writer,
+    })),
+  );
+  const planned = await Destinations.use(
+    { ...services, store: services.store ?? options.originsIn },
+    (destinations) =>
+      pMap(
+        outputs,
+        async ({ name, sources, writer }) => {
+          try {
+            const inputs = sources.map((each) => valueOf(described.get(each)!));
+            return [await planTable(job, inputs, writer, { services, destinations }, options)];
+          } catch (error) {
+            if (error instanceof TransientError) throw error;
+            refuse(name, sources, error as Error);
+            return [];
+          }
+        },
+        { concurrency: STORE_CONCURRENCY },
+      ),
+  );
+
+  // Tables share a read when they take the same rows: the same sources, from the same watermarks.
+  const places = new Map([...described.values()].map((each, place) => [each, place]));
+  const readsOf = ({ inputs, target }: PlannedTable) =>
+    inputs.map((input, index) => ({ input, after: target.watermarks[index]?.from?.mark }));
+  const sharing = [
+    ...groupBy(planned.flat(), (table) =>
+      JSON.stringify(readsOf(table).map(({ input, after }) => [places.get(input), after])),
+    ).values(),
+  ];
+  const reads = sharing.map(([first]) => readsOf(first!).map(({ input, after }) => ({ ...input, after })));
+  const increments = await askByServer(
+    reads.flat().filter(({ reader }) => reader.incremental),
+    servers,
+    async (source, some, replica) => {
+      const requests = some.map(({ table, reader, after }) => ({
+        table,
+        column: reader.incremental!.column,
+        after,
+      }));
+      return (await source.increments!(requests)).map((increment) => ({ ...increment, replica }));
+    },
+  );
+
+  const readers = unique(selected.map((each) => each.reader));
+  const tables: Target[] = [];
+  const scans = [];
+  for (const [place, group] of sharing.entries()) {
+    try {
+      const marks = reads[place]!.map((read) =>
+        increments.has(read) ? valueOf(increments.get(read)!) : undefined,
+      );
+      const inputs: Input[] = [];
+      for (const [index, read] of reads[place]!.entries()) {
+        const pipelines = group.map((table) => table.pipelines[index]!);
+        const input = { ...read, table: marks[index]?.table ?? read.table };
+        inputs.push(
+          await planInput(input, pipelines, marks[index]?.replica, readers, services, servers, options),
+        );
+      }
+      scans.push({ inputs, tables: group.map((_, index) => tables.length + index) });
+      for (const { target } of group) {
+        const watermarks = target.watermarks.map(({ from, to }, index) => {
+          const { mark, origin } = marks[index]!;
+          return { from, to: { ...to, mark, origin: from ? from.origin : origin } };
+        });
+        tables.push({ ...target, watermarks });
+      }
+    } catch (error) {
+      if (error instanceof TransientError) throw error;
+      for (const { target, inputs } of group) refuse(tableLabel(target.name), inputs, error as Error);
+    }
+  }
+
+  if (tables.length === 0) throw errors[0]!;
+  return { readers, scans, tables, refused: refused.sort((a, b) => (a.name < b.name ? -1 : 1)) };
+}
+
+function valueOf<T>(answer: T | Error): T {
+  if (answer instanceof Error) throw answer;
+  return answer;
+}
+
+async function planInput(
+  { reader, shard, origin, table }: Described,
+  pipelines: readonly PipelineSpec[],
+  markedReplica: number | undefined,
+  readers: readonly Reader[],
+  services: PlanServices,
+  servers: Servers,
+  { unsplitLimitBytes = Infinity }: PlanOptions,
+): Promise<Input> {
+  const isHidden = (column: string) => pipelines.every(({ hiddenColumns }) => isAmong(hiddenColumns, column));
+  if (reader.incremental && isHidden(reader.incremental.column)) {
+    throw new InvalidJobError(
+      `${reader.incremental.column} of ${origin} is masked or left out, but its highest value would be stored ` +
+        'as the watermark. Copy that column as it is, or use another for "incremental".',
+    );
+  }
+  const isUnlisted = (column: string) => !table.fields.some(({ name }) => name === column);
+  const keyStorage = !table.splitKey.some((column) => isHidden(column) || isUnlisted(column))
+    ? 'clear'
+    : await services.maskKey().then(
+        () => 'sealed' as const,
+        (error: unknown) => (error instanceof TransientError ? Promise.reject(error) : ('never' as const)),
+      );
+  if (!table.isSplittable && table.estimatedBytes > unsplitLimitBytes) {
+    throw new InvalidJobError(
+      `${origin} has about ${formatBytes(table.estimatedBytes)} and no key to split on, so it must be read in ` +
+        `one Lambda call, which is sure of only ${formatBytes(unsplitLimitBytes)}. Give it a primary key, name ` +
+        'an indexed column whose values do not change in "split_pk", or copy it with `sailfan run`.',
+    );
+  }
+
+  const holder =
+    reader.consistency === 'snapshot'
+      ? await servers.ask(reader, shard.connection, (source, replica) =>
+          Promise.resolve(source.holdSnapshot ? replica : undefined),
+        )
+      : undefined;
+  const pinnedReplica = markedReplica ?? holder;
+  return {
+    reader: readers.indexOf(reader),
+    connection: shard.connection,
+    origin,
+    table,
+    pipelines,
+    pinnedReplica,
+    snapshot:
+      holder === undefined ? undefined : JSON.stringify([shard.connection, pinnedReplica, reader.database]),
+    keyStorage,
+  };
+}

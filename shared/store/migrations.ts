@@ -1,0 +1,90 @@
+/* eslint-disable @typescript-eslint/no-explicit-any, @typescript-eslint/no-unsafe-assignment, @typescript-eslint/no-unsafe-call, @typescript-eslint/no-unsafe-member-access, @typescript-eslint/no-unsafe-return, @typescript-eslint/no-unsafe-argument -- Earlier formats have no types here: the fixtures in test/stored define them. */
+
+// The only place that knows earlier formats. A record is upgraded in memory each time it is read, and never rewritten.
+
+/** Stored with every record, so that a later release knows what it reads and an earlier one keeps off. */
+export const FORMAT_VERSION = 2;
+
+type Upgrade = readonly [keys: RegExp, upgrade: (record: any) => object];
+
+/** By the format that they upgrade from. A record whose key matches none is the same in the next format. */
+const UPGRADES: Record<number, readonly Upgrade[]> = {
+  1: [
+    [
+      /^\.sailfan\/runs\/[^/]+\/plan\.json$/,
+      ({ feeds, ...plan }) => ({
+        ...plan,
+        scans: feeds,
+        tables: plan.tables.map(targetFrom1),
+        lanes: plan.lanes.map(({ splits }: any) => ({ splits: splits.map(withScan) })),
+      }),
+    ],
+    [
+      /^\.sailfan\/runs\/[^/]+\/lanes\//,
+      (lane) => ({
+        ...lane,
+        tasks: lane.tasks.map((task: any) => ({
+          ...withScan(task),
+          tables: task.tables.map(withTargetFrom1),
+          splits: task.splits.map(withScan),
+        })),
+      }),
+    ],
+    [
+      /^\.sailfan\/runs\/[^/]+\/receipts\//,
+      ({ pieces, ...receipt }) => ({ ...receipt, fragments: pieces.map(withScan) }),
+    ],
+    [
+      /^\.sailfan\/runs\/[^/]+\/outcomes\//,
+      ({ isUnpublished, ...outcome }) => ({ ...outcome, isPartial: isUnpublished }),
+    ],
+    [
+      /^\.sailfan\/runs\/[^/]+\/round-\d+\/loaders\//,
+      (loader) => ({ ...loader, tasks: loader.tasks.map(withTargetFrom1) }),
+    ],
+    [
+      /^\.sailfan\/sinks\/[^/]+\/[^/]+\/ledger\//,
+      ({ watermarks, claims, ...version }) => ({
+        ...version,
+        state: { watermarks, unmarkedSources: [] },
+        intents: claims.map(({ runId, delivery, watermarks }: any) => ({
+          runId,
+          load: delivery,
+          change: { watermarks, unmarkedSources: [], replacesAll: false },
+        })),
+      }),
+    ],
+  ],
+};
+
+/** The record at `key` in today's format, or undefined if this release does not know its format. */
+export function upgradeRecord(key: string, format: number | undefined, record: object): object | undefined {
+  if (format === FORMAT_VERSION) return record;
+  const upgrades = typeof format === 'number' ? UPGRADES[format] : undefined;
+  if (!upgrades) return undefined;
+  const upgrade = upgrades.find(([keys]) => keys.test(key))?.[1];
+  return upgradeRecord(key, format! + 1, upgrade ? upgrade(record) : record);
+}
+
+function withScan({ feed, ...rest }: any) {
+  return { ...rest, scan: feed };
+}
+
+function withTargetFrom1(holder: any) {
+  return { ...holder, target: targetFrom1(holder.target) };
+}
+
+function targetFrom1({ layout, sink, replacementId, ...target }: any) {
+  const { writer, watermarks } = target;
+  if (!sink) return { ...target, mode: writer.mode, isAtomic: true, spec: { layout } };
+  const { table, server: address, database, partLimits } = sink;
+  const { kind, connection, effect } = writer.sink;
+  return {
+    ...target,
+    mode: writer.mode === 'overwrite' ? 'replace' : table.isUpsert ? 'upsert' : 'append',
+    isAtomic: table.isAtomic,
+    canDoubleRows: effect?.kind === 'adds' && watermarks.length === 0 && replacementId === undefined,
+    server: { kind, connection, address, database },
+    spec: { table, partLimits, replacementId },
+  };
+}
