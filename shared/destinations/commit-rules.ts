@@ -39,10 +39,9 @@ export function checkWatermarks(current: TableState, draft: TableDraft): void {
   for (const { from, to } of draft.watermarks) {
     const now = current.watermarks.find((watermark) => isSameStream(watermark, from ?? to));
     if (!from && current.unmarkedSources.includes(to.source)) {
-      throw wholeCopyError(
-        tableLabel(draft.name),
-        draft,
-        'Undo that copy with `sailfan rollback`, or write to a new table.',
+      throw new CommitRefusedError(
+        `A whole copy of ${to.source} came into ${tableLabel(draft.name)} while this run was reading, and a ` +
+          'first incremental run would add its rows again. Undo that copy with `sailfan rollback`, or write to a new table.',
       );
     }
     if (now?.mark === from?.mark) continue;
@@ -60,8 +59,8 @@ export function digestOfSources(sources: readonly string[]): string {
 /** A whole copy has no watermark, so an incremental run of the same tables cannot tell which rows it lacks. */
 export function wholeCopyError(place: string, draft: TableDraft, wayOut: string): CommitRefusedError {
   return new CommitRefusedError(
-    `A whole copy of ${draft.source} is in ${place}, with no watermark, and an incremental run would add those ` +
-      `rows again. ${wayOut}`,
+    `A whole copy of ${draft.source} is in ${place}, with no watermark, and an incremental run would add some ` +
+      `of its rows again. ${wayOut}`,
   );
 }
 

@@ -81,7 +81,7 @@ describe('an append with no window', () => {
     const incremental = { reader: { incremental: { column: 'id' } }, writer: SINK };
     await world.run({ writer });
 
-    await expect(world.run(incremental)).rejects.toThrow('would add those rows again');
+    await expect(world.run(incremental)).rejects.toThrow('would add some of its rows again');
 
     world.server.tables.clear();
     await world.run(incremental, FORCE);

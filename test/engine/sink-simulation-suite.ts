@@ -80,7 +80,7 @@ export function sinkSimulationSuite({ scheduleCount, stride }: Effort): void {
       }
     });
 
-    it('is caught out if claims do not stand in the way of a rival', async () => {
+    it('is caught out if intents do not stand in the way of a rival', async () => {
       const tamper = (store) => {
         const putIfAbsent = store.putIfAbsent.bind(store);
         store.putIfAbsent = (key, body) =>
@@ -88,7 +88,9 @@ export function sinkSimulationSuite({ scheduleCount, stride }: Effort): void {
       };
       const search = async () => {
         for (let seed = 0; seed < MOST_SCHEDULES; seed++) {
-          await simulateSink({ ...randomSinkSchedule(seed), ...KINDS[0], tamper });
+          // Two runs that start together, so that they often reach their commits together.
+          const runs = [{ tries: 1 }, { tries: 1 }];
+          await simulateSink({ ...KINDS[0], seed, runs, faultAt: () => undefined, tamper });
         }
       };
       await expect(search()).rejects.toThrow(/^doubled rows/);
