@@ -1,5 +1,6 @@
+import { SPACE } from './ascii.js';
+
 const ZERO = 0x30;
-const SPACE = 0x20;
 
 /** Reads a value's text from its bytes, with no string made. Spaces around it, as `CHAR` pads, are passed over. */
 export class TextCursor {

@@ -1,3 +1,4 @@
+import { COLON, MINUS, POINT, SPACE, ZERO } from './ascii.js';
 import { dateFromDays, daysFromTimestamp, microsecondsIntoDay } from './calendar.js';
 import { floatText, readFloat } from './floats.js';
 import type { Vector } from './vector.js';
@@ -5,12 +6,6 @@ import { DIGITS_PER_CHUNK, divide, isNegative, isZero, negate, resize } from './
 
 /** No number, boolean, date or timestamp has a longer text. */
 export const MAX_SCALAR_TEXT_BYTES = 48;
-
-const ZERO = 0x30;
-const MINUS = 0x2d;
-const POINT = 0x2e;
-const COLON = 0x3a;
-const SPACE = 0x20;
 
 const TEXT = Buffer.alloc(MAX_SCALAR_TEXT_BYTES);
 const DIGITS = new Uint8Array(5 * DIGITS_PER_CHUNK);

@@ -1,4 +1,7 @@
-import { type OnReadOpts, Socket, type SocketConstructorOpts } from 'node:net';
+import { once } from 'node:events';
+import { connect, type OnReadOpts, Socket, type SocketConstructorOpts } from 'node:net';
+import type { Endpoint } from '../contracts/connection.js';
+import { CONNECT_TIMEOUT_MS, networkError, unreachableError } from './errors.js';
 
 const READ_BYTES = 512 * 1024;
 
@@ -18,5 +21,19 @@ export function createReusingSocket(usesTls: boolean, take: (chunk: Buffer) => b
   };
   const options: SocketConstructorOpts & { onread: OnReadOpts } = { onread: { buffer, callback } };
   const socket = new Socket(options);
+  return socket;
+}
+
+/** A TCP connection without TLS. A failure to connect is explained. */
+export async function openSocket(
+  endpoint: Endpoint,
+  server: string,
+  timeoutMs = CONNECT_TIMEOUT_MS,
+): Promise<Socket> {
+  const socket = connect(endpoint);
+  await once(socket, 'connect', { signal: AbortSignal.timeout(timeoutMs) }).catch((error: unknown) => {
+    socket.destroy();
+    throw networkError(error, server) ?? unreachableError(server);
+  });
   return socket;
 }

@@ -1,3 +1,4 @@
+import { POINT, ZERO } from '../../columns/ascii.js';
 import { findInvalidUtf8 } from '../../columns/utf8.js';
 import type { Vector } from '../../columns/vector.js';
 import { corruptError } from '../../net/errors.js';
@@ -6,8 +7,6 @@ import { RAW_TEXT_MARK } from './columns.js';
 
 const SRID_BYTES = 4;
 const MAX_ASCII = 0x7f;
-const ZERO = 0x30;
-const POINT = 0x2e;
 
 /** Points the vector at cells that follow their length. Nothing is copied. */
 export function decodeBytes(cells: Cells, vector: Vector): void {

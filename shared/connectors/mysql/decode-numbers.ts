@@ -1,10 +1,19 @@
+import { MINUS, POINT } from '../../columns/ascii.js';
 import type { Vector } from '../../columns/vector.js';
-import { DIGITS_PER_CHUNK, EXACT_DIGITS, fitsPrecision, multiplyAdd, negate, SMALL_POWERS_OF_TEN, sumTerms, TERMS, WORD } from '../../columns/wide.js';
+import {
+  DIGITS_PER_CHUNK,
+  EXACT_DIGITS,
+  fitsPrecision,
+  multiplyAdd,
+  negate,
+  SMALL_POWERS_OF_TEN,
+  sumTerms,
+  TERMS,
+  WORD,
+} from '../../columns/wide.js';
 import { corruptError } from '../../net/errors.js';
 import { type Cells, keepWords, SCRATCH, setDirty } from './cells.js';
 
-const MINUS = 0x2d;
-const POINT = 0x2e;
 const CHUNK_DIGITS = 8;
 
 /** Integers of up to 4 bytes, and floats, into one word. */

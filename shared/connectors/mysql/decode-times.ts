@@ -1,3 +1,4 @@
+import { COLON, MINUS, POINT, SPACE } from '../../columns/ascii.js';
 import { daysFromDate, isValidDate, writeTimestamp } from '../../columns/calendar.js';
 import { writeDigits, writeField } from '../../columns/text.js';
 import type { Vector } from '../../columns/vector.js';
@@ -9,10 +10,6 @@ import { type Cells, keepWords, SCRATCH, setDirty, setNull } from './cells.js';
 // Date: year (2 bytes), month, day | hour, minute, second | microsecond (4 bytes).
 // Time: sign, days (4 bytes), hour, minute, second | microsecond (4 bytes).
 
-const MINUS = 0x2d;
-const POINT = 0x2e;
-const COLON = 0x3a;
-const SPACE = 0x20;
 const MAX_TIME_TEXT_BYTES = '-838:59:59.000000'.length;
 
 const MAX_YEAR = 9999;

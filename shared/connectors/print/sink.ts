@@ -1,10 +1,9 @@
+import { NEWLINE } from '../../columns/ascii.js';
 import { TextBuffer } from '../../columns/bytes.js';
 import type { Sink, SinkOptions } from '../../contracts/sink.js';
 import { jsonRowPrinter } from '../../formats/text/json-rows.js';
 import { streamPrinter } from '../../store/printers.js';
 import type { PrintSettings } from './keys.js';
-
-const NEWLINE = 0x0a;
 
 /** Prints each row as a line of JSON. */
 export function createPrintSink({

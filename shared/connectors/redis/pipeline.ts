@@ -1,3 +1,5 @@
+import { NEWLINE } from '../../columns/ascii.js';
+
 import type { Socket } from 'node:net';
 
 /** The server's own words for why it refused a command. */
@@ -10,7 +12,6 @@ interface Waiter {
   readonly reject: (error: Error) => void;
 }
 
-const NEWLINE = 0x0a;
 // A reply's first byte tells its kind.
 const [STATUS, INTEGER, ERROR, TEXT] = Buffer.from('+:-$');
 const NO_BYTES = Buffer.alloc(0);

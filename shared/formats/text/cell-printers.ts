@@ -1,3 +1,4 @@
+import { COMMA, MINUS, SPACE } from '../../columns/ascii.js';
 import type { ColumnType } from '../../columns/types.js';
 import { type CellPrinter, scalarPrinter } from './scalar-printers.js';
 import { bytesPrinter, escapingPrinter, Phrase } from './text-printers.js';
@@ -11,9 +12,6 @@ export interface Framed {
   readonly after?: string;
 }
 
-const COMMA = 0x2c;
-const MINUS = 0x2d;
-const SPACE = 0x20;
 const NINE = 0x39;
 const NULL = new Phrase('null');
 const TRUE = new Phrase('true');

@@ -1,4 +1,5 @@
 import { InvalidJobError } from '../../base/errors.js';
+import { ZERO } from '../../columns/ascii.js';
 
 const MONTHS = 'january february march april may june july august september october november december'.split(
   ' ',
@@ -7,7 +8,6 @@ const ISO = '0000-01-01 00:00:00.000000000+00:00';
 /** Where each numeric field lies in `ISO`. */
 const PLACES: Record<string, number> = { y: 0, u: 0, M: 5, d: 8, H: 11, h: 11, m: 14, s: 17 };
 const [MONTH_AT, HOUR_AT, FRACTION_AT, OFFSET_AT] = [5, 11, 20, 29];
-const ZERO = 0x30;
 
 /** Takes one part of a date from `bytes[at]` into `iso`, and returns where the part ends, or -1. */
 type Part = (bytes: Buffer, at: number, end: number, iso: Buffer) => number;

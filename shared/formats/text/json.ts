@@ -1,3 +1,4 @@
+import { COLON, COMMA, MINUS, QUOTE } from '../../columns/ascii.js';
 import type { MissingKey } from '../../columns/batch.js';
 import type { Field } from '../../columns/types.js';
 import {
@@ -22,11 +23,7 @@ import type { JsonFormat } from './format.js';
 
 const INVALID = -1;
 const MAX_DEPTH = 500;
-const QUOTE = 0x22;
 const BACKSLASH = 0x5c;
-const COMMA = 0x2c;
-const COLON = 0x3a;
-const MINUS = 0x2d;
 const OPEN_BRACE = 0x7b;
 const CLOSE_BRACE = 0x7d;
 const OPEN_BRACKET = 0x5b;

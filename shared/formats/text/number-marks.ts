@@ -1,12 +1,10 @@
+import { COMMA, POINT } from '../../columns/ascii.js';
 import { chain, checkFunction, type ColumnFunction, textFunction } from '../../columns/column-function.js';
 import { conversion, STRING } from '../../columns/convert.js';
 import type { ValueSpelling } from '../../columns/spelling.js';
 import type { ColumnType } from '../../columns/types.js';
 import type { Vector } from '../../columns/vector.js';
 import { plainFirst } from './plain-values.js';
-
-const COMMA = 0x2c;
-const POINT = 0x2e;
 
 const HAS_COMMA = 'not a number: it has a comma, so set "decimal_separator" or "thousands_separator" to ","';
 const HAS_POINT = 'not a number: it has a point, so if that marks thousands set "thousands_separator" to "."';

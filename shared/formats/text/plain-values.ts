@@ -1,3 +1,4 @@
+import { COLON, MINUS, POINT, ZERO } from '../../columns/ascii.js';
 import { daysFromDate, isValidDate, writeTimestamp } from '../../columns/calendar.js';
 import { columnFunction, type ColumnFunction } from '../../columns/column-function.js';
 import { STRING } from '../../columns/convert.js';
@@ -12,10 +13,6 @@ import { WORD } from '../../columns/wide.js';
 /** Fills `output` where it can. Elsewhere it sets `left[row]`, and it returns how often it did. */
 type PlainReader = (input: Vector, rowCount: number, output: Vector, left: Uint8Array) => number;
 
-const ZERO = 0x30;
-const MINUS = 0x2d;
-const POINT = 0x2e;
-const COLON = 0x3a;
 /** A double holds any number of this many digits, and gives it back. */
 const SAFE_DIGITS = 15;
 const POWERS_OF_TEN = Float64Array.from({ length: SAFE_DIGITS + 1 }, (_, power) => Number(`1e${power}`));

@@ -1,4 +1,5 @@
 // Quick ways to the text of the usual numbers and times. `writeScalarText` defines it, and prints all others.
+import { COLON, MINUS, POINT, SPACE, ZERO } from '../../columns/ascii.js';
 import { viewOf, type TextBuffer } from '../../columns/bytes.js';
 import { daysFromDate, daysFromTimestamp, microsecondsIntoDay } from '../../columns/calendar.js';
 import { readFloat } from '../../columns/floats.js';
@@ -10,11 +11,6 @@ import { EXACT_DIGITS, EXACT_POWERS_OF_TEN, WORD } from '../../columns/wide.js';
 /** Appends one cell, which is not NULL. */
 export type CellPrinter = (vector: Vector, row: number, out: TextBuffer) => void;
 
-const ZERO = 0x30;
-const MINUS = 0x2d;
-const POINT = 0x2e;
-const COLON = 0x3a;
-const SPACE = 0x20;
 /** Below 2^50, a double's quotient by a power of ten never rounds up to the next whole number. */
 const HIGH_WORD_LIMIT = 2 ** 18;
 

@@ -1,9 +1,9 @@
 // Text that is copied four bytes at a time.
+import { SPACE } from '../../columns/ascii.js';
 import { COPY_BLOCK_BYTES, copyBlocks, viewOf, type TextBuffer } from '../../columns/bytes.js';
 import type { CellPrinter } from './scalar-printers.js';
 
 const BACKSLASH = 0x5c;
-const SPACE = 0x20;
 const EACH_BYTE = 0x01010101;
 const HIGH_BITS = 0x80808080 | 0;
 

@@ -1,12 +1,10 @@
-import { once } from 'node:events';
-import { connect } from 'node:net';
 import { SailfanError } from '../../base/errors.js';
 import { counted, someOf } from '../../base/wording.js';
 import { type Connection, type Endpoint, serverName } from '../../contracts/connection.js';
 import type { Job, Reader } from '../../contracts/job.js';
 import { planJob } from '../../engine/plan/plan-job.js';
 import type { PlanServices } from '../../engine/plan/servers.js';
-import { CONNECT_TIMEOUT_MS, networkError, unreachableError } from '../../net/errors.js';
+import { openSocket } from '../../net/socket.js';
 import { attempt, type Check } from './check.js';
 
 const NETWORK_MEND =
@@ -59,15 +57,8 @@ export async function checkConnection(
 }
 
 async function reach(endpoint: Endpoint): Promise<string> {
-  const socket = connect(endpoint);
-  try {
-    await once(socket, 'connect', { signal: AbortSignal.timeout(CONNECT_TIMEOUT_MS) });
-    return 'It accepts connections.';
-  } catch (error) {
-    throw networkError(error, serverName(endpoint)) ?? unreachableError(serverName(endpoint));
-  } finally {
-    socket.destroy();
-  }
+  (await openSocket(endpoint, serverName(endpoint))).destroy();
+  return 'It accepts connections.';
 }
 
 /** Planning asks the server about every table and column that a run would read. */

@@ -1,4 +1,10 @@
-import { daysFromDate, daysFromTimestamp, MICROSECONDS_PER_DAY, microsecondsIntoDay } from '../../../columns/calendar.js';
+import { SPACE } from '../../../columns/ascii.js';
+import {
+  daysFromDate,
+  daysFromTimestamp,
+  MICROSECONDS_PER_DAY,
+  microsecondsIntoDay,
+} from '../../../columns/calendar.js';
 import { checkFunction, type ColumnFunction } from '../../../columns/column-function.js';
 import { lengthCheck } from '../../../columns/convert.js';
 import { exactRangeOf } from '../../../columns/exact-number.js';
@@ -28,7 +34,6 @@ export type Limit =
   | TextForm;
 
 const OUT_OF_RANGE = "out of the column's range";
-const SPACE = 0x20;
 
 export function rangeLimit(min: bigint, max: bigint): Limit {
   return { kind: 'range', min: String(min), max: String(max) };

@@ -1,3 +1,4 @@
+import { QUOTE } from '../../../columns/ascii.js';
 import { TextBuffer } from '../../../columns/bytes.js';
 import type { ColumnType } from '../../../columns/types.js';
 import { Vector } from '../../../columns/vector.js';
@@ -56,7 +57,6 @@ export function arrayAssembler(node: Node, leaf: NestedLeaf, type: ColumnType): 
 const [NULL, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT, COMMA, COLON] = ['null', ...'[]{},:'].map(
   (text) => Buffer.from(text),
 ) as [Buffer, Buffer, Buffer, Buffer, Buffer, Buffer, Buffer];
-const QUOTE = 0x22;
 
 /** A map or a struct is an object, and a list an array. `leaves` are in the order of `leavesOf`. */
 export function jsonAssembler(root: Node, leaves: readonly NestedLeaf[], type: ColumnType): Assemble {

@@ -1,9 +1,10 @@
-import { connect, type Socket } from 'node:net';
+import type { Socket } from 'node:net';
 import pRetry from 'p-retry';
 import thrift, { type TProtocol } from 'thrift';
 import { SailfanError, TransientError } from '../../../../base/errors.js';
 import type { RetryPolicy } from '../../../../contracts/connection.js';
-import { CONNECT_TIMEOUT_MS, networkError, unreachableError } from '../../../../net/errors.js';
+import { CONNECT_TIMEOUT_MS } from '../../../../net/errors.js';
+import { openSocket } from '../../../../net/socket.js';
 import { METHODS, type Method, type MethodName, type Refusal } from './methods.js';
 import { readValue, writeValue, type StructShape } from './structs.js';
 
@@ -78,69 +79,54 @@ export class MetastoreClient {
 
 async function exchange(url: URL, method: MethodName, args: object, silenceMs: number): Promise<unknown> {
   const server = url.host;
-  const reply = await converse(
-    url,
-    (socket) => socket.write(encodeCall(method, args)),
-    silenceMs,
-    (resolve, reject) => {
-      const receive = thrift.TBufferedTransport.receiver((transport) => {
-        try {
-          resolve({ value: readReply(new thrift.TBinaryProtocol(transport), METHODS[method]) });
-        } catch (error) {
-          if ((error as Error).name === 'InputBufferUnderrunError') transport.rollbackPosition();
-          else reject(notAMetastore(server));
-        }
-      }, 0);
-      return (bytes, isFirst) => {
-        if (!isFirst || bytes[0] === THRIFT_FIRST_BYTE) return receive(bytes);
-        reject(SASL_REFUSALS.includes(bytes[0]!) ? wantsSasl(server) : notAMetastore(server));
-      };
-    },
-  );
-  if (reply) return reply.value;
+  let reply: { value: unknown } | undefined;
+  const receive = thrift.TBufferedTransport.receiver((transport) => {
+    try {
+      reply = { value: readReply(new thrift.TBinaryProtocol(transport), METHODS[method]) };
+    } catch (error) {
+      if ((error as Error).name !== 'InputBufferUnderrunError') throw notAMetastore(server);
+      transport.rollbackPosition();
+    }
+  }, 0);
+  let firstByte: number | undefined;
+  for await (const bytes of converse(url, (socket) => socket.write(encodeCall(method, args)), silenceMs)) {
+    firstByte ??= bytes[0]!;
+    if (SASL_REFUSALS.includes(firstByte)) throw wantsSasl(server);
+    if (firstByte !== THRIFT_FIRST_BYTE) throw notAMetastore(server);
+    receive(bytes);
+    if (reply) return reply.value;
+  }
 
   // A server that wants SASL hangs up on a plain call, but answers an offer of SASL. We end the connection
   // after the offer, since a server without SASL would wait for more.
-  const status = await converse(
-    url,
-    (socket) => socket.end(SASL_OFFER),
-    OFFER_SILENCE_MS,
-    (resolve) => (bytes) => resolve({ value: bytes[0] }),
-  ).catch(() => undefined);
-  if (SASL_REFUSALS.includes(status?.value as number)) throw wantsSasl(server);
+  const answer = converse(url, (socket) => socket.end(SASL_OFFER), OFFER_SILENCE_MS);
+  const first = await answer.next().catch(() => undefined);
+  await answer.return();
+  if (first?.value && SASL_REFUSALS.includes(first.value[0]!)) throw wantsSasl(server);
   throw new TransientError(
     `${server} closed the connection with no answer. It may be restarting, or may want TLS or framed ` +
       'transport, which sailfan does not speak.',
   );
 }
 
-type Listener = (
-  resolve: (reply: { value: unknown }) => void,
-  reject: (error: Error) => void,
-) => (bytes: Buffer, isFirst: boolean) => void;
-
-/** Sends a message on a new connection. Undefined if the server hangs up before the listener has its reply. */
-function converse(url: URL, send: (socket: Socket) => void, silenceMs: number, listen: Listener) {
-  const server = url.host;
-  const socket = connect({ host: url.hostname.replace(/^\[|\]$/g, ''), port: Number(url.port) });
-  return new Promise<{ value: unknown } | undefined>((resolve, reject) => {
-    const receive = listen(resolve, reject);
-    const silent = `${server} sent nothing for ${silenceMs / 1000} seconds. Look in its log, and check that the port is the metastore's.`;
-    let isConnected = false;
-    let chunkCount = 0;
-    socket.setTimeout(Math.min(CONNECT_TIMEOUT_MS, silenceMs));
-    socket.on('connect', () => {
-      isConnected = true;
-      send(socket.setTimeout(silenceMs));
-    });
-    socket.on('timeout', () => reject(isConnected ? new TransientError(silent) : unreachableError(server)));
-    socket.on(
-      'error',
-      (error) => isConnected || reject(networkError(error, server) ?? unreachableError(server)),
-    );
-    socket.on('close', () => resolve(undefined));
-    socket.on('data', (bytes) => receive(bytes, chunkCount++ === 0));
-  }).finally(() => socket.destroy());
+/** Sends a message on a new connection, and yields what the server sends until it hangs up. */
+async function* converse(
+  url: URL,
+  send: (socket: Socket) => void,
+  silenceMs: number,
+): AsyncGenerator<Buffer, void> {
+  const endpoint = { host: url.hostname.replace(/^\[|\]$/g, ''), port: Number(url.port) };
+  const socket = await openSocket(endpoint, url.host, Math.min(CONNECT_TIMEOUT_MS, silenceMs));
+  const silent = `${url.host} sent nothing for ${silenceMs / 1000} seconds. Look in its log, and check that the port is the metastore's.`;
+  try {
+    send(socket.setTimeout(silenceMs, () => socket.destroy(new TransientError(silent))));
+    yield* socket;
+  } catch (error) {
+    // A reset connection counts as hanging up.
+    if (error instanceof TransientError) throw error;
+  } finally {
+    socket.destroy();
+  }
 }
 
 function encodeCall(method: MethodName, args: object): Buffer {
