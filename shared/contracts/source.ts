@@ -20,6 +20,13 @@ export interface SourceField extends Field {
   readonly isUntyped?: true;
   /** How such text spells its numbers and times. */
   readonly spelling?: ValueSpelling;
+  /** Stays the same when the column is renamed. Compare two only if their tables have the same `tableId`. */
+  readonly columnId?: number;
+  /**
+   * Adding this column gave the existing rows a value other than NULL: it has a default, is NOT NULL, is an identity,
+   * or is computed, as a generated column and every column of a view or query is.
+   */
+  readonly hasDefault?: true;
 }
 
 /** What a connector found out about one table or query. Plain data: the plan stores it for the lanes. */
@@ -28,6 +35,8 @@ export interface SourceTable<Spec = Json> {
   readonly label: string;
   /** Identifies the table in stored state, in place of a `label` that an edit of the job could change. */
   readonly id?: string;
+  /** The server's own number for the table. A table that is dropped and created again, or restored, has a new one. */
+  readonly tableId?: number;
   /** The columns of each batch: the reader's `columns` in their order, else all of the table's. */
   readonly fields: readonly SourceField[];
   /** The names of the columns that identify a row, if any do. */

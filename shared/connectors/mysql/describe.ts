@@ -70,6 +70,7 @@ export async function describe(
         name: nameOf(column),
         type: column.type,
         sourceType: column.sourceType,
+        ...(!storage?.nullByDefault.has(column.name) && { hasDefault: true }),
       })),
       primaryKey: namesOf(storage?.primary?.columns ?? []),
       splitKey: (key?.columns ?? []).map(nameOf),

@@ -33,6 +33,8 @@ export interface Relation {
     readonly isClustered: boolean;
     /** Whether the places of the columns show that the login cannot see some. */
     readonly hasUnseenColumns: boolean;
+    /** The columns that old rows hold NULL in, if they were added later. */
+    readonly nullByDefault: ReadonlySet<string>;
     readonly estimatedRows: number;
     readonly estimatedBytes: number;
   };
@@ -103,6 +105,9 @@ export async function loadTables(
         ...indexesOf(indexes.get(id) ?? [], own, primaryNames),
         isClustered: engine === 'InnoDB',
         hasUnseenColumns: Number(columnRows.at(-1)!.at(-1)) > own.length,
+        nullByDefault: new Set(
+          columnRows.filter((row) => isNullByDefault(row, session)).map((row) => row[1]!),
+        ),
         estimatedRows: Number(rowCount),
         estimatedBytes: Number(sizeBytes),
       };
@@ -125,7 +130,7 @@ async function missingTableError(session: Session, schema: string, table: string
 
 const COLUMN_FIELDS =
   'COLUMN_NAME, DATA_TYPE, COLUMN_TYPE, NUMERIC_PRECISION, NUMERIC_SCALE, IS_NULLABLE, CHARACTER_SET_NAME, ' +
-  'COLLATION_NAME, COLUMN_KEY, ORDINAL_POSITION';
+  'COLLATION_NAME, COLUMN_DEFAULT, EXTRA, COLUMN_KEY, ORDINAL_POSITION';
 
 function columnOf([
   ,
@@ -146,6 +151,13 @@ function columnOf([
     isNullable: nullable === 'YES',
     ...(charset && { charset, collation: collation! }),
   };
+}
+
+function isNullByDefault(row: TextRow, { isMariadb }: Session): boolean {
+  const [nullable, , , initial, extra] = row.slice(6);
+  // MariaDB gives a default as SQL, and MySQL as a value.
+  const isNull = initial === null || (isMariadb && initial === 'NULL');
+  return nullable === 'YES' && isNull && !extra!.includes('GENERATED');
 }
 
 const INDEX_FIELDS = 'INDEX_NAME, COLUMN_NAME, NON_UNIQUE, INDEX_TYPE, SUB_PART, COLLATION';

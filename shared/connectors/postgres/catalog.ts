@@ -5,10 +5,14 @@ import { signatureSql } from './storage.js';
 import type { TypeCatalog, TypeInfo, TypeRef } from './types.js';
 
 export interface Column {
+  /** Its `attnum`. A query's columns have none. */
+  readonly id?: number;
   readonly name: string;
   readonly type: TypeRef;
   readonly typeName: string;
   readonly isNullable: boolean;
+  /** As `SourceField` has it. */
+  readonly hasDefault: boolean;
   readonly isReadable: boolean;
   /** Whether a B-tree index starts with it. */
   readonly isIndexed: boolean;
@@ -81,16 +85,20 @@ export async function readRelations(
 
 export async function readColumns(session: Session, ids: readonly number[]): Promise<Map<number, Column[]>> {
   const columns = await session.records<Column & { relationId: number }>(`
-    SELECT a.attrelid::int8 AS "relationId", a.attname AS name,
+    SELECT a.attrelid::int8 AS "relationId", a.attnum AS id, a.attname AS name,
       json_build_object('id', a.atttypid::int8, 'modifier', a.atttypmod) AS type,
       format_type(a.atttypid, a.atttypmod) AS "typeName", NOT a.attnotnull AS "isNullable",
+      a.attnotnull OR a.atthasmissing OR c.relkind IN ('v', 'm')
+        OR coalesce(pg_get_expr(d.adbin, d.adrelid) !~ '^NULL::', t.typdefault IS NOT NULL) AS "hasDefault",
       has_column_privilege(a.attrelid, a.attnum, 'SELECT') AS "isReadable",
       EXISTS (SELECT FROM pg_index i JOIN pg_opclass o ON o.oid = i.indclass[0] JOIN pg_am m ON m.oid = o.opcmethod
         WHERE i.indrelid = a.attrelid AND i.indkey[0] = a.attnum AND m.amname = 'btree'
           AND i.indisvalid AND i.indpred IS NULL) AS "isIndexed",
       coalesce(l.collisdeterministic, true) AS "isDeterministic",
       CASE WHEN a.attlen > 0 THEN a.attlen ELSE 24 END AS "widthBytes"
-    FROM pg_attribute a LEFT JOIN pg_collation l ON l.oid = a.attcollation
+    FROM pg_attribute a JOIN pg_class c ON c.oid = a.attrelid JOIN pg_type t ON t.oid = a.atttypid
+    LEFT JOIN pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum
+    LEFT JOIN pg_collation l ON l.oid = a.attcollation
     WHERE a.attrelid = ANY (${idsSql(ids)}) AND a.attnum > 0 AND NOT a.attisdropped
     ORDER BY a.attrelid, a.attnum`);
   return groupBy(columns, ({ relationId }) => relationId);

@@ -65,6 +65,7 @@ export async function describeQuery(session: Session, reader: Reader, sql: SqlTe
       name: names[place]!,
       type: { id: dataTypeID, modifier: dataTypeModifier },
       typeName: typed!.names[place]!,
+      hasDefault: true,
     },
     ...{ isNullable: true, isReadable: true, isIndexed: false, isDeterministic: false, widthBytes: 0 },
   }));
@@ -111,7 +112,14 @@ function tableOf(subject: Subject, around: Surroundings): PostgresTable {
 
   return {
     label,
-    fields: mapped.map(({ column, type }) => ({ name: column.name, type, sourceType: column.typeName })),
+    ...(relation && { tableId: relation.id }),
+    fields: mapped.map(({ column, type }) => ({
+      name: column.name,
+      type,
+      sourceType: column.typeName,
+      ...(column.id !== undefined && { columnId: column.id }),
+      ...(column.hasDefault && { hasDefault: true }),
+    })),
     primaryKey: primaryKey.every((name) => columns.some((column) => column.name === name)) ? primaryKey : [],
     splitKey: key && key.kind !== 'pages' ? key.columns.map(({ name }) => name) : [],
     isSplittable: key !== null && (key.isOrdered || key.sample !== null),
