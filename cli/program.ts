@@ -3,6 +3,7 @@ import packageJson from '../package.json' with { type: 'json' };
 import { backfillCommand } from './commands/backfill.js';
 import { dirtyCommand } from './commands/dirty.js';
 import { doctorCommand } from './commands/doctor.js';
+import { eraseCommand } from './commands/erase.js';
 import { initCommand } from './commands/init.js';
 import { planCommand } from './commands/plan.js';
 import { previewCommand } from './commands/preview.js';
@@ -36,6 +37,7 @@ const COMMANDS = [
   dirtyCommand,
   rollbackCommand,
   purgeCommand,
+  eraseCommand,
   doctorCommand,
 ];
 

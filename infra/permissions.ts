@@ -110,7 +110,8 @@ export function permissionsOf(
       ...allow(READ_CATALOG, catalog),
     ],
     snapshots: [...bucket, ...login, ...allow(READ_WRITE, [lake.arnOfFolder('.sailfan/runs/')])],
-    finalize: [...commit, ...loginToSinks],
+    // Finalize applies a new mask to older rows.
+    finalize: [...commit, ...loginToSinks, ...mask],
     cleanup: [...commit, ...loginToSinks],
     watchdog: [
       ...bucket,

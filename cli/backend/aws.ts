@@ -18,11 +18,14 @@ import { readDirty, type DirtyTable } from '../../shared/engine/run/dirty.js';
 import type { RunStatus } from '../../shared/engine/run/history.js';
 import { parseJobFile, readJobFile, type JobFile } from '../../shared/job/job-file.js';
 import type { Check } from '../../shared/operations/doctor/check.js';
+import type { EraseResult, EraseStep } from '../../shared/operations/erase/erase.js';
+import type { ErasePlan } from '../../shared/operations/erase/plan-erase.js';
 import type { Purge } from '../../shared/operations/purge.js';
 import type { Rollback, RollbackReach } from '../../shared/operations/rollback.js';
 import { catalogOpener, CONNECTORS, openLake, destinationOf } from '../../shared/registry.js';
 import { openStore } from '../../shared/store/open-store.js';
 import { poll } from '../poll.js';
+import { callStep } from '../runner/steps.js';
 import type { Backend, JobCall, ResumeOrder, RunOrder, RunWatch } from './backend.js';
 import { StateMachine } from './state-machine.js';
 
@@ -148,6 +151,14 @@ export class AwsBackend implements Backend {
 
   async purge(_call: JobCall, table: TableName): Promise<void> {
     await operate(this.name, 'purge', { table });
+  }
+
+  planErase(call: JobCall, where: string): Promise<ErasePlan> {
+    return operate(this.name, 'planErase', { ...this.inputOf(call), where });
+  }
+
+  erase(_call: JobCall, step: EraseStep): Promise<EraseResult> {
+    return callStep(() => operate(this.name, 'erase', step));
   }
 
   private get name(): string {

@@ -7,6 +7,8 @@ import type { DirtyTable } from '../../shared/engine/run/dirty.js';
 import type { RunStatus } from '../../shared/engine/run/history.js';
 import type { JobFile } from '../../shared/job/job-file.js';
 import type { Check } from '../../shared/operations/doctor/check.js';
+import type { EraseResult, EraseStep } from '../../shared/operations/erase/erase.js';
+import type { ErasePlan } from '../../shared/operations/erase/plan-erase.js';
 import type { Purge } from '../../shared/operations/purge.js';
 import type { Rollback, RollbackReach } from '../../shared/operations/rollback.js';
 import type { RowProgress } from '../views/progress.js';
@@ -76,4 +78,7 @@ export interface Backend {
   rollBack(call: JobCall, rollback: Rollback): Promise<void>;
   findPurges(call: JobCall): Promise<Purge[]>;
   purge(call: JobCall, table: TableName): Promise<void>;
+  planErase(call: JobCall, where: string): Promise<ErasePlan>;
+  /** Does one step. The caller repeats it, with the progress that it returns, until it is done. */
+  erase(call: JobCall, step: EraseStep): Promise<EraseResult>;
 }

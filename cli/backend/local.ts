@@ -24,6 +24,8 @@ import { readPlan, resumeRun, startRun } from '../../shared/engine/run/start.js'
 import { bindJob } from '../../shared/job/bind.js';
 import { readJobFile, type JobFile } from '../../shared/job/job-file.js';
 import type { Check } from '../../shared/operations/doctor/check.js';
+import type { EraseResult, EraseStep } from '../../shared/operations/erase/erase.js';
+import type { ErasePlan } from '../../shared/operations/erase/plan-erase.js';
 import type { JobTables } from '../../shared/operations/job-tables.js';
 import { findPurges, purge, type Purge } from '../../shared/operations/purge.js';
 import {
@@ -175,6 +177,18 @@ export class LocalBackend implements Backend {
   async purge(call: JobCall, table: TableName): Promise<void> {
     const [, services] = await this.lakeOf(call);
     await callStep(() => purge(table, services));
+  }
+
+  async planErase(call: JobCall, where: string): Promise<ErasePlan> {
+    const { planErase } = await import('../../shared/operations/erase/plan-erase.js');
+    const [which, services] = await this.lakeOf(call);
+    return planErase({ ...which, where }, services);
+  }
+
+  async erase(call: JobCall, step: EraseStep): Promise<EraseResult> {
+    const { eraseStep } = await import('../../shared/operations/erase/erase.js');
+    const [, services] = await this.lakeOf(call);
+    return callStep((deadline) => eraseStep(step, deadline, services));
   }
 
   private get warehouse(): string {

@@ -9,8 +9,8 @@ export const purgeCommand = common
   .jobCommand('purge')
   .summary("delete a job's replaced files and dirty rows now")
   .description(
-    "Deletes the replaced files and the quarantine of a job's tables at once, as an erasure request needs. " +
-      'The present rows stay. It shows what would go and asks first.',
+    "Deletes the replaced files and the quarantine of a job's tables at once. " +
+      'The present rows stay: `sailfan erase` removes those. It shows what would go and asks first.',
   )
   .addArgument(common.jobArgument)
   .addOption(common.tableOption)

@@ -1,13 +1,9 @@
-import pMap from 'p-map';
 import * as z from 'zod/mini';
 import { CommitRefusedError } from '../../shared/base/errors.js';
 import { bindJob } from '../../shared/job/bind.js';
 import { copiedWindows, HISTORY_RUNS } from '../../shared/operations/backfill/backfill.js';
 import { parseTime } from '../../shared/operations/backfill/time.js';
 import { usualConcurrency, windowsOf } from '../../shared/operations/backfill/windows.js';
-import { ShownErrors } from '../../shared/operations/overview/shown-errors.js';
-import { Withholding } from '../../shared/operations/overview/withheld.js';
-import { STORE_CONCURRENCY } from '../../shared/store/records.js';
 import type { JobCall } from '../backend/backend.js';
 import { count, endpoint, optionalText, text, type Context } from './endpoint.js';
 
@@ -25,14 +21,11 @@ export type Actions = ReturnType<typeof createActions>;
 
 /** What the dashboard can do, and what it asks first in order to say what that would be. */
 // eslint-disable-next-line @typescript-eslint/explicit-module-boundary-types -- The browser's types are inferred from it.
-export function createActions({ backend, store, lake, destinationOf, shelf, tasks }: Context) {
+export function createActions({ backend, shelf, tasks }: Context) {
   const callOf = async (input: Pick<JobCall, 'vars'> & { job: string }): Promise<JobCall> => ({
     ...(await shelf.require(input.job)),
     vars: input.vars,
   });
-
-  const rethrowFor = (job: string) => (error: Error) =>
-    new ShownErrors({ store, lake, destinationOf }, job).rethrow(error);
 
   async function planBackfill(order: z.output<z.ZodMiniObject<typeof backfillOrder>>) {
     const call = await callOf(order);
@@ -57,16 +50,7 @@ export function createActions({ backend, store, lake, destinationOf, shelf, task
     }),
 
     resume: endpoint({ runId: text, vars }, async (order) => ({
-      runId: await tasks
-        .launch((watch) => backend.resume(order, watch))
-        .catch(async (error: Error) => {
-          // A refusal quotes the run's own error.
-          const { summary } = await backend.status(order.runId);
-          return new ShownErrors({ store, lake, destinationOf }, summary.job.name).rethrow(
-            error,
-            order.runId,
-          );
-        }),
+      runId: await tasks.launch((watch) => backend.resume(order, watch)),
     })),
 
     stop: endpoint({ runId: text }, ({ runId }) => tasks.stop(runId).then(() => null)),
@@ -94,31 +78,18 @@ export function createActions({ backend, store, lake, destinationOf, shelf, task
 
     stopBackfill: endpoint({ job: text }, ({ job }) => tasks.stopBackfill(job).then(() => null)),
 
-    findRollbacks: endpoint(jobCall, async (order) =>
-      pMap(
-        await backend.findRollbacks(await callOf(order)).catch(rethrowFor(order.job)),
-        async (rollback) => {
-          const table = (await lake.open(rollback.table))!;
-          const withholding = await Withholding.of(table, store);
-          return {
-            ...rollback,
-            partitions: await withholding.partitionsOf(await table.versionAt(rollback.version)),
-          };
-        },
-        { concurrency: STORE_CONCURRENCY },
-      ),
-    ),
+    findRollbacks: endpoint(jobCall, async (order) => backend.findRollbacks(await callOf(order))),
 
     /** `runId` is the run that the user was shown, so that a second click or a newer run undoes no other. */
     rollBack: endpoint({ ...jobCall, runId: text }, async (order) => {
       const call = await callOf(order);
-      const rollbacks = await backend.findRollbacks(call).catch(rethrowFor(order.job));
+      const rollbacks = await backend.findRollbacks(call);
       if (rollbacks[0]!.runId !== order.runId) {
         throw new CommitRefusedError(
           `Run ${order.runId} is no longer the last to have committed, so nothing was undone. Look again at what a rollback would undo.`,
         );
       }
-      for (const rollback of rollbacks) await backend.rollBack(call, rollback).catch(rethrowFor(order.job));
+      for (const rollback of rollbacks) await backend.rollBack(call, rollback);
       return null;
     }),
   };

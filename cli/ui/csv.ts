@@ -1,6 +1,6 @@
 import { Readable } from 'node:stream';
 import { stringify, type Stringifier } from 'csv-stringify';
-import type { QuarantinedRow } from '../../shared/operations/overview/dirty.js';
+import type { QuarantinedRow } from '../../shared/engine/maintenance/stored-rows.js';
 
 /** A cell that a spreadsheet would take for a formula gets a `'` in front. NULL is empty, and text is quoted. */
 export function dirtyCsv(rows: AsyncIterable<QuarantinedRow>): Readable {

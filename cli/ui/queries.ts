@@ -1,16 +1,16 @@
 import * as z from 'zod/mini';
 import { InvalidJobError } from '../../shared/base/errors.js';
 import { commandLine } from '../../shared/base/wording.js';
+import { explainPlan } from '../../shared/engine/plan/explain.js';
+import { readDirty } from '../../shared/engine/run/dirty.js';
 import { listMarkedRuns, readStatus } from '../../shared/engine/run/history.js';
 import { jobVersionOf } from '../../shared/engine/run/job-versions.js';
+import { readPlan } from '../../shared/engine/run/start.js';
 import { Auditor } from '../../shared/operations/overview/audit.js';
-import { readDirtySamples } from '../../shared/operations/overview/dirty.js';
 import { readDocuments, type Document } from '../../shared/operations/overview/job-files.js';
 import { readJobState, readJobStates, type GivenJob } from '../../shared/operations/overview/jobs.js';
 import { previewLake } from '../../shared/operations/overview/lake-preview.js';
-import { readShownPlan } from '../../shared/operations/overview/plan.js';
 import { readRunDetail } from '../../shared/operations/overview/run.js';
-import { ShownErrors } from '../../shared/operations/overview/shown-errors.js';
 import { listTables, openTable, readVersions, viewTable } from '../../shared/operations/overview/tables.js';
 import { nextCommands, stateOfLake } from '../views/report.js';
 import { count, endpoint, optionalText, text, type Context } from './endpoint.js';
@@ -42,18 +42,13 @@ export function createQueries({ backend, deployment, store, lake, destinationOf,
       environment: deployment?.environment,
     })),
 
-    jobs: endpoint({}, async () => readJobStates(warehouse, (await shelf.list()).map(givenOf), clock())),
+    jobs: endpoint({}, async () => readJobStates(store, (await shelf.list()).map(givenOf), clock())),
 
     job: endpoint({ name: text }, async ({ name }) => {
       const shelved = await shelf.find(name);
-      const state = await readJobState(warehouse, name, shelved && givenOf(shelved), clock());
+      const state = await readJobState(store, name, shelved && givenOf(shelved), clock());
       if (!state) throw unknown(`job ${name}`);
-      const backfill = tasks.backfillOf(name);
-      const errors = new ShownErrors(warehouse, name);
-      return {
-        ...state,
-        backfill: backfill && { ...backfill, results: await errors.ofEach(backfill.results) },
-      };
+      return { ...state, backfill: tasks.backfillOf(name) };
     }),
 
     /** What an action must know before it asks. It fails if the job's file is not at hand. */
@@ -62,9 +57,7 @@ export function createQueries({ backend, deployment, store, lake, destinationOf,
       return { given, version: file.version, timeZone: file.timeZone, variableNames: file.variableNames };
     }),
 
-    runs: endpoint({ job: text, limit: count(5000) }, async (filter) =>
-      new ShownErrors(warehouse, filter.job).ofEach(await listMarkedRuns(store, filter)),
-    ),
+    runs: endpoint({ job: text, limit: count(5000) }, (filter) => listMarkedRuns(store, filter)),
 
     run: endpoint({ runId: text }, async ({ runId }) => {
       const detail = await readRunDetail(warehouse, runId);
@@ -85,12 +78,12 @@ export function createQueries({ backend, deployment, store, lake, destinationOf,
       return { ...detail, advice: advice || undefined };
     }),
 
-    plan: endpoint({ runId: text }, ({ runId }) => readShownPlan(warehouse, runId)),
+    plan: endpoint({ runId: text }, async ({ runId }) => explainPlan(await readPlan(store, runId))),
 
     dirty: endpoint({ runId: text }, async ({ runId }) => {
       // A run that failed before it had a plan has a report, and no more.
       const { report } = await readStatus(store, runId);
-      return report?.rows.dirty === 0 ? [] : readDirtySamples(warehouse, runId);
+      return report?.rows.dirty === 0 ? [] : readDirty(store, runId);
     }),
 
     audit: endpoint({ days: count(366), job: optionalText, table: optionalText }, (query) =>
@@ -99,11 +92,11 @@ export function createQueries({ backend, deployment, store, lake, destinationOf,
 
     tables: endpoint({ search: text }, ({ search }) => listTables(lake, search)),
 
-    table: endpoint({ name: text }, async ({ name }) => viewTable(await openTable(warehouse, name), store)),
+    table: endpoint({ name: text }, async ({ name }) => viewTable(await openTable(warehouse, name))),
 
     versions: endpoint(
       { name: text, newest: z.optional(count(Number.MAX_SAFE_INTEGER)) },
-      async ({ name, newest }) => readVersions(await openTable(warehouse, name), store, newest),
+      async ({ name, newest }) => readVersions(await openTable(warehouse, name), newest),
     ),
 
     preview: endpoint(
@@ -112,7 +105,7 @@ export function createQueries({ backend, deployment, store, lake, destinationOf,
         const giveUp = new AbortController();
         const timer = setTimeout(() => giveUp.abort(), PREVIEW_MS);
         const signal = AbortSignal.any([left, giveUp.signal]);
-        return previewLake(await openTable(warehouse, name), store, { ...filter, signal }).finally(() =>
+        return previewLake(await openTable(warehouse, name), { ...filter, signal }).finally(() =>
           clearTimeout(timer),
         );
       },

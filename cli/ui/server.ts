@@ -49,7 +49,7 @@ export async function serveDashboard(
   }
   app.get('/api/dirty.csv', async (c) => {
     const { runId = '', table = '' } = c.req.query();
-    const csv = dirtyCsv(await readDirtyRows(warehouse, runId, table));
+    const csv = dirtyCsv(await readDirtyRows(store, runId, table));
     return c.body(Readable.toWeb(csv) as ReadableStream, 200, { 'Content-Type': 'text/csv; charset=utf-8' });
   });
   app.all('/api/*', (c) =>

@@ -6,6 +6,8 @@ import type { RunSummary, Trigger } from '../contracts/report.js';
 import type { PlanExplanation } from '../engine/plan/explain.js';
 import type { RunStatus } from '../engine/run/history.js';
 import type { Check } from '../operations/doctor/check.js';
+import type { EraseResult, EraseStep } from '../operations/erase/erase.js';
+import type { ErasePlan } from '../operations/erase/plan-erase.js';
 import type { Purge } from '../operations/purge.js';
 import type { Rollback, RollbackReach } from '../operations/rollback.js';
 import { ENVIRONMENT_NAME_PATTERN, operationsFunctionName, WAKING_ERRORS } from './names.js';
@@ -74,6 +76,9 @@ export interface Operations {
   rollBack: { request: Pick<Rollback, 'table' | 'version'>; reply: null };
   findPurges: { request: JobInput; reply: Purge[] };
   purge: { request: { table: TableName }; reply: null };
+  planErase: { request: JobInput & { where: string }; reply: ErasePlan };
+  /** One step, which ends well within a Lambda's time. */
+  erase: { request: EraseStep; reply: EraseResult };
 }
 
 export type Operation = keyof Operations;

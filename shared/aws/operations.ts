@@ -4,6 +4,8 @@ import type { Services } from '../contracts/services.js';
 import { explainPlan } from '../engine/plan/explain.js';
 import { planJob } from '../engine/plan/plan-job.js';
 import { listMarkedRuns, readStatus } from '../engine/run/history.js';
+import { eraseStep } from '../operations/erase/erase.js';
+import { planErase } from '../operations/erase/plan-erase.js';
 import { findPurges, purge } from '../operations/purge.js';
 import { findRollbacks, rollBack } from '../operations/rollback.js';
 import { runKeys } from '../store/paths.js';
@@ -19,6 +21,23 @@ const table = z.object({ database: storedName, table: storedName });
 const JobTableFields = JobFields.extend({ tables: z.array(z.string()).optional() });
 const execution = z.object({ arn: z.string(), startedAt: z.iso.datetime(), input: z.unknown().optional() });
 
+const count = z.int().min(0);
+const eraseProgress = z.object({
+  stage: count,
+  after: z.string(),
+  sinceVersion: count,
+  replacementCount: count,
+  found: z.object({
+    rowCount: count,
+    replacedRowCount: count,
+    dirtyRowCount: count,
+    foreignFiles: z.array(z.string()),
+  }),
+});
+
+/** The caller's connection is silent while a step works, and some networks drop one that is so for six minutes. */
+const ERASE_STEP_MS = 60_000;
+
 const REQUESTS: { [Name in Operation]: z.ZodType<RequestOf<Name>> } = {
   describe: z.object({}),
   plan: JobFields,
@@ -29,6 +48,16 @@ const REQUESTS: { [Name in Operation]: z.ZodType<RequestOf<Name>> } = {
   rollBack: z.object({ table, version: z.int().min(1) }),
   findPurges: JobTableFields,
   purge: z.object({ table }),
+  planErase: JobTableFields.extend({ where: z.string() }),
+  erase: z.object({
+    job: z.string(),
+    table,
+    where: z.string(),
+    missing: z.array(z.string()),
+    codec: z.enum(['snappy', 'gzip', 'zstd', 'none']),
+    isDryRun: z.boolean(),
+    progress: eraseProgress.optional(),
+  }),
 };
 
 const MEND = 'The command line and the deployment may be of different releases: use the same for both.';
@@ -70,6 +99,9 @@ export async function answer<Name extends Operation>(
     rollBack: (rollback) => rollBack(rollback, services).then(() => null),
     findPurges: (input) => findPurges({ ...input, job: jobOf(input) }, services),
     purge: ({ table }) => purge(table, services).then(() => null),
+    planErase: (input) => planErase({ ...input, job: jobOf(input) }, services),
+    erase: (step) =>
+      eraseStep(step, services.now() + Math.min(ERASE_STEP_MS, settings.stepSeconds * 1000), services),
   };
   return answers[operation](parseOrRefuse(REQUESTS[operation], request, MEND));
 }

@@ -5,6 +5,7 @@ import type { Field } from '../columns/types.js';
 import type { CatalogAddress } from './catalog-address.js';
 import type { TableName } from './catalog.js';
 import type { Job, Writer } from './job.js';
+import type { Lineage } from './lineage.js';
 import type { Services } from './services.js';
 import type { SinkTable } from './sink.js';
 import type { StagedFile } from './store.js';
@@ -21,6 +22,9 @@ export interface TableDraft {
   readonly partitionKeys: readonly Field[];
   /** The source's columns that are masked or left out. */
   readonly hiddenColumns: readonly string[];
+  readonly lineage: Lineage;
+  /** Set if earlier runs may have stored rows without this run's masks and exclusions, which it must then mend. */
+  readonly hasNewMasks?: boolean;
   /** The path of the fixed partition, or '' if there is none. */
   readonly partition: string;
   /** Whether the run reads every row, so that a partition which gets none has vanished. */
@@ -33,6 +37,12 @@ export interface TableDraft {
   readonly watermarks: readonly WatermarkMove[];
   /** The sources that are copied with no watermark. */
   readonly unmarkedSources: readonly string[];
+}
+
+/** Whether the run's commit takes the place of all that a partition holds, whichever rows the run reads. */
+export function replacesPartition({ writer, isWholeCopy, partition }: TableDraft, path: string): boolean {
+  const isReplacement = writer.mode === 'overwrite' && (isWholeCopy || writer.partitionBy.length === 0);
+  return isReplacement && (partition === '' || `${path}/`.startsWith(`${partition}/`));
 }
 
 /** What a destination adds to a draft. */

@@ -1,6 +1,8 @@
 import type { Batch } from '../columns/batch.js';
 import type { Field } from '../columns/types.js';
 import type { TableName } from './catalog.js';
+import type { Codec } from './job.js';
+import type { AppliedMask, Lineage } from './lineage.js';
 import type { StoredObject } from './store.js';
 import type { TableState } from './table-state.js';
 
@@ -28,7 +30,8 @@ export interface TableAdmin {
   versionAt(version: number): Promise<TableVersion>;
   /** Undefined once the version has expired, when the table no longer knows. */
   isUndone(version: number): boolean | undefined;
-  isWrittenBy(job: string): Promise<boolean>;
+  /** The jobs that have committed to it. */
+  writers(): Promise<string[]>;
 
   /** The files that hold its rows, in all partitions or in one, in the order of their partitions. */
   files(partition?: string): Promise<LakeFile[]>;
@@ -39,6 +42,10 @@ export interface TableAdmin {
   visibleFiles(under: string, windowId?: string): Promise<PlacedFile[]>;
   /** Files that only a rollback or a running query still needs. */
   replacedFiles(): Promise<LakeFile[]>;
+  /** Other programs' files in its folders, and those that an overwrite has moved aside. */
+  foreignFiles(): Promise<PlacedFile[]>;
+  /** The columns that a file holds, which may be fewer or narrower than the table's. */
+  fieldsOf(file: PlacedFile): Promise<Field[]>;
   /** Reads a file of any of those lists. A field that the file lacks is NULL. */
   read(file: PlacedFile, fields: readonly Field[]): AsyncIterable<Batch>;
 
@@ -48,8 +55,47 @@ export interface TableAdmin {
   checkCanRollBack(version: number): Promise<void>;
   /** Undoes the newest standing write by a new commit, and marks its run. Files, schema and watermarks go back. */
   rollBack(version: number): Promise<void>;
-  /** Deletes the files that were replaced before a time. The commits that replaced them can then not be undone. */
+  /**
+   * Reads files, passes their rows through a function, and commits the result in their place. Watermarks, windows and
+   * read times stay as they are, and no earlier write can be undone afterwards. If a rival commit touches the same
+   * files first, it changes nothing and throws a `TransientError`.
+   */
+  replaceFiles(replacement: Replacement): Promise<void>;
+  /** Records that all its files, replaced ones too, have these masks. After a rival's commit it does nothing. */
+  confirmMasks(masks: readonly AppliedMask[]): Promise<void>;
+  /**
+   * Deletes the files that were replaced before a time. The commits that replaced them can then not be undone. It also
+   * finishes, or cleans up after, whatever a killed process began.
+   */
   expire(beforeMs: number): Promise<void>;
+  /**
+   * Deletes the partition paths, watermarks and notes of every version up to the newest that is chosen, since they
+   * hold values of columns. If any is chosen, every version expires.
+   */
+  forgetVersions(isChosen: (version: TableVersion) => boolean | Promise<boolean>): Promise<void>;
+}
+
+export interface Replacement {
+  readonly purpose: 'erase' | 'mask';
+  /** They are read one at a time, so their number and size cost time and no memory. */
+  readonly files: readonly LakeFile[];
+  /** Given each file with its own columns. It may also be asked about the other files of the same partitions. */
+  rewrite(file: LakeFile, fields: readonly Field[]): Promise<Rewrite>;
+  readonly codec: Codec;
+  /** The table's columns and partition keys that take a new type. */
+  readonly retyped?: readonly Field[];
+  /** Set if a run has staged files to add to these partitions, which must therefore stay where they are. */
+  readonly keepsFolders?: boolean;
+}
+
+/** What becomes of one file's rows. Whatever is absent stays as it was. */
+export interface Rewrite {
+  /** The result need only be valid until the next call. */
+  readonly apply: (batch: Batch) => Batch;
+  readonly fields?: readonly Field[];
+  /** A partition that is left with no rows is dropped. */
+  readonly partition?: string;
+  readonly lineage?: Lineage;
 }
 
 export interface TableVersion<Action extends VersionAction = VersionAction> {
@@ -69,13 +115,21 @@ export interface WriteAction {
 }
 
 export type VersionAction =
-  WriteAction | { readonly type: 'rollback'; readonly undoes: number } | { readonly type: 'expire' };
+  | WriteAction
+  | { readonly type: 'rollback'; readonly undoes: number }
+  | { readonly type: 'replace'; readonly purpose: Replacement['purpose'] }
+  /** It changes no row. */
+  | { readonly type: 'expire' };
 
 export interface LakeTableState extends TableState {
   /** The columns that the files hold. */
   readonly fields: readonly Field[];
   /** The columns whose values are in each partition's path. */
   readonly partitionKeys: readonly Field[];
+  /** By the `lineageId` of its files. That of '' is the best guess for a file that has none. */
+  readonly lineages: Readonly<Record<string, Lineage>>;
+  /** The masks and exclusions that all its files are known to have. */
+  readonly masks: readonly AppliedMask[];
   /** The source columns that the last run masked or left out. */
   readonly hiddenColumns: readonly string[];
 }
@@ -89,4 +143,6 @@ export interface LakeFile extends PlacedFile {
   readonly rowCount: number;
   /** The run that copied its rows. */
   readonly runId: string;
+  /** Absent for a file of format 1, whose run's plan has its lineage. */
+  readonly lineageId?: string;
 }

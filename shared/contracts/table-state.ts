@@ -1,8 +1,12 @@
+import type { AppliedMask } from './lineage.js';
+
 /** What sailfan remembers of a table from one run to the next, whatever its destination. */
 export interface TableState {
   readonly watermarks: readonly Watermark[];
   /** Sources whose rows are here with no watermark, so that a first incremental run would double them. */
   readonly unmarkedSources: readonly string[];
+  /** The masks and exclusions that all its rows are known to have. Only a lake keeps track of them. */
+  readonly masks?: readonly AppliedMask[];
 }
 
 export const EMPTY_STATE: TableState = { watermarks: [], unmarkedSources: [] };

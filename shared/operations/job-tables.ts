@@ -42,7 +42,7 @@ export async function lakeTablesOf(job: Job, warehouse: Warehouse): Promise<Tabl
     async (name) => {
       const isNamed = named.has(tableLabel(name));
       const table = isNamed || isOpenEnded ? await lake.open(name) : undefined;
-      return table && (isNamed || (await table.isWrittenBy(job.name))) ? [table] : [];
+      return table && (isNamed || (await table.writers()).includes(job.name)) ? [table] : [];
     },
     { concurrency: STORE_CONCURRENCY },
   );

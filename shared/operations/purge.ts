@@ -1,8 +1,8 @@
 import { sumOf } from '../base/collections.js';
 import type { TableName } from '../contracts/catalog.js';
 import type { EndingServices, Warehouse } from '../contracts/services.js';
-import { discardFailedRuns } from '../engine/maintenance/sweep.js';
-import { tableKeys } from '../store/paths.js';
+import { discardOpenRuns } from '../engine/maintenance/sweep.js';
+import { tableKeys, tableLabel } from '../store/paths.js';
 import { tablesWithRows, type JobTables } from './job-tables.js';
 
 /** What a purge of one table would delete. */
@@ -34,7 +34,12 @@ export async function findPurges(which: JobTables, warehouse: Warehouse): Promis
  */
 export async function purge(name: TableName, services: EndingServices): Promise<void> {
   const { store, lake } = services;
-  await discardFailedRuns(name, services);
+  const label = tableLabel(name);
+  await discardOpenRuns(
+    (plan, hasEnded) => hasEnded && plan.tables.some((target) => tableLabel(target.name) === label),
+    `${label} was purged`,
+    services,
+  );
   await (await lake.open(name))?.expire(Infinity);
   await store.delete(await store.listKeys(tableKeys.quarantine(name)));
 }

@@ -15,7 +15,10 @@ const UPGRADES: Record<number, readonly Upgrade[]> = {
       ({ feeds, ...plan }) => ({
         ...plan,
         scans: feeds,
-        tables: plan.tables.map(targetFrom1),
+        tables: plan.tables.map((target: any, table: number) => ({
+          ...targetFrom1(target),
+          lineage: lineageFrom1(feeds, table),
+        })),
         lanes: plan.lanes.map(({ splits }: any) => ({ splits: splits.map(withScan) })),
       }),
     ],
@@ -41,6 +44,13 @@ const UPGRADES: Record<number, readonly Upgrade[]> = {
     [
       /^\.sailfan\/runs\/[^/]+\/round-\d+\/loaders\//,
       (loader) => ({ ...loader, tasks: loader.tasks.map(withTargetFrom1) }),
+    ],
+    [
+      /^\.sailfan\/tables\/[^/]+\/[^/]+\/manifests\//,
+      ({ state, ...manifest }) => {
+        const masks = state.hiddenColumns.map((column: string) => ({ column, mask: 'unknown' }));
+        return { ...manifest, state: { ...state, masks: [], lineages: { '': { masks, renames: [] } } } };
+      },
     ],
     [
       /^\.sailfan\/sinks\/[^/]+\/[^/]+\/ledger\//,
@@ -74,7 +84,26 @@ function withTargetFrom1(holder: any) {
   return { ...holder, target: targetFrom1(holder.target) };
 }
 
-function targetFrom1({ layout, sink, replacementId, ...target }: any) {
+function lineageFrom1(feeds: any[], table: number) {
+  const { inputs, tables } = feeds.find((feed) => feed.tables.includes(table));
+  const pipelines = inputs.map((input: any) => input.pipelines[tables.indexOf(table)]);
+  const masks = pipelines
+    .flatMap(({ flows }: any) => flows)
+    .filter(({ added, mask, output }: any) => !added && (mask || !output))
+    .map(({ name, type, cast, mask, output }: any) => ({
+      column: name,
+      ...(output ? { mask, type: cast ?? type } : { mask: 'unlisted' }),
+    }));
+  const renames = pipelines
+    .flatMap(({ columns }: any) => columns)
+    .filter(({ source, name }: any) => source !== undefined && source !== name)
+    .map(({ source, name }: any) => ({ source, name }));
+  return { masks, renames };
+}
+
+function targetFrom1({ layout, sink, replacementId, ...rest }: any) {
+  // Only the plan's copy of a target needs its true lineage.
+  const target = { ...rest, lineage: { masks: [], renames: [] } };
   const { writer, watermarks } = target;
   if (!sink) return { ...target, mode: writer.mode, isAtomic: true, spec: { layout } };
   const { table, server: address, database, partLimits } = sink;

@@ -52,6 +52,7 @@ export const runKeys = {
   snapshots: (ref: RunRef): string => `${roundFolder(ref)}snapshots/`,
   snapshot: (ref: RunRef, turn: number): string => `${roundFolder(ref)}snapshots/${padded(turn)}.json`,
   decision: (ref: RunRef, table: number): string => `${roundFolder(ref)}decisions/${padded(table)}.json`,
+  reachBack: (ref: RunRef): string => `${roundFolder(ref)}reach-back.json`,
   report: (ref: RunRef): string => `${roundFolder(ref)}report.json`,
   announced: (ref: RunRef): string => `${roundFolder(ref)}announced`,
 };
@@ -82,13 +83,14 @@ export const warehouseKeys = {
   connectionLeases: (server: string): string => `${ROOT}readers/${folderName(server)}/`,
   tables: `${ROOT}tables/`,
   quarantine: `${ROOT}quarantine/`,
+  foreign: `${ROOT}foreign/`,
   parts: PARTS,
   printed: `${ROOT}printed/`,
 };
 
 const pathOf = (name: TableName): string => `${name.database}/${name.table}`;
 const stateFolder = (name: TableName): string => `${warehouseKeys.tables}${pathOf(name)}/`;
-const foreignFolder = (version: number): string => `${ROOT}foreign/${version}/`;
+const foreignFolder = (version: number): string => `${warehouseKeys.foreign}${version}/`;
 
 /** Files that are set aside lose their ending, so that a search for `*.parquet` does not find them. */
 export const ASIDE_SUFFIX = '.aside';
@@ -113,6 +115,7 @@ const sinkFolder = (name: TableName): string => `${ROOT}sinks/${pathOf(name)}/`;
 
 export const sinkKeys = {
   state: sinkFolder,
+  masks: (name: TableName): string => `${sinkFolder(name)}masks.json`,
   stateVersion: (name: TableName, version: number): string => `${sinkFolder(name)}ledger/${version}.json`,
   /** A recent version, from which the newest is found with no listing. */
   stateHint: (name: TableName): string => `${sinkFolder(name)}recent.json`,

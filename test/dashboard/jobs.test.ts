@@ -24,7 +24,7 @@ describe('the first page', () => {
       vi.spyOn(store, 'listFolders'),
     ];
 
-    const jobs = await readJobStates({ store }, [], clock);
+    const jobs = await readJobStates(store, [], clock);
     expect(jobs.map(({ trend }) => trend.length)).toEqual(Array(3).fill(Math.min(12, runCount)));
     expect([get, list, listFolders].map((spy) => spy.mock.calls.length)).toEqual([3, 4, 1]);
     // S3 gives a listing in pages, so one with no limit would be more requests as runs pile up.
@@ -43,7 +43,7 @@ describe('the first page', () => {
       await recordInHistory(store, summaryAt('failing', NOON_MS - back * HOUR_MS, 'failed'));
 
     const given = ['added', 'failing', 'fresh', 'graced', 'late'].map((name) => ({ name, schedule }));
-    const jobs = await readJobStates({ store }, [...given, { name: 'broken', fault: 'No reader.' }], clock);
+    const jobs = await readJobStates(store, [...given, { name: 'broken', fault: 'No reader.' }], clock);
     expect(
       jobs.map(({ name, health, freshAsOf, missedAt }) => [
         name,
@@ -68,7 +68,7 @@ describe('the first page', () => {
     for (const run of runs) await recordInHistory(store, run);
     const undo = async (place: number) => {
       await markUndone(store, runs[place]!.runId);
-      return (await readJobStates({ store }, [{ name: 'a', schedule }], clock))[0];
+      return (await readJobStates(store, [{ name: 'a', schedule }], clock))[0];
     };
     expect(await undo(2)).toMatchObject({ health: 'undone', freshAsOf: runs[1]!.at });
     expect(await undo(1)).toMatchObject({ health: 'late', freshAsOf: runs[0]!.at });
@@ -80,8 +80,8 @@ describe('the first page', () => {
     const newest = summaryAt('a', NOON_MS, 'failed');
     await writeRecord(store, warehouseKeys.historyEntry('a', newest.runId), newest);
     const expected = [{ health: 'failed', last: { runId: newest.runId }, trend: { length: 4 } }];
-    expect(await readJobStates({ store }, [], clock)).toMatchObject(expected);
+    expect(await readJobStates(store, [], clock)).toMatchObject(expected);
     await store.put(warehouseKeys.recentRuns(warehouseKeys.jobHistory('a')), Buffer.from('{"form'));
-    expect(await readJobStates({ store }, [], clock)).toMatchObject(expected);
+    expect(await readJobStates(store, [], clock)).toMatchObject(expected);
   });
 });

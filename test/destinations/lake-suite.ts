@@ -1,6 +1,9 @@
 import { describe, expect, it } from 'vitest';
+import { TransientError } from '../../shared/base/errors.js';
+import { conversion, STRING } from '../../shared/columns/convert.js';
 import { cellText } from '../../shared/columns/text.js';
 import type { PlacedFile, TableAdmin } from '../../shared/contracts/lake.js';
+import { killAnywhere, killedAfter, wasKilled } from '../engine/forgetting.js';
 import { ID, TEXT } from '../engine/memory-source.js';
 import type { World } from '../engine/world.js';
 
@@ -56,7 +59,7 @@ export function lakeSuite(name: string, createWorld: () => World, writer = {}): 
       expect(await lake.listTables()).toEqual([ORDERS, { database: 'my-lake', table: 'größe' }]);
       expect([await lake.listTables('lake'), await lake.listTables('other')]).toEqual([[ORDERS], []]);
       const table = await open();
-      expect([await table.isWrittenBy('orders'), await table.isWrittenBy('other')]).toEqual([true, false]);
+      expect(await table.writers()).toEqual(['orders']);
     });
 
     it('gives the state, the files and the rows of the version that was opened', async () => {
@@ -118,6 +121,91 @@ export function lakeSuite(name: string, createWorld: () => World, writer = {}): 
         state: { watermarks: [{ mark: '2' }] },
       });
       expect([await standing(after), after.isUndone(3), after.isUndone(2)]).toEqual([[2, 1], true, false]);
+    });
+
+    describe('replacing files', () => {
+      const ROWS = [
+        [1, 'a', 'Oslo'],
+        [2, 'b', 'Rome'],
+        [3, 'c', 'Rome'],
+      ];
+      /** Gives each row of Rome its id as its note, and moves it to Oslo. */
+      const replace = async (table: TableAdmin) =>
+        table.replaceFiles({
+          purpose: 'mask',
+          codec: 'none',
+          files: await table.files('town=Rome'),
+          rewrite: async (_, [id]) => ({
+            partition: 'town=Oslo',
+            apply: ({ rowCount, columns }) => ({
+              rowCount,
+              columns: [columns[0], conversion(id.type, STRING, 'second')!(columns[0], rowCount, () => {})],
+              dirty: [],
+            }),
+          }),
+        });
+      const REPLACED = ['town=Oslo/1,a', 'town=Oslo/2,2', 'town=Oslo/3,3'];
+
+      it('commits the new rows in their place, keeps the watermark, and ends earlier rollbacks', async () => {
+        const { world, open, copy } = begin();
+        await copy(ROWS.slice(0, 2), INCREMENTAL);
+        await copy(ROWS, INCREMENTAL);
+        const before = await open();
+        await replace(before);
+
+        const table = await open();
+        expect(await world.visibleRows()).toEqual(REPLACED);
+        expect(table.current).toMatchObject({
+          action: { type: 'replace' },
+          state: { watermarks: before.current.state.watermarks },
+        });
+        expect(await rowsIn(table, await table.replacedFiles())).toEqual(['town=Rome/2,b', 'town=Rome/3,c']);
+        await expect(table.rollBack(2)).rejects.toThrow('can no longer be undone');
+        await table.expire(Infinity);
+        expect(await world.visibleRows()).toEqual(REPLACED);
+        expect(await world.dataFiles()).toHaveLength(3);
+      });
+
+      it("goes together with a rival's append", async () => {
+        const { world, open, copy } = begin();
+        await copy(ROWS, INCREMENTAL);
+        const table = await open();
+        await copy([...ROWS, [4, 'd', 'Rome']], INCREMENTAL);
+        await replace(table);
+        expect(await world.visibleRows()).toEqual([...REPLACED, 'town=Rome/4,d']);
+      });
+
+      it.each([
+        ['an overwrite', ({ copy }) => copy([[9, 'z', 'Rome']]), ['town=Rome/9,z']],
+        ['a rollback', async ({ open }) => (await open()).rollBack(1), []],
+        ['its twin', async ({ open }) => replace(await open()), REPLACED],
+      ])('changes nothing after %s', async (_, rival, rows) => {
+        const lake = begin();
+        await lake.copy(ROWS);
+        const table = await lake.open();
+        await rival(lake);
+        await expect(replace(table)).rejects.toThrow(TransientError);
+        expect([await lake.world.visibleRows(), await lake.world.store.listStaged('')]).toEqual([rows, []]);
+      });
+
+      it('is finished or undone by the next expiry after a kill at any operation', async () => {
+        const endings = new Set();
+        await killAnywhere(async (count) => {
+          const { world, open, copy } = begin();
+          await copy(ROWS);
+          const old = await world.visibleRows();
+          const ending = {
+            wasKilled: await wasKilled(killedAfter(world, count).lake.open(ORDERS).then(replace)),
+          };
+          await (await open()).expire(-Infinity);
+          const rows = await world.visibleRows();
+          expect([old, REPLACED]).toContainEqual(rows);
+          expect(await world.store.listStaged('')).toEqual([]);
+          endings.add(rows.join());
+          return ending;
+        });
+        expect(endings.size).toBe(2);
+      });
     });
 
     it('expires only what was replaced before a time, and then refuses to go back to it', async () => {

@@ -7,7 +7,6 @@ import { useSearch } from '../../addresses.js';
 import { Grid } from '../../parts/grid.js';
 import { Card } from '../../parts/page.js';
 import { Empty, Loaded } from '../../parts/states.js';
-import { Notice } from '../../parts/status.js';
 import { Cell } from '../../parts/values.js';
 import { useQuery } from '../../use-query.js';
 
@@ -40,11 +39,9 @@ export function Preview({ name, columns, partitions, partitionKeys, rowCount }: 
             onChange={({ currentTarget }) => change({ partition: currentTarget.value })}
           >
             <option value="">All partitions</option>
-            {partitions
-              .filter(({ isWithheld }) => !isWithheld)
-              .map(({ path }) => (
-                <option value={path}>{path}</option>
-              ))}
+            {partitions.map(({ path }) => (
+              <option value={path}>{path}</option>
+            ))}
           </select>
         )}
         <input
@@ -63,7 +60,7 @@ export function Preview({ name, columns, partitions, partitionKeys, rowCount }: 
   );
 }
 
-function Rows({ columns, rows, end, scannedRows, withheld }: LakePreview) {
+function Rows({ columns, rows, end, scannedRows }: LakePreview) {
   const found = counted(rows.length, 'row');
   const endings = {
     full: `The first ${found}, from the last partition back.`,
@@ -72,13 +69,6 @@ function Rows({ columns, rows, end, scannedRows, withheld }: LakePreview) {
   };
   return (
     <>
-      {withheld.length > 0 && (
-        <Notice tone="warn" title={`Withheld: ${withheld.join(', ')}`}>
-          <p>
-            Older files hold in clear what the job now masks or leaves out. Those cells read as NULL here.
-          </p>
-        </Notice>
-      )}
       <Card>
         <div class="preview">
           <Grid

@@ -131,12 +131,9 @@ function Partitions({ name, partitionKeys, partitions, partitionCount }: TableVi
           {
             title: 'Partition',
             look: 'main',
-            cell: ({ path, isWithheld }) =>
-              isWithheld ? (
-                path
-              ) : (
-                <a href={addressOf.table(name, 'preview') + searchOf({ partition: path })}>{path}</a>
-              ),
+            cell: ({ path }) => (
+              <a href={addressOf.table(name, 'preview') + searchOf({ partition: path })}>{path}</a>
+            ),
           },
           {
             title: 'Rows',

@@ -15,6 +15,12 @@ export interface Proposal {
   readonly keepReplacedDays: number;
 }
 
+/** A version that changes no entry and no state. */
+export function unchanged({ manifest }: LakeTable, action: Action): Proposal {
+  const { state, catalog, keepReplacedDays } = manifest!;
+  return { action, state, changes: [], catalog, keepReplacedDays };
+}
+
 /**
  * Commits the next version of a table. When a rival takes that number first, `propose` is asked again
  * about the rival's version. It returns undefined if there is nothing to commit, or throws to refuse.

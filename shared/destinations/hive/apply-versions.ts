@@ -8,7 +8,7 @@ import { STORE_CONCURRENCY } from '../../store/records.js';
 import { mapInFull } from '../../store/rules.js';
 import { partitionValues } from '../../transform/partition-path.js';
 import type { LakeTable } from './lake-table.js';
-import { partitionOfSlice, replacedFiles, type Entries, type Manifest } from './manifest.js';
+import { filesOnlyIn, partitionOfSlice, replacedFiles, type Entries, type Manifest } from './manifest.js';
 import { locationOfFolder, plainFolder } from './placement.js';
 
 /** The net effect of some versions on one partition. */
@@ -57,11 +57,11 @@ async function effectsOf(table: LakeTable, manifests: readonly Manifest[]): Prom
     for (const change of changes) {
       if (change.kind === 'slice') {
         const effect = effectOn(partitionOfSlice(change.name));
-        for (const file of change.before?.files ?? []) {
+        for (const file of filesOnlyIn(change.before, change.after)) {
           effect.added.delete(file.key);
           effect.removed.add(file.key);
         }
-        for (const file of change.after?.files ?? []) {
+        for (const file of filesOnlyIn(change.after, change.before)) {
           effect.removed.delete(file.key);
           effect.added.set(file.key, file);
         }

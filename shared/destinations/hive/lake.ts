@@ -1,4 +1,6 @@
+import { isDeepStrictEqual } from 'node:util';
 import pMap from 'p-map';
+import { TransientError } from '../../base/errors.js';
 import type { Batch } from '../../columns/batch.js';
 import type { Field } from '../../columns/types.js';
 import type { TableName } from '../../contracts/catalog.js';
@@ -6,18 +8,22 @@ import type {
   Lake,
   LakeFile,
   PlacedFile,
+  Replacement,
   TableAdmin,
   TableVersion,
   WriteAction,
 } from '../../contracts/lake.js';
+import type { AppliedMask } from '../../contracts/lineage.js';
 import type { LakeServices } from '../../contracts/services.js';
-import { readParquet } from '../../formats/parquet/read-file.js';
+import { readParquet, readParquetFields } from '../../formats/parquet/read-file.js';
 import { warehouseKeys } from '../../store/paths.js';
 import { STORE_CONCURRENCY } from '../../store/records.js';
-import { expire } from './expire.js';
+import { advance, unchanged } from './advance.js';
+import { expire, forgetVersions } from './expire.js';
 import { LakeTable } from './lake-table.js';
-import { filesOfSlice, versionOf, visibleFiles } from './listing.js';
+import { filesOfSlice, foreignFiles, versionOf, visibleFiles } from './listing.js';
 import type { Manifest } from './manifest.js';
+import { publishPending } from './publish.js';
 import { followingReplaced } from './reader/table-files.js';
 import { checkCanRollBack, rollBack, standingWrites } from './rollback.js';
 
@@ -63,15 +69,15 @@ class HiveTableAdmin implements TableAdmin {
     return version > expiredThrough ? undone.includes(version) : undefined;
   }
 
-  async isWrittenBy(job: string): Promise<boolean> {
-    return (await this.table.get('latest', job)) !== undefined;
+  async writers(): Promise<string[]> {
+    return (await this.table.list('latest')).map(([job]) => job);
   }
 
   async files(partition?: string): Promise<LakeFile[]> {
     const slices = await (partition === undefined
       ? this.table.list('slice')
       : this.table.slicesOf(partition));
-    return slices.flatMap(([name, slice]) => filesOfSlice(name, slice));
+    return slices.flatMap(([name, slice]) => filesOfSlice(name, slice.files));
   }
 
   visibleFiles(under: string, windowId?: string): Promise<PlacedFile[]> {
@@ -86,8 +92,22 @@ class HiveTableAdmin implements TableAdmin {
     );
   }
 
-  read(file: PlacedFile, fields: readonly Field[]): AsyncIterable<Batch> {
-    return readParquet(followingReplaced(this.table.store), file, fields);
+  foreignFiles(): Promise<PlacedFile[]> {
+    return foreignFiles(this.table);
+  }
+
+  fieldsOf(file: PlacedFile): Promise<Field[]> {
+    return readParquetFields(followingReplaced(this.table.store), file).catch((error: Error) =>
+      this.failToRead(error),
+    );
+  }
+
+  async *read(file: PlacedFile, fields: readonly Field[]): AsyncIterable<Batch> {
+    try {
+      yield* readParquet(followingReplaced(this.table.store), file, fields);
+    } catch (error) {
+      await this.failToRead(error as Error);
+    }
   }
 
   async *standingWrites(): AsyncIterable<TableVersion<WriteAction>> {
@@ -105,6 +125,31 @@ class HiveTableAdmin implements TableAdmin {
 
   async expire(beforeMs: number): Promise<void> {
     return expire(await this.table.newest(), beforeMs, this.services);
+  }
+
+  async replaceFiles(replacement: Replacement): Promise<void> {
+    // Only this call needs the Parquet writer.
+    const { replaceFiles } = await import('./replace.js');
+    return replaceFiles(this.table, replacement, this.services);
+  }
+
+  async confirmMasks(masks: readonly AppliedMask[]): Promise<void> {
+    const { table, manifest, services } = this;
+    if (isDeepStrictEqual(manifest.state.masks, masks)) return;
+    const proposal = { ...unchanged(table, { type: 'expire' }), state: { ...manifest.state, masks } };
+    await publishPending(
+      await advance(table, services.now(), async (newest) => (newest === table ? proposal : undefined)),
+      services,
+    );
+  }
+
+  async forgetVersions(isChosen: (version: TableVersion) => boolean | Promise<boolean>): Promise<void> {
+    return forgetVersions(await this.reopen(), isChosen, this.services);
+  }
+
+  /** A later commit may have deleted the file, and a caller that opens the table again will not ask for it. */
+  private async failToRead(cause: Error): Promise<never> {
+    throw (await this.table.newest()) === this.table ? cause : new TransientError(cause.message, { cause });
   }
 
   private reopen(): Promise<LakeTable> {

@@ -1,17 +1,32 @@
+import pMap from 'p-map';
 import type { LakeFile, PlacedFile, TableVersion, VersionAction } from '../../contracts/lake.js';
 import type { Store, StoredObject } from '../../contracts/store.js';
+import { folderOfKey, ownerOfFile, tableKeys, warehouseKeys } from '../../store/paths.js';
+import { STORE_CONCURRENCY } from '../../store/records.js';
 import type { LakeTable } from './lake-table.js';
-import { partitionOfSlice, sliceName, type Action, type Entries, type Manifest } from './manifest.js';
+import {
+  filesOnlyIn,
+  partitionOfSlice,
+  sliceName,
+  type Action,
+  type StoredFile,
+  type Manifest,
+} from './manifest.js';
 import { plainFolder } from './placement.js';
 
 // Manifests and slices, in the words of the Lake contract.
 
-export function filesOfSlice(name: string, slice: Entries['slice'] | undefined): LakeFile[] {
+export function filesOfSlice(name: string, files: readonly StoredFile[]): LakeFile[] {
   const partition = partitionOfSlice(name);
   const runId = name.slice(partition.length + 1);
-  return (
-    slice?.files.map(({ key, sizeBytes, rowCount }) => ({ key, sizeBytes, rowCount, partition, runId })) ?? []
-  );
+  return files.map(({ key, sizeBytes, rowCount, lineageId }) => ({
+    key,
+    sizeBytes,
+    rowCount,
+    lineageId,
+    partition,
+    runId,
+  }));
 }
 
 export function versionOf({ version, committedAtMs, action, state, changes }: Manifest): TableVersion {
@@ -22,8 +37,8 @@ export function versionOf({ version, committedAtMs, action, state, changes }: Ma
     action: actionOf(action),
     notes: action.type === 'write' ? action.notes : [],
     state,
-    added: slices.flatMap(({ name, after }) => filesOfSlice(name, after)),
-    removed: slices.flatMap(({ name, before }) => filesOfSlice(name, before)),
+    added: slices.flatMap(({ name, before, after }) => filesOfSlice(name, filesOnlyIn(after, before))),
+    removed: slices.flatMap(({ name, before, after }) => filesOfSlice(name, filesOnlyIn(before, after))),
   };
 }
 
@@ -49,6 +64,22 @@ export async function visibleFiles(
     files.push(found.map((file) => ({ ...file, partition })));
   }
   return files.flat();
+}
+
+export async function foreignFiles({ store, name }: LakeTable): Promise<PlacedFile[]> {
+  const plain = tableKeys.plain(name);
+  const asides = (await store.listFolders(warehouseKeys.foreign)).map(
+    (version) => tableKeys.foreignFolder(Number(version)) + plain,
+  );
+  const found = await pMap(
+    [plain, ...asides],
+    async (folder) =>
+      (await dataFilesIn(store, folder))
+        .filter(({ key }) => !ownerOfFile(key))
+        .map((file) => ({ ...file, partition: folderOfKey(file.key).slice(folder.length, -1) })),
+    { concurrency: STORE_CONCURRENCY },
+  );
+  return found.flat();
 }
 
 /** Query engines skip names that begin with `_` or `.`. */

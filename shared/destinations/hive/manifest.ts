@@ -1,12 +1,15 @@
+import { digestOf } from '../../base/ids.js';
 import type { CatalogAddress } from '../../contracts/catalog-address.js';
 import type { DataFile } from '../../contracts/destination.js';
 import type { LakeTableState } from '../../contracts/lake.js';
+import type { Replacement } from '../../contracts/lake.js';
+import type { AppliedMask, Lineage } from '../../contracts/lineage.js';
 import type { StoredObject } from '../../contracts/store.js';
 import type { Page } from './tree.js';
 
 /**
- * One version of a table: the only truth about what it holds. Versions are numbered from 1 and never
- * changed or deleted, so writing the next number with put-if-absent is a compare-and-swap.
+ * One version of a table: the only truth about what it holds. Versions are numbered from 1 and their keys
+ * stay taken, so writing the next number with put-if-absent is a compare-and-swap.
  */
 export interface Manifest {
   readonly version: number;
@@ -41,12 +44,26 @@ export type Action =
     }
   /** `restores` are the files of other programs that the undone version had moved aside. */
   | { readonly type: 'rollback'; readonly undoes: number; readonly restores: readonly StoredObject[] }
+  | { readonly type: 'replace'; readonly purpose: Replacement['purpose'] }
   | { readonly type: 'expire' };
 
 /** What a rollback takes back from the version before the one that it undoes. */
 export interface LakeState extends LakeTableState {
   /** The write that a rollback would undo, or 0. */
   readonly lastWrite: number;
+  /** The last version that replaced files. The writes before it cannot be undone, since their files are others now. */
+  readonly lastReplace?: number;
+  /** As in `LakeTableState`. */
+  readonly lineages: Readonly<Record<string, Lineage>>;
+  readonly masks: readonly AppliedMask[];
+}
+
+export interface StoredFile extends DataFile {
+  readonly lineageId?: string;
+}
+
+export function lineageIdOf(lineage: Lineage): string {
+  return digestOf(lineage).slice(0, 8);
 }
 
 export interface Entries {
@@ -67,7 +84,7 @@ export interface Entries {
     };
   };
   /** The files that one run put in one partition, by `sliceName`. */
-  slice: { readonly files: readonly DataFile[] };
+  slice: { readonly files: readonly StoredFile[] };
   /** The append that holds a window's rows, by the window's id. */
   window: { readonly runId: string; readonly readAtMs: number; readonly partitions: readonly string[] };
   /** The last whole copy into a fixed partition, by its path. It outlives the partitions that it dropped. */
@@ -97,10 +114,23 @@ export function partitionOfSlice(name: string): string {
   return name.slice(0, name.indexOf('\n'));
 }
 
+/** The files on one side of a change that are not on the other. */
+export function filesOnlyIn(
+  side: Entries['slice'] | undefined,
+  other: Entries['slice'] | undefined,
+): readonly StoredFile[] {
+  const shared = new Set(other?.files.map(({ key }) => key));
+  return side?.files.filter(({ key }) => !shared.has(key)) ?? [];
+}
+
 export function replacedFiles({ changes }: Manifest): DataFile[] {
-  return changes.flatMap((change) => (change.kind === 'slice' ? (change.before?.files ?? []) : []));
+  return changes.flatMap((change) =>
+    change.kind === 'slice' ? filesOnlyIn(change.before, change.after) : [],
+  );
 }
 
 export function addedFiles({ changes }: Manifest): DataFile[] {
-  return changes.flatMap((change) => (change.kind === 'slice' ? (change.after?.files ?? []) : []));
+  return changes.flatMap((change) =>
+    change.kind === 'slice' ? filesOnlyIn(change.after, change.before) : [],
+  );
 }

@@ -31,7 +31,11 @@ export function newFolder(target: HiveTarget, runId: string, partition: string):
 const MAX_OBJECT_KEY_BYTES = 1024;
 
 /** Refuses a data file whose key is too long, now or once it is set aside. The key holds rows' values. */
-export function checkKeyFits(store: Store, target: HiveTarget, key: string): void {
+export function checkKeyFits(
+  store: Store,
+  target: Pick<Target, 'name' | 'partitionKeys'>,
+  key: string,
+): void {
   const bucketPrefix = /^s3:\/\/[^/]+\/(.*)/s.exec(store.locationOf(''))?.[1] ?? '';
   const sizeBytes = Buffer.byteLength(bucketPrefix + tableKeys.replacedFile(key));
   if (sizeBytes <= MAX_OBJECT_KEY_BYTES) return;

@@ -3,6 +3,7 @@ import { someOf } from '../../base/wording.js';
 import type { DestinationServices, PlanRequest } from '../../contracts/destination.js';
 import { isAmong } from '../../job/names.js';
 import { tableLabel } from '../../store/paths.js';
+import { retypedByMasks } from '../../transform/lineage.js';
 import { checkKeepsHistory } from '../commit-rules.js';
 import { checkReplaceable, checkSameCatalog } from './checks.js';
 import type { LakeTable } from './lake-table.js';
@@ -45,6 +46,17 @@ export async function planWrite(
     const previous = table.manifest?.state.fields ?? [];
     const unseen = state.fields.filter((field) => !previous.some(({ name }) => field.name === name));
     checkCatalogTable(name, known, unseen, target.partitionKeys);
+  }
+  const [retypedKey] = retypedByMasks(
+    table.manifest?.state.partitionKeys ?? [],
+    target.partitionKeys,
+    target.lineage,
+  );
+  if (known && retypedKey) {
+    throw new CommitRefusedError(
+      `The mask makes text of ${retypedKey.name}, a partition key of ${tableLabel(name)}, and a catalog cannot change the ` +
+        'type of a key. Write to a new table, and delete this one.',
+    );
   }
   const plainLocation = locationOfFolder(table.store, plainFolder(name, ''));
   if (known?.usesProjection && known.location !== plainLocation) {

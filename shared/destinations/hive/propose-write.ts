@@ -1,10 +1,17 @@
 import { groupBy, unique } from '../../base/collections.js';
 import { CommitRefusedError } from '../../base/errors.js';
 import { counted, someOf } from '../../base/wording.js';
+import type { Field } from '../../columns/types.js';
 import type { Catalog } from '../../contracts/catalog.js';
-import type { DataFile, Commit, PartitionFile } from '../../contracts/destination.js';
+import {
+  replacesPartition,
+  type DataFile,
+  type Commit,
+  type PartitionFile,
+} from '../../contracts/destination.js';
 import { EMPTY_STATE } from '../../contracts/table-state.js';
 import { folderOfKey } from '../../store/paths.js';
+import { hasMask, retypedByMasks, rulesOf, withTypes } from '../../transform/lineage.js';
 import { isPastRetention } from '../../transform/retention.js';
 import {
   checkReadOrder,
@@ -16,7 +23,14 @@ import {
 import type { Proposal } from './advance.js';
 import { checkIsNotWholeCopy, checkReplaceable, checkSameCatalog, checkShrink } from './checks.js';
 import type { LakeTable } from './lake-table.js';
-import { partitionOfSlice, sliceName, type Change, type Entries, type LakeState } from './manifest.js';
+import {
+  lineageIdOf,
+  partitionOfSlice,
+  sliceName,
+  type Change,
+  type Entries,
+  type LakeState,
+} from './manifest.js';
 import {
   catalogLocations,
   describePartition,
@@ -70,6 +84,7 @@ export async function proposeWrite(
   for (const path of retired) await dropPartition(path);
 
   const wholeCopyOf = target.isWholeCopy ? digestOfSources(target.unmarkedSources) : undefined;
+  const lineageId = lineageIdOf(target.lineage);
   const replacedFiles: DataFile[][] = [];
   const existing = await existingPartitions(table, target, [...written.keys()], catalog);
   for (const [path, pathFiles] of written) {
@@ -89,7 +104,14 @@ export async function proposeWrite(
       after = { folder, readAtMs, replacedBy: { runId, readAtMs, timeLabel: target.timeLabel, wholeCopyOf } };
     }
     set({ kind: 'partition', name: path, before, after });
-    set({ kind: 'slice', name: sliceName(path, runId), after: { files: pathFiles.map(withoutPartition) } });
+    const stored = pathFiles.map(({ key, uploadId, sizeBytes, rowCount }) => ({
+      key,
+      uploadId,
+      sizeBytes,
+      rowCount,
+      lineageId,
+    }));
+    set({ kind: 'slice', name: sliceName(path, runId), after: { files: stored } });
   }
 
   if (target.writer.mode === 'overwrite' && target.isWholeCopy && target.writer.partitionBy.length > 0) {
@@ -138,10 +160,6 @@ export async function proposeWrite(
   };
 }
 
-function withoutPartition({ key, uploadId, sizeBytes, rowCount }: PartitionFile): DataFile {
-  return { key, uploadId, sizeBytes, rowCount };
-}
-
 /** Partitions that another program made are taken in as they stand, so that a rollback can return to them. */
 async function existingPartitions(
   table: LakeTable,
@@ -188,23 +206,26 @@ export async function nextLakeState(
     checkPartitionKeys(target.name, previous.partitionKeys, target.partitionKeys);
   }
   const hasOldRows = previous !== undefined && previous.lastWrite > 0;
-  const isReplacement =
-    target.writer.mode === 'overwrite' && (target.isWholeCopy || target.writer.partitionBy.length === 0);
-  const isTableReplaced = isReplacement && target.partition === '';
+  const isTableReplaced = replacesPartition(target, '');
+  // Older rows are masked before the commit, and their columns become text with them.
+  const masked = (stored: readonly Field[], written: readonly Field[]) =>
+    target.hasNewMasks ? withTypes(stored, retypedByMasks(stored, written, target.lineage)) : stored;
   const evolve = (replacesAll: boolean) =>
-    evolveSchema(target.name, hasOldRows ? previous.fields : [], target.fields, replacesAll);
+    evolveSchema(
+      target.name,
+      hasOldRows ? masked(previous.fields, target.fields) : [],
+      target.fields,
+      replacesAll,
+    );
+  const rules = rulesOf(target.lineage);
 
   let schema: ReturnType<typeof evolve>;
   try {
     schema = evolve(isTableReplaced);
   } catch (error) {
     // Only a change of type needs to know whether any old file remains, which takes a full listing.
-    const isReplaced = (path: string) =>
-      target.partition === '' || `${path}/`.startsWith(`${target.partition}/`);
-    if (
-      !isReplacement ||
-      !(await table.list('slice')).every(([name]) => isReplaced(partitionOfSlice(name)))
-    ) {
+    const isReplaced = ([name]: [string, unknown]) => replacesPartition(target, partitionOfSlice(name));
+    if (!replacesPartition(target, target.partition) || !(await table.list('slice')).every(isReplaced)) {
       throw error;
     }
     schema = evolve(true);
@@ -214,7 +235,7 @@ export async function nextLakeState(
     notes: schema.notes,
     state: {
       fields: schema.fields,
-      partitionKeys: hasOldRows ? previous.partitionKeys : target.partitionKeys,
+      partitionKeys: hasOldRows ? masked(previous.partitionKeys, target.partitionKeys) : target.partitionKeys,
       hiddenColumns: target.hiddenColumns,
       ...nextState(previous ?? EMPTY_STATE, {
         watermarks: target.watermarks,
@@ -222,6 +243,9 @@ export async function nextLakeState(
         replacesAll: isTableReplaced,
       }),
       lastWrite: table.version + 1,
+      lastReplace: previous?.lastReplace,
+      lineages: { ...previous?.lineages, [lineageIdOf(target.lineage)]: target.lineage },
+      masks: previous ? rules.filter((rule) => hasMask(previous.masks, rule)) : rules,
     },
   };
 }

@@ -63,7 +63,7 @@ async function proposeRollback(table: LakeTable, version: number): Promise<Propo
   const former =
     version > 1
       ? (await table.manifestAt(version - 1)).state
-      : { ...state, watermarks: [], unmarkedSources: [], lastWrite: 0 };
+      : { ...state, masks: [], watermarks: [], unmarkedSources: [], lastWrite: 0 };
   return {
     action: { type: 'rollback', undoes: version, restores: await evictedFiles(table, version) },
     state: former,
@@ -85,9 +85,10 @@ async function evictedFiles(table: LakeTable, version: number): Promise<StoredOb
 }
 
 function checkNotExpired(table: LakeTable, version: number): void {
-  if (version > table.manifest!.expiredThrough) return;
+  const { expiredThrough, state } = table.manifest!;
+  if (version > Math.max(expiredThrough, state.lastReplace ?? 0)) return;
   throw new CommitRefusedError(
     `The last commit of ${tableLabel(table.name)} can no longer be undone: the files that it replaced have expired ` +
-      '("keep_replaced_days") or were purged.',
+      '("keep_replaced_days") or were purged, or an erase or a new mask has rewritten the table.',
   );
 }

@@ -4,6 +4,7 @@ import type { Target, FragmentWriter, RowPartitions } from '../../contracts/dest
 import type { SourceBatch } from '../../contracts/source.js';
 import { tableKeys } from '../../store/paths.js';
 import { createPipeline, type Pipeline } from '../../transform/pipeline.js';
+import { maskKeyOf } from '../masks/mask-key.js';
 import type { Input, LaneTask, PlannedSplit } from '../plan/plan.js';
 import type { LaneContext } from './copy-task.js';
 import { Quarantine } from './quarantine.js';
@@ -51,7 +52,7 @@ export class Output {
     const input = this.task.inputs[split.input]!;
     if (this.current?.input !== input) {
       const spec = input.pipelines[this.place]!;
-      const maskKey = spec.needsMaskKey ? await this.step.services.maskKey() : undefined;
+      const maskKey = spec.needsMaskKey ? await maskKeyOf(this.target, this.step.services) : undefined;
       this.current = {
         input,
         pipeline: createPipeline(spec, {

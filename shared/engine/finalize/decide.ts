@@ -12,6 +12,7 @@ import { runKeys } from '../../store/paths.js';
 import { readRecord } from '../../store/records.js';
 import { Destinations } from '../destinations.js';
 import type { LoadTask } from '../load/loaders.js';
+import type { ReachBack } from '../masks/reach-back.js';
 import type { RunPlan } from '../plan/plan.js';
 import { readFailure, signalNames, type Signals } from '../run/round.js';
 import { auditError, dirtyError, missingKeyError, type TableTotals } from './audit.js';
@@ -34,6 +35,8 @@ export interface Finalizing {
   /** Ends a server's commit early. */
   readonly signal?: AbortSignal;
   readonly services: EndingServices;
+  /** Set if the run has new masks to apply to older rows. Cleanup leaves that to the next run. */
+  readonly reachBack?: ReachBack;
 }
 
 /** What this caller would decide, or else the parts that must be loaded first. */
@@ -77,6 +80,8 @@ async function decideOnRows(table: number, finalizing: Finalizing): Promise<Abor
   const wrong =
     dirtyError(target, totals, ref.runId) ??
     (totals.isComplete ? (auditError(totals) ?? missingKeyError(target, totals)) : undefined);
+  const unmasked = finalizing.reachBack?.failureOf(table);
+  if (unmasked) return { verdict: 'abort', failure: unmasked, isFinal: true };
   if (wrong) return { verdict: 'abort', failure: failureOf(wrong), isFinal: true };
   if (totals.isComplete) return stop && { verdict: 'abort', ...stop };
 

@@ -3,7 +3,7 @@ import type { Failure } from '../../base/errors.js';
 import type { RunRef } from '../../base/ids.js';
 import type { Outcome } from '../../contracts/destination.js';
 import { type Report, partialChangeOf, hasChanged } from '../../contracts/report.js';
-import type { EndingServices } from '../../contracts/services.js';
+import type { EndingServices, Services } from '../../contracts/services.js';
 import type { Store } from '../../contracts/store.js';
 import { runKeys, tableKeys, warehouseKeys } from '../../store/paths.js';
 import { claimRecord, readRecord, requireRecord } from '../../store/records.js';
@@ -37,13 +37,16 @@ const TABLE_CONCURRENCY = 16;
 export async function finalizeRun(
   ref: RunRef,
   deadline: number,
-  services: EndingServices,
+  services: Services,
   signal?: AbortSignal,
 ): Promise<Finalized | LoadFirst> {
   const report = await readRecord<Report>(services.store, runKeys.report(ref));
   if (report) return announce(ref, report, services);
   const plan = await requireRecord<RunPlan>(services.store, runKeys.plan(ref.runId));
-  return finalizeTables({ ref, plan, signal, services }, deadline);
+  const reachBack = plan.tables.some((target) => target.hasNewMasks)
+    ? await (await import('../masks/reach-back.js')).ReachBack.open(ref, plan, services)
+    : undefined;
+  return finalizeTables({ ref, plan, signal, services, reachBack }, deadline);
 }
 
 /**
@@ -76,7 +79,7 @@ export async function cleanUpRun(
   return announce(ref, await claimRecord(store, runKeys.report(ref), unplanned), services);
 }
 
-type Ending = Pick<Finalizing, 'ref' | 'plan' | 'stop' | 'signal' | 'services'>;
+type Ending = Pick<Finalizing, 'ref' | 'plan' | 'stop' | 'signal' | 'services' | 'reachBack'>;
 
 function finalizeTables(ending: Ending, deadline: number): Promise<Finalized | LoadFirst> {
   return Destinations.use(ending.services, (destinations) => finalizeWith(destinations, ending, deadline));
@@ -91,6 +94,8 @@ async function finalizeWith(
   const { store } = services;
   const [round, signals] = await Promise.all([readRound(store, ref), Signals.read(store, ref)]);
   const stop = ending.stop ?? (signals.isStopped ? await readStop(store, ref) : undefined);
+  const reachBack = stop ? undefined : ending.reachBack;
+  if (reachBack && !(await reachBack.work('before-commit', deadline))) return { status: 'again' };
   const count = async () => {
     const receipts = await readReceipts(store, ref.runId);
     return { receipts, totalsByTable: totalsOfTables(plan, round, receipts) };
@@ -127,6 +132,7 @@ async function finalizeWith(
   if (fault) throw fault.error;
   if (outcomes.filter(Boolean).length + loads.length < plan.tables.length) return { status: 'again' };
   if (loads.length > 0) return { status: 'load', ...(await planLoad(ref, plan, loads, services)) };
+  if (reachBack && !(await reachBack.work('after-commit', deadline))) return { status: 'again' };
 
   if (
     outcomes.some(({ status }, table) => status === 'committed' && !counted.totalsByTable[table]!.isComplete)
@@ -139,7 +145,7 @@ async function finalizeWith(
   const unreleased = await destinations.release(
     runTablesOf(plan).filter(({ table }) => isLasting(outcomes[table]!)),
   );
-  const ended = { plan, outcomes, ...counted, loaders, unreleased };
+  const ended = { plan, outcomes, ...counted, loaders, unreleased, reachBack };
   await discardLostQuarantine(ended, store);
   const report = await claimRecord(store, runKeys.report(ref), buildReport(ended, store, services.now()));
   return announce(ref, report, services);

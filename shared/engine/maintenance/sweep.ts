@@ -1,11 +1,10 @@
 import pMap from 'p-map';
 import { startOfRun, type RunRef } from '../../base/ids.js';
 import { ABANDONED_MS, DAY_MS } from '../../base/time.js';
-import type { TableName } from '../../contracts/catalog.js';
 import type { Report } from '../../contracts/report.js';
 import type { EndingServices } from '../../contracts/services.js';
 import type { Store } from '../../contracts/store.js';
-import { runKeys, tableLabel, warehouseKeys } from '../../store/paths.js';
+import { runKeys, warehouseKeys } from '../../store/paths.js';
 import { readRecord, STORE_CONCURRENCY } from '../../store/records.js';
 import { Destinations } from '../destinations.js';
 import { cleanUpRun } from '../finalize/finalize.js';
@@ -106,15 +105,25 @@ async function sweepRun(runId: string, deadline: number, services: EndingService
   return true;
 }
 
-/** Drops what the failed runs of a table keep for a resume. */
-export async function discardFailedRuns(name: TableName, services: EndingServices): Promise<void> {
+/** Ends the chosen runs for good: one that is under way is stopped, and what each keeps for a resume is dropped. */
+export async function discardOpenRuns(
+  isChosen: (plan: RunPlan, hasEnded: boolean) => boolean,
+  why: string,
+  services: EndingServices,
+): Promise<void> {
   const { store } = services;
   for (const runId of await openRunIds(store)) {
     const plan = await readRecord<RunPlan>(store, runKeys.plan(runId));
-    if (!plan?.tables.some((target) => tableLabel(target.name) === tableLabel(name))) continue;
-    const { round, report } = await readStatus(store, runId);
-    if (!report?.isResumable) continue;
-    await discardRun({ runId, round }, plan, report, `${tableLabel(name)} was purged`, Infinity, services);
+    // A resume may begin a new round at any moment, so this goes on until one has ended for good.
+    while (plan) {
+      const { round, report } = await readStatus(store, runId);
+      if (report?.isResumable === false || !isChosen(plan, report !== undefined)) break;
+      const failure = { name: 'SailfanError', message: `${why}, so the run was stopped.` };
+      if (report) await discardRun({ runId, round }, plan, report, why, Infinity, services);
+      else await cleanUpRun({ runId, round }, { failure, discard: true }, Infinity, services);
+      // A commit that cannot be published stays resumable whatever is tried, and has nothing staged to drop.
+      if (report && (await readStatus(store, runId)).report) break;
+    }
   }
 }
 

@@ -7,6 +7,7 @@ import { sharedType, typeName, type Field } from '../../columns/types.js';
 import type { TableDraft } from '../../contracts/destination.js';
 import type { Job } from '../../contracts/job.js';
 import { tableLabel } from '../../store/paths.js';
+import { lineageOf } from '../../transform/lineage.js';
 import { partitionPath } from '../../transform/partition-path.js';
 import { planPipeline, type PipelineSpec } from '../../transform/plan-pipeline.js';
 import type { Described } from './describe.js';
@@ -56,6 +57,10 @@ export function draftTable(
     })),
     partitionKeys: [...fixedKeys, ...pipelines[0]!.partitionKeys],
     hiddenColumns: unique(pipelines.flatMap((pipeline) => pipeline.hiddenColumns)),
+    lineage: lineageOf(
+      pipelines,
+      inputs.flatMap(({ rules }) => rules.exclude),
+    ),
     partition: partitionPath(writer.partition),
     isWholeCopy: !inputs.some(isFiltered),
     timeLabel,

@@ -1,11 +1,14 @@
 import { sumOf } from '../../base/collections.js';
 import type { Target } from '../../contracts/destination.js';
 import type { Job } from '../../contracts/job.js';
+import type { Services } from '../../contracts/services.js';
 import type { Store } from '../../contracts/store.js';
 import { tableLabel } from '../../store/paths.js';
+import { withMaskKey } from '../../transform/lineage.js';
 import { convertForSink } from '../../transform/plan-pipeline.js';
 import type { PipelineSpec } from '../../transform/spec.js';
 import type { Destinations } from '../destinations.js';
+import { hasNewMasks } from '../masks/plan-masks.js';
 import type { Described } from './describe.js';
 import { draftTable } from './draft.js';
 import type { PlanServices } from './servers.js';
@@ -67,7 +70,11 @@ export async function planTable(
   const target = { ...described, watermarks };
   if (originsIn) return { target, inputs, pipelines };
 
-  if (pipelines.some((pipeline) => pipeline.needsMaskKey)) await services.maskKey();
+  const needsMaskKey = pipelines.some((pipeline) => pipeline.needsMaskKey);
+  const keyed = needsMaskKey
+    ? { ...target, lineage: withMaskKey(target.lineage, await services.maskKey()) }
+    : target;
+  const masked = { ...keyed, hasNewMasks: await hasNewMasks(keyed, state, services as Services) };
   const sourceColumns = inputs.flatMap(({ table }) => table.fields.map((field) => field.name));
-  return { target: await destination.plan(target, { job, force, sourceColumns }), inputs, pipelines };
+  return { target: await destination.plan(masked, { job, force, sourceColumns }), inputs, pipelines };
 }

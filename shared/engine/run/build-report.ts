@@ -9,6 +9,7 @@ import { tableKeys, tableLabel } from '../../store/paths.js';
 import type { Receipt } from '../copy/receipt.js';
 import { addRows, type TableTotals } from '../finalize/audit.js';
 import type { LoaderProgress } from '../load/progress.js';
+import type { ReachBack } from '../masks/reach-back.js';
 import type { RefusedTable, RunPlan } from '../plan/plan.js';
 import { modelCostUsd } from './cost.js';
 import { workIdOf } from './summary.js';
@@ -17,6 +18,8 @@ import { workIdOf } from './summary.js';
 const MOST_ERROR_CHARACTERS = 4000;
 
 const REPEAT_NOTE = 'A new run would add these rows again: leave this table out of it, or delete them first.';
+
+const MASKS_NOTE = 'Older files may not have the new masks yet. The next run finishes that.';
 
 export function runningSummary(plan: RunPlan): RunSummary {
   return {
@@ -79,10 +82,12 @@ export interface EndedRun {
   readonly loaders: readonly LoaderProgress[];
   /** By table: why its server still has what was staged there. */
   readonly unreleased: ReadonlyMap<number, string>;
+  /** Absent if the run had no new masks, or was stopped. */
+  readonly reachBack?: Pick<ReachBack, 'notesOf' | 'failureOf'>;
 }
 
 export function buildReport(
-  { plan, receipts, totalsByTable, outcomes, loaders, unreleased }: EndedRun,
+  { plan, receipts, totalsByTable, outcomes, loaders, unreleased, reachBack }: EndedRun,
   store: Store,
   nowMs: number,
 ): Report {
@@ -90,11 +95,15 @@ export function buildReport(
   const tables = [
     ...plan.tables.map((target, index) => {
       const table = tableReport(target, totalsByTable[index]!, outcomes[index]!, plan.runId, store);
-      const notes = [...table.notes];
+      const notes = [...table.notes, ...(reachBack?.notesOf(index) ?? [])];
+      if (target.hasNewMasks && !reachBack && table.status === 'committed') notes.push(MASKS_NOTE);
       if (unreleased.has(index)) notes.push(unreleased.get(index)!);
       if (hasFailed && table.status === 'committed' && table.rows.written > 0 && target.canDoubleRows)
         notes.push(REPEAT_NOTE);
-      return { ...table, notes };
+      const failure = table.status === 'committed' ? reachBack?.failureOf(index) : undefined;
+      if (!failure) return { ...table, notes };
+      const error = `${failure.message} The run's own rows are committed.`;
+      return { ...table, notes, status: 'failed' as const, error, errorName: failure.name };
     }),
     ...plan.refused.map(refusedReport),
   ];

@@ -78,8 +78,11 @@ export async function startRun(request: RunRequest, services: Services): Promise
 
 export async function readPlan(store: Store, runId: string): Promise<RunPlan> {
   const plan = await readRecord<RunPlan>(store, runKeys.plan(runId));
-  if (!plan) throw unknownRun(store, runId);
-  return plan;
+  if (plan) return plan;
+  if (!(await store.get(runKeys.report({ runId, round: 0 })))) throw unknownRun(store, runId);
+  throw new InvalidJobError(
+    `Run ${runId} has only its report. Either it failed before it had a plan, or its details have been deleted.`,
+  );
 }
 
 /**

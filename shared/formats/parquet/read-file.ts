@@ -52,6 +52,13 @@ export async function describeParquet(
   }
 }
 
+/** The columns of a file that sailfan can read, with the types that the file gives them. */
+export async function readParquetFields(store: FileStore, file: StoredObject): Promise<Field[]> {
+  return (await describeParquet(store, file)).columns.flatMap(({ name, type }) =>
+    type ? { name, type } : [],
+  );
+}
+
 /**
  * Reads the table's present `fields` from a file, and fetches no other column. One that the file lacks is NULL.
  * A value that the field's type cannot hold exactly is dirty, which none is in a table that sailfan wrote.

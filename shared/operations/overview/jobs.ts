@@ -1,7 +1,6 @@
 import pMap from 'p-map';
 import { unique } from '../../base/collections.js';
 import { type RunSummary, SILENT_MS } from '../../contracts/report.js';
-import type { Warehouse } from '../../contracts/services.js';
 import type { Store } from '../../contracts/store.js';
 import { historyFolders, readStatus, type RunProgress } from '../../engine/run/history.js';
 import { readRecentRuns, type RecentRuns } from '../../engine/run/recent.js';
@@ -9,7 +8,6 @@ import { nextFiring, windowAt, type Schedule } from '../../job/schedule.js';
 import { warehouseKeys } from '../../store/paths.js';
 import { STORE_CONCURRENCY } from '../../store/records.js';
 import { readUndoneRuns } from '../../store/undone.js';
-import { ShownErrors } from './shown-errors.js';
 
 /** A job that is given as a file or deployed, whether or not it has run. */
 export interface GivenJob {
@@ -55,20 +53,17 @@ export interface Clock {
 
 /** Every job that is given or has run, with what needs attention first. */
 export async function readJobStates(
-  warehouse: Warehouse,
+  store: Store,
   given: readonly GivenJob[],
   clock: Clock,
 ): Promise<JobState[]> {
   const byFolder = new Map(given.map((job) => [warehouseKeys.jobHistory(job.name), job]));
-  const [stored, undone] = await Promise.all([
-    historyFolders(warehouse.store),
-    readUndoneRuns(warehouse.store),
-  ]);
+  const [stored, undone] = await Promise.all([historyFolders(store), readUndoneRuns(store)]);
   const folders = unique([...stored, ...byFolder.keys()]);
   const timesOf = scheduleTimes(clock);
   const states = await pMap(
     folders,
-    async (folder) => (await stateIn(warehouse, folder, byFolder.get(folder), clock, timesOf, undone)) ?? [],
+    async (folder) => (await stateIn(store, folder, byFolder.get(folder), clock, timesOf, undone)) ?? [],
     { concurrency: STORE_CONCURRENCY },
   );
   const rankOf = ({ health }: JobState) => HEALTHS.indexOf(health);
@@ -77,30 +72,29 @@ export async function readJobStates(
 
 /** Undefined if the job is not given and has never run. */
 export async function readJobState(
-  warehouse: Warehouse,
+  store: Store,
   name: string,
   given: GivenJob | undefined,
   clock: Clock,
 ): Promise<JobState | undefined> {
   return stateIn(
-    warehouse,
+    store,
     warehouseKeys.jobHistory(name),
     given,
     clock,
     scheduleTimes(clock),
-    await readUndoneRuns(warehouse.store),
+    await readUndoneRuns(store),
   );
 }
 
 async function stateIn(
-  warehouse: Warehouse,
+  store: Store,
   folder: string,
   given: GivenJob | undefined,
   { nowMs, isDeployment }: Clock,
   timesOf: ReturnType<typeof scheduleTimes>,
   undone: ReadonlySet<string>,
 ): Promise<JobState | undefined> {
-  const { store } = warehouse;
   const recent = await readRecentRuns(store, folder);
   const { runs } = recent;
   const name = given?.name ?? runs[0]?.job.name;
@@ -114,8 +108,7 @@ async function stateIn(
     .map(({ at }) => at)
     .sort()
     .at(-1);
-  const newestEnded = runs.find((run) => run.status !== 'running');
-  const ended = newestEnded && (await new ShownErrors(warehouse, name).of(newestEnded));
+  const ended = runs.find((run) => run.status !== 'running');
   const state: Omit<JobState, 'health'> = {
     name,
     schedule,

@@ -8,12 +8,9 @@ import { readLoaders, type LoaderProgress } from '../../engine/load/progress.js'
 import { explainPlan } from '../../engine/plan/explain.js';
 import { type RunPlan, hasLoaders } from '../../engine/plan/plan.js';
 import { readLanes, readStatus, type RunStatus } from '../../engine/run/history.js';
-import { summaryOf } from '../../engine/run/summary.js';
 import { runKeys, tableLabel } from '../../store/paths.js';
 import { readRecord, STORE_CONCURRENCY } from '../../store/records.js';
 import { readUndoneRuns } from '../../store/undone.js';
-import { ShownErrors } from './shown-errors.js';
-import { Withholding } from './withheld.js';
 
 export interface LaneStep extends StepReport {
   /** The attempts that failed just before it. */
@@ -56,7 +53,7 @@ export interface RunDetail {
 
 export async function readRunDetail(warehouse: Warehouse, runId: string): Promise<RunDetail> {
   const { store } = warehouse;
-  const status = await readShownStatus(warehouse, runId);
+  const status = await readStatus(store, runId);
   const plan = await readRecord<RunPlan>(store, runKeys.plan(runId));
   if (!plan) return { status, roundStartedAt: status.summary.startedAt, lanes: [], loaders: [], tables: [] };
 
@@ -81,29 +78,14 @@ export async function readRunDetail(warehouse: Warehouse, runId: string): Promis
     return { lane, steps: own.map(stepOf), rowsRead, estimatedRows, isDone, isWaiting, leftMs };
   });
   const tables = await tablesOf(warehouse, plan, status.report);
-  const report = status.report && {
-    ...status.report,
-    tables: status.report.tables.map((table, index) => ({ ...table, notes: tables[index]?.notes ?? [] })),
-  };
   return {
-    status: report ? { ...status, report, progress: undefined } : status,
+    status,
     roundStartedAt: new Date(roundStartedAtMs).toISOString(),
     estimatedCostUsd: explainPlan(plan).estimate.modelledCostUsd,
     lanes: laneDetails,
     loaders: hasLoaders(plan) ? await readLoaders(store, status) : [],
     tables: tables.map((table, index) => ({ ...table, rows: totalsByTable[index]!.rows })),
   };
-}
-
-async function readShownStatus(warehouse: Warehouse, runId: string): Promise<RunStatus> {
-  const status = await readStatus(warehouse.store, runId);
-  if (!status.report) return status;
-  const errors = new ShownErrors(warehouse, status.report.job.name);
-  const report = {
-    ...(await errors.of(status.report)),
-    tables: await errors.ofEach(status.report.tables, runId),
-  };
-  return { ...status, report, summary: summaryOf(report) };
 }
 
 /** Under a speed limit a lane reads a whole batch and then waits, so its speed so far may be too high. */
@@ -128,8 +110,7 @@ async function tablesOf(
     async ({ name, source, server }, index) => {
       // A run that is watched is read again and again, so its tables are opened only at its end.
       const table = report && !server ? await lake.open(name) : undefined;
-      const { version, notes: told = [] } = report?.tables[index] ?? {};
-      const notes = table ? await (await Withholding.of(table, store)).notesOf(plan.runId, told) : told;
+      const { version, notes = [] } = report?.tables[index] ?? {};
       const isRolledBack =
         version !== undefined && table !== undefined && (table.isUndone(version) ?? isMarked);
       return {

@@ -13,9 +13,9 @@ import type {
 import type { Warehouse } from '../../contracts/services.js';
 import type { Watermark } from '../../contracts/table-state.js';
 import { shownMark } from '../../engine/plan/watermarks.js';
+import { isAmong } from '../../job/names.js';
 import { parseTableLabel, tableLabel } from '../../store/paths.js';
 import { STORE_CONCURRENCY } from '../../store/records.js';
-import { isAmong, WITHHELD, Withholding } from './withheld.js';
 
 const MOST_TABLES = 100;
 const MOST_PARTITIONS = 1000;
@@ -55,8 +55,6 @@ export interface TableView extends Size, TableListing {
 
 interface Partition extends Size {
   readonly path: string;
-  /** The path has had a value taken out, and no longer names the partition. */
-  readonly isWithheld: boolean;
   readonly runId: string;
 }
 
@@ -98,19 +96,14 @@ export async function openTable({ store, lake }: Warehouse, label: string): Prom
   );
 }
 
-export async function viewTable(table: TableAdmin, store: Warehouse['store']): Promise<TableView> {
+export async function viewTable(table: TableAdmin): Promise<TableView> {
   const { state } = table.current;
   const files = await table.files();
-  const withholding = await Withholding.of(table, store);
   const byPath = [...groupBy(files, (file) => file.partition)];
-  const partitions = await pMap(
-    byPath.slice(-MOST_PARTITIONS).reverse(),
-    async ([stored, same]): Promise<Partition> => {
-      const path = await withholding.pathOf(same[0]!);
-      return { path, isWithheld: path !== stored, runId: same.at(-1)!.runId, ...sizeOf(same) };
-    },
-    concurrently,
-  );
+  const partitions = byPath
+    .slice(-MOST_PARTITIONS)
+    .reverse()
+    .map(([path, same]): Partition => ({ path, runId: same.at(-1)!.runId, ...sizeOf(same) }));
   return {
     ...listingOf(table),
     ...sizeOf(files),
@@ -119,7 +112,8 @@ export async function viewTable(table: TableAdmin, store: Warehouse['store']): P
     watermarks: state.watermarks.map(({ source, column, mark }) => ({
       source,
       column,
-      mark: mark && (isAmong(withholding.hidden, column) ? WITHHELD : shownMark(mark)),
+      // Another job may go on from a column that this table now masks, so its mark cannot be deleted.
+      mark: mark && (isAmong(state.hiddenColumns, column) ? '(masked)' : shownMark(mark)),
     })),
     isPublished: table.isPublished,
     partitionCount: byPath.length,
@@ -130,24 +124,24 @@ export async function viewTable(table: TableAdmin, store: Warehouse['store']): P
 /** Some versions, from `newest` back, each with what it changed. */
 export async function readVersions(
   table: TableAdmin,
-  store: Warehouse['store'],
   newest = table.current.version,
 ): Promise<VersionView[]> {
   const first = Math.min(newest, table.current.version);
   const numbers = Array.from({ length: Math.min(first, VERSIONS_AT_ONCE + 1) }, (_, back) => first - back);
   const versions = await pMap(numbers, (version) => table.versionAt(version), concurrently);
   const undone = new Set(versions.flatMap(({ action }) => (action.type === 'rollback' ? action.undoes : [])));
-  const withholding = await Withholding.of(table, store);
-  const viewOf = async (each: TableVersion, place: number): Promise<VersionView> => ({
+  const viewOf = (each: TableVersion, place: number): VersionView => ({
     ...commitOf(each),
-    notes: each.action.type === 'write' ? await withholding.notesOf(each.action.runId, each.notes) : [],
+    notes: each.notes,
     isUndone: table.isUndone(each.version) ?? undone.has(each.version),
     rowsAdded: sizeOf(each.added).rowCount,
     rowsRemoved: sizeOf(each.removed).rowCount,
-    partitions: await withholding.partitionsOf(each),
+    partitions: unique([...each.removed, ...each.added].map((file) => file.partition)).filter(
+      (path) => path !== '',
+    ),
     schemaChanges: schemaChanges(versions[place + 1]?.state, each.state),
   });
-  return pMap(versions.slice(0, VERSIONS_AT_ONCE), viewOf, concurrently);
+  return versions.slice(0, VERSIONS_AT_ONCE).map(viewOf);
 }
 
 export function columnsOf({ fields, partitionKeys }: LakeTableState): Column[] {
