@@ -80,7 +80,7 @@ export interface Replacement {
   /** They are read one at a time, so their number and size cost time and no memory. */
   readonly files: readonly LakeFile[];
   /** Given each file with its own columns. It may also be asked about the other files of the same partitions. */
-  rewrite(file: LakeFile, fields: readonly Field[]): Promise<Rewrite>;
+  readonly rewrite: (file: LakeFile, fields: readonly Field[]) => Promise<Rewrite>;
   readonly codec: Codec;
   /** The table's columns and partition keys that take a new type. */
   readonly retyped?: readonly Field[];

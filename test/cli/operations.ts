@@ -26,6 +26,7 @@ export function testOperations(
     const settings = {
       plain: {},
       undone: {},
+      erased: { reader: { incremental: { column: 'id' } }, writer: { write_mode: 'append' } },
       spoiled: { common: { dirty_records_count_threshold: 5 }, writer: { columns: SPOILED_COLUMNS } },
       slow: { common: SLOW },
       daily: {
@@ -138,6 +139,29 @@ export function testOperations(
       );
       expect(await place.orders('spoiled')).toEqual({
         all: await shop.orders(tables.spoiled!, 'id NOT IN (3, 4, 9)'),
+      });
+    });
+  });
+
+  describe('erase', () => {
+    it('shows what it would remove, removes it with consent, and keeps the watermark', async () => {
+      await run('erased');
+      const erase = ['erase', place.job('erased'), '--where', 'id IN (3, 4)'];
+      expect(expectStatus(await sailfan(erase), 2).stderr).toContain(
+        'lake.erased: 2 rows, 0 in replaced files',
+      );
+      expect(expectStatus(await sailfan([...erase, '--table', 'other', '--yes']), 2).stderr).toContain(
+        'matches no table',
+      );
+      expect(await place.orders('erased')).toEqual({ all: await shop.orders(tables.erased!) });
+
+      expect(expectStatus(await sailfan([...erase, '--table', 'era*', '--yes']), 0).stdout).toContain(
+        'Erased 2 rows',
+      );
+      expect((await run('erased')).rows.written).toBe(0);
+      expectStatus(await sailfan(['rollback', place.job('erased'), '--yes']), 1);
+      expect(await place.orders('erased')).toEqual({
+        all: await shop.orders(tables.erased!, 'id NOT IN (3, 4)'),
       });
     });
   });

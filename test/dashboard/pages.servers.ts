@@ -177,7 +177,7 @@ it('downloads no formula, and no value that has been masked since', async () => 
     "a;'=1",
     "a\n'=1",
   ]);
-  expect(JSON.parse(rows[7].row)).toMatchObject({ email: '(withheld)', age: "a;'=1" });
+  expect(JSON.parse(rows[7].row)).toMatchObject({ email: null, age: "a;'=1" });
   expect(csv).not.toContain('private.example');
 });
 
@@ -198,13 +198,15 @@ it("shows a table's schema, history, partitions and versions, and filters its ro
   ]);
   await link(page, 'Versions').click();
   expect((await cellsOf(page, 'Versions')).map(([version, , , added]) => [version, added])).toEqual([
+    ['5', '0'],
+    ['4', '141'],
+    ['3', '0'],
     ['2', '141'],
     ['1', '141'],
   ]);
   await link(page, 'Partitions').click();
   await link(page, 'batch=a').click();
   expect(await cellsOf(page, 'Rows')).toHaveLength(100);
-  await page.getByText('Withheld: address').waitFor();
 
   const filter = async (where: string, outcome: string | RegExp) => {
     await page.getByLabel('Filter').fill(where);
@@ -216,7 +218,7 @@ it("shows a table's schema, history, partitions and versions, and filters its ro
     ['1', 'NULL', MARKUP, '1', 'NULL', 'a'],
     ['150', 'NULL', 'NULL', '150', 'NULL', 'a'],
   ]);
-  // A filter must not be a way to guess a withheld value.
+  // A filter must not be a way to guess a value that has been masked since.
   await filter("address = 'p1@private.example'", 'No row matches');
   await filter('agee = 1', /names "agee"/);
   await page.getByLabel('Partition').selectOption('All partitions');

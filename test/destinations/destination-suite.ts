@@ -36,7 +36,14 @@ export function destinationSuite(create: () => DestinationUnderTest, { isAtomic 
     const rivalry = { readAtMs, lastHeartbeatMs: async () => -Infinity };
     const draft = {
       ...{ name: kind.nameOf(writer, 'orders', job.name), source: 'shop.orders', writer, dirty: job.dirty },
-      ...{ fields: FIELDS, partitionKeys: [], hiddenColumns: [], partition: '', isWholeCopy: !mark },
+      ...{
+        fields: FIELDS,
+        partitionKeys: [],
+        hiddenColumns: [],
+        lineage: { masks: [], renames: [] },
+        partition: '',
+        isWholeCopy: !mark,
+      },
       watermarks: mark ? [{ to: STREAM }] : [],
       unmarkedSources: mark ? [] : [STREAM.source],
     };

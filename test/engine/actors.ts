@@ -4,6 +4,7 @@ import { resumeRun, startRun } from '../../shared/engine/run/start.js';
 import { recordItemFailure, runItemStep } from '../../shared/engine/steps/items.js';
 import { purge } from '../../shared/operations/purge.js';
 import { findRollbacks, rollBack } from '../../shared/operations/rollback.js';
+import { erase } from './forgetting.js';
 import { memorySource } from './memory-source.js';
 import type { Scheduler } from './scheduler.js';
 import type { World } from './world.js';
@@ -22,6 +23,8 @@ export interface RunOptions {
 // A loader imports this at its first part, which would take the order of operations out of the scheduler's hands.
 await import('../../shared/formats/parquet/read-file.js');
 await import('../../shared/destinations/hive/lake.js');
+await import('../../shared/destinations/hive/replace.js');
+await import('../../shared/engine/masks/reach-back.js');
 
 /** Those who work on a lake at once, each call of theirs in a process of its own. */
 export class Actors {
@@ -93,6 +96,10 @@ export class Actors {
     } catch (error) {
       if (!(error instanceof CommitRefusedError)) throw error;
     }
+  }
+
+  erase(job, where) {
+    return erase(job, where, (body) => this.retried(body));
   }
 
   purge() {

@@ -3,12 +3,7 @@ import { CommitRefusedError } from '../../base/errors.js';
 import { counted, someOf } from '../../base/wording.js';
 import type { Field } from '../../columns/types.js';
 import type { Catalog } from '../../contracts/catalog.js';
-import {
-  replacesPartition,
-  type DataFile,
-  type Commit,
-  type PartitionFile,
-} from '../../contracts/destination.js';
+import { replacesPartition, type DataFile, type Commit } from '../../contracts/destination.js';
 import { EMPTY_STATE } from '../../contracts/table-state.js';
 import { folderOfKey } from '../../store/paths.js';
 import { hasMask, retypedByMasks, rulesOf, withTypes } from '../../transform/lineage.js';

@@ -2,19 +2,20 @@ import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
 import { LocalBackend } from '../../cli/backend/local.js';
-import { readDirtyRows, readDirtySamples } from '../../shared/operations/overview/dirty.js';
+import { readDirty } from '../../shared/engine/run/dirty.js';
+import { readDirtyRows } from '../../shared/operations/overview/dirty.js';
 import { openTable, viewTable } from '../../shared/operations/overview/tables.js';
-import { textWithout, Withholding } from '../../shared/operations/overview/withheld.js';
 import { sailfan, startSailfan, writeJob } from '../cli/sailfan.js';
 import { expectStatus, useShop } from '../cli/shop.js';
 import { folderWith, typed } from '../connectors/file/files.js';
+import { md5 } from '../engine/forgetting.js';
 import { scratchFolder } from '../rig/scratch.js';
 import { served } from './dashboard.js';
 
 const shop = useShop();
 const open = (warehouse: string) => new LocalBackend(warehouse, undefined).openWarehouse();
 
-it('withholds a malformed record once its job masks a column, though no run has committed', async () => {
+it('shows no malformed record once its job masks a column, though no run has committed', async () => {
   const [file, warehouse] = [join(scratchFolder(), 'people.json'), scratchFolder()];
   writeFileSync(file, '{"id":1,"email":"a@b"}\n{"id":2,"email":"ann@private.example",}\n');
   const columns = [
@@ -27,11 +28,11 @@ it('withholds a malformed record once its job masks a column, though no run has 
     return expectStatus(await sailfan(['run', job, '--warehouse', warehouse, '--json']), 3).json.runId;
   };
   const runId = await run();
-  const store = await open(warehouse);
+  const { store } = await open(warehouse);
   const shown = async () => {
     const rows = [];
     for await (const row of await readDirtyRows(store, runId, 'lake.people')) rows.push(row);
-    return [rows, await readDirtySamples(store, runId)].map((each) =>
+    return [rows, await readDirty(store, runId)].map((each) =>
       JSON.stringify(each).includes('private.example'),
     );
   };
@@ -41,7 +42,7 @@ it('withholds a malformed record once its job masks a column, though no run has 
   expect(await shown()).toEqual([false, false]);
 });
 
-it('withholds old partition paths, split bounds and watermarks once their columns are masked', async () => {
+it('shows no old partition path, split bound or watermark once their columns are masked', async () => {
   await shop.database.query(`CREATE TABLE cards (number BIGINT PRIMARY KEY, town VARCHAR(40), visits INT);
     INSERT INTO cards SELECT 4111111110000 + seq, CONCAT('Private ', seq % 2), seq FROM seq_1_to_40`);
   const warehouse = scratchFolder();
@@ -67,7 +68,6 @@ it('withholds old partition paths, split bounds and watermarks once their column
       preview: await preview({}),
       rollback: await dashboard.ask('findRollbacks', { job: 'orders', vars: {} }),
     };
-    expect(Object.values(replies).flatMap((reply) => reply.message ?? [])).toEqual([]);
     const holding = (text: string) =>
       Object.entries(replies).flatMap(([name, reply]) => (JSON.stringify(reply).includes(text) ? name : []));
     const guesses = [
@@ -75,6 +75,7 @@ it('withholds old partition paths, split bounds and watermarks once their column
       await preview({ where: "town = 'Private 1'" }),
     ];
     return {
+      refused: Object.entries(replies).flatMap(([name, reply]) => (reply.message ? name : [])),
       number: holding('411111111'),
       town: holding('Private'),
       guessed: guesses.map(({ rows }) => rows.length),
@@ -83,6 +84,7 @@ it('withholds old partition paths, split bounds and watermarks once their column
 
   try {
     expect(await leaks()).toEqual({
+      refused: [],
       number: ['plan', 'table', 'preview'],
       town: ['table', 'versions', 'preview', 'rollback'],
       guessed: [20, 20],
@@ -92,28 +94,19 @@ it('withholds old partition paths, split bounds and watermarks once their column
     );
     const masked = { table_name: 'more_cards', mask: { number: 'null', town: 'md5' } };
     await run(masked, { write_mode: 'append' });
-    expect(await leaks()).toEqual({ number: [], town: [], guessed: [0, 0] });
+    expect(await leaks()).toEqual({ refused: ['plan', 'rollback'], number: [], town: [], guessed: [0, 0] });
     const { partitions, watermarks } = await dashboard.ask('table?name=lake.orders');
-    expect(watermarks).toMatchObject([{ column: 'number', mark: '(withheld)' }]);
-    expect(partitions.map(({ path }: any) => path.replace(/[0-9a-f]{32}/, 'md5')).sort()).toEqual([
-      'town=(withheld)',
-      'town=(withheld)',
-      'town=md5',
-      'town=md5',
-    ]);
-    const withholding = await Withholding.of(
-      await openTable(await open(warehouse), 'lake.orders'),
-      (await open(warehouse)).store,
+    expect(watermarks).toMatchObject([{ column: 'number', mark: '(masked)' }]);
+    expect(partitions.map(({ path }: any) => path).sort()).toEqual(
+      ['Private 0', 'Private 1'].map((town) => `town=${md5(town)}`).sort(),
     );
-    expect(
-      await withholding.notesOf(runId, ['It drops town=Private 0, town=Private 1.', 'It drops dt=1.']),
-    ).toEqual(['It drops town=(withheld)', 'It drops dt=1.']);
+    expect((await dashboard.ask(`run?runId=${runId}`)).status.report.rows.written).toBe(40);
   } finally {
     await dashboard.close();
   }
 });
 
-it('withholds the partition that an error names, once its column is masked', async () => {
+it('shows no partition that an error names, once its column is masked', async () => {
   const [file, warehouse] = [join(scratchFolder(), 'towns.csv'), scratchFolder()];
   writeFileSync(file, 'id,town\n1,"Private, of A"\n');
   const run = async (status: number, job_name: string, write_mode: string, mask?: object) => {
@@ -144,31 +137,19 @@ it('withholds the partition that an error names, once its column is masked', asy
   try {
     expect(await holding('place=Private')).toEqual(['jobs', 'job', 'runs', 'run', 'resume']);
     await run(0, 'masked', 'append', { town: 'md5' });
-    rmSync(join(warehouse, 'lake/towns/place=Private, of A'), { recursive: true });
     expect(await holding('Private')).toEqual([]);
-    expect(await holding('place=(withheld)')).toEqual(['jobs', 'job', 'runs', 'run', 'resume', 'preview']);
-    expect((await replies()).run.status.report.error).toBe(
-      'lake.towns: "write_mode" is "no_overwrite", and partition place=(withheld)',
-    );
+    expect(await holding('Its error was deleted')).toEqual(['jobs', 'job', 'runs', 'run']);
 
     await run(0, 'masked', 'overwrite', { town: 'md5' });
     rmSync(join(warehouse, '.sailfan/replaced'), { recursive: true });
-    expect((await replies()).rollback.message).toMatch(/cannot be undone.*place=\(withheld\)$/);
+    expect((await replies()).rollback.message).toMatch(/cannot be undone.*place=[0-9a-f]{32}\//);
+    expect(await holding('Private')).toEqual([]);
   } finally {
     await dashboard.close();
   }
 });
 
-it.each([
-  ['At dt=1/TOWN=Oslo/a.parquet.', 'At dt=1/TOWN=(withheld)'],
-  ['It refused: Partition(values:[Oslo], dbName:lake)', 'It refused: Partition(values:(withheld)'],
-  ['It refused: partition values=[Oslo]', 'It refused: partition values=(withheld)'],
-  ['The town has no partition dt=1.', 'The town has no partition dt=1.'],
-])('shows %j only up to a hidden value', (text, shown) => {
-  expect([textWithout(['town'], text), textWithout([], text)]).toEqual([shown, text]);
-});
-
-it("withholds the partition in the path of a dirty row's file", async () => {
+it("takes the partition out of the path of a dirty row's file", async () => {
   const [folder, warehouse] = [folderWith({ 'town=Private/a.csv': 'id,town\nx,Private\n' }), scratchFolder()];
   const run = async (mask?: object) => {
     const reader = { class: 'file', file_path: folder, columns: typed('id long, town string'), mask };
@@ -178,8 +159,13 @@ it("withholds the partition in the path of a dirty row's file", async () => {
   const runId = await run();
   await run({ town: 'md5' });
 
-  const [table] = await readDirtySamples(await open(warehouse), runId);
-  expect(table!.groups[0]!.samples[0]!.key).toEqual({ file: `${folder}/town=(withheld)/a.csv`, line: '2' });
+  const { store } = await open(warehouse);
+  const [file] = await store.listKeys(`.sailfan/quarantine/lake/towns/${runId}/`);
+  expect(JSON.parse(String(await store.get(file))).key).toEqual({
+    file: `${folder}/town=(masked)/a.csv`,
+    line: '2',
+  });
+  await expect(readDirty(store, runId)).rejects.toThrow('has only its report');
 });
 
 it("sends a file job's watermark without its list of files", async () => {
@@ -192,7 +178,5 @@ it("sends a file job's watermark without its list of files", async () => {
   expectStatus(await sailfan(['run', job, '--warehouse', warehouse]), 0);
   const table = await openTable(await open(warehouse), 'lake.lines');
   expect(table.current.state.watermarks[0]!.mark).toMatch(/^1 file\n./);
-  expect((await viewTable(table, (await open(warehouse)).store)).watermarks).toMatchObject([
-    { mark: '1 file' },
-  ]);
+  expect((await viewTable(table)).watermarks).toMatchObject([{ mark: '1 file' }]);
 });
