@@ -1,4 +1,5 @@
 import { COLON, MINUS, POINT, SPACE, ZERO } from './ascii.js';
+import { TextBuffer } from './bytes.js';
 import { dateFromDays, daysFromTimestamp, microsecondsIntoDay } from './calendar.js';
 import { floatText, readFloat } from './floats.js';
 import type { Vector } from './vector.js';
@@ -32,13 +33,15 @@ export function cellText(vector: Vector, row: number): string | null {
 function arrayText(vector: Vector, row: number): string {
   const elements = vector.elements!;
   const isQuoted = ['string', 'binary', 'date', 'timestamp'].includes(elements.type.kind);
-  const texts: string[] = [];
+  // Millions of elements would take far more memory as strings than their text does.
+  const texts = new TextBuffer();
   for (let element = vector.words[2 * row]!; element < vector.words[2 * row + 1]!; element++) {
     const text = cellText(elements, element);
     // JSON has no bare word for a float that is not finite.
-    texts.push(text === null || isQuoted || /^-?[IN]/.test(text) ? JSON.stringify(text) : text);
+    if (texts.length > 0) texts.append(',');
+    texts.append(text === null || isQuoted || /^-?[IN]/.test(text) ? JSON.stringify(text) : text);
   }
-  return `[${texts.join(',')}]`;
+  return `[${texts.bytes.toString('utf8', 0, texts.length)}]`;
 }
 
 /** Writes the `cellText` of a number, boolean, date or timestamp at `out[at]`, and returns where it ends. */

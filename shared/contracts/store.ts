@@ -52,8 +52,11 @@ export interface Store {
 
   /** The object, or the bytes from `range.start` up to `range.end`; undefined if there is none. */
   get(key: string, range?: { start: number; end: number }): Promise<Buffer | undefined>;
-  /** Readers see the old object or the new one, whole. With `durable: false` a power cut may lose it. */
-  put(key: string, body: Uint8Array, options?: { durable?: boolean }): Promise<void>;
+  /**
+   * Readers see the old object or the new one, whole. With `durable: false` a power cut may lose it.
+   * A body that is too large to hold can be given as pieces, which may be iterated several times.
+   */
+  put(key: string, body: Uint8Array | Iterable<Uint8Array>, options?: { durable?: boolean }): Promise<void>;
   /** False if the key is taken, which may be by this very call's first try: read it back to know. */
   putIfAbsent(key: string, body: Uint8Array): Promise<boolean>;
   /** The objects at any depth under `folder` (which ends in `/`), by key; the first `limit` if given. */

@@ -142,12 +142,15 @@ class ColumnPipeline implements Pipeline {
 
   private dirtyRow(row: number, suspects: readonly ColumnTransform[], place?: DirtyRow['key']): DirtyRow {
     const culprit = suspects.find(({ faults }) => faults.has(row))!;
+    const record = this.recordOf(row);
+    const { name, output, added } = culprit.plan;
     return {
       key: { ...place, ...this.keyOf(row) },
-      column: culprit.plan.name,
+      column: name,
       reason: culprit.faults.get(row)!.reason,
-      value: culprit.shownText(row),
-      row: this.recordOf(row),
+      // The value may be huge, so its text is made once.
+      value: output && !added ? record[name]! : culprit.shownText(row),
+      row: record,
     };
   }
 }

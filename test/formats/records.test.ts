@@ -152,6 +152,41 @@ describe('JSON records', () => {
   });
 });
 
+describe('lists', () => {
+  it('are dirty exactly where JSON.parse finds no flat array, and else give its elements', () => {
+    const list = fc.array(
+      fc.oneof(fc.string({ unit: 'grapheme' }), fc.string(), fc.integer(), fc.constant(null)),
+    );
+    const edits = fc.tuple(list, fc.nat(), fc.nat(1), fc.constantFrom('', '', ...'"\\[],0 \t'));
+    const texts = fc.sample(edits, { seed: 4, numRuns: 2000 }).map(([value, place, cut, added]) => {
+      const characters = [...JSON.stringify(value)];
+      return characters.toSpliced(place % characters.length, cut, added).join('');
+    });
+    const elementsOf = (text: string) => {
+      try {
+        const values = JSON.parse(text);
+        return values.some(Array.isArray)
+          ? 'dirty'
+          : values.map((each: unknown) => (each === null ? null : String(each)));
+      } catch {
+        return 'dirty';
+      }
+    };
+    const decoded = decode({ kind: 'raw' }, { a: 'list<string>' }, texts);
+    expect(decoded.map((row) => (Array.isArray(row) ? JSON.parse(row[0]!) : 'dirty'))).toEqual(
+      texts.map(elementsOf),
+    );
+  });
+
+  it('blame the row that has the bad element', () => {
+    expect(decode({ kind: 'raw' }, { a: 'list<int>' }, ['[1]', '[]', '', '["x",2]', '[3,null]'])).toEqual([
+      ...[['[1]'], ['[]'], [null]],
+      expect.stringMatching(/not a number/),
+      ['[3,null]'],
+    ]);
+  });
+});
+
 describe('messages', () => {
   it.each([
     [CSV, '1;"a\nb"\r\n', ['1', 'a\nb']],

@@ -213,6 +213,6 @@ describe('a writer', () => {
     vi.stubEnv('TMPDIR', missing);
     const { writer } = setUp({ memoryBytes: 4096 });
 
-    await expect(writer.write(batch, partitions)).rejects.toThrow(`${missing}, which cannot be used (ENOENT`);
+    await expect(writer.write(batch, partitions)).rejects.toThrow(`${missing} cannot be used (ENOENT`);
   });
 });

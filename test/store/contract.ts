@@ -43,6 +43,11 @@ export function storeContract(createStore: () => Store | Promise<Store>): void {
     ]);
   });
 
+  it('puts an object that is given in pieces', async () => {
+    await store.put('a/b', [bytes('one, '), bytes('two')]);
+    expect(await textAt(store, 'a/b')).toBe('one, two');
+  });
+
   it('replaces an object, durably or not', async () => {
     await store.put('a/b', bytes('first'));
     await store.put('a/b', bytes('second'), { durable: false });

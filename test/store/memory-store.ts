@@ -41,8 +41,9 @@ export class MemoryStore implements Store {
     });
   }
 
-  put(key: string, body: Uint8Array) {
-    return this.operation('put', key, () => void this.objects.set(key, Buffer.from(body)));
+  put(key: string, body: Uint8Array | Iterable<Uint8Array>) {
+    const pieces = body instanceof Uint8Array ? [body] : [...body];
+    return this.operation('put', key, () => void this.objects.set(key, Buffer.concat(pieces)));
   }
 
   putIfAbsent(key: string, body: Uint8Array) {

@@ -14,6 +14,8 @@ import { MAX_RECORD_BYTES, type FileRange, type FileSettings, type Position } fr
 import { FileReader } from './text.js';
 
 const BATCH_BYTES = 2 ** 19;
+/** Keeps some dozens of rows in a batch of a very wide file. */
+const BATCH_BYTES_PER_COLUMN = 256;
 /** This much is read ahead, to tell empty rows that end a file from those within it. */
 const EMPTY_ROWS_BYTES = 2 ** 18;
 const FILES_AHEAD = 8;
@@ -63,7 +65,8 @@ export class RangeReader {
     try {
       await text.fill(start - text.offset);
       text.pass(start - text.offset);
-      for (let wantedBytes = BATCH_BYTES; ;) {
+      const batchBytes = Math.max(BATCH_BYTES, this.fields.length * BATCH_BYTES_PER_COLUMN);
+      for (let wantedBytes = batchBytes; ;) {
         this.signal.throwIfAborted();
         await text.fill(wantedBytes + EMPTY_ROWS_BYTES);
         const { offset, bytes: held } = text;
@@ -77,7 +80,7 @@ export class RangeReader {
           rows.sizeBytes === 0 && (isLast || rows.endsInDoubt || wantedBytes > MAX_RECORD_BYTES);
         if (isStuck || rows.dirty.length > 0) line ??= await countLines(offset);
         if (isStuck) throw unreadableRecord(location, line, offset, rows);
-        wantedBytes = rows.sizeBytes > 0 ? BATCH_BYTES : Math.min(4 * wantedBytes, MAX_RECORD_BYTES + 1);
+        wantedBytes = rows.sizeBytes > 0 ? batchBytes : Math.min(4 * wantedBytes, MAX_RECORD_BYTES + 1);
 
         const firstLine = line;
         if (line !== undefined) line += rows.lineCount;

@@ -10,10 +10,13 @@ import { keyCodecOf } from '../plan/seal.js';
 import { raiseSignal, signalNames } from '../run/round.js';
 import type { Step } from '../steps/step-loop.js';
 import type { Throttle } from '../steps/throttle.js';
+import { collectGarbage, tuneV8ForColumns } from '../steps/tune-v8.js';
 import type { LaneSource } from './lane-source.js';
 import { Output } from './output.js';
 import { LaneReporter } from './progress.js';
 import type { Fragment, Position } from './receipt.js';
+
+const HUGE_ROW_BYTES = 8 * 1024 * 1024;
 
 /** A table that is sure to fail is still read this far, so that a small one reports all of its dirty rows. */
 const FAILING_TABLE_ROWS = 20_000;
@@ -50,6 +53,7 @@ export async function copyTask(task: LaneTask, start: Position, step: LaneContex
   const all = task.tables.flatMap(({ index }, place) =>
     step.isOpen(index) ? [new Output(task, place, step)] : [],
   );
+  tuneV8ForColumns(Math.max(...all.map(({ target }) => target.fields.length)));
   let outputs = all;
   let { split: place, rowsRead } = start;
   let cursor = start.cursor;
@@ -87,6 +91,7 @@ export async function copyTask(task: LaneTask, start: Position, step: LaneContex
       // Rows that loaders send on are paced then.
       if (!output.target.server) writtenRows = Math.max(writtenRows, rowCount);
     }
+    if (batch.sizeBytes > HUGE_ROW_BYTES * Math.max(1, batch.rowCount)) collectGarbage();
     rowsRead += batch.rowCount;
     progress.countRows(batch.rowCount);
     const { rowCount: readRows, sizeBytes: readBytes } = batch;

@@ -22,6 +22,8 @@ export interface DirtyTable {
 }
 
 const MOST_VALUE_CHARACTERS = 1000;
+/** A quarantine file is larger only if it holds one huge row. */
+const SAMPLED_BYTES = 32 * 1024 * 1024;
 
 /** A run's dirty rows by table, column and reason, with up to `max_dirty_records_stored_num` samples a lane. */
 export async function readDirty(store: Store, runId: string): Promise<DirtyTable[]> {
@@ -41,7 +43,7 @@ export async function readDirty(store: Store, runId: string): Promise<DirtyTable
     if (totals.rows.dirty === 0) continue;
     const rows: (DirtyRow & { source: string })[] = [];
     for (const keys of groupBy(totals.quarantine, (key) => laneOfFile.get(key)).values()) {
-      const lines = (await store.get(keys[0]!))?.toString().split('\n').slice(0, -1) ?? [];
+      const lines = linesOf(await store.get(keys[0]!, { start: 0, end: SAMPLED_BYTES }));
       rows.push(
         ...variedSample(
           lines.map((line) => JSON.parse(line) as (typeof rows)[number]),
@@ -66,6 +68,16 @@ export async function readDirty(store: Store, runId: string): Promise<DirtyTable
     });
   }
   return tables;
+}
+
+/** The whole lines, or the first one as far as the start of its value. */
+function linesOf(head: Buffer | undefined): string[] {
+  const lines = head?.toString().split('\n') ?? [''];
+  if (lines.length > 1) return lines.slice(0, -1);
+  const [start] =
+    /^.*?,"reason":"(?:[^"\\]|\\.)*","value":(?:null|"(?:[^"\\]|\\u.{4}|\\[^u]){0,2000})/s.exec(lines[0]!) ??
+    [];
+  return start === undefined ? [] : [start.endsWith('"value":null') ? `${start}}` : `${start}"}`];
 }
 
 /** Takes from each cause in turn, so that a rare one is not crowded out by a common one. */

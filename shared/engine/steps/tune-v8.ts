@@ -15,3 +15,19 @@ const FLAGS = [
 export function tuneV8(): void {
   process.getBuiltinModule('node:v8').setFlagsFromString(FLAGS.join(' '));
 }
+
+/** The objects for thousands of columns make a heap that a lane cannot let grow fourfold between collections. */
+export function tuneV8ForColumns(columnCount: number): void {
+  if (columnCount > 2000) process.getBuiltinModule('node:v8').setFlagsFromString('--heap-growing-percent=30');
+}
+
+let collect: (() => void) | undefined;
+
+/** Frees what a huge row left behind. V8 would wait until several more had passed. */
+export function collectGarbage(): void {
+  if (!collect) {
+    process.getBuiltinModule('node:v8').setFlagsFromString('--expose-gc');
+    collect = process.getBuiltinModule('node:vm').runInNewContext('gc') as () => void;
+  }
+  collect();
+}

@@ -9,7 +9,9 @@ export interface PageCodec {
    * nothing but its compressed form is ever held beside it.
    */
   compress(pieces: readonly Uint8Array[], sizeBytes: number): Uint8Array[];
-  decompress(page: Uint8Array, sizeBytes: number): Uint8Array;
+  readonly decompress: (page: Uint8Array, sizeBytes: number) => Uint8Array;
+  /** Only zstd has it. The codec must not be used for anything else until the last piece is taken. */
+  readonly decompressPieces?: (pieces: Iterable<Uint8Array>, sizeBytes: number) => Iterable<Uint8Array>;
 }
 
 const LOADERS: Record<Codec, () => Promise<PageCodec>> = {
@@ -69,6 +71,10 @@ async function loadGzip(): Promise<PageCodec> {
   };
 }
 
+/** The library needs room for all that its input makes, and 4 bytes can make a block of 128 KiB. */
+const ZSTD_STEP_BYTES = 1024;
+const ZSTD_STEP_OUTPUT_BYTES = (ZSTD_STEP_BYTES / 4 + 2) * 128 * 1024;
+
 /** The library's private way to its WebAssembly memory, for which its version is pinned. */
 interface ZstdHeap {
   heapView(range: unknown): Uint8Array;
@@ -90,6 +96,17 @@ async function loadZstd(): Promise<PageCodec> {
     decompress(page, sizeBytes) {
       zstd.reset();
       return zstd.decompressChunk(page, sizeBytes);
+    },
+    *decompressPieces(pieces, sizeBytes) {
+      zstd.reset();
+      for (const piece of pieces) {
+        for (let at = 0; at < piece.length; at += ZSTD_STEP_BYTES) {
+          yield zstd.decompressChunk(
+            piece.subarray(at, at + ZSTD_STEP_BYTES),
+            Math.min(sizeBytes, ZSTD_STEP_OUTPUT_BYTES),
+          );
+        }
+      }
     },
   };
 }

@@ -1,4 +1,4 @@
-import { GrowingBuffer } from '../../columns/bytes.js';
+import { COPY_BLOCK_BYTES, GrowingBuffer } from '../../columns/bytes.js';
 import type { Vector } from '../../columns/vector.js';
 import { Bounds } from './bounds.js';
 import { Chunk } from './chunk.js';
@@ -60,6 +60,8 @@ export class ColumnWriter {
     private readonly codec: PageCodec,
     private readonly pageBytes: number,
     private readonly memory: PageMemory,
+    /** Of its dictionary. With 0 it has none. */
+    private readonly maxEntries: number,
   ) {
     this.chunk = new Chunk(codec, memory);
     this.bounds = new Bounds(leaf);
@@ -93,6 +95,14 @@ export class ColumnWriter {
     if (isHuge && !this.usesDictionary) {
       levels.commit();
       this.closePageWith(values);
+    } else if (
+      leaf.depth > 0 &&
+      sizeBytes > PIECE_BYTES &&
+      leaf.type.kind !== 'boolean' &&
+      !this.usesDictionary
+    ) {
+      levels.commit();
+      this.closePageWithArray(values, sizeBytes);
     } else {
       if (!this.usesDictionary) this.values.append(values, sizeBytes);
       levels.commit();
@@ -141,13 +151,13 @@ export class ColumnWriter {
   /** Booleans are a bit each as it is, and parquetjs-lite turns a dictionary of binary values into text. */
   private mayTryDictionary(): boolean {
     const { kind } = this.leaf.type;
-    return kind !== 'boolean' && kind !== 'binary' && this.valuesUntilRetry <= 0;
+    return this.maxEntries > 0 && kind !== 'boolean' && kind !== 'binary' && this.valuesUntilRetry <= 0;
   }
 
   private appendIds(values: Values): boolean {
     const at = this.levels.valueCount;
     const ids = this.ids.reserve((at + values.count + 8) * 2).halves;
-    return (this.dictionary ??= new Dictionary(this.leaf)).encode(values, ids, at);
+    return (this.dictionary ??= new Dictionary(this.leaf, this.maxEntries)).encode(values, ids, at);
   }
 
   private dictionaryPays(): boolean {
@@ -216,6 +226,20 @@ export class ColumnWriter {
       levelCount,
     );
     this.bounds.addBytes(bytes.subarray(start, end));
+    this.pagePlainBytes = 0;
+  }
+
+  /** Ends the page with the elements of a huge array, which pass through `values` a few at a time. */
+  private closePageWithArray(all: Values, sizeBytes: number): void {
+    const levelCount = this.levels.count;
+    let end = this.drainValues(this.levels.drain(body));
+    body.reserve(end + sizeBytes + COPY_BLOCK_BYTES);
+    for (let done = 0; done < all.count; done += PAGE_LEVELS) {
+      const some = { ...all, from: all.from + done, count: Math.min(PAGE_LEVELS, all.count - done) };
+      this.values.append(some, listBytesOf(some, this.leaf));
+      end = this.drainValues(end);
+    }
+    this.chunk.addDataPage(cutPieces(body.bytes, 0, end), levelCount);
     this.pagePlainBytes = 0;
   }
 

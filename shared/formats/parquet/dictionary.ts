@@ -1,6 +1,22 @@
 import { copyBytes, GrowingBuffer, viewOf } from '../../columns/bytes.js';
 import type { Values } from './levels.js';
-import { firstSlot, KEY_BYTES, KEY_PLACE, KEY_WORDS, lookUpBytes, lookUpPairs, lookUpQuads, lookUpSingles, miss, MISS_HASH, mix, TILE, TILE_VALUES, type LookUp, type Table } from './lookup.js';
+import {
+  firstSlot,
+  KEY_BYTES,
+  KEY_PLACE,
+  KEY_WORDS,
+  lookUpBytes,
+  lookUpPairs,
+  lookUpQuads,
+  lookUpSingles,
+  miss,
+  MISS_HASH,
+  mix,
+  TILE,
+  TILE_VALUES,
+  type LookUp,
+  type Table,
+} from './lookup.js';
 import type { Leaf } from './schema.js';
 import { ValueList } from './value-list.js';
 
@@ -27,8 +43,13 @@ export class Dictionary {
   private readonly byteKeys = new GrowingBuffer();
   private readonly flagSlots = new Uint16Array(256);
   private readonly lookUp: LookUp;
+  private readonly maxEntries: number;
 
-  constructor(private readonly leaf: Leaf) {
+  constructor(
+    private readonly leaf: Leaf,
+    maxEntries = MAX_ENTRIES,
+  ) {
+    this.maxEntries = Math.min(maxEntries, MAX_ENTRIES);
     this.lookUp = leaf.isBytes ? lookUpBytes : NUMBER_LOOK_UPS[leaf.width];
     this.entries = new ValueList(leaf);
     this.table = this.buildTable();
@@ -106,7 +127,7 @@ export class Dictionary {
     for (; slots[slot] !== 0; slot = nextSlot(slot, slots)) {
       if (isMissed(keys, (slots[slot]! - 1) * width, width)) return slots[slot]! - 1;
     }
-    if (entries.count === MAX_ENTRIES || entries.sizeBytes > MAX_BYTES) return FULL;
+    if (entries.count === this.maxEntries || entries.sizeBytes > MAX_BYTES) return FULL;
     for (let word = 0; word < width; word++) keys[entries.count * width + word] = miss[word]!;
     entries.sizeBytes += width * 4;
     return this.enter(hash, slot);
@@ -132,7 +153,7 @@ export class Dictionary {
         at -= 4;
       if (at <= KEY_BYTES - 4) return slots[slot]! - 1;
     }
-    if (entries.count === MAX_ENTRIES || entries.sizeBytes + length > MAX_BYTES) return FULL;
+    if (entries.count === this.maxEntries || entries.sizeBytes + length > MAX_BYTES) return FULL;
     const { view } = entries.reserve(length + 4);
     const place = entries.sizeBytes + 4;
     view.setInt32(place - 4, length, true);
@@ -149,8 +170,8 @@ export class Dictionary {
     const id = this.entries.count++;
     this.hashes.words[id] = hash;
     this.table.slots[slot] = id + 1;
-    if (id + 1 === this.capacity && this.capacity < MAX_ENTRIES) {
-      this.capacity = Math.min(this.capacity * 4, MAX_ENTRIES);
+    if (id + 1 === this.capacity && this.capacity < this.maxEntries) {
+      this.capacity = Math.min(this.capacity * 4, this.maxEntries);
       this.table = this.buildTable();
     }
     return id;

@@ -13,6 +13,8 @@ const ROLL_OVER_BYTES = 1024 ** 3;
 /** A footer waits in memory as objects, so a file also ends when it has many chunks for the memory given. */
 const MEMORY_BYTES_PER_CHUNK = 4096;
 const MIN_CHUNKS = 4096;
+/** What the objects for a column take before it has any value. */
+const COLUMN_BYTES = 4096;
 
 interface OpenFile {
   readonly upload: Upload;
@@ -34,8 +36,9 @@ export class FileWriter {
     private readonly memoryBytes: number,
     private readonly uploads: Uploads,
   ) {
-    this.group = new RowGroupWriter(fields, codec, memoryBytes, this.pages);
-    this.maxRowGroups = Math.max(MIN_CHUNKS, memoryBytes / MEMORY_BYTES_PER_CHUNK) / fields.length;
+    const groupBytes = Math.max(memoryBytes / 2, memoryBytes - fields.length * COLUMN_BYTES);
+    this.group = new RowGroupWriter(fields, codec, groupBytes, this.pages);
+    this.maxRowGroups = Math.max(MIN_CHUNKS, groupBytes / MEMORY_BYTES_PER_CHUNK) / fields.length;
   }
 
   get unsentBytes(): number {

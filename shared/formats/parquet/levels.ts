@@ -84,10 +84,27 @@ export class Levels {
   }
 
   private stageArrays(vector: Vector, from: number, to: number): Values {
+    const [first, end] = [vector.words[from * 2]!, vector.words[from * 2 + 1]!];
+    if (to - from === 1 && this.depth === 1 && vector.present[from] && end > first) {
+      return this.stageOneArray(vector.elements!, first, end - first);
+    }
     this.stagedCount = this.stagedValueCount = 0;
     for (let row = from; row < to; row++) this.stageCell(vector, row, 0, 0);
     while (vector.elements) vector = vector.elements;
     return { words: gathered.words, from: 0, count: this.stagedValueCount, bytes: vector.bytes };
+  }
+
+  /** A huge array is a slice of its own. Room is made at once, and with no NULL its elements are not copied. */
+  private stageOneArray(elements: Vector, from: number, count: number): Values {
+    const { words, bytes, width, nullCount } = elements;
+    const [start, end] = [this.count, this.count + count];
+    this.definitions.reserve(end * 2).halves.fill(maxDefinitionOf(1), start, end);
+    this.repetitions.reserve(end * 2).halves.fill(1, start, end)[start] = 0;
+    this.stagedCount = this.stagedValueCount = nullCount === 0 ? count : 0;
+    if (nullCount === 0) return { words, from, count, bytes };
+    gathered.reserve(count * width * 4);
+    for (let index = 0; index < count; index++) this.stageCell(elements, from + index, 1, Math.min(index, 1));
+    return { words: gathered.words, from: 0, count: this.stagedValueCount, bytes };
   }
 
   private stageCell(vector: Vector, row: number, depth: number, repetition: number): void {

@@ -11,6 +11,7 @@ import { columnsOf, type FileColumn } from './reading/file-schema.js';
 import { LeafReader, MAX_BATCH_ROWS } from './reading/leaf-reader.js';
 import { originOf } from './reading/leaf-values.js';
 import { lightBatches } from './reading/light-batches.js';
+import { PageRoom } from './reading/page-room.js';
 
 /** The footer's length and the closing mark. */
 const TRAILER_BYTES = 8;
@@ -75,8 +76,13 @@ export async function* readParquet(
     const plans = planColumns(columnsOf(opened.metadata), fields);
     for (const group of opened.metadata.row_groups.slice(range?.from, range?.to)) {
       const rowCount = Number(group.num_rows);
-      if (skippedRows < rowCount)
-        yield* readRows(await openColumns(opened, group, plans), rowCount, skippedRows);
+      const room = new PageRoom(sumOf(plans, ({ leaves }) => leaves.length));
+      try {
+        if (skippedRows < rowCount)
+          yield* readRows(await openColumns(opened, group, plans, room), rowCount, skippedRows);
+      } finally {
+        room.spill.close();
+      }
       skippedRows = Math.max(0, skippedRows - rowCount);
     }
   } catch (error) {
@@ -120,7 +126,12 @@ function planColumns(columns: readonly FileColumn[], fields: readonly Field[]): 
   );
 }
 
-async function openColumns({ metadata, read }: OpenFile, group: RowGroup, plans: readonly ColumnPlan[]) {
+async function openColumns(
+  { metadata, read }: OpenFile,
+  group: RowGroup,
+  plans: readonly ColumnPlan[],
+  room: PageRoom,
+) {
   const leaves = plans.flatMap((plan) => plan.leaves);
   const chunks = leaves.map(({ node }) => {
     const { meta_data, crypto_metadata } = group.columns[node.chunk]!;
@@ -132,7 +143,7 @@ async function openColumns({ metadata, read }: OpenFile, group: RowGroup, plans:
   const decompressors = await Promise.all(chunks.map(({ codec }) => loadDecompressor(codec)));
   const origin = originOf(metadata);
   const readers = leaves.map(
-    ({ node, type }, at) => new LeafReader(node, type, origin, buffers[at]!, decompressors[at]!),
+    ({ node, type }, at) => new LeafReader(node, type, origin, buffers[at]!, decompressors[at]!, room),
   );
   return plans.map((plan) => plan.open(readers.splice(0, plan.leaves.length)));
 }

@@ -8,6 +8,10 @@ import { leafOf } from './schema.js';
 import { MAX_PAGE_BYTES, type Slice } from './slices.js';
 
 const MAX_GROUP_ROWS = 1024 * 1024;
+/** An empty dictionary takes 12 KB. With more columns they would fill a row group before its rows did. */
+const MAX_DICTIONARY_COLUMNS = 2000;
+/** For all columns together, since their dictionaries can all grow in the same slice. */
+const MAX_DICTIONARY_ENTRIES = 2 ** 21;
 
 /**
  * Holds one row group's pages until it is full. They get a quarter of the memory, since the group before
@@ -27,7 +31,11 @@ export class RowGroupWriter {
     pages: PageMemory,
   ) {
     const pageBytes = Math.min(MAX_PAGE_BYTES, Math.ceil(memoryBytes / 8 / fields.length));
-    this.columns = fields.map((field) => new ColumnWriter(leafOf(field), codec, pageBytes, pages));
+    const maxEntries =
+      fields.length > MAX_DICTIONARY_COLUMNS ? 0 : Math.floor(MAX_DICTIONARY_ENTRIES / fields.length);
+    this.columns = fields.map(
+      (field) => new ColumnWriter(leafOf(field), codec, pageBytes, pages, maxEntries),
+    );
   }
 
   /** The limit on plain bytes bounds what a reader must hold, and what a dropped dictionary turns into. */

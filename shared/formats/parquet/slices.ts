@@ -5,6 +5,8 @@ import { holdsBytes } from './schema.js';
 
 export const MAX_SLICE_ROWS = 8192;
 const MAX_VARIABLE_BYTES = 1024 * 1024;
+/** Each column has a fixed cost for each slice, so a very wide table gets larger slices. */
+const MIN_COLUMN_BYTES = 512;
 /** Small enough to stay in the processor's cache from encoding to compression. No column of a slice has more. */
 export const MAX_PAGE_BYTES = 256 * 1024;
 
@@ -21,7 +23,10 @@ export interface Slice {
  */
 export function* cutSlices({ columns, rowCount }: Batch, memoryBytes: number): Generator<Slice> {
   const sliceBytes = memoryBytes / 32;
-  const maxVariableBytes = Math.min(sliceBytes, MAX_VARIABLE_BYTES);
+  const maxVariableBytes = Math.min(
+    sliceBytes,
+    Math.max(MAX_VARIABLE_BYTES, columns.length * MIN_COLUMN_BYTES),
+  );
   const maxRows = Math.min(MAX_SLICE_ROWS, Math.ceil(sliceBytes / (columns.length * 8)));
   let rows = maxRows;
   for (let from = 0; from < rowCount;) {

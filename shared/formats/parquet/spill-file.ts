@@ -47,7 +47,7 @@ function explained<T>(operation: () => T): T {
     const fault =
       code === 'ENOSPC' || code === 'EDQUOT' ? 'is full' : `cannot be used (${failureOf(error).message})`;
     throw new SailfanError(
-      `partition_by sorts rows in the temporary folder ${tmpdir()}, which ${fault}. ` +
+      `The temporary folder ${tmpdir()} ${fault}. It holds the rows that partition_by sorts, and large Parquet pages. ` +
         'Make room there, or set TMPDIR to a folder that has some. On Lambda, raise the ephemeral storage.',
       { cause: error },
     );

@@ -12,6 +12,8 @@ import { TextColumn, textOrHex } from './text-column.js';
 
 /** Bounds a batch's memory where short lines fill many columns. */
 const MAX_CELLS = 1 << 17;
+/** Each column has a fixed cost for each batch, which must not come round more often as a table gets wider. */
+const MIN_ROWS = 32;
 
 /** Turns messages into rows, one for each and in their order. */
 export interface RecordDecoder {
@@ -162,7 +164,7 @@ export class LineDecoder {
     private readonly screen?: Screen,
   ) {
     this.rows = new Rows(format, fields, columnOfField);
-    this.starts = new Int32Array(Math.ceil(MAX_CELLS / fields.length));
+    this.starts = new Int32Array(Math.max(MIN_ROWS, Math.ceil(MAX_CELLS / fields.length)));
     this.lines = new Int32Array(this.starts.length);
     if (format.kind === 'csv') this.hasStrayQuotes = strayQuoteTest(format, (columnOfField ?? fields).length);
   }

@@ -33,7 +33,11 @@ export class DirectoryStore implements Store {
     });
   }
 
-  put(key: string, body: Uint8Array, { durable = true }: { durable?: boolean } = {}): Promise<void> {
+  put(
+    key: string,
+    body: Uint8Array | Iterable<Uint8Array>,
+    { durable = true }: { durable?: boolean } = {},
+  ): Promise<void> {
     return this.explained(key, () => this.place(key, body, durable, rename));
   }
 
@@ -122,7 +126,7 @@ export class DirectoryStore implements Store {
   /** Writes a temporary file, which `move` must take to the key's path. */
   private async place(
     key: string,
-    body: Uint8Array,
+    body: Uint8Array | Iterable<Uint8Array>,
     durable: boolean,
     move: (temporary: string, path: string) => Promise<void>,
   ): Promise<void> {

@@ -8,9 +8,11 @@ import { checkKey } from '../rules.js';
 const WAREHOUSE_URL = /^s3:\/\/([a-z0-9][a-z0-9._-]{1,253}[a-z0-9])(?:\/+(.*?)\/*)?$/;
 
 /** S3's checksum of a body, computed natively. */
-export function checksumOf(body: Uint8Array): string {
+export function checksumOf(pieces: Iterable<Uint8Array>): string {
+  let checksum = 0;
+  for (const piece of pieces) checksum = crc32(piece, checksum);
   const bytes = Buffer.alloc(4);
-  bytes.writeUInt32BE(crc32(body));
+  bytes.writeUInt32BE(checksum);
   return bytes.toString('base64');
 }
 

@@ -1,3 +1,4 @@
+import { Readable } from 'node:stream';
 import {
   DeleteObjectsCommand,
   GetObjectCommand,
@@ -48,7 +49,7 @@ export class S3Store implements Store {
     });
   }
 
-  async put(key: string, body: Uint8Array): Promise<void> {
+  async put(key: string, body: Uint8Array | Iterable<Uint8Array>): Promise<void> {
     await this.bucket.call('PutObject', key, () => this.sendPut(key, body));
   }
 
@@ -141,8 +142,18 @@ export class S3Store implements Store {
     return fullKey.slice(this.bucket.prefix.length);
   }
 
-  private sendPut(key: string, Body: Uint8Array, IfNoneMatch?: '*'): Promise<object> {
-    const input = { ...this.bucket.addressOf(key), Body, ChecksumCRC32: checksumOf(Body), IfNoneMatch };
+  private sendPut(key: string, body: Uint8Array | Iterable<Uint8Array>, IfNoneMatch?: '*'): Promise<object> {
+    const pieces = body instanceof Uint8Array ? [body] : body;
+    let ContentLength = 0;
+    for (const piece of pieces) ContentLength += piece.length;
+    const Body = body instanceof Uint8Array ? body : Readable.from(body, { objectMode: false });
+    const input = {
+      ...this.bucket.addressOf(key),
+      Body,
+      ContentLength,
+      ChecksumCRC32: checksumOf(pieces),
+      IfNoneMatch,
+    };
     return this.bucket.client.send(new PutObjectCommand(input));
   }
 

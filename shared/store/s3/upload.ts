@@ -109,7 +109,7 @@ export class S3Upload implements Upload {
       UploadId: name.uploadId,
       PartNumber: ++this.partCount,
       Body: body,
-      ChecksumCRC32: checksumOf(body),
+      ChecksumCRC32: checksumOf([body]),
     };
     const sending = bucket.call('PutObject', name.key, () =>
       bucket.client.send(withUnsignedBody(new UploadPartCommand(input))),

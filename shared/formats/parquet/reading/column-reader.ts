@@ -55,7 +55,7 @@ function innermost(node: Node, type: ColumnType): ColumnPlan['leaves'][number] |
 
 function flatReader(leaf: LeafReader): ColumnReader {
   return {
-    rowsReady: () => leaf.levelsLeft,
+    rowsReady: () => leaf.levelsReady,
     load: () => leaf.nextPage(),
     take: (count, onFault) => leaf.read(count, onFault, false),
   };

@@ -6,7 +6,6 @@ import { HybridReader } from './hybrid-reader.js';
 
 /** A page is held whole, and a bit's place in it must fit 31 bits. */
 export const MAX_PAGE_BYTES = 2 ** 28 - 8;
-const INT96_BYTES = 12;
 
 /** Decodes `count` values as the file stores them, into a vector of the element's `physicalTypeOf`. */
 export function readValues(
@@ -37,15 +36,22 @@ export function readValues(
   }
 }
 
-function readPlain(body: Buffer, count: number, { type, type_length }: SchemaElement, into: Vector): void {
+/** What one value takes in the plain encoding, or 0 for a byte array, which has a length of its own. */
+export function fixedBytesOf({ type, type_length }: SchemaElement): number {
+  if (type === 'FIXED_LEN_BYTE_ARRAY') return type_length!;
+  return { BOOLEAN: 1 / 8, INT32: 4, FLOAT: 4, INT64: 8, DOUBLE: 8, INT96: 12, BYTE_ARRAY: 0 }[type!];
+}
+
+function readPlain(body: Buffer, count: number, element: SchemaElement, into: Vector): void {
+  const { type } = element;
   const { words } = into;
   if (type === 'BYTE_ARRAY') return readByteArrays(body, count, into);
-  const valueBytes = type === 'INT96' ? INT96_BYTES : type === 'FIXED_LEN_BYTE_ARRAY' ? type_length! : 0;
-  const sizeBytes = count * (type === 'BOOLEAN' ? 1 / 8 : valueBytes || into.width * 4);
+  const valueBytes = fixedBytesOf(element);
+  const sizeBytes = count * valueBytes;
   if (sizeBytes > body.length) throw new Error('a page is cut short');
   if (type === 'BOOLEAN') {
     for (let index = 0; index < count; index++) words[index] = (body[index >>> 3]! >>> (index & 7)) & 1;
-  } else if (valueBytes === 0) {
+  } else if (type !== 'INT96' && type !== 'FIXED_LEN_BYTE_ARRAY') {
     new Uint8Array(words.buffer).set(body.subarray(0, sizeBytes));
   } else {
     into.bytes = body;

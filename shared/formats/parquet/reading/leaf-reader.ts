@@ -8,11 +8,15 @@ import { Vector } from '../../../columns/vector.js';
 import { bitWidthOf } from '../hybrid.js';
 import { holdsBytes } from '../schema.js';
 import type { ChunkBytes } from './chunk-bytes.js';
-import type { Decompress } from './decompress.js';
+import type { Decompressor } from './decompress.js';
 import { MAX_PAGE_BYTES } from './encodings.js';
 import type { LeafNode } from './file-schema.js';
 import { HybridReader } from './hybrid-reader.js';
 import { valueDecoder, type Fault, type Origin, type Values } from './leaf-values.js';
+import type { PageRoom } from './page-room.js';
+import { SpilledBytes } from './spilled-bytes.js';
+import { MIN_SPILLED_ENTRY_BYTES, SpilledDictionary } from './spilled-dictionary.js';
+import { canSpill, SpilledPage } from './spilled-page.js';
 import { spread } from './spread.js';
 
 export const MAX_BATCH_ROWS = 4096;
@@ -34,8 +38,12 @@ export class LeafReader {
   private readonly output: Vector;
   private decodePage!: ReturnType<typeof valueDecoder>;
   private dictionary?: Values;
+  private spilledDictionary?: SpilledDictionary;
   private values!: Values;
   private valuesTaken = 0;
+  private spilled?: SpilledPage;
+  /** What the present page takes of the room. */
+  private heldBytes = 0;
   private idReader?: HybridReader;
   private repetitionReader?: HybridReader;
   private definitionReader?: HybridReader;
@@ -45,25 +53,55 @@ export class LeafReader {
     readonly type: ColumnType,
     private readonly origin: Origin,
     private readonly chunk: ChunkBytes,
-    private readonly decompress: Decompress,
+    private readonly decompressor: Decompressor,
+    private readonly room: PageRoom,
   ) {
     this.output = new Vector(type);
   }
 
+  /** How many levels `read` can take now. */
+  get levelsReady(): number {
+    if (!this.spilledDictionary) return this.levelsLeft;
+    return Math.min(this.levelsLeft, Math.ceil(this.room.windowBytes / this.longestBytes));
+  }
+
   /** Goes on to the next page that has levels. False at the chunk's end. */
   async nextPage(): Promise<boolean> {
-    const { chunk } = this;
+    const { chunk, room } = this;
+    if (this.spilled?.levelsLeft) return this.nextOfSpilled(this.spilled);
     while (chunk.start < chunk.end) {
       const { header, headerBytes } = await this.readHeader();
-      const end = headerBytes + header.compressed_page_size;
-      if (header.uncompressed_page_size > MAX_PAGE_BYTES) {
+      const sizeBytes = header.uncompressed_page_size;
+      if (sizeBytes > MAX_PAGE_BYTES)
         throw new Error('a page is too large to hold. Write it with smaller pages');
+      room.heldBytes -= this.heldBytes;
+      this.heldBytes = 0;
+      const data = header.data_page_header ?? header.data_page_header_v2;
+      if (data?.num_values && canSpill(this.node.element, data.encoding) && !room.fits(sizeBytes)) {
+        chunk.skip(headerBytes);
+        return this.nextOfSpilled((this.spilled = await this.spillPage(header, data)));
       }
+      const entryCount = header.dictionary_page_header?.num_values;
+      if (
+        entryCount &&
+        this.node.element.type === 'BYTE_ARRAY' &&
+        sizeBytes >= entryCount * MIN_SPILLED_ENTRY_BYTES &&
+        !room.fits(sizeBytes)
+      ) {
+        chunk.skip(headerBytes);
+        const entries = await this.inflateSpilled(await this.spillStored(header), sizeBytes);
+        this.spilledDictionary = new SpilledDictionary(entries, entryCount);
+        this.longestBytes = this.spilledDictionary.longestBytes;
+        continue;
+      }
+      const end = headerBytes + header.compressed_page_size;
       const page = (await chunk.hold(end)).subarray(headerBytes, end);
       if (page.length !== header.compressed_page_size) throw new Error('a page is cut short');
-      if (header.crc !== undefined && header.crc !== (crc32(page) | 0))
-        throw new Error('a page fails its checksum');
+      if (header.crc !== undefined) checkCrc(header.crc, crc32(page));
       chunk.skip(end);
+      // A dictionary stays until the chunk ends.
+      room.heldBytes += sizeBytes;
+      if (data) this.heldBytes = sizeBytes;
       this.openPage(header, page);
       if (this.levelsLeft > 0) return true;
     }
@@ -72,8 +110,7 @@ export class LeafReader {
 
   /** The next `count` levels of the page as rows, valid until the next call. It fills `repetitions` and `definitions` in lists and structs. */
   read(count: number, onFault: OnFault, isNested: boolean): Vector {
-    const { output, node, idReader } = this;
-    const { vector, faults, count: valueCount } = this.values;
+    const { output, node, spilledDictionary } = this;
     output.reserve(count);
     const { present } = output;
     this.levelsLeft -= count;
@@ -90,6 +127,13 @@ export class LeafReader {
       presentCount = markPresent(present, count, node.definition);
     }
 
+    let { idReader } = this;
+    if (idReader && spilledDictionary) {
+      idReader.read(ids, presentCount, spilledDictionary.count);
+      this.decodeValues(spilledDictionary.plainOf(ids.subarray(0, presentCount)), 'PLAIN', presentCount);
+      idReader = undefined;
+    }
+    const { vector, faults, count: valueCount } = this.values;
     const first = this.valuesTaken;
     if (idReader) {
       idReader.read(ids, presentCount, valueCount);
@@ -132,65 +176,128 @@ export class LeafReader {
       data_page_header: first,
       data_page_header_v2: second,
     } = header;
-    const { repetition, definition, element } = this.node;
+    const { element, definition } = this.node;
+    const sizeBytes = header.uncompressed_page_size;
     if (dictionary) {
-      const body = this.inflate(page, header.uncompressed_page_size);
+      const body = this.inflate(page, sizeBytes);
       this.dictionary = valueDecoder(element, this.type, this.origin)(body, 'PLAIN', dictionary.num_values);
       this.longestBytes = longestOf(this.dictionary);
-    } else if (first) {
-      let body = this.inflate(page, header.uncompressed_page_size);
-      const takeLevels = (greatest: number, encoding: Encoding) => {
-        if (greatest === 0) return undefined;
-        if (encoding !== 'RLE')
-          throw new Error(`its levels have an encoding that sailfan lacks, ${encoding}`);
-        const levels = body.subarray(4, 4 + body.readUInt32LE(0));
-        body = body.subarray(4 + levels.length);
-        return levels;
-      };
-      const repeats = takeLevels(repetition, first.repetition_level_encoding);
-      const defines = takeLevels(definition, first.definition_level_encoding);
-      this.openValues(first, repeats, defines, body);
-    } else if (second) {
-      const definitionsAt = second.repetition_levels_byte_length;
-      const valuesAt = definitionsAt + second.definition_levels_byte_length;
-      const stored = page.subarray(valuesAt);
-      this.openValues(
-        second,
-        repetition > 0 ? page.subarray(0, definitionsAt) : undefined,
-        definition > 0 ? page.subarray(definitionsAt, valuesAt) : undefined,
-        second.is_compressed ? this.inflate(stored, header.uncompressed_page_size - valuesAt) : stored,
+      return;
+    }
+    const data = first ?? second;
+    if (!data) return;
+    let body = first ? this.inflate(page, sizeBytes) : page;
+    const defines = this.openLevels(header, (length) => {
+      const taken = body.subarray(0, length);
+      body = body.subarray(length);
+      return taken;
+    });
+    if (second?.is_compressed) body = this.inflate(body, sizeBytes - (page.length - body.length));
+    if (!data.encoding.endsWith('DICTIONARY')) {
+      return this.openValues(
+        body,
+        data.encoding,
+        data.num_values,
+        countValues(defines, data.num_values, definition),
       );
     }
+    if (this.dictionary) this.values = this.dictionary;
+    else if (!this.spilledDictionary) throw new Error('a page has no dictionary');
+    this.levelsLeft = data.num_values;
+    this.idReader = new HybridReader(body.subarray(1), body[0] ?? 0);
   }
 
-  private openValues(
-    { num_values: levelCount, encoding }: { num_values: number; encoding: Encoding },
-    repeats: Buffer | undefined,
-    defines: Buffer | undefined,
-    body: Buffer,
-  ): void {
-    const { repetition, definition, element } = this.node;
-    this.levelsLeft = levelCount;
-    this.valuesTaken = 0;
-    this.repetitionReader = repeats && new HybridReader(repeats, bitWidthOf(repetition));
-    this.definitionReader = defines && new HybridReader(defines, bitWidthOf(definition));
-    if (encoding.endsWith('DICTIONARY')) {
-      if (!this.dictionary) throw new Error('a page has no dictionary');
-      this.values = this.dictionary;
-      this.idReader = new HybridReader(body.subarray(1), body[0] ?? 0);
-    } else {
-      this.decodePage ??= valueDecoder(element, this.type, this.origin);
-      this.values = this.decodePage(body, encoding, countValues(defines, levelCount, definition));
-      this.idReader = undefined;
+  /** `openPage` for one that has no room in memory. The chunk is at the end of its header. */
+  private async spillPage(
+    header: PageHeader,
+    { encoding, num_values }: { encoding: Encoding; num_values: number },
+  ): Promise<SpilledPage> {
+    const { node } = this;
+    let body = await this.spillStored(header);
+    if (header.data_page_header) body = await this.inflateSpilled(body, header.uncompressed_page_size);
+    const defines = this.openLevels(header, (length) => body.take(length));
+    if (header.data_page_header_v2?.is_compressed) {
+      const levelBytes = header.compressed_page_size - body.length;
+      body = await this.inflateSpilled(body, header.uncompressed_page_size - levelBytes);
     }
+    const valueCount = countValues(defines, num_values, node.definition);
+    return new SpilledPage(body, node, encoding, defines, num_values, valueCount, this.room.windowBytes);
+  }
+
+  /** Copies a page to the disk as the file stores it. */
+  private async spillStored(header: PageHeader): Promise<SpilledBytes> {
+    const { chunk } = this;
+    const { spill } = this.room;
+    const storedAt = spill.sizeBytes;
+    let crc = 0;
+    for (let leftBytes = header.compressed_page_size; leftBytes > 0;) {
+      const piece = (await chunk.hold(1)).subarray(0, leftBytes);
+      if (piece.length === 0) throw new Error('a page is cut short');
+      if (header.crc !== undefined) crc = crc32(piece, crc);
+      spill.append(piece);
+      chunk.skip(piece.length);
+      leftBytes -= piece.length;
+    }
+    if (header.crc !== undefined) checkCrc(header.crc, crc);
+    return new SpilledBytes(spill, storedAt, spill.sizeBytes);
+  }
+
+  private async inflateSpilled(stored: SpilledBytes, sizeBytes: number): Promise<SpilledBytes> {
+    const { spill } = this.room;
+    const start = spill.sizeBytes;
+    if (sizeBytes > 0) await this.decompressor.toFile(stored, sizeBytes, spill);
+    if (spill.sizeBytes - start !== sizeBytes) throw new Error('a page is damaged');
+    return new SpilledBytes(spill, start, spill.sizeBytes);
+  }
+
+  private nextOfSpilled(page: SpilledPage): true {
+    const { body, levelCount, valueCount } = page.next();
+    this.openValues(body, 'PLAIN', levelCount, valueCount);
+    return true;
+  }
+
+  /** Takes the levels that a data page starts with, and returns those of definition. */
+  private openLevels(
+    { data_page_header: first, data_page_header_v2: second }: PageHeader,
+    take: (length: number) => Buffer,
+  ): Buffer | undefined {
+    const takeLevels = (kind: 'repetition' | 'definition') => {
+      const greatest = this.node[kind];
+      const stated = second && take(second[`${kind}_levels_byte_length`]);
+      if (greatest === 0) return undefined;
+      if (stated) return stated;
+      const encoding = first![`${kind}_level_encoding`];
+      if (encoding !== 'RLE') throw new Error(`its levels have an encoding that sailfan lacks, ${encoding}`);
+      return take(take(4).readUInt32LE(0));
+    };
+    const [repeats, defines] = [takeLevels('repetition'), takeLevels('definition')];
+    this.repetitionReader = repeats && new HybridReader(repeats, bitWidthOf(this.node.repetition));
+    this.definitionReader = defines && new HybridReader(defines, bitWidthOf(this.node.definition));
+    return defines;
+  }
+
+  private openValues(body: Buffer, encoding: Encoding, levelCount: number, valueCount: number): void {
+    this.levelsLeft = levelCount;
+    this.idReader = undefined;
+    this.decodeValues(body, encoding, valueCount);
+  }
+
+  private decodeValues(body: Buffer, encoding: Encoding, valueCount: number): void {
+    this.valuesTaken = 0;
+    this.decodePage ??= valueDecoder(this.node.element, this.type, this.origin);
+    this.values = this.decodePage(body, encoding, valueCount);
   }
 
   private inflate(page: Buffer, sizeBytes: number): Buffer {
     if (sizeBytes === 0) return page.subarray(0, 0);
-    const plain = this.decompress(page, sizeBytes);
+    const plain = this.decompressor.whole(page, sizeBytes);
     if (plain.length !== sizeBytes) throw new Error('a page is damaged');
     return Buffer.from(plain.buffer, plain.byteOffset, plain.length);
   }
+}
+
+function checkCrc(stated: number, found: number): void {
+  if (stated !== (found | 0)) throw new Error('a page fails its checksum');
 }
 
 /** Returns how many of `definitions` have a value. */

@@ -40,7 +40,7 @@ export class NestedLeaf {
       if (text.length + this.end * 4 > MAX_ROW_BYTES * 2)
         throw new Error('a row is larger than the limit, 64 MB');
       this.append(
-        Math.min(reader.levelsLeft, MAX_BATCH_ROWS, Math.ceil(HELD_BYTES / (reader.longestBytes || 1))),
+        Math.min(reader.levelsReady, MAX_BATCH_ROWS, Math.ceil(HELD_BYTES / (reader.longestBytes || 1))),
       );
     }
   }

@@ -24,7 +24,13 @@ export function arrayAssembler(node: Node, leaf: NestedLeaf, type: ColumnType): 
     const [repetitions, definitions] = [leaf.repetitions.bytes, leaf.definitions.bytes];
     const counts = new Int32Array(nest.length);
     for (const vector of nest) {
-      vector.reserve(end - leaf.at);
+      if (vector.elements) vector.reserve(end - leaf.at);
+      else {
+        // The values move down within the leaf's own words, over levels that are done with.
+        vector.words = values.words;
+        if (vector.present.length < values.present.length)
+          vector.present = new Uint8Array(values.present.length);
+      }
       vector.nullCount = 0;
       vector.bytes = values.bytes;
     }
