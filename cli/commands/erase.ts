@@ -9,6 +9,7 @@ import { confirm } from '../confirm.js';
 import { indented } from '../views/layout.js';
 import * as common from '../options.js';
 
+type Counts = Pick<Found, 'rowCount' | 'replacedRowCount' | 'dirtyRowCount'>;
 type TableFound = Found & { readonly table: TableName; readonly missing: readonly string[] };
 
 export const eraseCommand = common
@@ -44,12 +45,18 @@ export const eraseCommand = common
     await confirm([...previewLines(plan, found), ...kept], options);
 
     const tables = await eraseTables(backend, call, plan, { isDryRun: false });
-    const total = (count: keyof Omit<Found, 'foreignFiles'>) => sumOf(tables, (table) => table[count]);
+    const total = (count: keyof Counts) => sumOf(tables, (table) => table[count]);
     const erased = {
       rowCount: total('rowCount'),
       replacedRowCount: total('replacedRowCount'),
       dirtyRowCount: total('dirtyRowCount'),
     };
+    if (erased.rowCount + erased.replacedRowCount === 0 && tables.some((table) => table.hasUnprovenKey)) {
+      throw new SailfanError(
+        'No row matches, but the table does not know which mask key made its hashes, so this one may be wrong. Run ' +
+          'the job once with its usual key, which the table then remembers, and erase again.',
+      );
+    }
     common.show(options, { tables, skipped: plan.skipped, stoppedRuns: plan.unfinishedRuns }, () => [
       `Erased ${countsOf(erased)}.`,
       ...kept,
@@ -105,6 +112,6 @@ function previewLines({ skipped, unfinishedRuns }: ErasePlan, found: readonly Ta
   ];
 }
 
-function countsOf({ rowCount, replacedRowCount, dirtyRowCount }: Omit<Found, 'foreignFiles'>): string {
+function countsOf({ rowCount, replacedRowCount, dirtyRowCount }: Counts): string {
   return `${counted(rowCount, 'row')}, ${formatCount(replacedRowCount)} in replaced files and ${formatCount(dirtyRowCount)} in quarantine`;
 }

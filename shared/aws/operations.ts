@@ -32,6 +32,7 @@ const eraseProgress = z.object({
     replacedRowCount: count,
     dirtyRowCount: count,
     foreignFiles: z.array(z.string()),
+    hasUnprovenKey: z.boolean().optional(),
   }),
 });
 

@@ -118,8 +118,8 @@ export type VersionAction =
   | WriteAction
   | { readonly type: 'rollback'; readonly undoes: number }
   | { readonly type: 'replace'; readonly purpose: Replacement['purpose'] }
-  /** It changes no row. */
-  | { readonly type: 'expire' };
+  /** These change no row. */
+  | { readonly type: 'expire' | 'confirm-masks' };
 
 export interface LakeTableState extends TableState {
   /** The columns that the files hold. */

@@ -35,3 +35,11 @@ export function partitionValues(path: string): string[] {
 export function isPlainKey(name: string): boolean {
   return /^[^_.]/.test(name) && escape(name) === name && Buffer.byteLength(name) <= MAX_KEY_BYTES;
 }
+
+/** A path, or a text with paths in it, with `(masked)` in place of these keys' values, as in `town=(masked)/a.csv`. */
+export function withoutKeyValues(text: string, keys: readonly string[]): string {
+  const hidden = new Set(keys.map((key) => key.toLowerCase()));
+  return text.replace(/(?<=^|\/)([^/=]+)=[^/]*/g, (level, key: string) =>
+    hidden.has(key.toLowerCase()) ? `${key}=(masked)` : level,
+  );
+}

@@ -1,7 +1,7 @@
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
-import { hashed } from '../engine/forgetting.js';
+import { filesHolding, hashed } from '../engine/forgetting.js';
 import { usePglite } from '../rig/pglite.js';
 import { duckdb } from '../rig/readers.js';
 import { scratchFolder } from '../rig/scratch.js';
@@ -27,15 +27,7 @@ function setUp(url?: string) {
     },
     query: (columns: string, table = 'people') =>
       duckdb(`SELECT ${columns} FROM '${warehouse}/lake/${table}/**/*.parquet' ORDER BY ALL`),
-    /** The files and folders with a text in their name or their bytes. */
-    holding: (text: string) =>
-      readdirSync(warehouse, { recursive: true, withFileTypes: true })
-        .filter(
-          (entry) =>
-            entry.name.includes(text) ||
-            (entry.isFile() && readFileSync(join(entry.parentPath, entry.name)).includes(text)),
-        )
-        .map(({ name }) => name),
+    holding: (text: string) => filesHolding(warehouse, text),
   };
 }
 

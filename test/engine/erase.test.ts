@@ -91,6 +91,15 @@ describe.each(LAYOUTS)('erase in $name', (layout) => {
     await expect(undoLastRun(world)).rejects.toThrow('can no longer be undone');
   });
 
+  it('finds a person in a table of a whole database whose only commit was rolled back', async () => {
+    const world = new World(layout);
+    const settings = { reader: { tables: ['*'] } };
+    await copy(world, [ann, bob], settings);
+    await undoLastRun(world, settings);
+    await eraseIn(world, ANN, settings);
+    expect(await holding(world, 'private.example')).toEqual([]);
+  });
+
   it('drops the folder, the catalog partition and every record of an erased partition', async () => {
     const world = new World(layout);
     const settings = { writer: { partition_by: ['email'] } };

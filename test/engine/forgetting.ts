@@ -1,4 +1,6 @@
 import { createHash, createHmac } from 'node:crypto';
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { TransientError } from '../../shared/base/errors.js';
 import { eraseStep } from '../../shared/operations/erase/erase.js';
 import { planErase } from '../../shared/operations/erase/plan-erase.js';
@@ -31,6 +33,14 @@ export async function holding(world: World, text: string): Promise<string[]> {
     ...keys,
     ...partitions.map(({ location }) => location).filter((location) => location.includes(text)),
   ];
+}
+
+/** The same for the files and folders of a directory. */
+export function filesHolding(folder: string, text: string): string[] {
+  return readdirSync(folder, { recursive: true, withFileTypes: true })
+    .map((entry) => ({ isFile: entry.isFile(), path: join(entry.parentPath, entry.name) }))
+    .filter(({ isFile, path }) => path.includes(text) || (isFile && readFileSync(path).includes(text)))
+    .map(({ path }) => path);
 }
 
 export async function dirtyRows(world: World): Promise<any[]> {

@@ -88,6 +88,15 @@ const SCENARIOS: Record<string, (site: ReleasedSite) => Promise<void>> = {
     await site.copy(9, 12);
   },
 
+  // The release left older rows in clear when a mask was added.
+  async 'masked-late'(site) {
+    const reader = { ...INCREMENTAL, rename: { email: 'contact' } };
+    site.job(reader, { ...LAKE, partition_by: ['contact'] });
+    await site.copy(1, 2);
+    site.job({ ...reader, mask: { email: 'hash' } }, { ...LAKE, partition_by: ['contact'] });
+    await site.copy(3, 4);
+  },
+
   async 'rolled-back'(site) {
     site.job(INCREMENTAL, LAKE);
     await site.copy(1, 3);

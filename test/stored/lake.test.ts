@@ -1,6 +1,8 @@
 import { createHmac } from 'node:crypto';
 import { parse } from 'csv-parse/sync';
 import { afterAll, describe, expect, it } from 'vitest';
+import { filesHolding, hashed } from '../engine/forgetting.js';
+import { duckdb } from '../rig/readers.js';
 import { deliverOrders, withInbox } from './inbox.js';
 import { lakeOrders, openDashboard } from './looks.js';
 import { startPglite } from './postgres.js';
@@ -40,6 +42,28 @@ describe.each(RELEASES)('a lake that %s wrote', (release) => {
     expect((await site.sailfan('run job.json')).rows.written).toBe(13);
     expect(await lakeOrders(site)).toEqual(masked(21));
     await site.sailfan('verify job.json');
+  });
+
+  it('masks the rows that the release left in clear, and hashes no others again', async () => {
+    const site = await open('masked-late');
+    await site.sailfan('run job.json');
+    const contacts = await duckdb(
+      `SELECT contact FROM '${site.folder}/warehouse/lake/orders/*/*.parquet' ORDER BY id`,
+    );
+    expect(contacts).toEqual(orders(1, 4).map(({ email }) => ({ contact: hashed(email, MASK_KEY) })));
+    expect(filesHolding(`${site.folder}/warehouse`, orders(1, 1)[0].email)).toEqual([]);
+  });
+
+  it('erases by the clear value of a hash, and claims no success with a key that it cannot check', async () => {
+    const site = await open('masked');
+    const erase = `erase job.json --yes --where email='${orders(3, 3)[0].email}'`;
+    await site.sailfan(erase);
+    expect((await lakeOrders(site)).map(({ id }) => Number(id))).toEqual([
+      1, 2, 4, 5, 6, 7, 8, 9, 10, 11, 12,
+    ]);
+    await site.sailfan(erase, 1);
+    await site.sailfan('run job.json');
+    await site.sailfan(erase);
   });
 
   it('copies the rows of a rolled-back run again, and passes over that run in a rollback', async () => {

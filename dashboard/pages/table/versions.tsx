@@ -14,8 +14,9 @@ import { useQuery } from '../../use-query.js';
 export function Change({ action }: Pick<VersionView, 'action'>): VNode {
   if (action.type === 'write') return <a href={addressOf.run(action.runId)}>Run of {action.job}</a>;
   if (action.type === 'rollback') return <>Rollback of version {action.undoes}</>;
-  if (action.type === 'expire') return <>Replaced files expired</>;
-  return <>{action.purpose === 'erase' ? 'Rows erased' : 'Older rows masked'}</>;
+  if (action.type === 'replace')
+    return <>{action.purpose === 'erase' ? 'Rows erased' : 'Older rows masked'}</>;
+  return <>{action.type === 'expire' ? 'Replaced files expired' : 'All files found masked'}</>;
 }
 
 export function Versions({ name }: TableView): VNode {

@@ -136,7 +136,7 @@ class HiveTableAdmin implements TableAdmin {
   async confirmMasks(masks: readonly AppliedMask[]): Promise<void> {
     const { table, manifest, services } = this;
     if (isDeepStrictEqual(manifest.state.masks, masks)) return;
-    const proposal = { ...unchanged(table, { type: 'expire' }), state: { ...manifest.state, masks } };
+    const proposal = { ...unchanged(table, { type: 'confirm-masks' }), state: { ...manifest.state, masks } };
     await publishPending(
       await advance(table, services.now(), async (newest) => (newest === table ? proposal : undefined)),
       services,

@@ -45,7 +45,7 @@ export type Action =
   /** `restores` are the files of other programs that the undone version had moved aside. */
   | { readonly type: 'rollback'; readonly undoes: number; readonly restores: readonly StoredObject[] }
   | { readonly type: 'replace'; readonly purpose: Replacement['purpose'] }
-  | { readonly type: 'expire' };
+  | { readonly type: 'expire' | 'confirm-masks' };
 
 /** What a rollback takes back from the version before the one that it undoes. */
 export interface LakeState extends LakeTableState {

@@ -67,12 +67,16 @@ async function proposeRollback(table: LakeTable, version: number): Promise<Propo
   return {
     action: { type: 'rollback', undoes: version, restores: await evictedFiles(table, version) },
     state: former,
-    changes: undone.changes.map(
-      (change) => ({ ...change, before: change.after, after: change.before }) as Change,
-    ),
+    changes: undone.changes.map(inverseOf),
     catalog,
     keepReplacedDays,
   };
+}
+
+function inverseOf(change: Change): Change {
+  // The table stays among its job's tables, for `erase` and `purge`, since the undone rows are still in replaced files.
+  const after = change.before ?? (change.kind === 'latest' ? { at: '', partition: '' } : undefined);
+  return { ...change, before: change.after, after } as Change;
 }
 
 async function evictedFiles(table: LakeTable, version: number): Promise<StoredObject[]> {

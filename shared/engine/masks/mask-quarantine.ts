@@ -4,6 +4,7 @@ import type { AppliedMask, Lineage } from '../../contracts/lineage.js';
 import { DIGEST_CHARACTERS } from '../../transform/mask.js';
 import { maskChange, maskOn } from '../../transform/lineage.js';
 import { isSameName } from '../../transform/names.js';
+import { withoutKeyValues } from '../../transform/partition-path.js';
 import { remaskTexts, type MaskContext } from '../../transform/stored-values.js';
 import { isWholeRecord, type QuarantinedRow } from '../maintenance/stored-rows.js';
 
@@ -28,7 +29,11 @@ export function maskQuarantinedRows(
     // A malformed record's text may hold any column.
     if (isWholeRecord(row)) for (const cells of [copy.row, copy.key]) setCell(cells, row.column, null);
     if (isWholeRecord(row)) copy.value = null;
-    if (row.key.file && !Object.hasOwn(row.row, 'file')) copy.key.file = pathWithout(stale, row.key.file);
+    if (row.key.file && !Object.hasOwn(row.row, 'file'))
+      copy.key.file = withoutKeyValues(
+        row.key.file,
+        stale.map(({ column }) => column),
+      );
     return copy;
   });
   const applied: AppliedMask[] = [];
@@ -64,13 +69,6 @@ export function maskQuarantinedRows(
 function setCell(cells: Cells, name: string, text: string | null | undefined): void {
   if (text === undefined) delete cells[name];
   else if (Object.hasOwn(cells, name)) cells[name] = text;
-}
-
-/** A source file's folders can name a column's value, as in `town=Oslo/a.csv`. */
-function pathWithout(rules: readonly AppliedMask[], path: string): string {
-  return path.replace(/([^/=]+)=[^/]*/g, (level, key: string) =>
-    maskOn(rules, key) ? `${key}=(masked)` : level,
-  );
 }
 
 /** A digest must not be hashed again. The other masks change nothing when they are repeated. */

@@ -9,6 +9,7 @@ import { isAmong } from '../../job/names.js';
 import { runKeys, sinkKeys, tableLabel } from '../../store/paths.js';
 import { readRecord, writeRecord } from '../../store/records.js';
 import { hasMask, maskChange, maskOn, PLAIN_LINEAGE, rulesOf, sourceOf } from '../../transform/lineage.js';
+import { withoutKeyValues } from '../../transform/partition-path.js';
 import type { MaskContext } from '../../transform/stored-values.js';
 import { forgetRuns, recordedColumns } from '../maintenance/forget-runs.js';
 import { editQuarantine, Lineages } from '../maintenance/stored-rows.js';
@@ -123,8 +124,11 @@ export class ReachBack {
     try {
       return (await run(this.progress.after)) ?? undefined;
     } catch (error) {
-      if (error instanceof TransientError) throw error;
-      const { name, message } = failureOf(error);
+      // The error is stored, and may name a file in one of the old partitions.
+      const keys = tables.flatMap((table) => maskedKeysOf(this.plan.tables[table]!));
+      const { name } = failureOf(error);
+      const message = withoutKeyValues(failureOf(error).message, keys);
+      if (error instanceof TransientError) throw new TransientError(message, { cause: error });
       const failure = { name, message: `The older rows could not all be masked. ${message}` };
       for (const table of tables) this.progress.tables[table]!.failure ??= failure;
     }
@@ -195,11 +199,9 @@ export class ReachBack {
     // This also finishes an expiry that a crash cut short.
     await stored.expire(columns.length > 0 ? Infinity : -Infinity);
     if (columns.length > 0) this.count(table, 'deletedCount', replaced.length, columns);
-    const hidesKey = target.partitionKeys.some(({ name }) =>
-      maskOn(target.lineage.masks, sourceOf(target.lineage, name)),
-    );
     // Forgetting ends rollbacks, so where it is sure to be needed it comes before the commit.
-    if (hidesKey || !awaitsCommit) await stored.forgetVersions((version) => namesOldValues(version, target));
+    if (maskedKeysOf(target).length > 0 || !awaitsCommit)
+      await stored.forgetVersions((version) => namesOldValues(version, target));
     return undefined;
   }
 
@@ -288,6 +290,11 @@ export class ReachBack {
     done[what] += count;
     done.columns = unique([...done.columns, ...columns]);
   }
+}
+
+function maskedKeysOf({ partitionKeys, lineage, writer }: Target): string[] {
+  const names = partitionKeys.slice(writer.partition.length).map(({ name }) => name);
+  return names.filter((name) => maskOn(lineage.masks, sourceOf(lineage, name)));
 }
 
 /** Whether a version holds a watermark, or paths of partitions, with values of a column that a run hides. */

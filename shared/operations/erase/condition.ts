@@ -30,7 +30,8 @@ export interface TableColumns {
   readonly lineages: readonly Lineage[];
   /** The columns that the condition names and that the table never had. A test of one is false. */
   readonly missing: readonly string[];
-  maskKey(): Promise<Uint8Array>;
+  /** `isProven` is false for rows that were hashed before tables kept the key's fingerprint. */
+  maskKey(isProven: boolean): Promise<Uint8Array>;
 }
 
 /** Some rows that were all written alike. */
@@ -143,7 +144,8 @@ async function fitLeaf(leaf: Leaf<string>, table: TableColumns, rows: StoredRows
         ? [test.literal]
         : undefined;
   if (!literals) return unknown('holds as a hash', 'Test it with = or IN');
-  const maskKey = applied.mask === 'hash' ? await table.maskKey() : undefined;
+  const maskKey =
+    applied.mask === 'hash' ? await table.maskKey(applied.keyFingerprint !== undefined) : undefined;
   if (maskKey && (applied.keyFingerprint ?? fingerprintOf(maskKey)) !== fingerprintOf(maskKey))
     return unknown(
       'has hashed with another key',

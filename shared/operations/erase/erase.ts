@@ -24,6 +24,8 @@ export interface Found {
   dirtyRowCount: number;
   /** Other programs' files that hold such rows, or cannot be read. They are never changed. */
   foreignFiles: string[];
+  /** Set if hashes were searched with a mask key that may not be the one that made them. */
+  hasUnprovenKey?: boolean;
 }
 
 /** How far the erasure of one table has come. Plain data, which the caller hands to the next step. */
@@ -110,7 +112,10 @@ class Eraser {
       fields: state ? [...state.fields, ...state.partitionKeys] : [],
       lineages: Object.values(state?.lineages ?? {}),
       missing: step.missing,
-      maskKey: () => services.maskKey(),
+      maskKey(isProven) {
+        if (!isProven) progress.found.hasUnprovenKey = true;
+        return services.maskKey();
+      },
     };
   }
 
