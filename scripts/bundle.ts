@@ -1,5 +1,5 @@
 import { mkdir, readdir, rename, rm, stat, writeFile } from 'node:fs/promises';
-import { basename, join } from 'node:path';
+import { join } from 'node:path';
 import type { Plugin } from 'rolldown';
 import { bundleDashboard } from './bundle-dashboard.js';
 import {
@@ -48,11 +48,11 @@ export async function bundleCommandLine(folder: string): Promise<void> {
 
 const NO_CLIENT = '\0no-client';
 
-/** The construct checks job files and connects to nothing, so what connectors load with `import()` is left out. */
+/** The construct checks job files and connects to nothing, so what `shared/` loads with `import()` is left out. */
 const WITHOUT_CLIENTS: Plugin = {
   name: 'without-clients',
   resolveId: (_id, importer, { kind }) =>
-    kind === 'dynamic-import' && basename(importer ?? '') === 'connector.ts' ? NO_CLIENT : undefined,
+    kind === 'dynamic-import' && importer?.startsWith(join(ROOT, 'shared')) ? NO_CLIENT : undefined,
   load: (id) => (id === NO_CLIENT ? 'throw new Error("The construct opens no connection.");' : undefined),
 };
 
