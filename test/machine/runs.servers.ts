@@ -1,5 +1,6 @@
 import { PutSecretValueCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import { afterAll, afterEach, beforeAll, describe, expect, it, vi } from 'vitest';
+import { operate } from '../../shared/aws/deployment.js';
 import { MOST_LANE_TURNS } from '../../shared/aws/states.js';
 import { createDatabase, type TestDatabase } from '../rig/databases.js';
 import { deploy, type TestDeployment } from './deployment.js';
@@ -381,4 +382,31 @@ it("notices a call that a function's policy does not allow", async () => {
   expect(aws.denied.splice(0)).toContain(
     'finalize: glue:GetTable on arn:aws:glue:us-east-1:123456789012:catalog',
   );
+});
+
+it('applies a new mask over several steps of Finalize, and erases over several calls', async () => {
+  const jobWith = (reader = {}) =>
+    copyJob(
+      'masked',
+      { incremental: { column: 'id' }, ...reader },
+      { write_mode: 'append', partition_by: ['country'] },
+    );
+  const masked = jobWith({ mask: { email: 'hash', country: 'md5' } });
+  expect(await aws.run(jobWith())).toMatchObject({ status: 'SUCCEEDED' });
+  const calls: string[] = [];
+  aws.intercept = (name, _event, call) => (calls.push(name), call());
+  expect(await aws.run(masked)).toMatchObject({ status: 'SUCCEEDED' });
+
+  expect(calls.filter((name) => name === 'finalize').length).toBeGreaterThan(3);
+  const sql = `SELECT count(*) AS n, min(length(email)) AS email, min(length(country)) AS country FROM t`;
+  expect(await aws.query('lake.masked', sql)).toEqual([{ n: String(ROWS), email: '64', country: '32' }]);
+
+  const where = `email = 'c${ROWS}@example.com'`;
+  const { erasures } = await operate(aws.name, 'planErase', { ...masked, where });
+  let result: any = { status: 'again' };
+  while (result.status === 'again')
+    result = await operate(aws.name, 'erase', { ...erasures[0], isDryRun: false, progress: result.progress });
+  expect(calls.filter((name) => name === 'operations').length).toBeGreaterThan(3);
+  expect(await aws.query('lake.masked', TOTALS)).toEqual(totalsOf(ROWS - 1));
+  expect(await openUploads(aws, 'masked')).toEqual([]);
 });
