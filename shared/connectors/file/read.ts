@@ -138,7 +138,7 @@ function unreadableRecord(
   const place = line === undefined ? `byte ${formatCount(offset)}` : `line ${formatCount(line + 1)}`;
   if (endsInDoubt) {
     return new InvalidJobError(
-      `The quotes that open at ${place} of ${location} enclose lines that each look like a row. If quotes are ` +
+      `The quotes that open at ${place} of ${location} enclose lines that look like rows. If quotes are ` +
         'plain text in this file, set "csv_quote" to "". If they do enclose one value, set it to "\\"".',
     );
   }

@@ -121,8 +121,8 @@ function isRecordEnd(bytes: Buffer, at: number, end: number): boolean {
 
 /**
  * Files with tabs or bars are often written with no quoting. There a value that begins with a quote, and a later
- * one that ends with one, look like a single value of several lines. The test finds such a record: each of its
- * lines is a whole row. Undefined for a format in which quotes are not in doubt.
+ * one that ends with one, look like a single value of several lines. The test finds such a record: its first
+ * and last lines are whole rows. Undefined for a format in which quotes are not in doubt.
  */
 export function strayQuoteTest(
   format: CsvFormat,
@@ -136,15 +136,15 @@ export function strayQuoteTest(
   );
   const cells = new Cells(0);
   return (record) => {
-    let rowCount = 0;
+    let [isFirstRow, isLastRow] = [false, false];
     for (let at = 0; at < record.length;) {
       cells.open(0);
       const end = unquoted.scan(record, at, record.length, cells);
-      if (cells.fault === undefined) rowCount++;
-      else if (end > at) return false;
+      if (at === 0) isFirstRow = cells.fault === undefined;
+      else isLastRow = cells.fault === undefined;
       at = afterLineEnd(record, end);
     }
-    return rowCount > 1;
+    return isFirstRow && isLastRow;
   };
 }
 

@@ -70,6 +70,10 @@ describe('stray quotes', () => {
     expect((await readText(text, { csv_quote: '"' })).rows).toHaveLength(2);
   });
 
+  it('are found although a line between them is no row', async () => {
+    await expect(readText('id\tname\n1\t"Heroes\n2\n3\tSingle 12"\n')).rejects.toThrow(/open at line 2 of/);
+  });
+
   it('are not what pandas writes around a tab and a line end, or a CSV around an address', async () => {
     expect((await readText('id\ts\n1\t"x\ty\nz"\n')).rows).toEqual([['1', 'x\ty\nz']]);
     expect((await readText('id,s\n1,"High St\nLeeds, UK"\n')).rows).toEqual([['1', 'High St\nLeeds, UK']]);
