@@ -1,6 +1,7 @@
-import { groupBy, sumOf, unique } from '../../shared/base/collections.js';
-import { counted, formatCount } from '../../shared/base/wording.js';
+import { sumOf, unique } from '../../shared/base/collections.js';
+import { counted } from '../../shared/base/wording.js';
 import type { WindowResult } from '../../shared/operations/backfill/backfill.js';
+import { countsByStatus } from '../../shared/operations/backfill/wording.js';
 import { EXIT, exitStatusOfError } from '../exit-status.js';
 import { catchInterrupt } from '../interrupt.js';
 import { tell } from '../terminal.js';
@@ -13,14 +14,6 @@ interface BackfillOptions extends common.JobOptions {
   readonly concurrency?: number;
   readonly force?: boolean;
 }
-
-const WORDING: Record<WindowResult['status'], string> = {
-  succeeded: 'copied',
-  failed: 'failed',
-  skipped: 'done before',
-  open: 'not yet ended',
-  left: 'not started',
-};
 
 export const backfillCommand = common
   .jobCommand('backfill')
@@ -77,9 +70,7 @@ function lineOf({ start, end, status, runId, rows, error }: WindowResult): strin
 }
 
 function summaryOf(results: readonly WindowResult[]): string {
-  const counts = [...groupBy(results, ({ status }) => status)].map(
-    ([status, same]) => `${formatCount(same.length)} ${WORDING[status]}`,
-  );
+  const counts = countsByStatus(results);
   const written = sumOf(results, ({ status, rows }) => (status === 'succeeded' ? rows!.written : 0));
   return `${counted(results.length, 'window')}: ${counts.join(', ')}. ${counted(written, 'row')} written.`;
 }

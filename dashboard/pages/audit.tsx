@@ -2,8 +2,8 @@ import type { VNode } from 'preact';
 import { counted, formatCount } from '../../shared/base/wording.js';
 import type { Audit } from '../../shared/operations/overview/audit.js';
 import { useSearch } from '../addresses.js';
-import { Grid } from '../parts/grid.js';
-import { Card, Figure, Figures, Page } from '../parts/page.js';
+import { GridCard } from '../parts/grid.js';
+import { Figure, Figures, Page } from '../parts/page.js';
 import { rowColumns } from '../parts/row-columns.js';
 import { Count } from '../parts/values.js';
 import { FlawedRuns, Period, PeriodChart } from './period.js';
@@ -78,26 +78,25 @@ function Totals({ totals }: Audit) {
 function Tables({ tables }: Audit) {
   const { addressWith } = useSearch();
   return (
-    <Card title="By table" about={counted(tables.length, 'table')}>
-      <Grid
-        label="By table"
-        rows={tables}
-        columns={[
-          {
-            title: 'Table',
-            look: 'main',
-            cell: ({ name }) => <a href={addressWith({ table: name })}>{name}</a>,
-          },
-          { title: 'Runs', look: 'number', isMinor: true, cell: ({ runCount }) => <Count of={runCount} /> },
-          {
-            title: 'Failed',
-            look: 'number',
-            isMinor: true,
-            cell: ({ failedCount }) => <Count of={failedCount} tone="bad" />,
-          },
-          ...rowColumns<Audit['tables'][number]>((table) => table),
-        ]}
-      />
-    </Card>
+    <GridCard
+      label="By table"
+      about={counted(tables.length, 'table')}
+      rows={tables}
+      columns={[
+        {
+          title: 'Table',
+          look: 'main',
+          cell: ({ name }) => <a href={addressWith({ table: name })}>{name}</a>,
+        },
+        { title: 'Runs', look: 'number', isMinor: true, cell: ({ runCount }) => <Count of={runCount} /> },
+        {
+          title: 'Failed',
+          look: 'number',
+          isMinor: true,
+          cell: ({ failedCount }) => <Count of={failedCount} tone="bad" />,
+        },
+        ...rowColumns<Audit['tables'][number]>((table) => table),
+      ]}
+    />
   );
 }

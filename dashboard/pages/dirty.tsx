@@ -1,9 +1,9 @@
 import type { VNode } from 'preact';
 import type { DirtyCause } from '../../shared/operations/overview/audit.js';
 import { addressOf } from '../addresses.js';
-import { Grid, type GridColumn } from '../parts/grid.js';
-import { Card, Page } from '../parts/page.js';
-import { Empty } from '../parts/states.js';
+import { GridCard, type GridColumn } from '../parts/grid.js';
+import { Page } from '../parts/page.js';
+import { EmptyCard } from '../parts/states.js';
 import { Count } from '../parts/values.js';
 import { FlawedRuns, Period, PeriodChart } from './period.js';
 
@@ -35,14 +35,15 @@ export function DirtyPage(): VNode {
       <Period>
         {(audit) =>
           audit.causes.length === 0 ? (
-            <Card>
-              <Empty title="No dirty rows in this period" />
-            </Card>
+            <EmptyCard title="No dirty rows in this period" />
           ) : (
             <>
-              <Card title="By column and reason" about="The commonest first">
-                <Grid label="By column and reason" rows={audit.causes} columns={COLUMNS} />
-              </Card>
+              <GridCard
+                label="By column and reason"
+                about="The commonest first"
+                rows={audit.causes}
+                columns={COLUMNS}
+              />
               <PeriodChart title="Over time" audit={audit} counts={[['Dirty', 'dirty', 'warn-fill']]} />
               <FlawedRuns flawed={audit.flawed} />
             </>

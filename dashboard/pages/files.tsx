@@ -2,11 +2,11 @@ import type { VNode } from 'preact';
 import { someOf } from '../../shared/base/wording.js';
 import { addressOf, useSearch } from '../addresses.js';
 import type { Reply } from '../api.js';
-import { Grid, type GridColumn } from '../parts/grid.js';
-import { Card, Page } from '../parts/page.js';
+import { GridCard, type GridColumn } from '../parts/grid.js';
+import { Page } from '../parts/page.js';
 import { isFound, SearchBox } from '../parts/search-box.js';
 import { Empty, Loaded } from '../parts/states.js';
-import { NONE, When } from '../parts/values.js';
+import { NameLink, NONE, When } from '../parts/values.js';
 import { useQuery } from '../use-query.js';
 
 type Listing = Reply<'files'>['jobs'][number];
@@ -14,11 +14,7 @@ type Listing = Reply<'files'>['jobs'][number];
 const nameColumn = (title: string, addressOfName: (name: string) => string): GridColumn<Listing> => ({
   title,
   look: 'main',
-  cell: ({ name }) => (
-    <a class="name" href={addressOfName(name)}>
-      {name}
-    </a>
-  ),
+  cell: ({ name }) => <NameLink name={name} to={addressOfName} />,
 });
 
 const VERSION_COLUMNS: GridColumn<Listing>[] = [
@@ -51,29 +47,25 @@ export function FilesPage(): VNode {
       <Loaded query={query}>
         {({ jobs, templates }) => (
           <>
-            <Card title="Job files">
-              <Grid
-                label="Job files"
-                rows={found(jobs)}
-                columns={[nameColumn('Job', addressOf.jobFile), ...VERSION_COLUMNS]}
-                empty={empty('No job files', 'A version is kept when it first runs.')}
-              />
-            </Card>
-            <Card title="Field templates">
-              <Grid
-                label="Field templates"
-                rows={found(templates)}
-                columns={[
-                  nameColumn('Template', addressOf.template),
-                  { title: 'In jobs', isMinor: true, cell: ({ usedBy }) => someOf(usedBy, 3) || NONE },
-                  ...VERSION_COLUMNS,
-                ]}
-                empty={empty(
-                  'No templates',
-                  'A template is a named set of columns and column rules that jobs share.',
-                )}
-              />
-            </Card>
+            <GridCard
+              label="Job files"
+              rows={found(jobs)}
+              columns={[nameColumn('Job', addressOf.jobFile), ...VERSION_COLUMNS]}
+              empty={empty('No job files', 'A version is kept when it first runs.')}
+            />
+            <GridCard
+              label="Field templates"
+              rows={found(templates)}
+              columns={[
+                nameColumn('Template', addressOf.template),
+                { title: 'In jobs', isMinor: true, cell: ({ usedBy }) => someOf(usedBy, 3) || NONE },
+                ...VERSION_COLUMNS,
+              ]}
+              empty={empty(
+                'No templates',
+                'A template is a named set of columns and column rules that jobs share.',
+              )}
+            />
           </>
         )}
       </Loaded>

@@ -1,13 +1,13 @@
 import type { VNode } from 'preact';
 import type { BackfillProgress } from '../../cli/ui/tasks.js';
-import { groupBy } from '../../shared/base/collections.js';
-import { counted, formatCount, formatDuration } from '../../shared/base/wording.js';
+import { counted, formatDuration } from '../../shared/base/wording.js';
 import type { RunSummary } from '../../shared/contracts/report.js';
+import { countsByStatus } from '../../shared/operations/backfill/wording.js';
 import { Backfill, StopBackfill } from '../actions/backfill.js';
 import { RollBack } from '../actions/roll-back.js';
 import { Start, Stop } from '../actions/runs.js';
 import { addressOf, useSearch } from '../addresses.js';
-import { searchOf, type Reply } from '../api.js';
+import { type Reply, searchOf } from '../api.js';
 import { durationMsOf, formatInstant, formatSpan, formatUsd } from '../format.js';
 import { Chart } from '../parts/chart.js';
 import { Grid, type GridColumn } from '../parts/grid.js';
@@ -153,28 +153,17 @@ function JobFigures({ last, freshAsOf, missedAt, schedule, nextAt }: Job) {
 }
 
 function BackfillCard({ windowCount, results, isRunning }: BackfillProgress) {
-  const byStatus = groupBy(results, ({ status }) => status);
-  const words = {
-    succeeded: 'copied',
-    failed: 'failed',
-    skipped: 'done before',
-    open: 'not yet ended',
-    left: 'not started',
-  };
-  const counts = [...byStatus].map(([status, same]) => `${formatCount(same.length)} ${words[status]}`);
+  const failed = results.filter(({ status }) => status === 'failed');
   return (
     <Card
       title={isRunning ? 'Backfill in progress' : 'Backfill ended'}
-      about={[counted(windowCount, 'window'), ...counts].join(' · ')}
+      about={[counted(windowCount, 'window'), ...countsByStatus(results)].join(' · ')}
     >
       <div class="card-body">
         <Meter label="Windows" fraction={results.length / windowCount} />
-        {byStatus
-          .get('failed')
-          ?.slice(0, MOST_FAILED_WINDOWS)
-          .map(({ start, error }) => (
-            <Message text={`${formatInstant(start)}: ${error}`} />
-          ))}
+        {failed.slice(0, MOST_FAILED_WINDOWS).map(({ start, error }) => (
+          <Message text={`${formatInstant(start)}: ${error}`} />
+        ))}
       </div>
     </Card>
   );

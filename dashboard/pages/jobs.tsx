@@ -7,10 +7,10 @@ import { Grid, type GridColumn } from '../parts/grid.js';
 import { Card, Choices, Page } from '../parts/page.js';
 import { rowColumns } from '../parts/row-columns.js';
 import { isFound, SearchBox } from '../parts/search-box.js';
-import { Empty, Loaded } from '../parts/states.js';
+import { Empty, EmptyCard, Loaded } from '../parts/states.js';
 import { Status } from '../parts/status.js';
 import { Trend } from '../parts/trend.js';
-import { Meter, NONE, When } from '../parts/values.js';
+import { Meter, NameLink, NONE, When } from '../parts/values.js';
 import { useQuery } from '../use-query.js';
 
 const FILTERS: readonly { title: string; show?: string; healths?: readonly Health[] }[] = [
@@ -30,9 +30,7 @@ const COLUMNS: GridColumn<JobState>[] = [
     look: 'main',
     cell: (job) => (
       <>
-        <a class="name" href={addressOf.job(job.name)}>
-          {job.name}
-        </a>
+        <NameLink name={job.name} to={addressOf.job} />
         <Concern {...job} />
       </>
     ),
@@ -138,12 +136,10 @@ function Concern({ health, fault, last, running, missedAt }: JobState) {
 
 function NoJobs() {
   return (
-    <Card>
-      <Empty title="No jobs yet">
-        A job appears with its first run, or once you name its file:
-        <br />
-        <code>sailfan ui orders.json</code> or <code>sailfan ui --jobs jobs/</code>
-      </Empty>
-    </Card>
+    <EmptyCard title="No jobs yet">
+      A job appears with its first run, or once you name its file:
+      <br />
+      <code>sailfan ui orders.json</code> or <code>sailfan ui --jobs jobs/</code>
+    </EmptyCard>
   );
 }

@@ -1,19 +1,19 @@
 import type { ComponentChildren, VNode } from 'preact';
+import { HOUR_MS } from '../../shared/base/time.js';
 import type { Audit } from '../../shared/operations/overview/audit.js';
 import { useSearch } from '../addresses.js';
 import { formatInstant } from '../format.js';
 import { Chart, type Series } from '../parts/chart.js';
-import { Grid } from '../parts/grid.js';
+import { GridCard } from '../parts/grid.js';
 import { Card, Choices } from '../parts/page.js';
 import { rowColumns } from '../parts/row-columns.js';
-import { Empty, Loaded } from '../parts/states.js';
+import { Empty, EmptyCard, Loaded } from '../parts/states.js';
 import { Notice, Status } from '../parts/status.js';
 import { RunLink } from '../parts/values.js';
 import { useQuery } from '../use-query.js';
 
 const PERIODS = { 1: '24 hours', 7: '7 days', 30: '30 days', 90: '90 days' };
 const USUAL_DAYS = '7';
-const HOUR_MS = 3_600_000;
 
 /** The audit of the period, job and table that the address names, under the controls that choose them. */
 export function Period({ children }: { children: (audit: Audit) => ComponentChildren }): VNode {
@@ -56,11 +56,9 @@ export function Period({ children }: { children: (audit: Audit) => ComponentChil
             {audit.totals.runCount > 0 ? (
               children(audit)
             ) : (
-              <Card>
-                <Empty title="No run has read rows in this period">
-                  Choose a longer one, or start a job.
-                </Empty>
-              </Card>
+              <EmptyCard title="No run has read rows in this period">
+                Choose a longer one, or start a job.
+              </EmptyCard>
             )}
           </>
         )}
@@ -102,26 +100,25 @@ export function PeriodChart({ title, audit: { periods, periodMs }, counts }: Per
 
 export function FlawedRuns({ flawed }: Pick<Audit, 'flawed'>): VNode {
   return (
-    <Card title="Runs with dirty rows or a variance" about="The newest">
-      <Grid
-        label="Runs with dirty rows or a variance"
-        rows={flawed}
-        empty={<Empty title="None in this period" />}
-        columns={[
-          {
-            title: 'Status',
-            isMinor: true,
-            cell: ({ status }) => <Status is={status} />,
-          },
-          {
-            title: 'Run',
-            cell: ({ runId, rows }) => <RunLink runId={runId} tab={rows.dirty > 0 ? 'dirty' : undefined} />,
-          },
-          { title: 'Job', isMinor: true, cell: ({ job }) => job },
-          { title: 'Table', look: 'main', isMinor: true, cell: ({ table }) => table },
-          ...rowColumns<Audit['flawed'][number]>(({ rows }) => rows, ['read', 'dirty', 'variance']),
-        ]}
-      />
-    </Card>
+    <GridCard
+      label="Runs with dirty rows or a variance"
+      about="The newest"
+      rows={flawed}
+      empty={<Empty title="None in this period" />}
+      columns={[
+        {
+          title: 'Status',
+          isMinor: true,
+          cell: ({ status }) => <Status is={status} />,
+        },
+        {
+          title: 'Run',
+          cell: ({ runId, rows }) => <RunLink runId={runId} tab={rows.dirty > 0 ? 'dirty' : undefined} />,
+        },
+        { title: 'Job', isMinor: true, cell: ({ job }) => job },
+        { title: 'Table', look: 'main', isMinor: true, cell: ({ table }) => table },
+        ...rowColumns<Audit['flawed'][number]>(({ rows }) => rows, ['read', 'dirty', 'variance']),
+      ]}
+    />
   );
 }

@@ -6,7 +6,7 @@ import { Grid, type GridColumn } from '../parts/grid.js';
 import { Card, Page } from '../parts/page.js';
 import { SearchBox } from '../parts/search-box.js';
 import { Empty, Loaded } from '../parts/states.js';
-import { NONE, When } from '../parts/values.js';
+import { NameLink, NONE, When } from '../parts/values.js';
 import { useQuery } from '../use-query.js';
 import { Change } from './table/versions.js';
 
@@ -14,11 +14,7 @@ const COLUMNS: GridColumn<TableListing>[] = [
   {
     title: 'Table',
     look: 'main',
-    cell: ({ name }) => (
-      <a class="name" href={addressOf.table(name)}>
-        {name}
-      </a>
-    ),
+    cell: ({ name }) => <NameLink name={name} to={addressOf.table} />,
   },
   { title: 'Partitioned by', isMinor: true, cell: ({ partitionKeys }) => partitionKeys.join(', ') || NONE },
   { title: 'Columns', look: 'number', isMinor: true, cell: ({ columnCount }) => columnCount },

@@ -1,6 +1,7 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import { formatCount } from '../../shared/base/wording.js';
+import { Card } from './page.js';
 
 const ROWS_AT_ONCE = 100;
 
@@ -74,5 +75,14 @@ export function Grid<Row>({ label, rows, columns, keyOf, empty }: GridProps<Row>
         </div>
       )}
     </>
+  );
+}
+
+/** A card that holds one grid and nothing else. */
+export function GridCard<Row>({ about, ...grid }: GridProps<Row> & { about?: string | false }): VNode {
+  return (
+    <Card title={grid.label} about={about}>
+      <Grid {...grid} />
+    </Card>
   );
 }

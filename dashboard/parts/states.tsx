@@ -1,5 +1,6 @@
 import type { ComponentChildren, VNode } from 'preact';
-import { refresh, type Query } from '../use-query.js';
+import { type Query, refresh } from '../use-query.js';
+import { Card } from './page.js';
 import { Notice } from './status.js';
 import { Message } from './values.js';
 
@@ -43,5 +44,13 @@ export function Empty({ title, children }: { title: string; children?: Component
       <strong>{title}</strong>
       {children && <p class="muted">{children}</p>}
     </div>
+  );
+}
+
+export function EmptyCard(props: Parameters<typeof Empty>[0]): VNode {
+  return (
+    <Card>
+      <Empty {...props} />
+    </Card>
   );
 }

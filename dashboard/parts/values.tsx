@@ -58,3 +58,11 @@ export function Meter({ label, fraction }: { label: string; fraction: number }):
     </div>
   );
 }
+
+export function NameLink({ name, to }: { name: string; to: (name: string) => string }): VNode {
+  return (
+    <a class="name" href={to(name)}>
+      {name}
+    </a>
+  );
+}

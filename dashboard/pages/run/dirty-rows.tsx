@@ -6,7 +6,7 @@ import type { DirtySample, DirtyTable } from '../../../shared/engine/run/dirty.j
 import { downloadDirtyRows } from '../../api.js';
 import { Grid, type GridColumn } from '../../parts/grid.js';
 import { Card } from '../../parts/page.js';
-import { Empty, Loaded } from '../../parts/states.js';
+import { Empty, EmptyCard, Loaded } from '../../parts/states.js';
 import { Notice } from '../../parts/status.js';
 import { Cell, Message, NONE } from '../../parts/values.js';
 import { useQuery } from '../../use-query.js';
@@ -38,9 +38,7 @@ export function DirtyRows({ runId, count }: { runId: string; count: number }): V
         tables.length > 0 ? (
           tables.map((table) => <Table runId={runId} table={table} />)
         ) : (
-          <Card>
-            <Empty title="This run has no dirty rows" />
-          </Card>
+          <EmptyCard title="This run has no dirty rows" />
         )
       }
     </Loaded>

@@ -7,11 +7,11 @@ import type { TableDetail } from '../../../shared/operations/overview/run.js';
 import { addressOf } from '../../addresses.js';
 import type { Reply } from '../../api.js';
 import { durationMsOf, formatCompact, formatRelative, formatUsd } from '../../format.js';
-import { Grid, type GridColumn } from '../../parts/grid.js';
-import { Card, Figure, Figures } from '../../parts/page.js';
+import { GridCard, type GridColumn } from '../../parts/grid.js';
+import { Figure, Figures } from '../../parts/page.js';
 import { rowColumns } from '../../parts/row-columns.js';
 import { Notice, Status } from '../../parts/status.js';
-import { Message, Meter, NONE } from '../../parts/values.js';
+import { Message, Meter, NameLink, NONE } from '../../parts/values.js';
 import { Timeline } from './timeline.js';
 
 type Run = Reply<'run'>;
@@ -38,13 +38,12 @@ export function Overview({ run, isSilent }: { run: Run; isSilent: boolean }): VN
       )}
       {run.lanes.length > 0 && <Timeline {...run} />}
       {tables.length > 0 && (
-        <Card title="Tables" about={!report && 'Rows are counted here as each step ends'}>
-          <Grid
-            label="Tables"
-            rows={tables.toSorted((a, b) => Number(!a.error) - Number(!b.error))}
-            columns={TABLE_COLUMNS}
-          />
-        </Card>
+        <GridCard
+          label="Tables"
+          about={!report && 'Rows are counted here as each step ends'}
+          rows={tables.toSorted((a, b) => Number(!a.error) - Number(!b.error))}
+          columns={TABLE_COLUMNS}
+        />
       )}
     </>
   );
@@ -173,13 +172,7 @@ const TABLE_COLUMNS: GridColumn<TableRow>[] = [
     look: 'main',
     cell: ({ name, isInLake, source, partition, error, notes, zeroDates = 0 }) => (
       <>
-        {isInLake ? (
-          <a class="name" href={addressOf.table(name)}>
-            {name}
-          </a>
-        ) : (
-          <span class="name">{name}</span>
-        )}{' '}
+        {isInLake ? <NameLink name={name} to={addressOf.table} /> : <span class="name">{name}</span>}{' '}
         <span class="muted">
           {partition} from {source}
         </span>

@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import { counted, formatBytes, formatCount, formatDuration, someOf } from '../../../shared/base/wording.js';
 import type { PlanExplanation } from '../../../shared/engine/plan/explain.js';
 import { formatInstant, formatUsd } from '../../format.js';
-import { Grid } from '../../parts/grid.js';
+import { Grid, GridCard } from '../../parts/grid.js';
 import { Card, Figure, Figures } from '../../parts/page.js';
 import { Loaded } from '../../parts/states.js';
 import { Count, Message, NONE } from '../../parts/values.js';
@@ -55,30 +55,28 @@ function Explained({
           <PlannedTable table={table} isOpen={tables.length === 1} />
         ))}
       </Card>
-      <Card title="Lanes and their splits">
-        <Grid
-          label="Lanes and their splits"
-          rows={lanes}
-          columns={[
-            { title: 'Lane', cell: ({ lane }) => lane },
-            { title: 'Server', isMinor: true, cell: ({ replicas }) => replicas.join(', ') || NONE },
-            {
-              title: 'Splits',
-              look: 'main',
-              cell: ({ splits }) =>
-                someOf(
-                  splits.map(({ source, range }) => `${source} (${range})`),
-                  3,
-                ),
-            },
-            {
-              title: 'Estimated rows',
-              look: 'number',
-              cell: ({ estimatedRows }) => <Count of={estimatedRows} />,
-            },
-          ]}
-        />
-      </Card>
+      <GridCard
+        label="Lanes and their splits"
+        rows={lanes}
+        columns={[
+          { title: 'Lane', cell: ({ lane }) => lane },
+          { title: 'Server', isMinor: true, cell: ({ replicas }) => replicas.join(', ') || NONE },
+          {
+            title: 'Splits',
+            look: 'main',
+            cell: ({ splits }) =>
+              someOf(
+                splits.map(({ source, range }) => `${source} (${range})`),
+                3,
+              ),
+          },
+          {
+            title: 'Estimated rows',
+            look: 'number',
+            cell: ({ estimatedRows }) => <Count of={estimatedRows} />,
+          },
+        ]}
+      />
       <Lines title="Grants that the login needs" lines={grants} />
       <Lines title="Keys with no effect" lines={unusedKeys} />
     </>

@@ -4,10 +4,10 @@ import { SILENT_MS } from '../../../shared/contracts/report.js';
 import { RollBack } from '../../actions/roll-back.js';
 import { Resume, Stop } from '../../actions/runs.js';
 import { addressOf } from '../../addresses.js';
-import { searchOf, type Reply } from '../../api.js';
+import { type Reply, searchOf } from '../../api.js';
 import { formatInstant } from '../../format.js';
-import { Card, Choices, Page } from '../../parts/page.js';
-import { Empty, Loaded } from '../../parts/states.js';
+import { Choices, Page } from '../../parts/page.js';
+import { EmptyCard, Loaded } from '../../parts/states.js';
 import { Status, type StatusName } from '../../parts/status.js';
 import { useQuery } from '../../use-query.js';
 import { DirtyRows } from './dirty-rows.js';
@@ -61,9 +61,7 @@ export function RunPage({ runId, tab }: { runId: string; tab?: string }): VNode 
               ) : run.estimatedCostUsd !== undefined ? (
                 <Plan runId={runId} />
               ) : (
-                <Card>
-                  <Empty title="This run failed before it had a plan" />
-                </Card>
+                <EmptyCard title="This run failed before it had a plan" />
               )}
             </>
           );

@@ -6,7 +6,7 @@ import { textOf } from '../../actions/fields.js';
 import { useSearch } from '../../addresses.js';
 import { Grid } from '../../parts/grid.js';
 import { Card } from '../../parts/page.js';
-import { Empty, Loaded } from '../../parts/states.js';
+import { Empty, EmptyCard, Loaded } from '../../parts/states.js';
 import { Cell } from '../../parts/values.js';
 import { useQuery } from '../../use-query.js';
 
@@ -17,11 +17,7 @@ export function Preview({ name, columns, partitions, partitionKeys, rowCount }: 
   const { where, partition } = search;
   const query = useQuery('preview', { name, where, partition });
   if (rowCount === 0) {
-    return (
-      <Card>
-        <Empty title="This table has no rows" />
-      </Card>
-    );
+    return <EmptyCard title="This table has no rows" />;
   }
   return (
     <>

@@ -3,7 +3,7 @@ import { counted, formatBytes, formatCount } from '../../../shared/base/wording.
 import type { TableView } from '../../../shared/operations/overview/tables.js';
 import { addressOf } from '../../addresses.js';
 import { searchOf } from '../../api.js';
-import { Grid } from '../../parts/grid.js';
+import { Grid, GridCard } from '../../parts/grid.js';
 import { Card, Choices, Figure, Figures, Page } from '../../parts/page.js';
 import { Empty, Loaded } from '../../parts/states.js';
 import { Notice } from '../../parts/status.js';
@@ -99,17 +99,16 @@ function Schema(table: TableView) {
       <div class="stack">
         <SchemaHistory {...table} />
         {watermarks.length > 0 && (
-          <Card title="Watermarks" about="Where the next incremental run begins">
-            <Grid
-              label="Watermarks"
-              rows={watermarks}
-              columns={[
-                { title: 'Source', cell: ({ source }) => source },
-                { title: 'Column', cell: ({ column }) => column },
-                { title: 'Mark', look: 'main', cell: ({ mark }) => <Cell text={mark ?? null} /> },
-              ]}
-            />
-          </Card>
+          <GridCard
+            label="Watermarks"
+            about="Where the next incremental run begins"
+            rows={watermarks}
+            columns={[
+              { title: 'Source', cell: ({ source }) => source },
+              { title: 'Column', cell: ({ column }) => column },
+              { title: 'Mark', look: 'main', cell: ({ mark }) => <Cell text={mark ?? null} /> },
+            ]}
+          />
         )}
       </div>
     </div>
