@@ -21,7 +21,7 @@ export async function withProgress<T>(
       onProgress: (progress) => line.update(progress),
       onEvent(event) {
         if (event.type !== 'stepRetried' && event.type !== 'loadRetried') return;
-        const item = 'lane' in event ? `Lane ${event.lane}` : `Loader ${event.loader}`;
+        const item = event.type === 'stepRetried' ? `Lane ${event.lane}` : `Loader ${event.loader}`;
         tell(`${item} tries again in ${event.waitSeconds} s: ${event.failure.message}`);
       },
     });

@@ -18,7 +18,6 @@ export interface JobOptions extends BackendOptions {
 }
 
 export const jobArgument = new Argument('<job>', "a job file; with --env, also a deployed job's name");
-export const runArgument = new Argument('<run>', 'a run id, as `sailfan runs` lists them');
 
 export const warehouseOption = new Option(
   '--warehouse <place>',
@@ -67,6 +66,14 @@ export function jobCommand(name: string): Command {
     .addOption(catalogOption)
     .addOption(envOption)
     .addOption(varOption);
+}
+
+/** A command about one run, in a warehouse or on a deployment. */
+export function runIdCommand(name: string): Command {
+  return new Command(name)
+    .argument('<run>', 'a run id, as `sailfan runs` lists them')
+    .addOption(warehouseOption)
+    .addOption(envOption);
 }
 
 /** Parses an option that counts something. */

@@ -1,10 +1,10 @@
 import { existsSync } from 'node:fs';
 import {
-  operate,
   type Description,
   type Execution,
   type ExecutionInput,
   type JobInput,
+  operate,
 } from '../../shared/aws/deployment.js';
 import { runIdOf } from '../../shared/aws/execution.js';
 import { failureOf, InvalidJobError, SailfanError } from '../../shared/base/errors.js';
@@ -14,15 +14,15 @@ import type { TableName } from '../../shared/contracts/catalog.js';
 import type { Report, RunSummary } from '../../shared/contracts/report.js';
 import type { Warehouse } from '../../shared/contracts/services.js';
 import type { PlanExplanation } from '../../shared/engine/plan/explain.js';
-import { readDirty, type DirtyTable } from '../../shared/engine/run/dirty.js';
+import { type DirtyTable, readDirty } from '../../shared/engine/run/dirty.js';
 import type { RunStatus } from '../../shared/engine/run/history.js';
-import { parseJobFile, readJobFile, type JobFile } from '../../shared/job/job-file.js';
+import { type JobFile, parseJobFile, readJobFile } from '../../shared/job/job-file.js';
 import type { Check } from '../../shared/operations/doctor/check.js';
 import type { EraseResult, EraseStep } from '../../shared/operations/erase/erase.js';
 import type { ErasePlan } from '../../shared/operations/erase/plan-erase.js';
 import type { Purge } from '../../shared/operations/purge.js';
 import type { Rollback, RollbackReach } from '../../shared/operations/rollback.js';
-import { catalogOpener, CONNECTORS, openLake, destinationOf } from '../../shared/registry.js';
+import { catalogOpener, CONNECTORS, destinationOf, openLake } from '../../shared/registry.js';
 import { openStore } from '../../shared/store/open-store.js';
 import { poll } from '../poll.js';
 import { callStep } from '../runner/steps.js';
@@ -60,13 +60,8 @@ export class AwsBackend implements Backend {
     const deployed = jobs.find(({ name }) => name === given);
     if (deployed) return parseJobFile(deployed.standalone, CONNECTORS, { fileName: given });
     if (!existsSync(given)) {
-      const known =
-        jobs.length > 0
-          ? `It has ${someOf(
-              jobs.map(({ name }) => name),
-              20,
-            )}.`
-          : 'It has none.';
+      const names = jobs.map(({ name }) => name);
+      const known = `It has ${someOf(names, 20) || 'none'}.`;
       throw new InvalidJobError(`${given} is neither a file nor a job of deployment ${this.name}. ${known}`);
     }
     const file = readJobFile(given, CONNECTORS);

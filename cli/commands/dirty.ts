@@ -1,13 +1,10 @@
-import { Command } from 'commander';
 import * as common from '../options.js';
 import { dirtyLines } from '../views/dirty.js';
 
-export const dirtyCommand = new Command('dirty')
+export const dirtyCommand = common
+  .runIdCommand('dirty')
   .summary("show a run's dirty rows, by column and reason")
   .description("Shows a run's dirty rows by table, column and reason, with samples. Masks have been applied.")
-  .addArgument(common.runArgument)
-  .addOption(common.warehouseOption)
-  .addOption(common.envOption)
   .option(
     '--samples <count>',
     'how many to show of each reason; --json gives all',

@@ -1,7 +1,6 @@
-import { Command } from 'commander';
 import { commandLine, counted, formatDuration } from '../../shared/base/wording.js';
-import type { RunProgress, RunStatus } from '../../shared/engine/run/history.js';
 import { SILENT_MS } from '../../shared/contracts/report.js';
+import type { RunProgress, RunStatus } from '../../shared/engine/run/history.js';
 import type { Backend } from '../backend/backend.js';
 import { endWithReport, withProgress } from '../follow-run.js';
 import { poll } from '../poll.js';
@@ -11,12 +10,10 @@ import { describeProgress } from '../views/progress.js';
 import { durationOf, reportLines } from '../views/report.js';
 import * as common from '../options.js';
 
-export const statusCommand = new Command('status')
+export const statusCommand = common
+  .runIdCommand('status')
   .summary("show a run's progress, or its report")
   .description("Shows a run's progress, or its report if it has ended.")
-  .addArgument(common.runArgument)
-  .addOption(common.warehouseOption)
-  .addOption(common.envOption)
   .option('--watch', "wait for the report, and exit with the run's status")
   .addHelpText('after', common.examples('status 20270103T020000Z-1a2b3c4d5e --env prod --watch'))
   .action(async (runId: string, options: common.BackendOptions & { watch?: boolean }) => {

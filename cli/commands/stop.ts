@@ -1,15 +1,12 @@
-import { Command } from 'commander';
 import * as common from '../options.js';
 import { reportLines } from '../views/report.js';
 
-export const stopCommand = new Command('stop')
+export const stopCommand = common
+  .runIdCommand('stop')
   .summary('stop a run and clean it up')
   .description(
     'Stops a run and drops what it has staged. A table that it was already committing is committed.',
   )
-  .addArgument(common.runArgument)
-  .addOption(common.warehouseOption)
-  .addOption(common.envOption)
   .addHelpText('after', common.examples('stop 20270103T020000Z-1a2b3c4d5e --env prod'))
   .action(async (runId: string, options: common.BackendOptions) => {
     const backend = await common.openBackend(options);

@@ -1,12 +1,12 @@
-import { once } from 'node:events';
 import { sumOf } from '../../shared/base/collections.js';
 import { failureOf } from '../../shared/base/errors.js';
 import type { RunRef } from '../../shared/base/ids.js';
 import type { Report } from '../../shared/contracts/report.js';
 import type { Services } from '../../shared/contracts/services.js';
-import { cleanUpRun, finalizeRun, type Finalized, type Stop } from '../../shared/engine/finalize/finalize.js';
+import { cleanUpRun, type Finalized, finalizeRun, type Stop } from '../../shared/engine/finalize/finalize.js';
 import { unplannedReport } from '../../shared/engine/run/build-report.js';
 import type { StartedRun } from '../../shared/engine/run/start.js';
+import { unlessAborted } from '../../shared/net/abort.js';
 import type { RunWatch } from '../backend/backend.js';
 import type { RowProgress } from '../views/progress.js';
 import { runLanes, runLoaders } from './lanes.js';
@@ -29,7 +29,7 @@ export async function driveRun(run: LocalRun, watch: RunWatch): Promise<Report> 
   try {
     // Planning cannot be cut short, but it need not be waited for: a late plan finds the run stopped.
     signal.throwIfAborted();
-    const started = await Promise.race([run.begin(), rejectOnAbort(signal)]);
+    const started = await unlessAborted(run.begin(), signal);
     watch.onPlanned?.(started);
 
     const { estimatedRows } = started;
@@ -71,9 +71,4 @@ export async function settle(step: (deadline: number) => Promise<Finalized>): Pr
     const result = await callStep(step);
     if (result.status === 'done') return result.report;
   }
-}
-
-async function rejectOnAbort(signal: AbortSignal): Promise<never> {
-  await once(signal, 'abort');
-  throw signal.reason;
 }
