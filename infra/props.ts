@@ -72,7 +72,7 @@ const Connection = z
   )
   .refine((each) => each.tls === 'verify' || !each.iam, 'IAM login needs TLS');
 
-export const ENDPOINT_SERVICES = ['s3', 'glue', 'secretsmanager', 'events'] as const;
+const ENDPOINT_SERVICES = ['s3', 'glue', 'secretsmanager', 'events'] as const;
 
 const Network = z
   .strictObject({

@@ -11,6 +11,7 @@ import type { ErasePlan } from '../operations/erase/plan-erase.js';
 import type { Purge } from '../operations/purge.js';
 import type { Rollback, RollbackReach } from '../operations/rollback.js';
 import { ENVIRONMENT_NAME_PATTERN, operationsFunctionName, WAKING_ERRORS } from './names.js';
+import type { Settings, ShippedJob } from './settings.js';
 
 // `--env NAME` finds a deployment through one function with a fixed name, in the account and Region of the
 // caller's AWS settings. `describe` gives the state machine, which the Step Functions client starts and stops.
@@ -47,20 +48,15 @@ export interface Execution {
   readonly input?: unknown;
 }
 
-export interface DeployedJob {
-  readonly name: string;
-  readonly version: string;
+export interface DeployedJob extends ShippedJob {
   /** The job file, for `parseJobFile`. */
   readonly standalone: string;
-  readonly isScheduled: boolean;
 }
 
-export interface Description {
-  readonly environment: string;
-  readonly stateMachineArn: string;
-  readonly warehouse: string;
-  /** How long after its scheduled time a job may take to succeed. */
-  readonly overdueMinutes: number;
+export interface Description extends Pick<
+  Settings,
+  'environment' | 'stateMachineArn' | 'warehouse' | 'overdueMinutes'
+> {
   readonly jobs: readonly DeployedJob[];
 }
 
@@ -118,18 +114,6 @@ export async function operate<Name extends Operation>(
   if (!ENVIRONMENT_NAME_PATTERN.test(environment)) {
     throw new InvalidJobError(`${JSON.stringify(environment)} is not an environment's name, such as "prod".`);
   }
-  const reply = await invokeOperation(environment, operation, request);
-  if (operation !== 'doctor') return reply;
-  // The quota is the account's, so asking from here spares the VPC an endpoint for Lambda.
-  const { checkQuota } = await import('./quota.js');
-  return [...(reply as Check[]), await checkQuota()] as ReplyOf<Name>;
-}
-
-async function invokeOperation<Name extends Operation>(
-  environment: string,
-  operation: Name,
-  request: RequestOf<Name>,
-): Promise<ReplyOf<Name>> {
   const { InvokeCommand, LambdaClient } = await import('@aws-sdk/client-lambda');
   const client = new LambdaClient({});
   const name = operationsFunctionName(environment);
@@ -161,7 +145,11 @@ async function invokeOperation<Name extends Operation>(
   const payload: unknown = JSON.parse(answer.Payload!.transformToString());
   if (answer.FunctionError) throw errorOf(payload as { errorType?: string; errorMessage: string });
   const json = gunzipSync(Buffer.from((payload as PackedReply).gzipBase64, 'base64')).toString();
-  return JSON.parse(json) as ReplyOf<Name>;
+  const reply = JSON.parse(json) as ReplyOf<Name>;
+  if (operation !== 'doctor') return reply;
+  // The quota is the account's, so asking from here spares the VPC an endpoint for Lambda.
+  const { checkQuota } = await import('./quota.js');
+  return [...(reply as Check[]), await checkQuota()] as ReplyOf<Name>;
 }
 
 function errorOf({ errorType, errorMessage }: { errorType?: string; errorMessage: string }): SailfanError {

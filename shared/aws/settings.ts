@@ -1,18 +1,12 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Endpoint, ServerOptions, TlsSettings } from '../contracts/connection.js';
+import type { Connection } from '../contracts/connection.js';
 import { warehouseKeys } from '../store/paths.js';
 
 // A function's variables hold 4 KB in all, so a deployment ships its settings and jobs as a layer. Only the
 // values that CloudFormation works out, such as a new bucket's name, go through variables.
 
-export interface ConnectionSettings {
-  readonly primary?: Endpoint;
-  readonly replicas: readonly Endpoint[];
-  readonly database?: string;
-  readonly tls: TlsSettings;
-  readonly maxReaders: number;
-  readonly options?: ServerOptions;
+export interface ConnectionSettings extends Omit<Connection, 'login' | 'isLimitShared'> {
   readonly allowWrites: boolean;
   /** Absent where the server asks for none. */
   readonly login?: { readonly secretArn: string } | { readonly iamUser: string };
@@ -38,6 +32,7 @@ export interface Settings {
   readonly fileFolders: readonly string[];
   readonly maskKeySecretArn: string;
   readonly stepSeconds: number;
+  /** How long after its scheduled time a job may take to succeed. */
   readonly overdueMinutes: number;
   readonly connections: Readonly<Record<string, ConnectionSettings>>;
   /** The kinds whose code is in the bundle. */

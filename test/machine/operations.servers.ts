@@ -210,13 +210,13 @@ describe('doctor', () => {
 
 it("makes a lane wait while another run has the connection's only place", async () => {
   const store = new S3Store(`s3://${aws.bucket}`);
-  const ticket = `${warehouseKeys.readerTickets(`${shop.host}:${shop.port}`)}rival-${Date.now() + 600_000}`;
-  await store.put(ticket, new Uint8Array());
+  const lease = `${warehouseKeys.connectionLeases(`${shop.host}:${shop.port}`)}rival-${Date.now() + 600_000}`;
+  await store.put(lease, new Uint8Array());
   const steps: any[] = [];
   aws.intercept = async (name, _event, call) => {
     const result = await call();
     if (name === 'lane')
-      await store.delete([ticket]).then(() => steps.push([result.status, result.waitSeconds > 0]));
+      await store.delete([lease]).then(() => steps.push([result.status, result.waitSeconds > 0]));
     return result;
   };
 
