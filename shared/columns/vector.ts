@@ -1,4 +1,4 @@
-import { widthOf, type ColumnType } from './types.js';
+import { type ColumnType, widthOf } from './types.js';
 
 const NO_BYTES = Buffer.alloc(0);
 
@@ -45,4 +45,19 @@ export class Vector {
     this.present = present;
     this.words = words;
   }
+}
+
+/** A vector of one row that is not NULL. The caller fills in its value. */
+export function oneRow(type: ColumnType): Vector {
+  const vector = new Vector(type);
+  vector.reserve(1);
+  vector.present[0] = 1;
+  return vector;
+}
+
+export function oneText(text: string): Vector {
+  const vector = oneRow({ kind: 'string' });
+  vector.bytes = Buffer.from(text);
+  vector.words[1] = vector.bytes.length;
+  return vector;
 }

@@ -14,7 +14,6 @@ import {
 import { SailfanError, TransientError } from '../../base/errors.js';
 import { type Connection, type Endpoint, type Login, serverName } from '../../contracts/connection.js';
 import { isAmong } from '../../job/names.js';
-import { onAbort } from '../../net/abort.js';
 import { CONNECT_TIMEOUT_MS } from '../../net/errors.js';
 import { logIn } from '../../net/login.js';
 import { isLoopback } from '../../net/tls.js';
@@ -137,12 +136,6 @@ export class Cluster {
     this.opening = this.client = undefined;
     for (const [, broker] of client?.connections ?? []) drop(broker);
     client?.close(true, () => undefined);
-  }
-
-  /** Makes a signal end the wait for a silent broker, until the function that it returns is called. */
-  disconnectOn(signal: AbortSignal): () => void {
-    signal.throwIfAborted();
-    return onAbort(signal, () => this.disconnect());
   }
 
   close(): void {

@@ -2,6 +2,7 @@ import { SailfanError } from '../../base/errors.js';
 import { counted, someOf } from '../../base/wording.js';
 import { typeName } from '../../columns/types.js';
 import type { Source, SourceBatch, SourceOptions, SourceTable } from '../../contracts/source.js';
+import { onAbort } from '../../net/abort.js';
 import { Cluster, EARLIEST, LATEST, placeOf, type Topic } from './cluster.js';
 import type { KafkaSettings } from './keys.js';
 import { readLog } from './log.js';
@@ -94,14 +95,16 @@ export function createKafkaSource({ reader, connection }: SourceOptions): Source
       const left = range
         .map(([at, from, to]): Span => [at, at === nextPartition ? Math.max(from, nextOffset) : from, to])
         .filter(([at, from, to]) => at >= nextPartition && from < to);
-      const release = cluster.disconnectOn(signal);
+      signal.throwIfAborted();
+      // Disconnecting ends the wait for a silent broker.
+      const stopListening = onAbort(signal, () => cluster.disconnect());
       try {
         yield* readSpans(table, left, signal);
       } catch (error) {
         signal.throwIfAborted();
         throw error;
       } finally {
-        release();
+        stopListening();
       }
     },
     explain: ({ label }, range) => ({

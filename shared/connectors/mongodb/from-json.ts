@@ -9,7 +9,7 @@ import { textOf } from './scalars.js';
 /** A value that MongoDB cannot hold as it is. The message holds no part of it. */
 export class Unfit extends Error {}
 
-export const TOO_MANY_DIGITS = 'a number has more than the 34 digits that MongoDB keeps';
+const TOO_MANY_DIGITS = 'a number has more than the 34 digits that MongoDB keeps';
 const BAD_WRAPPER = 'not valid Extended JSON';
 const MAX_DEPTH = 100;
 const WRAPPER =

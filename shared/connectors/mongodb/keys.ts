@@ -4,7 +4,7 @@ import type { ColumnType } from '../../columns/types.js';
 import type { SinkEffect } from '../../contracts/job.js';
 import { writerColumns } from '../../job/build/columns.js';
 import type { BuildContext } from '../../job/build/context.js';
-import { DEFAULT_TIMEOUT_SECONDS, buildTableNames } from '../../job/build/reader.js';
+import { buildTableNames, DEFAULT_TIMEOUT_SECONDS } from '../../job/build/reader.js';
 import { columnsOf, layersOf } from '../../job/build/rules.js';
 import {
   bitsailClass,
@@ -37,8 +37,6 @@ export type ReaderSettings = {
   readonly types: Readonly<Record<string, ColumnType>>;
 };
 
-/** What a column of text stands for. */
-
 export type WriterSettings = {
   readonly isUpsert: boolean;
   readonly uniqueKey?: readonly string[];
@@ -47,6 +45,7 @@ export type WriterSettings = {
   /** The JSON filter of other documents that go. */
   readonly removal?: string;
   readonly replacesCollection: boolean;
+  /** By column: what its text is written as, such as an ObjectId. */
   readonly meanings: Readonly<Record<string, TextMeaning>>;
   readonly writeConcern?: number;
 };

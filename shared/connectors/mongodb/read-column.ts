@@ -11,7 +11,7 @@ import { scalarAt } from './scalars.js';
 import { printJson, printScalar } from './to-json.js';
 import * as bson from './bson.js';
 
-export const NOT_UTF8 = 'not valid UTF-8';
+const NOT_UTF8 = 'not valid UTF-8';
 
 /** The tag of the values that a type stores bit for bit. */
 const OWN_TAGS: Partial<Record<ColumnType['kind'], number>> = {

@@ -1,7 +1,7 @@
 import { Decimal128 } from 'mongodb';
 import { STRING } from '../../columns/convert.js';
-import { type ColumnType, MAX_DECIMAL_PRECISION } from '../../columns/types.js';
-import { Vector } from '../../columns/vector.js';
+import { MAX_DECIMAL_PRECISION } from '../../columns/types.js';
+import { oneRow, Vector } from '../../columns/vector.js';
 import { fitsPrecision, multiplyAdd, negate } from '../../columns/wide.js';
 import { int32At } from './bson.js';
 import { INSTANT } from './column-types.js';
@@ -14,13 +14,6 @@ const OLD_BINARY_SUBTYPE = 2;
 /** A count of milliseconds whose upper word is within this fits 64 bits as microseconds. */
 const MAX_DATE_HIGH_WORD = 2_147_482;
 const HEX_DIGITS = Buffer.from('0123456789abcdef');
-
-function oneRow(type: ColumnType): Vector {
-  const vector = new Vector(type);
-  vector.reserve(1);
-  vector.present[0] = 1;
-  return vector;
-}
 
 const BOOLEAN = oneRow({ kind: 'boolean' });
 const INT = oneRow({ kind: 'int' });

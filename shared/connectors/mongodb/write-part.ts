@@ -9,7 +9,7 @@ import { DocumentWriter, lengthOf, type RowDocument } from './write-documents.js
 const CHUNK_ROWS = 1000;
 const CHUNK_BYTES = 2 * 2 ** 20;
 
-export interface Destination {
+interface PartTarget {
   readonly collection: Collection;
   /** The documents that the commit will remove, by their keys. */
   readonly stale?: Collection;
@@ -19,7 +19,7 @@ export interface Destination {
 
 /** Writes a part so that writing it again, also at the same time, changes nothing. */
 export async function writePart(
-  { collection, stale, idPrefix }: Destination,
+  { collection, stale, idPrefix }: PartTarget,
   load: Load<TargetSpec>,
   part: Part,
   signal: AbortSignal,

@@ -1,11 +1,11 @@
 // Quick ways to the text of the usual numbers and times. `writeScalarText` defines it, and prints all others.
 import { COLON, MINUS, POINT, SPACE, ZERO } from '../../columns/ascii.js';
-import { viewOf, type TextBuffer } from '../../columns/bytes.js';
+import { type TextBuffer, viewOf } from '../../columns/bytes.js';
 import { daysFromDate, daysFromTimestamp, microsecondsIntoDay } from '../../columns/calendar.js';
 import { readFloat } from '../../columns/floats.js';
 import { MAX_SCALAR_TEXT_BYTES, writeDigits, writeScalarText } from '../../columns/text.js';
 import type { ColumnType } from '../../columns/types.js';
-import { Vector } from '../../columns/vector.js';
+import { oneRow, Vector } from '../../columns/vector.js';
 import { EXACT_DIGITS, EXACT_POWERS_OF_TEN, WORD } from '../../columns/wide.js';
 
 /** Appends one cell, which is not NULL. */
@@ -123,8 +123,7 @@ const KNOWN_DAYS = new Int32Array(KNOWN_COUNT).fill(LAST_DAY + 1);
 const KNOWN_STRIDE_BYTES = 12;
 const KNOWN_TEXTS = Buffer.alloc(KNOWN_COUNT * KNOWN_STRIDE_BYTES);
 const KNOWN_VIEW = viewOf(KNOWN_TEXTS);
-const NEW_DATE = new Vector({ kind: 'date' });
-NEW_DATE.reserve(1);
+const NEW_DATE = oneRow({ kind: 'date' });
 
 function printDate(vector: Vector, row: number, out: TextBuffer): void {
   if (!appendDate(vector.words[row]!, out)) printAny(vector, row, out);

@@ -1,7 +1,7 @@
 import { posix } from 'node:path';
 import { InvalidJobError, SailfanError, TransientError } from '../../../base/errors.js';
 import { formatCount } from '../../../base/wording.js';
-import { PASSED_OVER, type Entry, type Storages } from '../../../store/external/storage.js';
+import { type Entry, PASSED_OVER, type Storages } from '../../../store/external/storage.js';
 import { mapInFull } from '../../../store/rules.js';
 import { levelsOfFolders, type PartitionChoice } from './partitions.js';
 import type { Levels, TableFile } from './spec.js';
@@ -9,7 +9,7 @@ import type { Levels, TableFile } from './spec.js';
 export type ListedFile = Extract<TableFile, { location: string }>;
 
 /** Bounds the planner's memory. */
-export const MAX_FILES = 200_000;
+const MAX_FILES = 200_000;
 /** Such a table's folder also holds rows that were deleted, replaced or never committed. */
 const LOG_FOLDERS = ['_delta_log', '.hoodie', '_spark_metadata'];
 

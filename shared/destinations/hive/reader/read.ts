@@ -2,7 +2,7 @@ import type { DirtyCell } from '../../../columns/batch.js';
 import { conversion, STRING } from '../../../columns/convert.js';
 import { takeRows } from '../../../columns/take.js';
 import type { ColumnType } from '../../../columns/types.js';
-import { Vector } from '../../../columns/vector.js';
+import { oneText, Vector } from '../../../columns/vector.js';
 import type { ReadOptions, SourceBatch, SourceTable } from '../../../contracts/source.js';
 import { readParquet } from '../../../formats/parquet/read-file.js';
 import { MAX_BATCH_ROWS } from '../../../formats/parquet/reading/leaf-reader.js';
@@ -57,10 +57,7 @@ export async function* readPieces(
 
 /** Repeats a partition's value for each row. If it is not of the column's type, each row is dirty. */
 function levelColumn(text: string | undefined, type: ColumnType, column: number) {
-  const written = new Vector(STRING);
-  written.reserve(1);
-  written.bytes = Buffer.from(text ?? '');
-  written.words[1] = written.bytes.length;
+  const written = oneText(text ?? '');
   written.nullCount = text === undefined || text === NULL_PARTITION ? 1 : 0;
   written.present[0] = 1 - written.nullCount;
   let reason: string | undefined;

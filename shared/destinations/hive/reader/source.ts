@@ -5,7 +5,7 @@ import { counted } from '../../../base/wording.js';
 import { STRING } from '../../../columns/convert.js';
 import { typeName } from '../../../columns/types.js';
 import type { Source, SourceField, SourceOptions } from '../../../contracts/source.js';
-import { findColumn, checkColumnName, repeatedName } from '../../../job/names.js';
+import { checkColumnName, findColumn, repeatedName } from '../../../job/names.js';
 import { listPlainFolder } from './list-folder.js';
 import { listTable } from './list-table.js';
 import { readPieces } from './read.js';
@@ -62,14 +62,12 @@ export function createHiveSource({ reader, services }: SourceOptions): Source<Hi
           const listing = await list(table);
           const { label, files, estimatedRows, note, partitionKeys } = listing;
           return {
-            ...{
-              label,
-              fields: fieldsOf(listing),
-              primaryKey: [],
-              splitKey: [],
-              isSplittable: true,
-              estimatedRows,
-            },
+            label,
+            fields: fieldsOf(listing),
+            primaryKey: [],
+            splitKey: [],
+            isSplittable: true,
+            estimatedRows,
             estimatedBytes: sumOf(files, (file) => file.sizeBytes) * PARQUET_RATIO,
             notes: [`It reads ${counted(files.length, 'file')}. ${note}`],
             spec: { table, partitionKeys: partitionKeys.map(({ name }) => name.toLowerCase()) },

@@ -36,7 +36,7 @@ const NAME: StructShape = { 1: ['DatabaseName', 'string'], 2: ['TableName', 'str
 
 export type Refusal = 'exists' | 'missing' | 'other';
 
-interface Method {
+export interface Method {
   readonly takes: StructShape;
   readonly gives?: Shape;
   /** The method's exceptions, in the order of their ids. */
@@ -77,4 +77,3 @@ export const METHODS = {
 } as const satisfies Record<string, Method>;
 
 export type MethodName = keyof typeof METHODS;
-export type { Method };
