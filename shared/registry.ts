@@ -7,15 +7,11 @@ import { MYSQL } from './connectors/mysql/connector.js';
 import { POSTGRES } from './connectors/postgres/connector.js';
 import { PRINT } from './connectors/print/connector.js';
 import { REDIS } from './connectors/redis/connector.js';
-import type { DestinationKind } from './contracts/destination.js';
-import type { Writer } from './contracts/job.js';
 import type { Lake } from './contracts/lake.js';
 import type { LakeServices } from './contracts/services.js';
 import type { Sink, SinkOptions } from './contracts/sink.js';
 import type { Source, SourceOptions } from './contracts/source.js';
 import { HIVE } from './destinations/hive/connector.js';
-import { HIVE_DESTINATION } from './destinations/hive/destination.js';
-import { STAGED } from './destinations/staged/destination.js';
 import type { ServerConnector } from './job/connector.js';
 
 /** Every connector, in the order that messages and job.schema.json list them. */
@@ -35,10 +31,6 @@ export async function openSource(options: SourceOptions): Promise<Source> {
 /** A sink that connects at its first use. */
 export async function openSink(options: SinkOptions): Promise<Sink> {
   return (await connectorOf(options.writer.sink!.kind).openSink!(options as SinkOptions<never>)) as Sink;
-}
-
-export function destinationOf(writer: Writer): DestinationKind {
-  return writer.sink ? STAGED : HIVE_DESTINATION;
 }
 
 /** A warehouse's tables. The code that reads and changes them is loaded at its first use. */

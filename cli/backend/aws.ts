@@ -13,6 +13,7 @@ import { commandLine, someOf } from '../../shared/base/wording.js';
 import type { TableName } from '../../shared/contracts/catalog.js';
 import type { Report, RunSummary } from '../../shared/contracts/report.js';
 import type { Warehouse } from '../../shared/contracts/services.js';
+import { destinationOf } from '../../shared/destinations/kinds.js';
 import type { PlanExplanation } from '../../shared/engine/plan/explain.js';
 import { type DirtyTable, readDirty } from '../../shared/engine/run/dirty.js';
 import type { RunStatus } from '../../shared/engine/run/history.js';
@@ -22,7 +23,7 @@ import type { EraseResult, EraseStep } from '../../shared/operations/erase/erase
 import type { ErasePlan } from '../../shared/operations/erase/plan-erase.js';
 import type { Purge } from '../../shared/operations/purge.js';
 import type { Rollback, RollbackReach } from '../../shared/operations/rollback.js';
-import { catalogOpener, CONNECTORS, destinationOf, openLake } from '../../shared/registry.js';
+import { catalogOpener, CONNECTORS, openLake } from '../../shared/registry.js';
 import { openStore } from '../../shared/store/open-store.js';
 import { poll } from '../poll.js';
 import { callStep } from '../runner/steps.js';

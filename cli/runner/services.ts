@@ -9,16 +9,10 @@ import {
 } from '../../shared/contracts/connection.js';
 import type { RunEvent } from '../../shared/contracts/report.js';
 import type { Services } from '../../shared/contracts/services.js';
+import { destinationOf } from '../../shared/destinations/kinds.js';
 import type { PlanServices } from '../../shared/engine/plan/servers.js';
 import { localConnection, type LocalConnection } from '../../shared/job/local-connections.js';
-import {
-  catalogOpener,
-  CONNECTORS,
-  openLake,
-  openSink,
-  openSource,
-  destinationOf,
-} from '../../shared/registry.js';
+import { catalogOpener, CONNECTORS, openLake, openSink, openSource } from '../../shared/registry.js';
 import { openStore } from '../../shared/store/open-store.js';
 import { streamPrinter } from '../../shared/store/printers.js';
 

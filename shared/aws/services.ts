@@ -1,7 +1,8 @@
 import { GLUE } from '../contracts/catalog-address.js';
 import { NO_SERVER, NO_SERVER_CONNECTION } from '../contracts/connection.js';
 import type { Services } from '../contracts/services.js';
-import { catalogOpener, openLake, openSink, openSource, destinationOf } from '../registry.js';
+import { destinationOf } from '../destinations/kinds.js';
+import { catalogOpener, openLake, openSink, openSource } from '../registry.js';
 import { storePrinter } from '../store/printers.js';
 import { S3Store } from '../store/s3/s3-store.js';
 import { checkCatalogIsOffered } from './catalogs.js';

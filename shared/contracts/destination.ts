@@ -246,7 +246,7 @@ export type DestinationServices = Pick<
   'store' | 'now' | 'chooseCatalog' | 'openCatalog' | 'connection' | 'openSink'
 >;
 
-/** One implementation of `Destination`, as the registry lists it. */
+/** One implementation of `Destination`, as `destinations/kinds.ts` chooses it for a writer. */
 export interface DestinationKind<Spec = unknown> {
   /** Whether `Services.lake` has its tables, so that they can be read back, rolled back and erased from. */
   readonly isLake: boolean;

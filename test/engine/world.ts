@@ -3,17 +3,18 @@ import { failureOf, SailfanError } from '../../shared/base/errors.js';
 import { newRunId } from '../../shared/base/ids.js';
 import type { Services } from '../../shared/contracts/services.js';
 import { folderOfLocation } from '../../shared/destinations/hive/placement.js';
+import { destinationOf } from '../../shared/destinations/kinds.js';
 import { runLaneStep } from '../../shared/engine/copy/lane-step.js';
 import { cleanUpRun, finalizeRun } from '../../shared/engine/finalize/finalize.js';
 import { runLoadStep } from '../../shared/engine/load/load-step.js';
 import { startRun } from '../../shared/engine/run/start.js';
 import { bindJob } from '../../shared/job/bind.js';
 import { parseJobFile } from '../../shared/job/job-file.js';
-import { CONNECTORS, openLake, destinationOf } from '../../shared/registry.js';
+import { CONNECTORS, openLake } from '../../shared/registry.js';
 import { MemoryCatalog } from '../catalog/memory-catalog.js';
 import { MemoryStore } from '../store/memory-store.js';
 import { MemoryServer } from './memory-sink.js';
-import { ID, memorySource, TEXT, type MemoryTable } from './memory-source.js';
+import { ID, memorySource, type MemoryTable, TEXT } from './memory-source.js';
 
 export const LAYOUTS = [
   { name: 'a directory', like: 'directory', hasCatalog: false },

@@ -2,13 +2,13 @@ import { beforeAll, describe, expect, it, vi } from 'vitest';
 import { LAYER_VARIABLE } from '../../shared/aws/settings.js';
 import { MOST_LANE_TURNS } from '../../shared/aws/states.js';
 import { GlueCatalog } from '../../shared/destinations/hive/catalog/glue.js';
-import { destinationOf } from '../../shared/registry.js';
+import { destinationOf } from '../../shared/destinations/kinds.js';
 import { partSizeBytes } from '../../shared/store/s3/upload.js';
 import { synthesize, testEnvironment } from '../infra/synth.js';
 import { useAws } from '../rig/aws.js';
 import { MemoryStore } from '../store/memory-store.js';
 import { startGateway } from './gateway.js';
-import { interpret, statesOf, type Ended } from './interpreter.js';
+import { type Ended, interpret, statesOf } from './interpreter.js';
 import { operationOf } from './policy.js';
 import { copyJob } from './shop.js';
 

@@ -1,0 +1,9 @@
+// Apart from shared/registry.ts, so that a command which only reads job files does not load the Parquet writer.
+import type { DestinationKind } from '../contracts/destination.js';
+import type { Writer } from '../contracts/job.js';
+import { HIVE_DESTINATION } from './hive/destination.js';
+import { STAGED } from './staged/destination.js';
+
+export function destinationOf(writer: Writer): DestinationKind {
+  return writer.sink ? STAGED : HIVE_DESTINATION;
+}
