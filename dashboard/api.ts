@@ -54,7 +54,7 @@ export async function act<Name extends keyof Actions>(
   return (await response.json()) as Awaited<ReturnType<Actions[Name]>>;
 }
 
-/** A plain link could carry no token, and could not tell why it failed. */
+/** Uses `fetch`, since a plain link could not send the token or show an error. */
 export async function downloadDirtyRows(runId: string, table: string): Promise<void> {
   const response = await request(`dirty.csv${searchOf({ runId, table })}`);
   const href = URL.createObjectURL(await response.blob());

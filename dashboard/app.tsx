@@ -32,7 +32,7 @@ export function App(): VNode {
       </button>
       <Sidebar />
       <main tabIndex={-1}>
-        {/* A link that led here is gone, and the keyboard would start again from the top. A tab's link stays. */}
+        {/* The clicked link is gone after navigation, so move the focus to the content. A tab's link stays, and keeps it. */}
         <Router onRouteChange={() => document.activeElement?.closest('.tabs') ?? focusContent()}>
           <Route path="/" component={JobsPage} />
           <Route path="/jobs/:name" component={JobPage} />

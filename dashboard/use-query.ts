@@ -11,7 +11,7 @@ export interface Query<Data> {
 const RETRY_MS = 5000;
 const REFRESH = 'sailfan:refresh';
 
-/** Has every query on the page asked again. */
+/** Makes every query on the page fetch its data again. */
 export function refresh(): void {
   dispatchEvent(new Event(REFRESH));
 }

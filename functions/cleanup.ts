@@ -5,7 +5,7 @@ import { sweep } from '../shared/engine/maintenance/sweep.js';
 import { recordItemFailure } from '../shared/engine/steps/items.js';
 import { defineHandler, services, settings } from './runtime.js';
 
-/** Time to finish the table in hand. */
+/** Kept in reserve, to finish the current table before Lambda ends the process. */
 const CLOSING_MS = 180_000;
 
 export const handler = defineHandler(async (event: CleanupEvent, { deadline, hardDeadline }) => {

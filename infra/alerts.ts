@@ -67,7 +67,7 @@ export class Alerts extends Construct {
           usingMetrics: { failed: stateMachine.metricFailed(), timedOut: stateMachine.metricTimedOut() },
           period: Duration.minutes(1),
         }),
-        // A metric arrives late, and FILL gives 0 for the newest minute until then. That minute alone might never ring.
+        // A metric arrives late, and FILL gives 0 for the newest minute until then. So look at the last ten.
         evaluationPeriods: 10,
         datapointsToAlarm: 1,
         alarmDescription:

@@ -148,7 +148,7 @@ function defineItems(scope: Construct, functions: Functions, names: typeof LANES
   const key = names.item.toLowerCase();
   const ids = Object.fromEntries(names.ids.map((id) => [id, JsonPath.stringAt(`$.${id}`)]));
   const step = invoke(scope, names.step, functions.lane);
-  // The map's results are joined before they are discarded, so each is emptied.
+  // Step Functions collects all items' outputs, within a size limit, before it discards them. So each returns none.
   const ended = new sfn.Succeed(scope, `${names.item} ended`, { outputPath: JsonPath.DISCARD });
   const pause = new sfn.Wait(scope, names.pause, { time: sfn.WaitTime.secondsPath('$.waitSeconds') });
   step.next(

@@ -81,7 +81,7 @@ export class Triggers extends Construct {
             at: '<aws.scheduler.scheduled-time>',
             trigger: 'schedule',
           }),
-          // The default is a day, for which a start that cannot work would stay out of the queue and its alarm.
+          // Retry for an hour. With the default, a failing start would take a day to reach the dead-letter queue's alarm.
           retryPolicy: { maximumEventAgeInSeconds: 3600, maximumRetryAttempts: 185 },
           deadLetterConfig: { arn: deadLetters.queueArn },
         },

@@ -66,7 +66,7 @@ export class AwsBackend implements Backend {
       throw new InvalidJobError(`${given} is neither a file nor a job of deployment ${this.name}. ${known}`);
     }
     const file = readJobFile(given, CONNECTORS);
-    // The deployment would refuse it too, but only once it stood in the execution's history.
+    // The deployment would refuse it too, but by then the password would be in the execution's history.
     if (file.hasPassword) {
       throw new InvalidJobError(
         `${given} holds a password, which is never sent to AWS. Store it in Secrets Manager, name the secret ` +
@@ -188,7 +188,7 @@ export class AwsBackend implements Backend {
 
     // The run's own lanes may use all of the account's Lambda quota, and progress can wait.
     if (state === 'RUNNING') return ask().catch(() => undefined);
-    // A resume has no round of its own if the run turns out to be whole already.
+    // Ask by run id: a resume of a run that had already committed everything has no round to look up.
     if (!failure) return this.status(runId).catch(lost);
     const status = await ask().catch(lost);
     if (status?.report) return status;

@@ -64,7 +64,7 @@ export interface Backend {
   /** With no job, it checks all that it can without one. */
   doctor(call: JobCall | undefined): Promise<Check[]>;
 
-  /** A run that fails is a report. Only one that cannot begin is a throw. */
+  /** Returns a report even if the run fails. It throws only if the run cannot begin. */
   run(order: RunOrder, watch: RunWatch): Promise<Report>;
   resume(order: ResumeOrder, watch: RunWatch): Promise<Report>;
   /** Ends a run that has no report yet. A table that it had decided to commit is still committed. */

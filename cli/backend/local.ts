@@ -113,7 +113,7 @@ export class LocalBackend implements Backend {
     }
     const folder = await mkdtemp(join(tmpdir(), 'sailfan-'));
     const remove = () => rmSync(folder, { recursive: true, force: true });
-    // A second Ctrl-C, or a closed pipe, ends the process from elsewhere.
+    // Remove it on exit and not in a `finally`, since other code may call `process.exit` during the run.
     process.once('exit', remove);
     const report = await new LocalBackend(folder, this.givenCatalog, this.isJson).run(order, watch);
     const tables = report.tables.map((table) => ({ ...table, quarantine: undefined }));
@@ -125,7 +125,7 @@ export class LocalBackend implements Backend {
     const plan = await readPlan(await this.store(), runId);
     const setup = this.setupOfRun(plan, await this.connectionsOfRun(plan, order));
     const services = await openServices(setup, watch.onEvent);
-    // A resume that is refused leaves the run as it was, so this is outside what is cleaned up.
+    // This comes before `driveRun`, which cleans up after any error: a refused resume must leave the run as it was.
     const request = { runId, owner: randomId() };
     const started = await callStep(() => resumeRun(request, services));
     const { job, trigger } = plan;
@@ -138,7 +138,7 @@ export class LocalBackend implements Backend {
   async stop(runId: string): Promise<Report> {
     const store = await this.store();
     const plan = await readPlan(store, runId);
-    // Without its login, what a sink has staged waits for a later sweep, and the report says so.
+    // Stop even if a sink's login cannot be found. A later sweep then drops what it staged, and the report says so.
     const connections = hasLoaders(plan)
       ? await this.connectionsOfRun(plan, { runId, vars: {} }).catch(() => undefined)
       : undefined;

@@ -20,7 +20,7 @@ export interface LocalRun extends RunRef, Pick<Stop, 'job' | 'trigger'> {
   readonly begin: () => Promise<StartedRun>;
 }
 
-/** Does on one machine what the state machine does on AWS. A run that fails is a report, not a throw. */
+/** Does on one machine what the state machine does on AWS. It returns a report even if the run fails. */
 export async function driveRun(run: LocalRun, watch: RunWatch): Promise<Report> {
   const { runId, round, setup, services, job, trigger } = run;
   const { signal } = watch;

@@ -93,7 +93,7 @@ export function sourceServices(
   };
 }
 
-/** A client that speaks another server's protocol learns only that its connection was lost. */
+/** Refuses a URL of the wrong kind. A MySQL client sent to PostgreSQL would report only a lost connection. */
 function ofKind<Options extends { connection: Connection }>(wanted: string, options: Options): Options {
   const { kind, primary, replicas }: Connection & Partial<LocalConnection> = options.connection;
   if (kind === undefined || kind === wanted) return options;

@@ -14,7 +14,7 @@ export interface Context extends Warehouse {
   readonly tasks: Tasks;
 }
 
-/** One request of the dashboard. The browser's code takes its types from here. `left` fires if the page is. */
+/** One request of the dashboard. The browser's code takes its types from here. `left` fires if the user leaves. */
 export type Endpoint<Input, Reply> = (input: Input, left: AbortSignal) => Promise<Reply>;
 
 export function endpoint<Shape extends z.core.$ZodShape, Reply>(

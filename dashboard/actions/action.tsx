@@ -25,7 +25,7 @@ interface ActionProps {
 
 /** A button that changes nothing until its dialog is confirmed. */
 export function Action({ label, isPrimary, ...dialog }: ActionProps): VNode {
-  // A dialog tells of its closing late, perhaps after the next press, so each press has a dialog of its own.
+  // The `close` event can arrive after the next click, so each click gets its own dialog, keyed by its event.
   const [press, setPress] = useState<Event>();
   const onClose = () => setPress((latest) => (latest === press ? undefined : latest));
   return (

@@ -30,7 +30,7 @@ export function explainFailure(
 function howToRepeat({ job, at, vars }: RunSummary, environment: string): string {
   const flags = Object.entries(vars ?? {}).flatMap((pair) => ['--var', pair.join('=')]);
   const command = commandLine(['start', job.name, '--at', at, ...flags, '--env', environment]);
-  // A value that was changed on its way to the reader would copy other rows.
+  // `paragraph` and JSON can alter a variable's spaces and quotes, and the altered command would copy other rows.
   const arrivesWhole = JSON.stringify(paragraph([command])) === `"${command}"`;
   return vars && arrivesWhole ? command : `start it again with the same job and variables, at ${at}.`;
 }

@@ -93,7 +93,7 @@ export interface PackedReply {
 /** Lambda's 6 MB, with room for the envelope. */
 const MOST_REPLY_BYTES = 6_000_000;
 
-/** The plan or report of thousands of tables passes Lambda's limit as it is, but repeats itself enough to fit. */
+/** Uncompressed, the plan or report of thousands of tables would exceed Lambda's limit on a reply. */
 export function packReply(reply: unknown): PackedReply {
   const gzipBase64 = gzipSync(JSON.stringify(reply)).toString('base64');
   if (gzipBase64.length > MOST_REPLY_BYTES) {

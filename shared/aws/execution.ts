@@ -53,12 +53,12 @@ export function parseExecutionInput(input: unknown): ExecutionInput {
   return data;
 }
 
-/** The same for a retried Plan, for Cleanup and for the status event, none of which can tell the others. */
+/** Derived from the execution alone, so that a retried Plan, Cleanup and the status event all get the same id. */
 export function runIdOf({ arn, startedAt }: Execution): string {
   return newRunId(new Date(startedAt), arn);
 }
 
-/** The round that an execution works on. Undefined for a resume that has not got one. */
+/** The round that an execution works on. Undefined for a resume that has not yet begun its round. */
 export async function roundOf(execution: Execution, store: Store): Promise<RunRef | undefined> {
   const resume = ResumeInput.safeParse(execution.input);
   if (!resume.success) return { runId: runIdOf(execution), round: 0 };

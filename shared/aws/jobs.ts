@@ -11,10 +11,10 @@ import type { JobInput } from './deployment.js';
 import { findConnection } from './find-connection.js';
 import { jobFileOf, readFromLayer, type Settings } from './settings.js';
 
-/** A table with no key is read in one call. This much takes 14 minutes at 5 MB a second, which is slow. */
+/** A table with no key is read in one call. Even at a slow 5 MB a second, this much fits in 14 minutes. */
 export const UNSPLIT_LIMIT_BYTES = 4e9;
 
-/** What a deployment offers its jobs. */
+/** The connections, databases and folders that a deployment lets its jobs use. */
 interface Offer extends Pick<
   Settings,
   'environment' | 'databases' | 'readDatabases' | 'metastores' | 'fileFolders'

@@ -1,6 +1,6 @@
 // The fixed names of a deployment. The command line needs nothing else to find one.
 
-/** Short enough for the longest name that is built from it. */
+/** At most 24 characters, so that every AWS resource name built from it fits its limit. */
 export const ENVIRONMENT_NAME_PATTERN = /^[a-z][a-z0-9-]{0,23}$/;
 
 export function stateMachineName(environment: string): string {
@@ -11,7 +11,7 @@ export function operationsFunctionName(environment: string): string {
   return `sailfan-${environment}-operations`;
 }
 
-/** Of the events on the account's default bus, and the namespace of the metrics. */
+/** The `source` of sailfan's EventBridge events, and the namespace of its CloudWatch metrics. */
 export const EVENT_SOURCE = 'sailfan';
 
 export const EVENT_TYPES = {

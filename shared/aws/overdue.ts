@@ -21,10 +21,10 @@ interface Watch {
   readonly toldAtMs?: number;
 }
 
-/** A job that fires every minute and stays broken is told of again after this long. */
+/** A job that stays overdue gets another alert only after this long, however often it is scheduled. */
 const REMINDER_MS = 12 * 3_600_000;
 
-/** Counts the jobs that have not succeeded since they were last due, and calls `tell` for news of one. */
+/** Counts the jobs that have not succeeded since they were last due, and calls `tell` when one needs an alert. */
 export async function watchSchedules(
   jobs: readonly { name: string; schedule: Schedule }[],
   { store, nowMs, graceMs }: { store: Store; nowMs: number; graceMs: number },

@@ -6,7 +6,7 @@ export const MINUTE_MS = 60_000;
 export const HOUR_MS = 60 * MINUTE_MS;
 export const DAY_MS = 24 * HOUR_MS;
 
-/** Work that is silent for this long has died: lanes give a sign every few seconds, and a Lambda lasts 15 minutes. */
+/** Work that is silent for this long has died: lanes write a heartbeat every few seconds, and a Lambda lasts 15 minutes. */
 export const ABANDONED_MS = HOUR_MS;
 
 const offsetFormats = new Map<string, Intl.DateTimeFormat>();

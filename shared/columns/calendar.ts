@@ -27,7 +27,7 @@ for (let index = 0; index < ERA_YEARS * 12; index++) {
   MONTH_STARTS[index + 1] = MONTH_STARTS[index]! + daysInMonth((index / 12) | 0, (index % 12) + 1);
 }
 
-// These two have no branch that usual dates leave untaken, which would stop V8 from tuning a loop that calls them.
+// The next two functions avoid rarely taken branches, which would make V8 deoptimize the loops that call them.
 
 export function isValidDate(year: number, month: number, day: number): boolean {
   if (!(month >= 1 && month <= 12 && day >= 1)) return false;
@@ -78,7 +78,7 @@ export function writeTimestamp(
   microseconds: number,
 ): void {
   const low = (Math.imul((Math.imul(days, SECONDS_PER_DAY) + seconds) | 0, 1e6) + microseconds) | 0;
-  // The double errs by far less than half of 2^32, so with the exact low word it gives the exact high one.
+  // `rough` is off by far less than 2^31, so subtracting the exact low word and rounding gives the exact high word.
   const rough = (days * SECONDS_PER_DAY + seconds) * 1e6 + microseconds;
   words[at] = low;
   words[at + 1] = Math.floor((rough - (low >>> 0)) / WORD + 0.5);

@@ -51,7 +51,7 @@ export function timestampToExact(to: ColumnType, unit: DatePrecision): ColumnFun
 /** Stores a count of some unit since 1970 as a timestamp. */
 export function epochTarget(to: ColumnType, unit: DatePrecision): ExactTarget {
   const startOfYear = (year: number) => BigInt(daysFromDate(year, 1, 1)) * BigInt(MICROSECONDS_PER_DAY);
-  // A count past the year 9999 is in some other unit.
+  // Refuse a count past the year 9999: it is most likely in another unit, such as milliseconds read as seconds.
   const range = { scale: MICROSECOND_DIGITS[unit], min: startOfYear(0), max: startOfYear(10_000) - 1n };
   return new ExactTarget(to, range);
 }

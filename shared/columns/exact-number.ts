@@ -1,6 +1,19 @@
 import type { TextCursor } from './text-cursor.js';
 import { typeName, widthOf, type ColumnType } from './types.js';
-import { compare, DIGITS_PER_CHUNK, divide, isNegative, isZero, multiplyAdd, negate, readBigInt, resize, SMALL_POWERS_OF_TEN, writeBigInt, WORD } from './wide.js';
+import {
+  compare,
+  DIGITS_PER_CHUNK,
+  divide,
+  isNegative,
+  isZero,
+  multiplyAdd,
+  negate,
+  readBigInt,
+  resize,
+  SMALL_POWERS_OF_TEN,
+  writeBigInt,
+  WORD,
+} from './wide.js';
 
 export const INTEGER_BITS = { tinyint: 8, smallint: 16, int: 32, bigint: 64 };
 
@@ -54,7 +67,7 @@ export class ExactTarget {
   }
 }
 
-/** A number on its way between two types: `magnitude` over 10 to the power of `scale`. One serves every cell. */
+/** A number on its way between two types: `magnitude` over 10 to the power of `scale`. One is reused for all cells. */
 export class ExactNumber {
   isNegative = false;
   scale = 0;
@@ -91,7 +104,7 @@ export class ExactNumber {
     this.isNegative = text.takeSign() < 0;
     let hasDigits = false;
     let isFraction = false;
-    // Digits gather in `chunk`. Zeros wait, so that any number of them may trail.
+    // Digits gather in `chunk`. Zeros are only counted until another digit follows, so trailing ones cannot overflow.
     let chunk = 0;
     let chunkDigits = 0;
     let zeros = 0;
@@ -144,7 +157,7 @@ export class ExactNumber {
     }
   }
 
-  /** Stores the number and spends it, or returns the reason why it does not fit. */
+  /** Stores the number, or returns the reason why it does not fit. Either way it must be loaded again before reuse. */
   store(target: ExactTarget, words: Int32Array, row: number): string | undefined {
     const { magnitude } = this;
     let excess = this.scale - target.scale;

@@ -42,7 +42,7 @@ export function multiplyAdd(
   return carry;
 }
 
-/** The double errs by far less than half of 2^32, so with the exact low word it gives the exact high one. */
+/** `rough` is off by far less than 2^31, so subtracting the exact low word and rounding gives the exact high word. */
 function carryOf(rough: number, low: number): number {
   return ((rough - (low >>> 0)) / WORD + 0.5) | 0;
 }

@@ -19,7 +19,7 @@ const NO_ANSWER_CODES = [
 ];
 const LOST_REPLY_CODES = ['ECONNRESET', 'ECONNABORTED', 'EPIPE', 'ERR_STREAM_PREMATURE_CLOSE'];
 const PASSING_STATUSES = [408, 429, 500, 502, 503, 504];
-/** By name too, since some come inside a 200 and Glue sends most as 400. */
+/** Transient errors that the HTTP status does not reveal: some come inside a 200, and Glue sends most as 400. */
 const PASSING_NAMES = [
   ...[
     'SlowDown',

@@ -22,7 +22,7 @@ export async function changeObjects(objects: ObjectOperations, wanted: FolderCha
   const listed = remove.length > 0 ? await objects.list(folder) : [];
   const present = new Map(listed.map((object) => [object.key, object]));
 
-  // A file goes from upload to folder to aside, so a search in that order cannot miss it.
+  // A file only moves from its upload to the folder, and then to its key aside. Looking in that order cannot miss it.
   async function prepareRestore(file: StagedFile): Promise<() => Promise<boolean>> {
     if (await objects.stat(file.key)) return async () => true;
     const aside = await objects.stat(asideKeyOf(file.key));
@@ -42,7 +42,7 @@ export async function changeObjects(objects: ObjectOperations, wanted: FolderCha
     return object && (await objects.copy(object, asideKeyOf(key))) ? [key] : [];
   });
 
-  // S3 takes no condition, so this only narrows the moment in which a slow change can undo a newer one.
+  // S3 cannot make the change conditional, so this check only shortens the time in which it could undo a newer one.
   if (remove.length > 0) await wanted.checkIsWanted?.();
   await mapInFull(arrivals, async ({ file, bringIn }) => {
     if (await bringIn()) return;

@@ -22,7 +22,7 @@ const TRIGGERS = {
   backfill: 'Started by a backfill',
 };
 
-/** Each look reads a few records for each lane. */
+/** Each refresh reads a few records for each lane, so runs with many lanes refresh less often. */
 const refreshMs = ({ status, lanes }: Run) =>
   status.report ? undefined : Math.max(1000, 100 * lanes.length);
 

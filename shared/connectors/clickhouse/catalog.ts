@@ -63,7 +63,7 @@ export async function lookUpTable(client: Client, database: string, table: strin
   };
 }
 
-/** Whether the server works out the column's values, so that `SELECT *` and inserts pass it by. */
+/** Whether the server works out the column's values, so that `SELECT *` and inserts skip it. */
 export function isComputed({ defaultKind }: CatalogColumn): boolean {
   return defaultKind !== '' && defaultKind !== 'DEFAULT';
 }

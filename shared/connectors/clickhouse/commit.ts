@@ -57,7 +57,7 @@ async function settle(staging: Staging, propose: () => Promise<Decision>): Promi
 
   try {
     const decision = JSON.parse((await staging.client.rows(`SELECT json FROM ${view}`))[0]![0]!) as Decision;
-    // The view may be a second one, made after a release had dropped the first.
+    // A release may have ended the load and dropped its view before we created ours, so check the load log again.
     const ended = await staging.dropIfEnded();
     if (ended) return ended;
     if (decision.rows !== undefined) await publish(staging, decision, decision.rows);
@@ -126,7 +126,7 @@ async function publish(
   await run(stillOurs);
 
   const isAppend = staging.spec.mode === 'append';
-  // Partitions go in order and leave the staging table once moved, so only the first can be in doubt.
+  // Partitions are moved in order and then dropped from staging, so a crash can leave only the first in both tables.
   let isInDoubt = isAppend && former !== gathered;
   const partitions = [...(await staging.partitions(rows)).keys()];
   // A table that another attempt has renamed seems to have no partitions.

@@ -13,7 +13,7 @@ import { asBinary, castEach, columnTypeOf, type Shape, shapeOf, wireTypeOf } fro
 const GUESSED_CELL_BYTES = 16;
 
 export type TableSpec = {
-  /** These two are SQL. */
+  /** `from` and `filter` are SQL. */
   readonly from: string;
   readonly filter?: string;
   readonly columns: readonly {

@@ -14,7 +14,7 @@ export type TargetSpec = {
   readonly columns: readonly WrittenColumn[];
   /** The table's own engine, keys and settings, with no replication. */
   readonly stagingEngine: string;
-  /** The first number of it. */
+  /** The major version, such as 24. */
   readonly serverVersion: number;
 };
 

@@ -79,14 +79,14 @@ function scalarOf(name: string): Scalar | undefined {
   return HAS_TEXT.test(name) ? AS_TEXT : undefined;
 }
 
-/** Old servers look up the label of the number that lies under a NULL too, and fail if it has none. */
+/** Old servers also look up the label of a NULL's placeholder number, and fail if it is not in the Enum. */
 function nullableEnumOf(name: string): Scalar {
   const label = (value: string) =>
     `toString(CAST(ifNull(toInt16(${value}), ${lastEnumValueOf(name)}) AS ${name}))`;
   return { ...AS_TEXT, toWire: (value) => `if(isNull(${value}), NULL, ${label(value)})` };
 }
 
-/** 0 for any other type. */
+/** The number of an Enum's last label, or 0 for a type that is not an Enum. */
 export function lastEnumValueOf(typeName: string): number {
   return Number(/^Enum.* = (-?\d+)\)$/s.exec(typeName)?.[1] ?? 0);
 }

@@ -89,7 +89,7 @@ class ColumnWriter {
     const { sizeBytes, wire } = shape.scalar;
     if (sizeBytes === 0) appendStrings(out, values, count);
     else if (wire.startsWith('FixedString')) appendPadded(out, values, count, sizeBytes);
-    // The server reads what lies under a NULL, and an Enum has only its own values.
+    // A NULL is sent with a placeholder value, which for an Enum must be one of its members.
     else appendWords(out, values, count, sizeBytes, lastEnumValueOf(wire));
   }
 

@@ -1,4 +1,9 @@
-import { daysFromDate, daysFromTimestamp, microsecondsIntoDay, SECONDS_PER_DAY } from '../../columns/calendar.js';
+import {
+  daysFromDate,
+  daysFromTimestamp,
+  microsecondsIntoDay,
+  SECONDS_PER_DAY,
+} from '../../columns/calendar.js';
 import { cellFunction, checkFunction, type ColumnFunction } from '../../columns/column-function.js';
 import type { ColumnType } from '../../columns/types.js';
 import { hasAt } from '../../formats/text/cells.js';
@@ -16,7 +21,7 @@ export type WrittenColumn = { readonly name: string; readonly typeName: string; 
 
 /** Undefined for a type that sailfan cannot write. */
 export function writeShapeOf({ typeName, isBinary }: WrittenColumn): Shape | undefined {
-  // Finer instants are read as text, but they take microseconds as they are.
+  // DateTime64(7) to (9) are read as text, but are written like DateTime64(6), since our values are microseconds.
   const shape = shapeOf(typeName.replace(/^((?:\w+\()*DateTime64\()[7-9]/, '$16'));
   if (!shape) return undefined;
   const { scalarName, scalar } = shape;
@@ -65,7 +70,7 @@ export function wireFunction(column: WrittenColumn, serverVersion: number): Colu
   });
 }
 
-/** Servers store more than their calendars hold, and then show another day. Later calendars are longer. */
+/** A server accepts a day outside its type's range and then shows a different day. The range depends on its version. */
 function dayRangeOf(name: string, typeName: string, serverVersion: number): [first: number, last: number] {
   const years = (first: number, last: number): [number, number] => [
     daysFromDate(first, 1, 1),

@@ -118,7 +118,7 @@ function cellMaker(column: FakeColumn, settings: FakeSettings, text: TextBuffer)
   }
 }
 
-/** Turns a draw into a whole number of the range, as far as the column's type reaches. */
+/** Maps a fraction from 0 to 1 to a whole number in `range`, clamped to plus or minus `reach`. */
 function spread(range: readonly [number, number], reach: number): (draw: number) => number {
   const [least = 0, most = 0] = range.map((bound) => Math.max(-reach, Math.min(reach, bound)));
   return (draw) => least + Math.floor(draw * (most - least + 1));

@@ -22,7 +22,7 @@ export const clientKeys = {
   sasl: key(choice(...SASL_MECHANISMS), 'How to log in. By default plain.'),
 };
 
-/** Settings of Java's client that tune it, or that can only ask for less than sailfan gives. */
+/** Settings of Java's client that are ignored: they only tune it, or can only weaken a guarantee, as `acks` can. */
 const UNUSED_PROPERTIES = keyPattern(
   ...['*.ms', '*.bytes', '*.size', '*.records', '*.memory', 'client.*', 'metric*', 'max.in.flight.*'],
   ...['*serializer', 'enable.auto.commit', 'partition.assignment.strategy', 'check.crcs', 'acks', 'retries'],
@@ -52,7 +52,7 @@ export class Properties {
     return chosen?.success === false ? site!.fault(chosen.error.issues[0]!.message) : chosen?.data;
   }
 
-  /** Comes last, for those that nothing has taken. */
+  /** Call it last. Each setting that was not read is marked as unused or reported as a fault. */
   settle(): void {
     for (const [name, site] of this.unread) {
       if (UNUSED_PROPERTIES.test(name)) site.markUnused();

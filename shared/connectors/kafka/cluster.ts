@@ -30,7 +30,7 @@ import {
 
 export interface Topic {
   readonly name: string;
-  /** Tells it from another of the same name: its own id, or before Kafka 2.8 its cluster's. */
+  /** Detects a topic that was recreated or moved. Before Kafka 2.8 only the cluster has an id. */
   readonly id: { readonly topic?: string; readonly cluster?: string };
   /** By partition. */
   readonly leaders: readonly Endpoint[];

@@ -43,7 +43,7 @@ export type KafkaSettings = {
   readonly acceptedLoss: readonly string[];
 };
 
-/** BitSail's, which mean nothing here. */
+/** Values of a column's "properties" that BitSail accepts and that have no effect here. */
 const OTHER_PROPERTIES = ['', 'nullable', 'not_null', 'unique'];
 const FIXED_TYPES: Partial<Record<KafkaColumn['part'], ColumnType>> = {
   partition: { kind: 'int' },
@@ -153,7 +153,7 @@ function kafkaColumn({ name, type, listed: written }: TypedColumn): KafkaColumn 
   const { properties = '' } = written;
   const named = typeof properties === 'string' ? properties.trim().toLowerCase() : undefined;
   const part = PARTS.find((each) => each === named) ?? 'value';
-  // A slip would give a column of NULLs.
+  // A misspelled property such as "ofset" would otherwise give a column of NULLs.
   if (named !== part && !OTHER_PROPERTIES.includes(named!))
     written.site.at('properties').fault(`Must be one of ${quotedList(PARTS)}.`);
   const fixed = FIXED_TYPES[part];

@@ -14,9 +14,9 @@ import type { KafkaWriterSettings } from './writer-keys.js';
 
 const LONGEST_ESCAPE_BYTES = 6;
 
-/** Makes a message of each row: a JSON object, after another of its key columns if the job names any. */
+/** Prints a row as a message. The value is a JSON object, and so is the key if the job names key columns. */
 export class MessagePrinter {
-  /** The last row's, which is empty if messages have none. */
+  /** The key that `takeKey` last printed. Empty if the job names no key columns. */
   readonly key = new TextBuffer();
   readonly printValue: RowPrinter;
   private readonly scratch = new TextBuffer();
@@ -95,7 +95,7 @@ function printerOfSome(
   };
 }
 
-/** No cell of these rows takes more. */
+/** An upper bound on the JSON size of any one cell in these rows. */
 function mostJsonBytes({ type, present, words, elements }: Vector, from: number, to: number): number {
   const scalarBytes = MAX_SCALAR_TEXT_BYTES + 4;
   if (!elements && type.kind !== 'string' && type.kind !== 'binary') return scalarBytes;

@@ -28,11 +28,11 @@ export async function planMicroBatch(
   const committedEnds = await cluster.offsets(topic, LATEST);
   const mark = after === undefined ? undefined : (JSON.parse(after) as Watermark);
   const wanted = mark?.offsets ?? (await startOffsets(cluster, topic, startup, firsts, committedEnds));
-  // Asked last, so that no true offset can lie beyond these.
+  // Ask for the ends last, so that a valid start offset cannot be past them merely because the topic grew.
   const ends = await cluster.offsets(topic, LATEST, false);
 
   const isRemade = mark !== undefined && (!isSameTopic(mark, topic.id) || wanted.length > ends.length);
-  // A partition that the watermark lacks is new, and all that it ever held is owed.
+  // A partition that the watermark lacks is new, so it must be read from offset 0.
   const owed = ends.map((_, partition) => (isRemade ? 0 : (wanted[partition] ?? 0)));
   const faults = isRemade
     ? [`${topic.name} was made again, or is in another cluster`]
@@ -43,7 +43,7 @@ export async function planMicroBatch(
     const problem = someOf(faults, 3);
     if (!mark)
       throw new SailfanError(`The job cannot start where it says: ${problem}. Change "startup_mode".`);
-    // It fits one watermark alone, so a job that keeps it still fails at the next loss.
+    // The token is a digest of this watermark, so a job that keeps it in its file still fails at the next loss.
     const token = digestOf([topic.name, after]).slice(0, 8);
     if (!acceptedLoss.includes(token)) {
       throw new SailfanError(

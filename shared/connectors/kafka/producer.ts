@@ -26,7 +26,7 @@ export class Producer {
     const batch = await builder.take(this.settings.compression);
     const before = this.lastOfPartition[partition] ?? Promise.resolve();
     const sent = (this.lastOfPartition[partition] = before.then(() => this.produce(partition, batch)));
-    // Its failure is seen when its turn comes to be waited for.
+    // Avoids an unhandled rejection. `drainTo` awaits it later and throws the failure.
     sent.catch(() => undefined);
     this.onWay.push({ sent, sizeBytes: batch.length });
     this.bytesOnWay += batch.length;

@@ -27,7 +27,7 @@ const ATTRIBUTE = { compression: 7, hasAppendTime: 8, isTransactional: 16, isCon
 /** One batch of a partition's log, as it came. */
 export class RecordBatch {
   readonly baseOffset: number;
-  /** The offset after its last, which compaction leaves as it was. */
+  /** One past the batch's last offset. Compaction may remove records, but does not change this. */
   readonly endOffset: number;
   readonly producerId: bigint;
   readonly isControl: boolean;

@@ -47,7 +47,7 @@ export function createKafkaSink({ settings, connection }: SinkOptions<KafkaWrite
 
   return {
     async describe({ table, fields }) {
-      // It refuses key columns that are missing.
+      // The constructor throws if a key or partition column is missing.
       new MessagePrinter(fields, settings);
       const { name, leaders } = await cluster.topic(settings.topic ?? table);
       return {

@@ -22,7 +22,7 @@ export function parseObject(text: string): Record<string, unknown> {
   try {
     if (text.trimStart().startsWith('{')) return JSON.parse(text) as Record<string, unknown>;
   } catch {
-    // The same words serve for every fault.
+    // The error below also covers invalid JSON.
   }
   throw new InvalidJobError(
     'Must be a JSON object in a string, with double quotes around each name. Write an ObjectId as ' +

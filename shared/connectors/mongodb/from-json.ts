@@ -103,7 +103,7 @@ function wrappedDate(value: unknown): Date {
   return dateOf(Number(microseconds / 1000n), microseconds % 1000n !== 0n);
 }
 
-/** The driver passes over what it does not understand, so the value must give back the text that it came from. */
+/** The driver ignores what it does not understand, so accept a value only if it prints back as the same JSON. */
 function wrappedValue(text: string): unknown {
   try {
     const value: unknown = BSON.EJSON.parse(text, { relaxed: false });

@@ -3,7 +3,7 @@ import type { ColumnType } from '../../columns/types.js';
 import { INSTANT, JSON_TEXT, OBJECT_ID_TEXT } from './column-types.js';
 import * as bson from './bson.js';
 
-// Tags of our own.
+// Finer distinctions than BSON's type tags make, numbered above them.
 const UUID = 0x100;
 const BINARY_WITH_SUBTYPE = 0x101;
 const BEYOND_DOUBLE = 0x102;
@@ -25,7 +25,7 @@ const EXACT_TYPES: readonly Choice[] = [
   [[bson.BINARY], { kind: 'binary' }],
 ];
 
-/** Wider, so that runs agree on a column. They are not for `_id`, since two keys could become one. */
+/** Also takes mixed types, such as ObjectIds among strings. Not for `_id`, since two keys could become one. */
 const TYPES: readonly Choice[] = [
   ...EXACT_TYPES,
   [[bson.TEXT, bson.SYMBOL, bson.OBJECT_ID, UUID], STRING],

@@ -17,10 +17,10 @@ class Member {
   readonly name: Buffer;
   column = -1;
   readonly members = new Map<string, Member>();
-  /** What came first within it, and what came after it, the last time. Documents tend to repeat their order. */
+  /** Its first child and next sibling in the last document. They are tried first, since field order tends to repeat. */
   first: Member | undefined;
   next: Member | undefined;
-  /** Where its document began the last time. A document may have a name twice. */
+  /** The offset of the document in which it was last seen, to detect a name that one document has twice. */
   seenIn = -1;
 
   constructor(name: string) {

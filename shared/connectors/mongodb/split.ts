@@ -5,7 +5,7 @@ import type { CollectionSpec } from './describe.js';
 import { parseFilter } from './from-json.js';
 
 const SAMPLES_PER_SPLIT = 100;
-/** Other types sort otherwise than they compare, or keep a query from using an index. */
+/** The types that a split's bound may have. Others sort and compare differently, or defeat the index. */
 const BOUND_TYPES = [
   'int',
   'long',
@@ -40,7 +40,7 @@ export async function splitCollection(
   return splitsBetween(splitKey, quantiles(sample.flatMap(boundOf), wanted));
 }
 
-/** Nothing for a key that its text would change, since the bounds might then fall out of order. */
+/** Empty for a key that does not survive a round trip through JSON, since bounds could then be out of order. */
 function boundOf(document: Buffer): Key[] {
   try {
     const { key } = BSON.deserialize(document, { promoteValues: false, bsonRegExp: true }) as {

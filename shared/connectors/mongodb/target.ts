@@ -115,7 +115,7 @@ export function indexOf(key: readonly string[]): Record<string, 1> {
   return Object.fromEntries(key.map((name) => [name, 1]));
 }
 
-/** True too where there is no key. */
+/** Whether a unique index covers `key`. True for an empty key, which needs none. */
 export async function isUniqueIn(collection: Collection, key: readonly string[]): Promise<boolean> {
   if (key.length === 0 || key.includes('_id')) return true;
   return (await collection.indexes()).some(

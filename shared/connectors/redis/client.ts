@@ -14,7 +14,7 @@ const PASSING = 'It should pass. If it does not, look at the server.';
 export const NOT_PRIMARY = 'It is a replica. Name the primary.';
 export const IN_CLUSTER = 'It is in cluster mode, which is not supported. Name a standalone server.';
 
-/** By the first word of the server's answer. The rest can quote a key or a value. */
+/** By the first word of the server's error. The rest of it is never shown, since it can quote a key or a value. */
 const REFUSALS: Readonly<Record<string, readonly [wayOut: string, mayPass?: true]>> = {
   WRONGTYPE: ['A key already holds another data type. Delete such keys, or change "redis_data_type".'],
   NOPERM: ['The login needs the @write commands on all of the keys.'],

@@ -30,7 +30,7 @@ export function commandPrinter(fields: readonly Field[], settings: RedisSettings
   const name = new Phrase(encode(isSetWithTtl ? 'SET' : NAMES[dataType]));
   const expire = new Phrase(`*3\r\n${encode('EXPIRE')}`);
   const ttl = new Phrase((isString ? encode('EX') : '') + encode(`${ttlSeconds}`));
-  // One command takes any strings, each with its key, or the neighbouring rows of one key.
+  // One MSET takes rows with any keys. The other commands take adjacent rows that share a key.
   const firstColumn = isString ? 0 : 1;
   const argumentsEach = fields.length - firstColumn;
   const otherArguments = 1 + firstColumn + (isSetWithTtl ? 2 : 0);

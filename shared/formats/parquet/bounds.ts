@@ -19,7 +19,7 @@ export interface BoundStatistics {
   is_max_value_exact?: boolean;
 }
 
-/** The least and the greatest value of a column chunk. Readers skip chunks by them, so they may only err outwards. */
+/** The least and the greatest value of a column chunk. Readers skip by them, so they may be too wide but never too narrow. */
 export class Bounds {
   private min?: Bound;
   private max?: Bound;
@@ -59,7 +59,7 @@ export class Bounds {
       const isRounded = rounded.length <= MAX_BOUND_BYTES;
       return isRounded ? { min_value: min, max_value: rounded, is_max_value_exact: false } : {};
     }
-    // A number would be taken for the scaled value.
+    // hyparquet-writer takes a bigint as the unscaled value, but would multiply a number by the scale.
     if (type.kind === 'decimal')
       return { min_value: BigInt(min as number), max_value: BigInt(max as number) };
     if (type.kind !== 'float' && type.kind !== 'double') return { min_value: min, max_value: max };

@@ -84,7 +84,7 @@ interface ZstdHeap {
 async function loadZstd(): Promise<PageCodec> {
   const zstd = await (await import('@hpcc-js/wasm-zstd')).Zstd.load();
   const heap = (zstd as unknown as { _mainModule: ZstdHeap })._mainModule;
-  // Its own spreads every byte of a result into an array, which takes far longer than compressing.
+  // The library's version spreads every byte of a result into an array, which takes far longer than compressing.
   heap.heapToUint8Array = (range) => heap.heapView(range).slice();
   return {
     name: 'ZSTD',

@@ -148,7 +148,7 @@ export class ColumnWriter {
     this.ids.release();
   }
 
-  /** Booleans are a bit each as it is, and parquetjs-lite turns a dictionary of binary values into text. */
+  /** Plain booleans already take one bit each, and parquetjs-lite turns a dictionary of binary values into text. */
   private mayTryDictionary(): boolean {
     const { kind } = this.leaf.type;
     return this.maxEntries > 0 && kind !== 'boolean' && kind !== 'binary' && this.valuesUntilRetry <= 0;

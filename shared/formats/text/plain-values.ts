@@ -17,7 +17,7 @@ type PlainReader = (input: Vector, rowCount: number, output: Vector, left: Uint8
 const SAFE_DIGITS = 15;
 const POWERS_OF_TEN = Float64Array.from({ length: SAFE_DIGITS + 1 }, (_, power) => Number(`1e${power}`));
 
-/** A step with the results of `general`. */
+/** Gives the same results as `general`, but calls it only for the cells that the fast reader cannot parse. */
 export function plainFirst(type: ColumnType, general: ColumnFunction, decimalMark = POINT): ColumnFunction {
   const read = plainReaderOf(type, decimalMark);
   if (!read) return general;

@@ -46,7 +46,7 @@ const UNKNOWN_UNIT =
 const cursor = new TextCursor();
 const number = new ExactNumber();
 
-/** The step from a format's texts to a column's type, or undefined if they are its values. */
+/** Converts a format's texts to a column's type. Undefined if the texts need no conversion. */
 export function textConversion(
   type: ColumnType,
   format: ValueSpelling,

@@ -5,7 +5,16 @@ import { unique } from '../../base/collections.js';
 import { SailfanError, TransientError } from '../../base/errors.js';
 import type { FolderChange, StagedFile } from '../../contracts/store.js';
 import { checkChange, checkStagedSize, fileIsNowhere, mapInFull } from '../rules.js';
-import { createAt, filesUnder, hasCode, ifPresent, NOT_EMPTY, renameInTurn, syncFolder, unless } from './files.js';
+import {
+  createAt,
+  filesUnder,
+  hasCode,
+  ifPresent,
+  NOT_EMPTY,
+  renameInTurn,
+  syncFolder,
+  unless,
+} from './files.js';
 import type { Layout } from './layout.js';
 import { inodeOf, Swap, type SwapPlan } from './swap.js';
 import { discardStaged } from './upload.js';
@@ -60,7 +69,7 @@ class Attempt {
     const { folder, add, remove } = this.change;
     const nameOf = (key: string) => key.slice(folder.length);
     this.entries = (await ifPresent(readdir(this.live))) ?? [];
-    // This comes second, since the folder may have been absent only for a swap.
+    // Check for swaps after the listing: a folder that looked absent may only have been between a swap's two renames.
     if (await Swap.finishAround(this.layout, folder)) return false;
 
     const staying = new Set(this.entries.length > 0 ? await filesUnder(this.live) : []);

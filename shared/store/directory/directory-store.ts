@@ -131,7 +131,7 @@ export class DirectoryStore implements Store {
     move: (temporary: string, path: string) => Promise<void>,
   ): Promise<void> {
     const path = this.layout.pathOf(key);
-    // Only a warehouse's lasting writes pay for its upkeep.
+    // Skip the clean-up for quick writes such as heartbeats.
     if (durable) await this.clearLeftovers();
     const temporary = join(this.layout.temporary, newId());
     try {

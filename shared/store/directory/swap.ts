@@ -39,9 +39,9 @@ async function moveFile(source: string, target: string): Promise<void> {
 }
 
 /**
- * The workplace of one change to a folder. Its owner fills `next` with hard links, writes the plan, and
+ * The scratch folder of one change to a table's folder. Its owner fills `next` with hard links, writes the plan, and
  * renames the folder to `retired`. Before that rename the swap can be thrown away. After it, any number
- * of processes may finish it at once: each step is a rename, or drops a link that is known to have a twin.
+ * of processes may finish it at once: each step is a rename, or drops a hard link whose file has another.
  */
 export class Swap {
   readonly path: string;
@@ -104,12 +104,12 @@ export class Swap {
     return true;
   }
 
-  /** Only for a swap that can no longer get a retired folder, and has none. */
+  /** Deletes the scratch folder. Safe only if it holds no `retired` folder and its owner can no longer make one. */
   async discard(): Promise<void> {
     await rm(this.path, { recursive: true, force: true });
   }
 
-  /** Ends another's swap. The new name stops an owner that is only slow from retiring a folder into it. */
+  /** Ends an abandoned swap. Renaming it first makes its owner's next rename fail, should the owner still be alive. */
   async takeOver(): Promise<void> {
     const taken = new Swap(
       this.layout,

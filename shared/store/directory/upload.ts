@@ -14,7 +14,7 @@ export async function discardStaged(layout: Layout, uploads: readonly UploadName
 }
 
 export class DirectoryUpload implements Upload {
-  /** Once it has failed, so does all that follows. */
+  /** Writes are chained on this, so after one fails every later write and `finish` fail too. */
   private lastWrite = Promise.resolve();
   private sizeBytes = 0;
 

@@ -60,7 +60,7 @@ function complete(bucket: Bucket, file: StagedFile, Parts: CompletedPart[]): Pro
       await bucket.client.send(new CompleteMultipartUploadCommand(input));
       return true;
     } catch (error) {
-      // The reply may have been lost, or a rival may have been first.
+      // The upload may be complete all the same: the reply was lost, or another process completed it first.
       if ((await stat(bucket, file.key))?.sizeBytes === file.sizeBytes) return true;
       if (isNamed(error, 'NoSuchUpload')) return false;
       throw error;

@@ -30,7 +30,7 @@ export async function abortUpload(bucket: Bucket, { key, uploadId }: UploadName)
 /** A multipart upload that is left open. */
 export class S3Upload implements Upload {
   private readonly queue = new WriteQueue(QUEUE_LIMIT_BYTES);
-  /** Those of parts that have arrived. New memory for each part would cost more than sending it. */
+  /** Buffers of parts that S3 has received, for reuse. Allocating one for each part would cost more than sending it. */
   private readonly spareBuffers: Buffer[] = [];
   private buffer: Buffer = NO_BYTES;
   private unsentBytes = 0;

@@ -16,7 +16,7 @@ const PARQUET = 'org.apache.hadoop.hive.ql.io.parquet.';
 const INPUT_FORMAT = `${PARQUET}MapredParquetInputFormat`;
 const SERDE = `${PARQUET}serde.ParquetHiveSerDe`;
 
-/** Hadoop's other names for S3 and for a local path become a Store's. */
+/** The location as a Store spells it: `s3a://b/t/` becomes `s3://b/t`, and `file:/t` becomes `/t`. */
 export function locationOf({ StorageDescriptor }: Table | Partition): string {
   const location = StorageDescriptor?.Location ?? '';
   return withoutSlash(location.replace(/^s3[an]:/, 's3:').replace(/^file:\/+/, '/'));

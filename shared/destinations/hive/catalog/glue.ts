@@ -2,9 +2,23 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type * as Glue from '@aws-sdk/client-glue';
 import { chunksOf } from '../../../base/collections.js';
 import { SailfanError, TransientError } from '../../../base/errors.js';
-import type { Catalog, CatalogPartition, CatalogTable, TableDefinition, TableName } from '../../../contracts/catalog.js';
+import type {
+  Catalog,
+  CatalogPartition,
+  CatalogTable,
+  TableDefinition,
+  TableName,
+} from '../../../contracts/catalog.js';
 import type { RetryPolicy } from '../../../contracts/connection.js';
-import { callAws, clientSettings, DEFAULT_RETRY_POLICY, isNamed, throwBatchFailures, unlessNamed, type AwsError } from '../../../store/aws-calls.js';
+import {
+  callAws,
+  clientSettings,
+  DEFAULT_RETRY_POLICY,
+  isNamed,
+  throwBatchFailures,
+  unlessNamed,
+  type AwsError,
+} from '../../../store/aws-calls.js';
 import { mapInFull } from '../../../store/rules.js';
 import { locationOf, newTable, readTable, updatedTable, wantedPartition } from './glue-shapes.js';
 
@@ -13,7 +27,7 @@ const PARTITIONS_PER_WRITE = 100;
 const PARTITIONS_PER_DELETE = 25;
 /** Glue throttles by account, and several tables are published at once. */
 const BATCHES_AT_ONCE = 4;
-/** A write that finds that a rival came first looks again, this many times at most. */
+/** A write that loses a race with another writer reads again and retries, this many times at most. */
 const MAX_LOOKS = 10;
 const NOT_FOUND = 'EntityNotFoundException';
 const EXISTS = 'AlreadyExistsException';
@@ -38,7 +52,7 @@ function advise(error: AwsError): string | undefined {
   return 'A Glue quota is used up. Delete old table versions or partitions, or have it raised in Service Quotas.';
 }
 
-/** Throws a batch's failures, but for those with the code `expected`. True if there were none at all. */
+/** Throws a batch's failures, except those with the code `expected`. True if there were none at all. */
 function checkBatch(errors: readonly { ErrorDetail?: Glue.ErrorDetail }[] = [], expected: string): boolean {
   const failures = errors.map(({ ErrorDetail }) => ({
     name: ErrorDetail?.ErrorCode,
@@ -139,7 +153,7 @@ export class GlueCatalog implements Catalog {
         (error: Error) => (isNamed(error, NOT_FOUND, EXISTS) ? error.name : Promise.reject(error)),
       ),
     );
-    // Only now, so that a role that may not create databases can use one that exists.
+    // Create the database only once it proves missing, so that a role without that right can use an existing one.
     if (outcome === NOT_FOUND) {
       await this.call('CreateDatabase', name, (glue) =>
         unlessNamed([EXISTS], glue.createDatabase({ DatabaseInput: { Name: DatabaseName } })),

@@ -68,12 +68,12 @@ function listedFile(
   return { location, sizeBytes, version, levels };
 }
 
-/** A partition's name or value may look like anything. */
+/** A folder named `key=value` is not hidden by a leading underscore or by an ending such as `.tmp`. */
 function isHidden(name: string): boolean {
   return PASSED_OVER.test(name) && !/^[^.=][^=]*=/.test(name);
 }
 
-/** A partition of such a table, or Iceberg's `data`, has its log further up. */
+/** Refuses a folder inside a Delta, Iceberg or Hudi table, such as one partition, whose log is in a parent folder. */
 export async function checkNoLogAbove(folder: string, storages: Storages): Promise<void> {
   const root = folder.replace(/(?<!^s3:\/)(\/data)?(\/[^/=]+=[^/]*)*$/, '');
   if (root === folder) return;

@@ -109,7 +109,7 @@ export async function sampleOf(
   return { columns, estimatedRows: Math.round(rowsPerByte * sumOf(files, (file) => file.sizeBytes)) };
 }
 
-/** A catalog does not say whether a timestamp is an instant, so a like column of `known` lends its type. */
+/** A catalog does not say whether a timestamp is an instant, so a matching column in `known` decides. */
 export function columnOf({ name, type: written }: CatalogColumn, known: readonly Column[]): Column {
   let type: ColumnType;
   try {

@@ -38,7 +38,7 @@ export interface Column {
   readonly name: string;
   /** Undefined if sailfan cannot read it. */
   readonly type: ColumnType | undefined;
-  /** Why not. */
+  /** Why `type` is undefined, for the error message. */
   readonly fault?: string;
 }
 

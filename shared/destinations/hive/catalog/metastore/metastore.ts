@@ -2,7 +2,13 @@ import type { Partition, StorageDescriptor, Table } from '@aws-sdk/client-glue';
 import { chunksOf } from '../../../../base/collections.js';
 import { InvalidJobError, SailfanError, TransientError } from '../../../../base/errors.js';
 import { urisOf, type CatalogAddress } from '../../../../contracts/catalog-address.js';
-import type { Catalog, CatalogPartition, CatalogTable, TableDefinition, TableName } from '../../../../contracts/catalog.js';
+import type {
+  Catalog,
+  CatalogPartition,
+  CatalogTable,
+  TableDefinition,
+  TableName,
+} from '../../../../contracts/catalog.js';
 import type { RetryPolicy } from '../../../../contracts/connection.js';
 import { partitionPath, partitionValues } from '../../../../transform/partition-path.js';
 import { locationOf, newTable, readTable, updatedTable, wantedPartition } from '../glue-shapes.js';
@@ -10,7 +16,7 @@ import { MetastoreClient, MetastoreRefusal } from './client.js';
 
 /** Each batch is one transaction in the metastore's database. */
 const PARTITIONS_PER_CALL = 100;
-/** A write that finds that a rival came first looks again, this many times at most. */
+/** A write that loses a race with another writer reads again and retries, this many times at most. */
 const MAX_LOOKS = 10;
 const NO_FILE_SYSTEM = /No FileSystem for scheme|UnsupportedFileSystem|Class \S+FileSystem not found/;
 /** Hive answers count(*) from these with no look at the files, so they must not outlive the rows. */
@@ -31,7 +37,7 @@ function unless<T>(kind: MetastoreRefusal['kind'], call: Promise<T>): Promise<T 
   return call.catch((error: Error) => (isRefusal(error, kind) ? undefined : Promise.reject(error)));
 }
 
-/** The plan looks every table up, so a name that would fail only after the commit is refused then. */
+/** Called when the plan looks a table up. Otherwise the metastore would refuse the name only after the commit. */
 function checkCanBeNamed({ database, table }: TableName): void {
   const unfit = [database, table].find((name) => !/^\w+$/.test(name));
   if (unfit === undefined) return;
@@ -218,7 +224,7 @@ async function findOrCreate<T>(find: () => Promise<T | undefined>, create: () =>
   throw fault ?? new MetastoreRefusal('missing', 'it was dropped as soon as it was created');
 }
 
-/** As Hive spells it, which escapes no letter. */
+/** The partition's path as Hive spells it. Our paths may escape a letter (`%4E` for N), and Hive's never do. */
 function partitionName({ PartitionKeys }: Table, values: Values): string {
   const path = partitionPath(
     PartitionKeys!.map(({ Name }, level) => ({ name: Name!, value: values[level]! })),
