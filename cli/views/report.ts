@@ -62,7 +62,7 @@ function committedLines(table: TableReport): string[] {
     ...indented([
       ...(table.sink
         ? []
-        : [version === undefined ? `Nothing changed in ${location}` : `${files}, in ${location}`]),
+        : [version === undefined ? `Nothing new in ${location}` : `${files}, in ${location}`]),
       ...(zeroDates > 0 ? [`${counted(zeroDates, 'zero date')} became NULL.`] : []),
       ...notes,
     ]),

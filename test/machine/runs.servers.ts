@@ -385,14 +385,10 @@ it("notices a call that a function's policy does not allow", async () => {
 });
 
 it('applies a new mask over several steps of Finalize, and erases over several calls', async () => {
-  const jobWith = (reader = {}) =>
-    copyJob(
-      'masked',
-      { incremental: { column: 'id' }, ...reader },
-      { write_mode: 'append', partition_by: ['country'] },
-    );
-  const masked = jobWith({ mask: { email: 'hash', country: 'md5' } });
-  expect(await aws.run(jobWith())).toMatchObject({ status: 'SUCCEEDED' });
+  const jobWith = (reader: object) =>
+    copyJob('masked', reader, { write_mode: 'append', partition_by: ['country'] });
+  const masked = jobWith({ filter: 'id > 500', mask: { email: 'hash', country: 'md5' } });
+  expect(await aws.run(jobWith({ filter: 'id <= 500' }))).toMatchObject({ status: 'SUCCEEDED' });
   const calls: string[] = [];
   aws.intercept = (name, _event, call) => (calls.push(name), call());
   expect(await aws.run(masked)).toMatchObject({ status: 'SUCCEEDED' });
