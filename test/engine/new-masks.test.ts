@@ -108,6 +108,20 @@ describe.each(LAYOUTS)('a new mask in $name', (layout) => {
     },
   );
 
+  it("refuses a rollback to a mirror's clear files, though the run was stopped before it deleted them", async () => {
+    const world = new World(layout);
+    const settings = { reader: { mask: { email: 'md5' } } };
+    await copy(world, rowsUpTo(1), {});
+    const ref = await world.stage(settings);
+    while ((await world.services().lake.open({ database: 'lake', table: 'orders' })).current.version === 1)
+      await finalizeRun(ref, 0, world.services());
+    expect((await world.stop(ref)).tables[0].notes.join()).toContain('The next run finishes');
+
+    await expect(undoLastRun(world)).rejects.toThrow('can no longer be undone');
+    await copy(world, rowsUpTo(1), settings);
+    expect(await holding(world, 'private.example')).toEqual([]);
+  });
+
   it('reaches the partitions of earlier days', async () => {
     const world = new World(layout);
     const on = (at, reader = {}) => ({ at, reader, writer: { partition: 'dt=${date}' } });

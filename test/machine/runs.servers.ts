@@ -400,9 +400,10 @@ it('applies a new mask over several steps of Finalize, and erases over several c
   const where = `email = 'c${ROWS}@example.com'`;
   const { erasures } = await operate(aws.name, 'planErase', { ...masked, where });
   let result: any = { status: 'again' };
-  while (result.status === 'again')
+  let stepCount = 0;
+  for (; result.status === 'again'; stepCount++)
     result = await operate(aws.name, 'erase', { ...erasures[0], isDryRun: false, progress: result.progress });
-  expect(calls.filter((name) => name === 'operations').length).toBeGreaterThan(3);
+  expect(stepCount).toBeGreaterThan(3);
   expect(await aws.query('lake.masked', TOTALS)).toEqual(totalsOf(ROWS - 1));
   expect(await openUploads(aws, 'masked')).toEqual([]);
 });

@@ -51,7 +51,7 @@ export type Action =
 export interface LakeState extends LakeTableState {
   /** The write that a rollback would undo, or 0. */
   readonly lastWrite: number;
-  /** The last version that replaced files. The writes before it cannot be undone, since their files are others now. */
+  /** The last version that rewrote files, or replaced ones that a new mask forbids. No write up to it can be undone. */
   readonly lastReplace?: number;
   /** As in `LakeTableState`. */
   readonly lineages: Readonly<Record<string, Lineage>>;

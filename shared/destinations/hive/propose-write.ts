@@ -5,8 +5,9 @@ import type { Field } from '../../columns/types.js';
 import type { Catalog } from '../../contracts/catalog.js';
 import { replacesPartition, type DataFile, type Commit } from '../../contracts/destination.js';
 import { EMPTY_STATE } from '../../contracts/table-state.js';
+import { isAmong } from '../../job/names.js';
 import { folderOfKey } from '../../store/paths.js';
-import { hasMask, retypedByMasks, rulesOf, withTypes } from '../../transform/lineage.js';
+import { hasMask, retypedByMasks, maskOn, rulesOf, sourceOf, withTypes } from '../../transform/lineage.js';
 import { isPastRetention } from '../../transform/retention.js';
 import {
   checkReadOrder,
@@ -238,9 +239,31 @@ export async function nextLakeState(
         replacesAll: isTableReplaced,
       }),
       lastWrite: table.version + 1,
-      lastReplace: previous?.lastReplace,
+      lastReplace:
+        previous && replacesClearValues(previous, target) ? table.version + 1 : previous?.lastReplace,
       lineages: { ...previous?.lineages, [lineageIdOf(target.lineage)]: target.lineage },
       masks: previous ? rules.filter((rule) => hasMask(previous.masks, rule)) : rules,
     },
   };
+}
+
+/**
+ * Whether a write takes the place of files that hold in clear what it hides. The run deletes them after its commit, and
+ * a rollback must not bring them back if it is killed first.
+ */
+function replacesClearValues(
+  { fields, partitionKeys, hiddenColumns, lastWrite, lastReplace = 0 }: LakeState,
+  target: HiveTarget,
+): boolean {
+  if (
+    !target.hasNewMasks ||
+    lastWrite === 0 ||
+    lastReplace > lastWrite ||
+    !replacesPartition(target, target.partition)
+  )
+    return false;
+  return [...fields, ...partitionKeys.slice(target.writer.partition.length)].some(({ name }) => {
+    const source = sourceOf(target.lineage, name);
+    return maskOn(rulesOf(target.lineage), source) !== undefined && !isAmong(hiddenColumns, source);
+  });
 }
