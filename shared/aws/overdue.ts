@@ -3,6 +3,7 @@ import { digestOf } from '../base/ids.js';
 import type { RunSummary } from '../contracts/report.js';
 import type { Store } from '../contracts/store.js';
 import { listRuns } from '../engine/run/history.js';
+import { rankedTimeOf } from '../engine/run/recent.js';
 import { windowAt, type Schedule } from '../job/schedule.js';
 import { readRecord, STORE_CONCURRENCY, writeRecord } from '../store/records.js';
 
@@ -60,7 +61,7 @@ const hasSucceeded = (run: RunSummary) => run.status === 'succeeded';
 async function runsSince(store: Store, job: string, due: Date): Promise<RunSummary[]> {
   for (let limit = 1; ; limit *= 8) {
     const runs = await listRuns(store, { job, limit });
-    const relevant = runs.filter((run) => new Date(run.at) >= due);
+    const relevant = runs.filter((run) => new Date(rankedTimeOf(run)) >= due);
     if (runs.length < limit || relevant.some(hasSucceeded) || new Date(runs.at(-1)!.startedAt) < due)
       return relevant;
   }

@@ -58,6 +58,11 @@ export function instantReaching(wallMs: number, zone: string): number {
   return instantOf(wallMs, zone) ?? instantReaching(wallMs + MINUTE_MS, zone);
 }
 
+/** A logical time as it ranks against others: one that was still to come counts as the time of its run. */
+export function notAfter(at: string, ranAtMs: number): string {
+  return Date.parse(at) > ranAtMs ? new Date(ranAtMs).toISOString() : at;
+}
+
 export function floorTo(unitMs: number, timeMs: number): number {
   return Math.floor(timeMs / unitMs) * unitMs;
 }

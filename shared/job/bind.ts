@@ -13,6 +13,8 @@ import { type Environment, isTimeVariable, Variables } from './variables.js';
 export interface BindOptions {
   /** The run's logical time. */
   readonly at: Date;
+  /** The real time. By default the clock's. */
+  readonly now?: Date;
   readonly vars?: Readonly<Record<string, string>>;
   /** Without it, `${env:NAME}` is an error. */
   readonly env?: Environment;
@@ -25,7 +27,7 @@ export interface BoundJob {
 }
 
 /** Fills in a job file's variables for one run. */
-export function bindJob(file: JobFile, { at, vars = {}, env }: BindOptions): BoundJob {
+export function bindJob(file: JobFile, { at, now = new Date(), vars = {}, env }: BindOptions): BoundJob {
   if (!(at.getUTCFullYear() >= 1900 && at.getUTCFullYear() < 3000)) {
     throw new InvalidJobError(
       "The run's time must be from the years 1900 to 2999, as in 2026-03-01T02:00:00Z.",
@@ -35,7 +37,15 @@ export function bindJob(file: JobFile, { at, vars = {}, env }: BindOptions): Bou
   const window = schedule
     ? windowAt(schedule, at)
     : calendarWindow(at, file.usesHour ? HOUR_MS : DAY_MS, zone);
-  const variables = new Variables({ labelled: schedule ? window.start : at, window, zone }, { vars, env });
+  // The day's grace is for a date that is already today in another zone.
+  if (+window.start > +now + DAY_MS) {
+    throw new InvalidJobError(
+      `The run's time ${at.toISOString()} is in the future, where no rows can be yet: it is now ` +
+        `${now.toISOString()}. Correct the time, or leave it out.`,
+    );
+  }
+  const clock = { labelled: schedule ? window.start : at, window, zone, now };
+  const variables = new Variables(clock, { vars, env });
 
   const findings = new Findings();
   const { settings, connections } = buildJob(reportingTo(findings, file.parts), variables);

@@ -86,6 +86,7 @@ export function parseJobFile(
     labelled: anyTime,
     window: { start: anyTime, end: anyTime },
     zone: 'UTC',
+    now: anyTime,
   });
   const { settings, connectionNames, writtenConnectionCount } = buildJob(parts, variables);
   findings.throwFaults();

@@ -14,6 +14,10 @@ export interface ValueRule {
   readonly allowed: string;
 }
 
+/** For a place where a value chooses no rows, such as a password. In any other, a blank value is refused. */
+export const MAY_BE_BLANK: ValueRule = { pattern: /^/, allowed: 'any text' };
+const BLANK = /^[\s\p{Cf}]*$/u;
+
 export interface RunValues {
   readonly vars: Readonly<Record<string, string>>;
   readonly env?: Environment;
@@ -24,6 +28,8 @@ export interface RunClock {
   readonly labelled: Date;
   readonly window: Window;
   readonly zone: string;
+  /** The real time, whatever the run's logical one is. */
+  readonly now: Date;
 }
 
 const SQL_TIME = 'yyyy-MM-dd HH:mm:ss';
@@ -71,6 +77,12 @@ export class Variables {
     return this.values === undefined;
   }
 
+  /** Today's real date, as in `2027-01-03`, in UTC or in the job's zone, whichever is later. */
+  get today(): string {
+    const { now, zone } = this.clock;
+    return new Date(Math.max(+now, wallAt(+now, zone))).toISOString().slice(0, 10);
+  }
+
   /** A value is put in once, and is never searched for further variables. */
   fill(text: string, rule?: ValueRule): string {
     return text.replace(VARIABLE, (variable) => this.valueOf(variable, rule));
@@ -88,6 +100,12 @@ export class Variables {
     if (rule && !rule.pattern.test(value)) {
       const hint = name === 'date' ? ' ${date:yyyyMMdd} has digits alone.' : '';
       throw new InvalidJobError(`Here the value of ${variable} may hold only ${rule.allowed}.${hint}`);
+    }
+    if (rule !== MAY_BE_BLANK && BLANK.test(value)) {
+      throw new InvalidJobError(
+        `${variable} has an empty value, or only white space, so the run could copy no rows in place of the ` +
+          'right ones. Give it a value. If blank text is meant, write that in the job file.',
+      );
     }
     return value;
   }

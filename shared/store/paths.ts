@@ -40,6 +40,8 @@ export const runKeys = {
   outcome: (runId: string, table: number): string => `${runFolder(runId)}outcomes/${padded(table)}.json`,
   /** Apart from the runs' records, so that a lifecycle rule can find what a dead process left. */
   parts: (runId: string, table: number): string => `${PARTS}${runId}/${padded(table)}/`,
+  /** A record for each folder outside a table's own in which a lane has staged a file. */
+  otherFolders: (runId: string): string => `${runFolder(runId)}folders/`,
   partList: (runId: string, table: number): string => `${loadFolder(runId, table)}shipment.json`,
   loadedParts: (runId: string, table: number): string => `${loadFolder(runId, table)}loaded/`,
   released: (runId: string, table: number): string => `${loadFolder(runId, table)}released`,

@@ -84,7 +84,11 @@ export class World {
         writers,
       },
     });
-    return bindJob(parseJobFile(text, CONNECTORS), { at: new Date(at ?? this.nowMs), vars }).job;
+    return bindJob(parseJobFile(text, CONNECTORS), {
+      at: new Date(at ?? this.nowMs),
+      now: new Date(this.nowMs),
+      vars,
+    }).job;
   }
 
   newRunId() {

@@ -230,7 +230,7 @@ describe('a writer', () => {
     (name) => {
       expect(refusal(() => parse({ writer: { db_name: name } }))).toMatch(/db_name: .* cannot be a folder/);
       expect(refusal(() => writerOf({ table_name: '${t}' }, { vars: { t: name } }))).toMatch(
-        /cannot be a folder/,
+        name.trim() ? /cannot be a folder/ : /has an empty value/,
       );
     },
   );

@@ -13,7 +13,6 @@ describe('variables in SQL', () => {
     ['mysql', 'a = ${v}', ODD, ['a = ', text(ODD)]],
     ['mysql', 'a = ${v}', '1.5', ['a = 1.5']],
     ['mysql', 'a = ${v}', '007', ['a = ', text('007')]],
-    ['mysql', 'a = ${v}', '', ['a = ', text('')]],
     ['mysql', 'a = 1-${v}', '-1', ['a = 1- -1']],
     ['mysql', "a = '${v}'", '1', ['a = ', text('1')]],
     ['mysql', "a LIKE'it''s\\n\\_${v}%' OR b", ODD, ['a LIKE ', text(`it's\n\\_${ODD}%`), ' OR b']],
@@ -44,6 +43,7 @@ describe('variables in SQL', () => {
     );
     fc.assert(
       fc.property(fc.string({ unit: fc.constantFrom(...'\'"`\\$&{}-#/*;\n a', '${v}') }), (v) => {
+        fc.pre(v.trim() !== '');
         for (const file of files) {
           expect(bindJob(file, { at: AT, vars: { v } }).job.readers[0]!.filter).toEqual([
             'a = ',
@@ -100,6 +100,7 @@ describe('variables elsewhere', () => {
     ['a=${date:YYYY}', {}, /may use yyyy/],
     ['a=${env:X}', {}, /only on the command line/],
     ['a=${env:X}', { env: {} }, /environment has no X/],
+    ['a=1', { at: new Date('2972-01-04') }, /2972-01-04.* is in the future/],
     ['a=1', { at: new Date(NaN) }, /The run's time/],
   ])('refuses %s with %j', (partition, options, message) => {
     expect(refusal(() => writerOf({ partition }, options))).toMatch(message);

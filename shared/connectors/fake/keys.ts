@@ -19,6 +19,7 @@ import {
   wholeNumber,
 } from '../../job/schema/values.js';
 import type { Site } from '../../job/site.js';
+import { MAY_BE_BLANK } from '../../job/variables.js';
 
 export type FakeColumn = {
   readonly name: string;
@@ -111,7 +112,10 @@ function fakeColumns(
     site
       .at('columns_with_fixed_value')
       .each(keys.columns_with_fixed_value ?? [])
-      .map(([entry, at]) => [find(entry.name, at), at.attempt(() => variables.fill(`${entry.fixed_value}`))]),
+      .map(([entry, at]) => [
+        find(entry.name, at),
+        at.attempt(() => variables.fill(`${entry.fixed_value}`, MAY_BE_BLANK)),
+      ]),
   );
   const anyNullFraction = keys.random_null_rate ?? (keys.class === LEGACY_CLASS ? LEGACY_NULL_FRACTION : 0);
 

@@ -1,26 +1,17 @@
-import pMap from 'p-map';
-import { groupBy } from '../../base/collections.js';
 import { InvalidJobError } from '../../base/errors.js';
 import type { TableName } from '../../contracts/catalog.js';
-import type {
-  Destination,
-  DestinationKind,
-  DestinationServices,
-  RunTable,
-} from '../../contracts/destination.js';
+import type { Destination, DestinationKind, DestinationServices } from '../../contracts/destination.js';
 import type { Writer } from '../../contracts/job.js';
-import type { Store } from '../../contracts/store.js';
 import { EMPTY_STATE } from '../../contracts/table-state.js';
 import { lakeNameOf } from '../../job/names.js';
-import { ownerOfFile, tableLabel } from '../../store/paths.js';
-import { STORE_CONCURRENCY } from '../../store/records.js';
+import { tableLabel } from '../../store/paths.js';
 import { commitFiles, ownCommit } from './commit.js';
 import { openFileWriter } from './file-writer.js';
 import { LakeTable } from './lake-table.js';
-import { addedFiles } from './manifest.js';
 import type { HiveSpec } from './placement.js';
 import { planWrite } from './plan.js';
 import { tryPublishPending } from './publish.js';
+import { abortUploads } from './uploads.js';
 
 /** A lake of Parquet files in Hive's layout, with a manifest of its own for each table. */
 export const HIVE_DESTINATION: DestinationKind<HiveSpec> = { isLake: true, nameOf, open };
@@ -73,18 +64,4 @@ function open(services: DestinationServices): Destination<HiveSpec> {
     release: (tables) => abortUploads(tables, store).then(() => new Map()),
     close: async () => {},
   };
-}
-
-/** Aborts the uploads of lost attempts and failed commits. A committed file can still be an upload, and stays. */
-async function abortUploads(tables: readonly RunTable<HiveSpec>[], store: Store): Promise<void> {
-  const uploads = groupBy(await store.listStaged(''), ({ key }) => JSON.stringify(ownerOfFile(key)));
-  for (const runTable of tables) {
-    const { runId, table, target } = runTable;
-    const own = uploads.get(JSON.stringify({ runId, table }));
-    if (!own) continue;
-    const manifest = await ownCommit(await LakeTable.open(store, target.name), runTable);
-    const committed = new Set((manifest ? addedFiles(manifest) : []).map(({ key }) => key));
-    const leftovers = own.filter(({ key }) => !committed.has(key));
-    await pMap(leftovers, (upload) => store.abort(upload), { concurrency: STORE_CONCURRENCY });
-  }
 }

@@ -1,11 +1,13 @@
 import { CommitRefusedError, InvalidJobError } from '../../base/errors.js';
+import { digestOf } from '../../base/ids.js';
 import { formatCount } from '../../base/wording.js';
 import type { CatalogAddress } from '../../contracts/catalog-address.js';
 import type { Catalog, TableName } from '../../contracts/catalog.js';
 import type { Target } from '../../contracts/destination.js';
 import type { Services } from '../../contracts/services.js';
 import type { Store } from '../../contracts/store.js';
-import { tableKeys, tableLabel } from '../../store/paths.js';
+import { runKeys, tableKeys, tableLabel } from '../../store/paths.js';
+import { writeRecord } from '../../store/records.js';
 import { joinPartitions, partitionPath, partitionValues } from '../../transform/partition-path.js';
 import { LakeTable } from './lake-table.js';
 
@@ -96,16 +98,25 @@ export function placeFiles(
   const { store } = services;
   let table: Promise<LakeTable> | undefined;
 
+  // Leftover uploads are looked for only in the table's own folders, and in those that are noted here.
+  const noted = async (folder: string) => {
+    const isOwn = [tableKeys.plain(name), tableKeys.versions(name)].some((own) => folder.startsWith(own));
+    // A plan asks too, with no run.
+    if (!isOwn && runId !== '')
+      await writeRecord(store, runKeys.otherFolders(runId) + digestOf(folder), { folder });
+    return folder;
+  };
+
   return async (partition) => {
     const catalog = target.writer.mode === 'append' ? await catalogOf(target, services) : undefined;
     if (!catalog) return newFolder(target, runId, partition);
 
     table ??= LakeTable.open(store, name);
     const known = (await (await table).get('partition', partition))?.folder;
-    if (known !== undefined) return known;
+    if (known !== undefined) return noted(known);
     const location = (await catalogLocations(catalog, target, [partition])).get(partition);
     const folder = location === undefined ? plainFolder(name, partition) : folderOfLocation(store, location);
-    if (folder !== undefined) return folder;
+    if (folder !== undefined) return noted(folder);
     throw new CommitRefusedError(
       `Cannot append to ${describePartition(name, partition)}: the catalog has it at ${location}, outside ` +
         'the warehouse. Overwrite it once, which moves it into the warehouse, or write to another table.',

@@ -36,7 +36,7 @@ export async function planWrite(
   const entry = writer.mode === 'append' ? undefined : await table.get('partition', partition);
   if (entry) checkReplaceable(target, partition, entry);
   const latest = entry && !force ? await table.get('latest', job.name) : undefined;
-  if (latest?.partition !== partition)
+  if (latest && latest.partition !== partition && Date.parse(latest.at) <= services.now())
     checkKeepsHistory(describePartition(name, partition), latest, target, job.time.at);
 
   const catalog = await catalogOf(target, services);

@@ -1,5 +1,6 @@
 import { groupBy, unique } from '../../base/collections.js';
 import { CommitRefusedError } from '../../base/errors.js';
+import { DAY_MS, notAfter } from '../../base/time.js';
 import { counted, someOf } from '../../base/wording.js';
 import type { Field } from '../../columns/types.js';
 import type { Catalog } from '../../contracts/catalog.js';
@@ -133,12 +134,12 @@ export async function proposeWrite(
   if (changes.size === 0 && !movesWatermark(target) && table.manifest) return undefined;
 
   const latest = await table.get('latest', job.name);
-  if (!latest || latest.at <= job.time.at) {
+  if (!latest || latest.at <= job.time.at || Date.parse(latest.at) > readAtMs + DAY_MS) {
     set({
       kind: 'latest',
       name: job.name,
       before: latest,
-      after: { at: job.time.at, partition: target.partition },
+      after: { at: notAfter(job.time.at, readAtMs), partition: target.partition },
     });
   }
 

@@ -1,5 +1,6 @@
 import { CommitRefusedError, FORCE } from '../../base/errors.js';
 import { digestOf } from '../../base/ids.js';
+import { notAfter } from '../../base/time.js';
 import type { Commit, PlanRequest, TableDraft } from '../../contracts/destination.js';
 import type { Store } from '../../contracts/store.js';
 import { sinkKeys } from '../../store/paths.js';
@@ -27,7 +28,9 @@ const latestIdOf = (job: string) => digestOf(['latest', job]);
 const copyIdOf = (sources: readonly string[]) => digestOf(['copy', digestOfSources(sources)]);
 
 async function readWrite(store: Store, { name }: TableDraft, id: string | undefined) {
-  return id === undefined ? undefined : readRecord<SinkWrite>(store, sinkKeys.lastWrite(name, id));
+  const write =
+    id === undefined ? undefined : await readRecord<SinkWrite>(store, sinkKeys.lastWrite(name, id));
+  return write && { ...write, at: notAfter(write.at, write.readAtMs) };
 }
 
 /** Whether a second run would leave its rows beside the first's. */

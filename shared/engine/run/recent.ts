@@ -1,4 +1,5 @@
 import { SailfanError } from '../../base/errors.js';
+import { MINUTE_MS, notAfter } from '../../base/time.js';
 import type { RunSummary } from '../../contracts/report.js';
 import type { Store } from '../../contracts/store.js';
 import type { Schedule } from '../../job/schedule.js';
@@ -24,6 +25,11 @@ export function newestFirst(runs: readonly RunSummary[]): RunSummary[] {
     place: run.runId.split('-', 1)[0]! + (run.endedAt ?? 'not yet'),
   }));
   return placed.sort((a, b) => (a.place > b.place ? -1 : 1)).map(({ run }) => run);
+}
+
+/** A run for a time to come must not stay the latest until then. */
+export function rankedTimeOf({ at, startedAt, endedAt }: RunSummary): string {
+  return notAfter(at, Date.parse(endedAt ?? startedAt) + MINUTE_MS);
 }
 
 /** Whether the summary can no longer change. */
@@ -53,7 +59,8 @@ export async function readRecentRuns(store: Store, historyFolder: string): Promi
 
   let freshest = digest?.freshest;
   for (const run of runs.toReversed()) {
-    if (run.status === 'succeeded' && run.at >= (freshest?.at ?? '')) freshest = run;
+    if (run.status === 'succeeded' && (!freshest || rankedTimeOf(run) >= rankedTimeOf(freshest)))
+      freshest = run;
   }
   const { job } = runs[0]!;
   const isSameVersion = digest?.runs[0]?.job.version === job.version;

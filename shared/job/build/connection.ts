@@ -5,7 +5,14 @@ import { passwordConnection, type PasswordSettings } from '../local-connections.
 import type { Checked } from '../schema/check.js';
 import { connectionKeys, type ConnectionKeys } from '../schema/connector-keys.js';
 import { placeholderFault, type Site } from '../site.js';
-import { ENVIRONMENT_VARIABLE, hasVariable, VARIABLE, type ValueRule, type Variables } from '../variables.js';
+import {
+  ENVIRONMENT_VARIABLE,
+  hasVariable,
+  MAY_BE_BLANK,
+  VARIABLE,
+  type ValueRule,
+  type Variables,
+} from '../variables.js';
 import type { BuildContext } from './context.js';
 
 const CONNECTION_NAME = /^[A-Za-z\d][\w-]{0,63}$/;
@@ -92,7 +99,7 @@ export function fillAddress(text: string, variables: Variables): string {
   const fault = placeholderFault(text);
   if (fault) throw new InvalidJobError(fault);
   return text.replace(VARIABLE, (variable) =>
-    variables.valueOf(variable, variable.startsWith('${env:') ? undefined : IN_ADDRESS),
+    variables.valueOf(variable, variable.startsWith('${env:') ? MAY_BE_BLANK : IN_ADDRESS),
   );
 }
 
@@ -102,11 +109,13 @@ export function statedLogin(
 ): Pick<Address, 'user' | 'password'> & Pick<PasswordSettings, 'mode' | 'caFile'> {
   const tls = typeof keys.tls === 'string' ? { mode: keys.tls } : (keys.tls ?? {});
   return {
-    user: site.at('user_name').convert(keys.user_name, (written) => variables.fill(written)),
+    user: site.at('user_name').convert(keys.user_name, (written) => variables.fill(written, MAY_BE_BLANK)),
     // Any other "${" is part of the password.
     password: site
       .at('password')
-      .attempt(() => keys.password?.replace(ENVIRONMENT_VARIABLE, (variable) => variables.valueOf(variable))),
+      .attempt(() =>
+        keys.password?.replace(ENVIRONMENT_VARIABLE, (variable) => variables.valueOf(variable, MAY_BE_BLANK)),
+      ),
     mode: tls.mode,
     caFile: site.at('tls').convert(tls.ca_file, (written) => variables.fill(written)),
   };

@@ -6,7 +6,7 @@ import { checkColumnName, listed, repeatedName } from '../names.js';
 import type { RuleKeys } from '../schema/columns.js';
 import type { Site } from '../site.js';
 import { bindSql } from '../sql-text.js';
-import type { Variables } from '../variables.js';
+import { MAY_BE_BLANK, type Variables } from '../variables.js';
 import type { BuildContext } from './context.js';
 
 /** Keeps a file full of misspelled names from taking quadratic time. */
@@ -110,7 +110,7 @@ function constantOf(value: RuleValue<'constants'>, variables: Variables): string
   if (typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER) {
     throw new InvalidJobError('A JSON number this large loses digits. Put it in quotes.');
   }
-  return typeof value === 'string' ? variables.fill(value) : value;
+  return typeof value === 'string' ? variables.fill(value, MAY_BE_BLANK) : value;
 }
 
 /** Adds the masks that BitSail's `job.transform` asks for. */

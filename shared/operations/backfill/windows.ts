@@ -37,7 +37,8 @@ export function windowsOf(file: JobFile, { from, to, ...values }: BackfillRange)
   for (let inside = first; inside <= last;) {
     // A scheduled run copies the window that has just ended, and any other the one that holds its time.
     const at = schedule ? nextFiring(schedule, inside) : inside;
-    const { job } = bindJob(file, { ...values, at });
+    // A window that has not ended is listed too, and never run.
+    const { job } = bindJob(file, { ...values, at, now: new Date(Math.max(+at, Date.now())) });
     const { windowStart: start, windowEnd: end } = job.time;
     if (new Date(start) >= first) {
       checkKeepsOtherWindows(job, replaced);

@@ -101,9 +101,10 @@ export class DirectoryStore implements Store {
   }
 
   listStaged(prefix: string): Promise<UploadName[]> {
+    const folder = prefix.slice(0, prefix.lastIndexOf('/') + 1);
     return this.explained(prefix, async () =>
-      (await filesUnder(this.layout.staged))
-        .flatMap((path) => this.layout.uploadAt(path) ?? [])
+      (await filesUnder(join(this.layout.staged, checkKey(folder))))
+        .flatMap((path) => this.layout.uploadAt(folder + path) ?? [])
         .filter(({ key }) => key.startsWith(prefix))
         .sort(byKey),
     );

@@ -53,7 +53,7 @@ function buildSqlWriter(kind: DatabaseKind, part: Part, context: BuildContext): 
     stagingSchema: nameAt('staging_schema'),
     mode,
     partition,
-    expiry: site.at('mysql_data_ttl').attempt(() => expiryOf(keys, mode, partition[0])),
+    expiry: site.at('mysql_data_ttl').attempt(() => expiryOf(keys, mode, partition[0], variables.today)),
     upsertKey: upsertKey.length > 0 ? upsertKey : undefined,
     keptColumns: listed(keys.shard_key ?? []),
     keepsLastDuplicate: keys.duplicate_keys === 'keep_last',
@@ -154,7 +154,12 @@ function buildPartition({ keys, site, isWhole }: Part, variables: Variables): Co
   return constants;
 }
 
-function expiryOf(keys: SqlWriterKeys, mode: string, first: Constant | undefined): Constant | undefined {
+function expiryOf(
+  keys: SqlWriterKeys,
+  mode: string,
+  first: Constant | undefined,
+  today: string,
+): Constant | undefined {
   const { mysql_data_ttl: days = 0, partition_pattern_format: format = '' } = keys;
   if (days <= 0) return undefined;
   if (mode !== 'replace' || !first || !['yyyyMMdd', 'yyyy-MM-dd'].includes(format)) {
@@ -163,7 +168,9 @@ function expiryOf(keys: SqlWriterKeys, mode: string, first: Constant | undefined
     );
   }
   if (first.time === undefined) return undefined;
-  const time = new Date(Date.parse(first.time.slice(0, 10)) - days * DAY_MS).toJSON()?.slice(0, 10);
+  // A partition that is dated ahead must not age the others.
+  const fromMs = Math.min(Date.parse(first.time.slice(0, 10)), Date.parse(today));
+  const time = new Date(fromMs - days * DAY_MS).toJSON()?.slice(0, 10);
   if (!/^\d{4}-/.test(time)) throw new InvalidJobError('There is no date so many days before the partition.');
   return { column: first.column, value: format === 'yyyyMMdd' ? time.replaceAll('-', '') : time, time };
 }

@@ -39,7 +39,10 @@ const schema = object({
   partition_value: key(partitionValue, 'The value, such as "${date}".'),
   partition_pattern_format: key(text, 'The date pattern of partition_value, such as yyyyMMdd.'),
   extra_partitions: key(list(extraPartition), 'More columns like partition_name.'),
-  mysql_data_ttl: key(integer, 'Also deletes the partitions that are at least this many days older.'),
+  mysql_data_ttl: key(
+    integer,
+    'Also deletes the partitions that are at least this many days older than this one, and than today.',
+  ),
   is_truncate_mode: key(flag, 'Makes insert replace the whole table.'),
   upsert_key: key(texts, "The columns of the unique index to match on. By default the primary key's."),
   shard_key: key(texts, 'Columns that an upsert does not change in a row that exists.'),
