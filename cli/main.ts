@@ -16,7 +16,7 @@ async function fail(error: unknown): Promise<never> {
   // Commander prints its own errors.
   if (!isUsage) tell(`sailfan: ${failure.message}`);
   if (args.includes('--json')) printJson(await failureAsJson(failure));
-  return exit(exitStatusOfError(failure.name));
+  return exit(exitStatusOfError({ ...failure, errorName: failure.name }));
 }
 
 /** Whoever reads a run's report gets one even if the run never began. */

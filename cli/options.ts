@@ -12,6 +12,8 @@ export interface BackendOptions {
 }
 
 export interface JobOptions extends BackendOptions {
+  readonly force?: boolean;
+  readonly refresh?: boolean;
   readonly at?: string;
   readonly table?: readonly string[];
   readonly var?: Readonly<Record<string, string>>;
@@ -52,9 +54,14 @@ export const tableOption = new Option(
   'only the tables that this matches, by the names that the job writes, as in orders or lake.order_*; repeat for more',
 ).argParser((glob, globs: JobOptions['table']) => [...(globs ?? []), glob]);
 
+export const refreshOption = new Option(
+  '--refresh',
+  "read from the first row, and replace each table's rows and watermark in one commit",
+);
+
 export const forceOption = new Option(
   '--force',
-  "let today's rows replace a partition older than the job's latest, a database get the same rows again, or an incremental run go on after files were deleted",
+  'go on where a run was refused as a likely mistake, in the way that the refusal said',
 );
 
 export const yesOption = new Option('-y, --yes', 'go ahead without asking');
@@ -106,7 +113,14 @@ export function show(options: { json?: boolean }, value: unknown, lines: () => r
 
 export async function openJob(backend: Backend, given: string, options: JobOptions): Promise<JobCall> {
   const file = await backend.readJob(given);
-  const call = { given, file, vars: options.var ?? {}, tables: options.table };
+  const call = {
+    given,
+    file,
+    vars: options.var ?? {},
+    tables: options.table,
+    force: options.force,
+    refresh: options.refresh,
+  };
   if (options.at === undefined) return call;
   const { parseTime } = await import('../shared/operations/backfill/time.js');
   return { ...call, at: parseTime('--at', options.at, file.timeZone).first };

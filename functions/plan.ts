@@ -1,6 +1,6 @@
 import type { DuplicateFiring, Execution } from '../shared/aws/deployment.js';
 import { parseExecutionInput, runIdOf } from '../shared/aws/execution.js';
-import { bindDeployedJob, findJobFile, UNSPLIT_LIMIT_BYTES, varsToRepeat } from '../shared/aws/jobs.js';
+import { bindDeployedJob, findJobFile, varsToRepeat, planOptionsOf } from '../shared/aws/jobs.js';
 import type { PlanEvent, Planned } from '../shared/aws/states.js';
 import { storeJobVersion } from '../shared/engine/run/job-versions.js';
 import { resumeRun, startRun, type StartedRun } from '../shared/engine/run/start.js';
@@ -30,8 +30,8 @@ async function begin(execution: Execution): Promise<StartedRun> {
       job: bindDeployedJob(file, { at: execution.startedAt, ...input }, settings),
       trigger: input.trigger ?? 'manual',
       vars: varsToRepeat(file, input),
-      force: input.force,
-      unsplitLimitBytes: UNSPLIT_LIMIT_BYTES,
+      usesClock: input.at === undefined,
+      ...planOptionsOf(input),
     },
     services,
   );

@@ -161,15 +161,15 @@ export class AwsBackend implements Backend {
     return this.deployment.environment;
   }
 
-  private inputOf({ given, file, at, vars, tables }: JobCall): JobInput {
+  private inputOf({ given, file, at, vars, tables, force, refresh }: JobCall): JobInput {
     const isDeployed = this.deployment.jobs.some(({ name }) => name === given);
     const job = isDeployed ? given : (JSON.parse(file.standalone) as { job: object }).job;
-    return { job, at: at?.toISOString(), vars, tables };
+    return { job, at: at?.toISOString(), vars, tables, force, refresh };
   }
 
   private runInputOf(order: RunOrder): ExecutionInput {
-    const { trigger, force } = order;
-    return { ...this.inputOf(order), force, trigger: trigger === 'manual' ? undefined : trigger };
+    const { trigger } = order;
+    return { ...this.inputOf(order), trigger: trigger === 'manual' ? undefined : trigger };
   }
 
   private execute(input: ExecutionInput): Promise<Execution> {

@@ -23,13 +23,14 @@ export interface JobCall {
   /** The logical time. Now, if absent. */
   readonly at?: Date;
   readonly vars: Vars;
+  readonly force?: boolean;
+  readonly refresh?: boolean;
   /** Globs that choose among the tables that the job writes. All of them, if absent. */
   readonly tables?: readonly string[];
 }
 
 export interface RunOrder extends JobCall {
   readonly trigger: 'manual' | 'backfill';
-  readonly force?: boolean;
 }
 
 export interface ResumeOrder {

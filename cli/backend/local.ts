@@ -16,6 +16,7 @@ import { explainPlan, type PlanExplanation } from '../../shared/engine/plan/expl
 import { planJob } from '../../shared/engine/plan/plan-job.js';
 import { type RunPlan, hasLoaders } from '../../shared/engine/plan/plan.js';
 import type { PlanServices } from '../../shared/engine/plan/servers.js';
+import type { PlanOptions } from '../../shared/engine/plan/target.js';
 import { readDirty, type DirtyTable } from '../../shared/engine/run/dirty.js';
 import { listMarkedRuns, readStatus, type RunStatus } from '../../shared/engine/run/history.js';
 import { storeJobVersion } from '../../shared/engine/run/job-versions.js';
@@ -50,6 +51,10 @@ import type { Backend, JobCall, ResumeOrder, RunOrder, RunWatch } from './backen
 /** How long a run may spend, once it has ended, on what other runs left behind. */
 const SWEEP_MS = 5000;
 
+function planOptionsOf({ force, refresh, tables }: JobCall): PlanOptions {
+  return { force, refresh, tableGlobs: tables };
+}
+
 /** Runs jobs in this process. Only `plan`, `doctor` and a run that only prints can do without a warehouse. */
 export class LocalBackend implements Backend {
   readonly environment = process.env;
@@ -71,7 +76,7 @@ export class LocalBackend implements Backend {
 
   async plan(call: JobCall): Promise<PlanExplanation> {
     const { job, connections } = await this.bind(call);
-    return explainPlan(await planJob(job, await this.planServices(connections)));
+    return explainPlan(await planJob(job, await this.planServices(connections), planOptionsOf(call)));
   }
 
   async doctor(call: JobCall | undefined): Promise<Check[]> {
@@ -85,7 +90,7 @@ export class LocalBackend implements Backend {
   }
 
   async run(order: RunOrder, watch: RunWatch): Promise<Report> {
-    const { trigger, force } = order;
+    const { trigger } = order;
     const { job, connections } = await this.bind(order);
     if (this.givenWarehouse === undefined && job.writers.some(({ sink }) => sink)) {
       return this.runWithoutWarehouse(job, order, watch);
@@ -95,7 +100,17 @@ export class LocalBackend implements Backend {
     const runId = newRunId(new Date());
     const begin = async () => {
       await storeJobVersion(services.store, order.file, services.now());
-      return startRun({ runId, job, trigger, force, jobFile: resolve(order.given) }, services);
+      return startRun(
+        {
+          runId,
+          job,
+          trigger,
+          ...planOptionsOf(order),
+          usesClock: order.at === undefined,
+          jobFile: resolve(order.given),
+        },
+        services,
+      );
     };
     const report = await driveRun({ runId, round: 0, job, trigger, setup, services, begin }, watch);
     // No daily sweep looks after a local warehouse. What fails here is left for the next run.

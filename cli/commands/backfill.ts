@@ -77,7 +77,7 @@ function summaryOf(results: readonly WindowResult[]): string {
 
 function exitStatusOf(results: readonly WindowResult[]): number {
   const failed = results.filter(({ status }) => status === 'failed');
-  const statuses = unique(failed.map(({ errorName }) => exitStatusOfError(errorName)));
+  const statuses = unique(failed.map(exitStatusOfError));
   if (statuses.length === 1) return statuses[0]!;
   return statuses.length > 1 || results.some(({ status }) => status === 'left') ? EXIT.failed : EXIT.done;
 }

@@ -1,6 +1,6 @@
 import { EXIT } from '../exit-status.js';
-import * as common from '../options.js';
 import { planLines } from '../views/plan.js';
+import * as common from '../options.js';
 
 export const planCommand = common
   .jobCommand('plan')
@@ -11,10 +11,13 @@ export const planCommand = common
   )
   .addArgument(common.jobArgument)
   .addOption(common.atOption)
+  .addOption(common.tableOption)
+  .addOption(common.refreshOption)
+  .addOption(common.forceOption)
   .addHelpText('after', common.examples('plan orders.json', 'plan orders --env prod --json'))
   .action(async (job: string, options: common.JobOptions) => {
     const backend = await common.openBackend(options);
     const plan = await backend.plan(await common.openJob(backend, job, options));
     common.show(options, plan, () => planLines(plan));
-    if (plan.refused.length > 0) process.exitCode = EXIT.failed;
+    if (plan.refused.length > 0) process.exitCode = EXIT.invalid;
   });

@@ -6,7 +6,6 @@ import * as common from '../options.js';
 
 interface RunOptions extends common.JobOptions {
   readonly resume?: string;
-  readonly force?: boolean;
 }
 
 export const runCommand = common
@@ -17,20 +16,28 @@ export const runCommand = common
   )
   .argument('[job]', common.jobArgument.description)
   .addOption(common.atOption)
+  .addOption(common.tableOption)
+  .addOption(common.refreshOption)
   .addOption(common.forceOption)
   .addOption(
-    new Option('--resume <run>', 'finish a run that failed or was killed').conflicts(['at', 'force']),
+    new Option('--resume <run>', 'finish a run that failed or was killed').conflicts([
+      'at',
+      'force',
+      'refresh',
+      'table',
+    ]),
   )
   .addHelpText(
     'after',
     common.examples(
       'run orders.json --warehouse ./lake',
       'run orders.json --warehouse s3://my-lake --at 2027-01-02 --var region=eu --json',
+      'run shop.json --warehouse ./lake --table orders --refresh',
       'run --resume 20270103T020000Z-1a2b3c4d5e --warehouse ./lake',
     ),
   )
   .action(async (job: string | undefined, options: RunOptions) => {
-    const { resume: runId, force } = options;
+    const { resume: runId } = options;
     if (job === undefined && runId === undefined) {
       throw new InvalidJobError('Name a job file, or a run with --resume. See: sailfan run --help');
     }
@@ -39,7 +46,7 @@ export const runCommand = common
     const signal = catchInterrupt('Stopping the run and cleaning up.');
     const report = await withProgress((watch) =>
       call
-        ? backend.run({ ...call, trigger: 'manual', force }, { ...watch, signal })
+        ? backend.run({ ...call, trigger: 'manual' }, { ...watch, signal })
         : backend.resume({ runId: runId!, jobPath: job, vars: options.var ?? {} }, { ...watch, signal }),
     );
     endWithReport(report, backend, options, job);

@@ -6,7 +6,6 @@ import * as common from '../options.js';
 
 interface StartOptions extends common.JobOptions {
   readonly wait?: boolean;
-  readonly force?: boolean;
 }
 
 export const startCommand = new Command('start')
@@ -17,6 +16,8 @@ export const startCommand = new Command('start')
   .addOption(new Option('--warehouse <place>').hideHelp())
   .addOption(common.atOption)
   .addOption(common.varOption)
+  .addOption(common.tableOption)
+  .addOption(common.refreshOption)
   .addOption(common.forceOption)
   .option('--wait', "wait for the report, and exit with the run's status")
   .addHelpText(
@@ -31,7 +32,7 @@ export const startCommand = new Command('start')
     }
     const backend = await (await import('../backend/aws.js')).AwsBackend.open(options.env);
     const call = await common.openJob(backend, job, options);
-    const { execution, status } = await backend.start({ ...call, trigger: 'manual', force: options.force });
+    const { execution, status } = await backend.start({ ...call, trigger: 'manual' });
     if (status.report) return endWithReport(status.report, backend, options, job);
     if (options.wait) {
       const report = await withProgress((watch) => backend.follow(execution, watch));

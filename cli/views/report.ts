@@ -8,7 +8,7 @@ import {
 } from '../../shared/contracts/report.js';
 import { indented } from './layout.js';
 
-/** A summary fits a screen, however many tables the run has. */
+/** Keeps a summary to about a screen. Tables that lost a partition or all their rows are listed however many they are. */
 const MOST_TABLES = 10;
 
 export function durationOf({ startedAt, endedAt }: RunSummary): string {
@@ -35,7 +35,8 @@ export function reportLines(report: Report, typed: Typed): string[] {
     ...indented([
       ...(tables.length === 0 ? [report.error!] : []),
       ...firstOf(failed, ({ name, error, notes }) => [`${name}: ${error}`, ...indented(notes)]),
-      ...firstOf(committed, committedLines),
+      ...committed.filter((table) => table.hasDroppedRows).flatMap(committedLines),
+      ...firstOf(mostTellingFirst(committed.filter((table) => !table.hasDroppedRows)), committedLines),
       ...(tables.length > 1
         ? [`In all: ${rowCounts({ ...rows, written })}, in ${counted(tables.length, 'table')}`]
         : []),
@@ -45,6 +46,12 @@ export function reportLines(report: Report, typed: Typed): string[] {
       ([why, ...words]) => `${why}: ${commandLine([...words, ...typed.flags])}`,
     ),
   ];
+}
+
+function mostTellingFirst(tables: readonly TableReport[]): TableReport[] {
+  const weightOf = ({ rows, zeroDates, notes }: TableReport) =>
+    4 * Number(rows.dirty + zeroDates > 0) + 2 * Number(notes.length > 0) + Number(rows.written > 0);
+  return tables.toSorted((a, b) => weightOf(b) - weightOf(a));
 }
 
 function firstOf(tables: readonly TableReport[], linesOf: (table: TableReport) => string[]): string[] {
@@ -60,7 +67,7 @@ function committedLines(table: TableReport): string[] {
   return [
     `${partition ? `${name} ${partition}` : name}: ${rowCounts(rows)}`,
     ...indented([
-      ...(table.sink
+      ...(table.sink || location === undefined
         ? []
         : [version === undefined ? `Nothing new in ${location}` : `${files}, in ${location}`]),
       ...(zeroDates > 0 ? [`${counted(zeroDates, 'zero date')} became NULL.`] : []),

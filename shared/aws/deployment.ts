@@ -23,6 +23,8 @@ export interface JobInput {
   readonly at?: string;
   readonly vars?: Readonly<Record<string, string>>;
   readonly force?: boolean;
+  /** Replaces each table's rows and watermarks, as `--refresh` does. */
+  readonly refresh?: boolean;
   /** Globs that choose among the tables that the job writes, as `--table` does. */
   readonly tables?: readonly string[];
 }

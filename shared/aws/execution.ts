@@ -23,6 +23,7 @@ export const JobFields = z.strictObject({
     .record(z.string(), z.union([z.string(), z.int().transform(String)], 'Expected a string'))
     .optional(),
   force: z.boolean().optional(),
+  refresh: z.boolean().optional(),
 });
 
 const StartInput = JobFields.extend({

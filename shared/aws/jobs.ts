@@ -1,6 +1,7 @@
 import { InvalidJobError } from '../base/errors.js';
 import { someOf } from '../base/wording.js';
 import type { Job } from '../contracts/job.js';
+import type { PlanOptions } from '../engine/plan/target.js';
 import { bindJob } from '../job/bind.js';
 import { writtenPaths, type PathKeys } from '../job/file-paths.js';
 import { parseJobFile, type JobFile } from '../job/job-file.js';
@@ -155,4 +156,8 @@ export function bindDeployedJob(
   for (const { kind, database } of job.readers) if (kind === 'hive') checkMayRead(database, offer);
   for (const { metastoreUris } of job.writers) if (metastoreUris) checkCatalogIsOffered(metastoreUris, offer);
   return job;
+}
+
+export function planOptionsOf({ force, refresh, tables }: JobInput): PlanOptions {
+  return { force, refresh, tableGlobs: tables, unsplitLimitBytes: UNSPLIT_LIMIT_BYTES };
 }

@@ -12,7 +12,7 @@ import { runKeys } from '../store/paths.js';
 import type { JobInput, Operation, OperationEvent, ReplyOf, RequestOf } from './deployment.js';
 import { examineDeployment } from './doctor.js';
 import { JobFields, parseOrRefuse, roundOf } from './execution.js';
-import { bindDeployedJob, findJobFile, UNSPLIT_LIMIT_BYTES } from './jobs.js';
+import { bindDeployedJob, findJobFile, planOptionsOf } from './jobs.js';
 import { jobFileOf, readFromLayer, type Settings } from './settings.js';
 
 /** The names become keys in the Store. */
@@ -83,10 +83,7 @@ export async function answer<Name extends Operation>(
       const jobs = settings.jobs.map((job) => ({ ...job, standalone: readFromLayer(jobFileOf(job)) }));
       return { environment, stateMachineArn, warehouse, overdueMinutes: settings.overdueMinutes, jobs };
     },
-    plan: async (input) =>
-      explainPlan(
-        await planJob(jobOf(input), services, { unsplitLimitBytes: UNSPLIT_LIMIT_BYTES, force: input.force }),
-      ),
+    plan: async (input) => explainPlan(await planJob(jobOf(input), services, planOptionsOf(input))),
     doctor: (input) => examineDeployment(input, deadline, settings, services),
     runs: (filter) => listMarkedRuns(store, filter),
     async status(which) {

@@ -26,15 +26,24 @@ export class CommitRefusedError extends SailfanError {
   override readonly name = 'CommitRefusedError';
 }
 
+/** A commit that was refused only because another run got in its way, so that running the job again can succeed. */
+export class ConflictError extends CommitRefusedError {}
+
 /** An error as it is stored and sent between processes. */
 export interface Failure {
   readonly name: string;
   readonly message: string;
+  /** It was a `ConflictError`, which has the name of any refused commit. */
+  readonly isConflict?: true;
 }
 
 export function failureOf(error: unknown): Failure {
   return error instanceof Error
-    ? { name: error.name, message: error.message }
+    ? {
+        name: error.name,
+        message: error.message,
+        ...(error instanceof ConflictError && { isConflict: true }),
+      }
     : { name: 'Error', message: String(error) };
 }
 
@@ -50,3 +59,9 @@ export function unless(
 
 /** How a message names the way to override a refusal. */
 export const FORCE = '--force ("force": true in an execution\'s input)';
+export const REFRESH = '--refresh ("refresh": true in an execution\'s input)';
+
+/** Whether sailfan refused the work as it stands, so that no retry can help. */
+export function isRefusal({ errorName, isConflict }: { errorName?: string; isConflict?: boolean }): boolean {
+  return errorName === 'InvalidJobError' || (errorName === 'CommitRefusedError' && !isConflict);
+}

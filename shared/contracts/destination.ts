@@ -9,7 +9,7 @@ import type { Lineage } from './lineage.js';
 import type { Services } from './services.js';
 import type { SinkTable } from './sink.js';
 import type { StagedFile } from './store.js';
-import type { TableState, WatermarkMove } from './table-state.js';
+import type { TableState, WatermarkMove, Definition } from './table-state.js';
 
 /** One table that a run writes, as far as the job and the source define it. */
 export interface TableDraft {
@@ -31,16 +31,44 @@ export interface TableDraft {
   readonly isWholeCopy: boolean;
   /** The values of the time variables that choose the rows, if any do. */
   readonly timeLabel?: string;
+  /** Set if the run reads only some rows, and has no watermark. */
+  readonly subset?: Subset;
   /** Equal for two appends that take the same rows. */
   readonly windowId?: string;
+  /** The same, but also equal for two runs in one day of a job that has no schedule. */
+  readonly retryId?: string;
+  /** `--refresh`: the run reads from the first row, and its rows and watermarks take the place of all earlier ones. */
+  readonly isRefresh?: boolean;
+  /** The run's rows are the table's own, changed. The table's state stays as it is. */
+  readonly isRewrite?: boolean;
+  /** Set if it differs from the one that the table's state has for this source. */
+  readonly definition?: Definition;
   /** One for each source of an incremental table. */
   readonly watermarks: readonly WatermarkMove[];
   /** The sources that are copied with no watermark. */
   readonly unmarkedSources: readonly string[];
 }
 
+/** Which rows a filtered run reads. A partition keeps it, to tell a later run whose rows it holds. */
+export interface Subset {
+  readonly job: string;
+  readonly jobVersion: string;
+  /** A digest of the filter, the query, each `where` and the time variables' values. */
+  readonly conditions: string;
+  /** A digest of the source tables and of the constants that are added to their rows. */
+  readonly sources: string;
+  /** The conditions have no variable and do not read the clock, so every run of the job has the same. */
+  readonly isFixed: boolean;
+  /** The conditions read the clock, so the same text takes other rows at each run. */
+  readonly isMoving: boolean;
+}
+
 /** Whether the run's commit takes the place of all that a partition holds, whichever rows the run reads. */
-export function replacesPartition({ writer, isWholeCopy, partition }: TableDraft, path: string): boolean {
+export function replacesPartition(
+  { writer, isWholeCopy, isRefresh, partition }: TableDraft,
+  path: string,
+): boolean {
+  if (isRefresh) return true;
   const isReplacement = writer.mode === 'overwrite' && (isWholeCopy || writer.partitionBy.length === 0);
   return isReplacement && (partition === '' || `${path}/`.startsWith(`${partition}/`));
 }
@@ -51,8 +79,8 @@ export interface WritePlan<Spec = Json> {
   readonly mode: Writer['mode'] | 'replace' | 'upsert';
   /** False if rows can be seen as soon as their part is loaded, so that a failed run leaves some behind. */
   readonly isAtomic: boolean;
-  /** True if nothing would keep another run from adding the same rows again. */
-  readonly canDoubleRows?: boolean;
+  /** Set for an append with no watermark: what another run with the same `windowId` does to the first one's rows. */
+  readonly onRepeat?: 'replaces' | 'doubles';
   /** Where loaders send the rows. Absent if the files that lanes write are the table's own. */
   readonly server?: {
     /** The writer's class, as in `mysql`. */
@@ -96,7 +124,6 @@ export interface PlanRequest {
   readonly job: Job;
   /** The user accepts what would otherwise be refused as a likely mistake. */
   readonly force: boolean;
-  readonly sourceColumns: readonly string[];
 }
 
 export interface DataFile extends StagedFile {
@@ -149,7 +176,7 @@ export interface Rivalry {
 }
 
 export interface Commit<Spec = Json> extends RunTable<Spec>, Rivalry {
-  readonly job: Pick<Job, 'name' | 'time'>;
+  readonly job: Pick<Job, 'name' | 'version' | 'time'>;
   /** In the order in which the source gave their rows. */
   readonly files: readonly PartitionFile[];
   /** The version that `inspect` gave when the run decided to commit. */
@@ -174,6 +201,8 @@ export type Outcome =
       /** Partitions whose staged files the commit had no use for: empty ones, or those past `retain_days`. */
       readonly unusedPartitions: readonly string[];
       readonly notes: readonly string[];
+      /** As in a table's report. */
+      readonly hasDroppedRows?: true;
     }
   | (Failed & {
       readonly status: 'failed';

@@ -93,7 +93,13 @@ export type Selection =
   /** Read as one table. Ranges such as `orders_[0-63]` are spelled out. */
   | { readonly by: 'names'; readonly tables: readonly string[] }
   /** Each match is a table of its own. */
-  | { readonly by: 'patterns'; readonly include: readonly string[]; readonly exclude: readonly string[] }
+  | {
+      readonly by: 'patterns';
+      readonly include: readonly string[];
+      readonly exclude: readonly string[];
+      /** Tables that may be gone from the source. Their copies stay as they are. */
+      readonly keepDropped?: readonly string[];
+    }
   | { readonly by: 'sql'; readonly sql: SqlText };
 
 export interface Incremental {
@@ -125,7 +131,10 @@ export interface TableOverride {
   };
   /** Added to the reader's rules. */
   readonly rules: ColumnRules;
-  readonly writer: Partial<Pick<Writer, 'table' | 'partition' | 'partitionBy' | 'mode' | 'retainDays'>>;
+  readonly writer: Partial<Pick<Writer, 'table' | 'partition' | 'partitionBy' | 'mode'>> & {
+    /** null turns the writer's own setting off. */
+    readonly retainDays?: number | null;
+  };
   readonly dirty?: Job['dirty'];
 }
 
@@ -174,7 +183,7 @@ export interface Writer {
   /** The largest fraction of its rows that an overwritten partition may lose. */
   readonly maxShrink?: number;
   readonly overwriteOtherWindows: boolean;
-  /** A partition is dropped once the first date in its path, or else its last write, is this old. */
+  /** A partition is dropped once its first level that is a time, or else its last write, is this old. */
   readonly retainDays?: number;
   /** How long replaced files are kept, for `rollback` and for running queries. */
   readonly keepReplacedDays: number;

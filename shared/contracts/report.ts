@@ -48,6 +48,10 @@ export interface TableSummary {
   readonly notes: readonly string[];
   readonly error?: string;
   readonly errorName?: string;
+  /** The commit was refused only because another run got in its way. */
+  readonly isConflict?: true;
+  /** The commit dropped a partition or left the table empty. The first of `notes` says so. */
+  readonly hasDroppedRows?: true;
   /** The table failed, and some of its change may show all the same. */
   readonly isUnpublished?: boolean;
 }
@@ -95,6 +99,8 @@ export interface RunSummary {
   readonly error?: string;
   /** The class of the error: `DirtyRowsError`, `InvalidJobError` and so on. */
   readonly errorName?: string;
+  /** The commit was refused only because another run got in its way. */
+  readonly isConflict?: true;
   /** Set by `listMarkedRuns` if a commit of the run has been rolled back. It is not stored. */
   readonly isUndone?: true;
 }

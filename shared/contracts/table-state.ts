@@ -7,9 +7,33 @@ export interface TableState {
   readonly unmarkedSources: readonly string[];
   /** The masks and exclusions that all its rows are known to have. Only a lake keeps track of them. */
   readonly masks?: readonly AppliedMask[];
+  /** The latest for each source, oldest first. */
+  readonly definitions?: readonly Definition[];
 }
 
 export const EMPTY_STATE: TableState = { watermarks: [], unmarkedSources: [] };
+
+/** A source table as a run found it, and what the job made of its columns. The next run is held against it. */
+export interface Definition {
+  readonly job: string;
+  /** Absent if that is not known, and then it stands for any source. */
+  readonly source?: string;
+  /** The server's own id for the table, within which `columnId`s hold. */
+  readonly tableId?: number;
+  /** In the source's order. */
+  readonly columns: readonly DefinedColumn[];
+}
+
+export interface DefinedColumn {
+  readonly name: string;
+  readonly columnId?: number;
+  /** The kind of its type, such as `string`. */
+  readonly kind?: string;
+  /** The name under which it is written. Absent if it is left out. */
+  readonly output?: string;
+  /** It is masked or left out. */
+  readonly isHidden?: true;
+}
 
 /** How far one job has read one source table into this table. */
 export interface Watermark {
@@ -18,6 +42,10 @@ export interface Watermark {
   readonly source: string;
   /** A digest of the reader's filter: two filters over one table advance apart. */
   readonly filter: string;
+  /** The same for the reader's and the writer's `where`. Absent if that is not known, and then it stands for any. */
+  readonly where?: string;
+  /** A digest of both without the values of their variables. Absent if they have no quoted variable. */
+  readonly template?: string;
   readonly column: string;
   /** Absent while the source has had no rows. */
   readonly mark?: string;
@@ -37,11 +65,13 @@ export interface WatermarkMove {
 export interface StateChange {
   readonly watermarks: readonly WatermarkMove[];
   readonly unmarkedSources: readonly string[];
+  readonly definition?: Definition;
   /** No earlier row remains, so no earlier watermark does. */
   readonly replacesAll: boolean;
 }
 
 /** Whether two watermarks follow the same rows, so that the later takes the place of the earlier. */
 export function isSameStream(a: Watermark, b: Watermark): boolean {
-  return a.job === b.job && a.source === b.source && a.filter === b.filter;
+  const isSameWhere = a.where === undefined || b.where === undefined || a.where === b.where;
+  return a.job === b.job && a.source === b.source && a.filter === b.filter && isSameWhere;
 }

@@ -1,5 +1,5 @@
 import { unique } from '../base/collections.js';
-import { CommitRefusedError, FORCE } from '../base/errors.js';
+import { CommitRefusedError, FORCE, REFRESH, ConflictError } from '../base/errors.js';
 import { digestOf } from '../base/ids.js';
 import type { TableDraft } from '../contracts/destination.js';
 import { isSameStream, type StateChange, type TableState, EMPTY_STATE } from '../contracts/table-state.js';
@@ -17,15 +17,26 @@ export interface EarlierWrite {
   readonly timeLabel?: string;
 }
 
-export function movesWatermark({ watermarks }: TableDraft): boolean {
+/** Sources that a table keeps definitions for. A job whose source has a date in its name would add one each day. */
+const MOST_DEFINITIONS = 20;
+
+export function movesWatermark({ watermarks, isRefresh }: TableDraft): boolean {
   return watermarks.some(
-    ({ from, to }) => from?.mark !== to.mark || (from && from.destination !== to.destination),
+    ({ from, to }) =>
+      isRefresh ||
+      from?.mark !== to.mark ||
+      (from && (from.destination !== to.destination || !isSameStream(to, from) || from.where !== to.where)),
   );
 }
 
 export function nextState(current: TableState, change: StateChange): TableState {
   const { watermarks, unmarkedSources } = change.replacesAll ? EMPTY_STATE : current;
+  const { definition } = change;
+  const others = current.definitions?.filter(
+    ({ source }) => source !== undefined && source !== definition?.source,
+  );
   return {
+    definitions: definition ? [...(others ?? []), definition].slice(-MOST_DEFINITIONS) : current.definitions,
     watermarks: [
       ...watermarks.filter((old) => !change.watermarks.some(({ from, to }) => isSameStream(old, from ?? to))),
       ...change.watermarks.map(({ to }) => to),
@@ -36,16 +47,17 @@ export function nextState(current: TableState, change: StateChange): TableState 
 
 /** An incremental run may commit only on top of the watermarks that it started from. */
 export function checkWatermarks(current: TableState, draft: TableDraft): void {
+  if (draft.isRefresh) return;
   for (const { from, to } of draft.watermarks) {
     const now = current.watermarks.find((watermark) => isSameStream(watermark, from ?? to));
     if (!from && current.unmarkedSources.includes(to.source)) {
       throw new CommitRefusedError(
         `A whole copy of ${to.source} came into ${tableLabel(draft.name)} while this run was reading, and a ` +
-          'first incremental run would add its rows again. Undo that copy with `sailfan rollback`, or write to a new table.',
+          `first incremental run would add its rows again. To replace the copy, run once with ${REFRESH}.`,
       );
     }
     if (now?.mark === from?.mark) continue;
-    throw new CommitRefusedError(
+    throw new ConflictError(
       `The watermark of ${to.source} in ${tableLabel(draft.name)} moved while this run was reading, because ` +
         'another run committed or was rolled back. The next run goes on from the new watermark.',
     );
@@ -67,7 +79,7 @@ export function wholeCopyError(place: string, draft: TableDraft, wayOut: string)
 /** A slow or resumed run must not put older rows in the place of newer ones. */
 export function checkReadOrder(place: string, earlier: EarlierWrite | undefined, readAtMs: number): void {
   if (earlier === undefined || earlier.readAtMs <= readAtMs) return;
-  throw new CommitRefusedError(
+  throw new ConflictError(
     `A run that began later, at ${new Date(earlier.readAtMs).toISOString()}, has already written ${place}. ` +
       'Its rows are newer, so they stay. Run the job again if you need another copy.',
   );

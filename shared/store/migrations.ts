@@ -49,7 +49,11 @@ const UPGRADES: Record<number, readonly Upgrade[]> = {
       /^\.sailfan\/tables\/[^/]+\/[^/]+\/manifests\//,
       ({ state, ...manifest }) => {
         const masks = state.hiddenColumns.map((column: string) => ({ column, mask: 'unknown' }));
-        return { ...manifest, state: { ...state, masks: [], lineages: { '': { masks, renames: [] } } } };
+        const lineages = { '': { masks, renames: [] } };
+        return {
+          ...manifest,
+          state: { ...state, masks: [], lineages, definitions: [definitionFrom1(state)] },
+        };
       },
     ],
     [
@@ -84,6 +88,15 @@ function withTargetFrom1(holder: any) {
   return { ...holder, target: targetFrom1(holder.target) };
 }
 
+/** Format 1 has the written columns' names, and those of the hidden ones, but not the source's order or types. */
+function definitionFrom1({ fields, partitionKeys, hiddenColumns }: any) {
+  const written = [...fields, ...partitionKeys].map(({ name }: any) => ({ name, output: name }));
+  return {
+    job: '',
+    columns: [...hiddenColumns.map((name: string) => ({ name, isHidden: true })), ...written],
+  };
+}
+
 function lineageFrom1(feeds: any[], table: number) {
   const { inputs, tables } = feeds.find((feed) => feed.tables.includes(table));
   const pipelines = inputs.map((input: any) => input.pipelines[tables.indexOf(table)]);
@@ -104,15 +117,14 @@ function lineageFrom1(feeds: any[], table: number) {
 function targetFrom1({ layout, sink, replacementId, ...rest }: any) {
   // Only the plan's copy of a target needs its true lineage.
   const target = { ...rest, lineage: { masks: [], renames: [] } };
-  const { writer, watermarks } = target;
+  const { writer } = target;
   if (!sink) return { ...target, mode: writer.mode, isAtomic: true, spec: { layout } };
   const { table, server: address, database, partLimits } = sink;
-  const { kind, connection, effect } = writer.sink;
+  const { kind, connection } = writer.sink;
   return {
     ...target,
     mode: writer.mode === 'overwrite' ? 'replace' : table.isUpsert ? 'upsert' : 'append',
     isAtomic: table.isAtomic,
-    canDoubleRows: effect?.kind === 'adds' && watermarks.length === 0 && replacementId === undefined,
     server: { kind, connection, address, database },
     spec: { table, partLimits, replacementId },
   };

@@ -80,6 +80,7 @@ export const warehouseKeys = {
   jobFiles: JOB_FILES,
   jobVersions,
   jobVersion: (job: string, version: string): string => `${jobVersions(job)}${folderName(version)}.json`,
+  knownTables: (job: string, sources: string): string => `${ROOT}known/${folderName(job)}/${sources}.json`,
   scheduleClaim: (job: string, at: string): string =>
     `${ROOT}claims/${folderName(job)}/${at.replaceAll(':', '')}.json`,
   connectionLeases: (server: string): string => `${ROOT}readers/${folderName(server)}/`,
@@ -121,6 +122,8 @@ export const sinkKeys = {
   stateVersion: (name: TableName, version: number): string => `${sinkFolder(name)}ledger/${version}.json`,
   /** A recent version, from which the newest is found with no listing. */
   stateHint: (name: TableName): string => `${sinkFolder(name)}recent.json`,
+  /** Leads from a server's own name for a table to the name under which its state is kept. */
+  alias: (id: string): string => `${ROOT}sink-names/${id}.json`,
   lastWrite: (name: TableName, id: string): string => `${sinkFolder(name)}replaced/${id}.json`,
 };
 

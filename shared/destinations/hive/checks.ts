@@ -1,8 +1,8 @@
 import { sumOf } from '../../base/collections.js';
-import { CommitRefusedError } from '../../base/errors.js';
+import { CommitRefusedError, REFRESH, ConflictError } from '../../base/errors.js';
 import { counted } from '../../base/wording.js';
 import { isSameCatalog, GLUE, describeCatalog } from '../../contracts/catalog-address.js';
-import type { DataFile } from '../../contracts/destination.js';
+import type { DataFile, Commit } from '../../contracts/destination.js';
 import { tableLabel } from '../../store/paths.js';
 import { digestOfSources, wholeCopyError, checkKeepsOtherWindows } from '../commit-rules.js';
 import { LakeTable } from './lake-table.js';
@@ -18,18 +18,52 @@ export function checkIsNotWholeCopy(
 ): void {
   const sources = target.watermarks.map(({ to }) => to.source);
   if (sources.length === 0 || entry.replacedBy?.wholeCopyOf !== digestOfSources(sources)) return;
-  const wayOut = 'Undo that copy with `sailfan rollback`, or write to another partition or table.';
+  const wayOut = `To replace the copy, run once with ${REFRESH}, or write to another partition or table.`;
   throw wholeCopyError(describePartition(target.name, partition), target, wayOut);
 }
 
 export function checkReplaceable(target: HiveTarget, partition: string, entry: Entries['partition']): void {
   const place = describePartition(target.name, partition);
-  if (target.writer.mode === 'no_overwrite') {
+  if (target.mode === 'no_overwrite') {
     throw new CommitRefusedError(
       `"write_mode" is "no_overwrite", and ${place} exists. Use "overwrite" to replace it, or "append".`,
     );
   }
   checkKeepsOtherWindows(place, entry.replacedBy, target);
+
+  const [theirs, ours] = [entry.replacedBy?.subset, target.subset];
+  const { partitionBy, overwriteOtherWindows } = target.writer;
+  if (
+    !theirs ||
+    !ours ||
+    theirs.conditions === ours.conditions ||
+    partitionBy.length === 0 ||
+    overwriteOtherWindows
+  )
+    return;
+  // After an edit, the job's new filter stands for its old one.
+  if (theirs.job === ours.job && theirs.jobVersion !== ours.jobVersion) return;
+  throw new CommitRefusedError(
+    `${place} holds the rows that job "${theirs.job}" took with another filter or other variables, and this run would replace them. ` +
+      'Give each its own partitions, as "partition": "country=${country}" does. If each takes whole partitions, set ' +
+      '"overwrite_other_windows": true on the writer.',
+  );
+}
+
+/** A rewrite has read the table as it was when the run began, so it would lose whatever was committed since. */
+export async function checkRewriteIsCurrent(
+  table: LakeTable,
+  { target, readAtMs }: Commit<HiveSpec>,
+): Promise<void> {
+  const { lastWrite = 0, lastReplace = 0 } = table.manifest?.state ?? {};
+  const last = lastWrite > 0 ? await table.manifestAt(Math.max(lastWrite, lastReplace)) : undefined;
+  const hasChanged = (await table.manifestsAfter(target.baseVersion)).some(
+    ({ action }) => action.type !== 'expire',
+  );
+  if (!hasChanged && (last?.committedAtMs ?? 0) < readAtMs) return;
+  throw new ConflictError(
+    `${tableLabel(target.name)} had another commit while this run was rewriting it, whose rows would be lost. Run the job again.`,
+  );
 }
 
 export function checkShrink(

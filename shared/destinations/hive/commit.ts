@@ -45,23 +45,24 @@ export async function commitFiles(
         .filter(({ kind, after }) => kind === 'slice' && after)
         .map(({ name }) => partitionOfSlice(name)),
     );
+    const action = own?.action.type === 'write' ? own.action : undefined;
     return {
       status: 'committed',
       version: own?.version,
       location: locationOfFolder(services.store, folder ?? newFolder(target, runId, target.partition)),
       unusedPartitions: unique(files.map((file) => file.partition)).filter((path) => !used.has(path)),
-      notes: own?.action.type === 'write' ? own.action.notes : [],
+      notes: action?.notes ?? [],
+      hasDroppedRows: action?.hasDroppedRows,
     };
   } catch (error) {
     if (error instanceof TransientError) throw error;
-    const { name, message } = failureOf(error);
-    if (!own)
-      return { status: 'failed', failure: { name, message }, isFinal: error instanceof CommitRefusedError };
+    const failure = failureOf(error);
+    if (!own) return { status: 'failed', failure, isFinal: error instanceof CommitRefusedError };
     const unpublished =
       ' The commit is recorded, but queries may not see it until a resume or the next run publishes it.';
     return {
       status: 'failed',
-      failure: { name, message: message + unpublished },
+      failure: { ...failure, message: failure.message + unpublished },
       isFinal: false,
       isPartial: true,
     };

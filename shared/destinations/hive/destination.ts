@@ -39,7 +39,8 @@ function open(services: DestinationServices): Destination<HiveSpec> {
 
   return {
     describe: async ({ draft }) => ({
-      mode: draft.writer.mode,
+      mode: draft.isRefresh ? 'overwrite' : draft.writer.mode,
+      onRepeat: draft.windowId === undefined ? undefined : 'replaces',
       isAtomic: true,
       baseVersion: 0,
       notes: [],

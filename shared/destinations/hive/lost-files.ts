@@ -1,5 +1,5 @@
 import { unique } from '../../base/collections.js';
-import { CommitRefusedError } from '../../base/errors.js';
+import { CommitRefusedError, REFRESH } from '../../base/errors.js';
 import { counted } from '../../base/wording.js';
 import type { Store } from '../../contracts/store.js';
 import { folderOfKey, ownerOfFile, tableKeys, tableLabel } from '../../store/paths.js';
@@ -42,8 +42,8 @@ async function checkRowsRemain(table: LakeTable): Promise<void> {
   if (!(await isAtRest(table))) return;
   throw new CommitRefusedError(
     `All the files of ${tableLabel(name)} are gone, but its watermark is not, so this run would copy only the ` +
-      `newest rows. Put the files back, or delete ${store.locationOf(tableKeys.state(name))} too, to start ` +
-      'again from the first row. To go on without the old rows, run with --force.',
+      `newest rows. Put the files back, or start again from the first row with ${REFRESH}. To go on without the old ` +
+      'rows, run with --force.',
   );
 }
 

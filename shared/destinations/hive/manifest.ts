@@ -1,8 +1,7 @@
 import { digestOf } from '../../base/ids.js';
 import type { CatalogAddress } from '../../contracts/catalog-address.js';
-import type { DataFile } from '../../contracts/destination.js';
-import type { LakeTableState } from '../../contracts/lake.js';
-import type { Replacement } from '../../contracts/lake.js';
+import type { DataFile, Subset } from '../../contracts/destination.js';
+import type { LakeTableState, Replacement } from '../../contracts/lake.js';
 import type { AppliedMask, Lineage } from '../../contracts/lineage.js';
 import type { StoredObject } from '../../contracts/store.js';
 import type { Page } from './tree.js';
@@ -41,6 +40,7 @@ export type Action =
       readonly runId: string;
       readonly job: string;
       readonly notes: readonly string[];
+      readonly hasDroppedRows?: true;
     }
   /** `restores` are the files of other programs that the undone version had moved aside. */
   | { readonly type: 'rollback'; readonly undoes: number; readonly restores: readonly StoredObject[] }
@@ -81,6 +81,7 @@ export interface Entries {
       readonly timeLabel?: string;
       /** Set by an unfiltered copy: a digest of its source tables. */
       readonly wholeCopyOf?: string;
+      readonly subset?: Subset;
     };
   };
   /** The files that one run put in one partition, by `sliceName`. */
@@ -90,7 +91,7 @@ export interface Entries {
   /** The last whole copy into a fixed partition, by its path. It outlives the partitions that it dropped. */
   copy: { readonly runId: string; readonly readAtMs: number };
   /** A job's write with the latest logical time, by the job's name. */
-  latest: { readonly at: string; readonly partition: string };
+  latest: { readonly at: string; readonly partition: string; readonly jobVersion?: string };
 }
 
 export type EntryKind = keyof Entries;

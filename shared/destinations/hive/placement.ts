@@ -14,6 +14,8 @@ import { LakeTable } from './lake-table.js';
 export interface HiveSpec {
   /** With `versions`, an overwrite writes a new folder and points the catalog at it. */
   readonly layout: 'plain' | 'versions';
+  /** The user accepts that partitions written under an earlier filter stay. */
+  readonly keepsOldPartitions?: boolean;
 }
 
 export type HiveTarget = Target<HiveSpec>;
@@ -24,7 +26,7 @@ export function plainFolder(name: TableName, partition: string): string {
 
 /** Where a run puts a partition that it makes or replaces. Rival appends must agree, so theirs is plain. */
 export function newFolder(target: HiveTarget, runId: string, partition: string): string {
-  return target.spec.layout === 'plain' || target.writer.mode === 'append'
+  return target.spec.layout === 'plain' || target.mode === 'append'
     ? plainFolder(target.name, partition)
     : `${tableKeys.versions(target.name)}${joinPartitions(runId, partition)}/`;
 }
@@ -108,7 +110,7 @@ export function placeFiles(
   };
 
   return async (partition) => {
-    const catalog = target.writer.mode === 'append' ? await catalogOf(target, services) : undefined;
+    const catalog = target.mode === 'append' ? await catalogOf(target, services) : undefined;
     if (!catalog) return newFolder(target, runId, partition);
 
     table ??= LakeTable.open(store, name);

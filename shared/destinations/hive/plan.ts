@@ -1,7 +1,11 @@
-import { CommitRefusedError, InvalidJobError } from '../../base/errors.js';
-import { someOf } from '../../base/wording.js';
-import type { DestinationServices, PlanRequest } from '../../contracts/destination.js';
-import { isAmong } from '../../job/names.js';
+import { CommitRefusedError, FORCE, REFRESH } from '../../base/errors.js';
+import {
+  type DestinationServices,
+  type PlanRequest,
+  replacesPartition,
+} from '../../contracts/destination.js';
+import type { Job } from '../../contracts/job.js';
+import { isSameStream } from '../../contracts/table-state.js';
 import { tableLabel } from '../../store/paths.js';
 import { retypedByMasks } from '../../transform/lineage.js';
 import { checkKeepsHistory } from '../commit-rules.js';
@@ -23,17 +27,22 @@ import { checkCatalogTable } from './schema.js';
 export async function planWrite(
   table: LakeTable,
   described: HiveTarget,
-  { job, force, sourceColumns }: PlanRequest,
+  { job, force }: PlanRequest,
   services: DestinationServices,
 ): Promise<HiveTarget> {
-  const target = { ...described, catalog: services.chooseCatalog(described.writer.metastoreUris) };
-  const { name, writer, partition } = target;
-  if (target.watermarks.length > 0 && !force) await checkWatermarksHold(table);
+  const target = {
+    ...described,
+    catalog: services.chooseCatalog(described.writer.metastoreUris),
+    isRewrite: keepsOthersWatermarks(table, described, force) || described.isRewrite,
+  };
+  const { name, writer, partition, isRefresh } = target;
+  if (target.watermarks.length > 0 && !force && !(isRefresh && table.manifest))
+    await checkWatermarksHold(table);
+  if (isRefresh && !force) await checkRefreshLosesNothing(table, target, job);
   checkSameCatalog(table, target);
   const { state, notes } = await nextLakeState(table, target);
-  checkMasksStillMatch(table, target, sourceColumns);
 
-  const entry = writer.mode === 'append' ? undefined : await table.get('partition', partition);
+  const entry = target.mode === 'append' || isRefresh ? undefined : await table.get('partition', partition);
   if (entry) checkReplaceable(target, partition, entry);
   const latest = entry && !force ? await table.get('latest', job.name) : undefined;
   if (latest && latest.partition !== partition && Date.parse(latest.at) <= services.now())
@@ -69,26 +78,44 @@ export async function planWrite(
   const isVersioned = catalog !== undefined && writer.layout === 'auto' && !known?.usesProjection;
   return {
     ...target,
-    spec: { layout: isVersioned ? 'versions' : 'plain' },
+    spec: { layout: isVersioned ? 'versions' : 'plain', keepsOldPartitions: force || undefined },
     baseVersion: table.publishedVersion,
     notes,
   };
 }
 
-/** A rule shared by many tables still matches one of them after a column of another was renamed. */
-function checkMasksStillMatch(table: LakeTable, target: HiveTarget, inSource: readonly string[]): void {
-  const previous = table.manifest?.state;
-  if (!previous || previous.lastWrite === 0) return;
-  const inLake = previous.fields.map((field) => field.name);
-  const vanished = previous.hiddenColumns.filter((name) => !isAmong(inSource, name));
-  const newlyHidden = target.hiddenColumns.filter((name) => !isAmong(previous.hiddenColumns, name));
-  const exposed = target.fields
-    .map((field) => field.name)
-    .filter((name) => !isAmong(inLake, name) && !isAmong(target.hiddenColumns, name));
-  if (vanished.length <= newlyHidden.length || exposed.length === 0) return;
-  throw new InvalidJobError(
-    `${someOf(vanished)} of ${target.source} was masked or left out and is gone, while ${someOf(exposed)} is new ` +
-      'and would be copied in clear. If it was renamed, name it in the rule. If not, leave the new column out ' +
-      'for one run with "exclude_columns".',
+/**
+ * An overwrite from other sources may or may not hold the rows below an incremental job's watermark. If the watermark
+ * went, that job would append them again, and if it stayed, they might be missing for good. So the user must say.
+ */
+function keepsOthersWatermarks(table: LakeTable, target: HiveTarget, force: boolean): boolean {
+  if (target.isRefresh || target.isRewrite || !replacesPartition(target, '')) return false;
+  const other = table.manifest?.state.watermarks.find(
+    ({ source }) => !target.unmarkedSources.includes(source),
+  );
+  if (!other || force) return other !== undefined;
+  throw new CommitRefusedError(
+    `Job "${other.job}" adds the new rows of ${other.source} to ${tableLabel(target.name)}, and this run would replace the table. ` +
+      `If it writes the same rows in another form, keep that job's watermark with ${FORCE}. To drop the watermark too, use ${REFRESH}.`,
+  );
+}
+
+/** A refresh replaces the whole table, of which this run may be able to read only a part again. */
+async function checkRefreshLosesNothing(table: LakeTable, target: HiveTarget, job: Job): Promise<void> {
+  if (!table.manifest?.state.lastWrite) return;
+  const otherJob = (await table.list('latest')).find(([name]) => name !== job.name)?.[0];
+  const hasOtherStreams = table.manifest.state.watermarks.some(
+    (old) => old.template !== undefined && !target.watermarks.some(({ to }) => isSameStream(old, to)),
+  );
+  const isHistory =
+    target.watermarks.length === 0 &&
+    (target.writer.mode === 'append' ||
+      (target.subset?.isFixed === false && target.writer.partitionBy.length > 0) ||
+      (await table.list('partition')).length > (await table.partitionsUnder(target.partition)).length);
+  if (otherJob === undefined && !hasOtherStreams && !isHistory) return;
+  throw new CommitRefusedError(
+    `A refresh replaces all of ${tableLabel(target.name)}, which also holds rows from ` +
+      `${otherJob === undefined ? 'runs with other times or variables' : `job "${otherJob}"`} that this run may not read again. ` +
+      `To drop those too, add ${FORCE}. To refresh only other tables, name them with --table.`,
   );
 }

@@ -1,6 +1,8 @@
 import { groupBy, unique } from '../../base/collections.js';
 import { CommitRefusedError } from '../../base/errors.js';
 import { DAY_MS, notAfter } from '../../base/time.js';
+import { groupBy, unique, sumOf } from '../../base/collections.js';
+import { ConflictError } from '../../base/errors.js';
 import { counted, someOf } from '../../base/wording.js';
 import type { Field } from '../../columns/types.js';
 import type { Catalog } from '../../contracts/catalog.js';
@@ -18,7 +20,13 @@ import {
   nextState,
 } from '../commit-rules.js';
 import type { Proposal } from './advance.js';
-import { checkIsNotWholeCopy, checkReplaceable, checkSameCatalog, checkShrink } from './checks.js';
+import {
+  checkIsNotWholeCopy,
+  checkReplaceable,
+  checkSameCatalog,
+  checkShrink,
+  checkRewriteIsCurrent,
+} from './checks.js';
 import type { LakeTable } from './lake-table.js';
 import {
   lineageIdOf,
@@ -38,18 +46,24 @@ import {
 } from './placement.js';
 import { partitionsPastRetention } from './retention.js';
 import { checkPartitionKeys, evolveSchema } from './schema.js';
+import { vanishedPartitions } from './vanished.js';
 
 type PartitionEntry = Entries['partition'];
 
 /** The version that a run's files make of `table`, or undefined if they change nothing. */
 export async function proposeWrite(
   table: LakeTable,
-  { runId, readAtMs, job, target, files }: Commit<HiveSpec>,
+  commit: Commit<HiveSpec>,
   catalog: Catalog | undefined,
 ): Promise<Proposal | undefined> {
-  const isAppend = target.writer.mode === 'append';
+  const { runId, readAtMs, job, target, files } = commit;
+  const isAppend = target.mode === 'append';
   checkSameCatalog(table, target);
   checkWatermarks(table.manifest?.state ?? EMPTY_STATE, target);
+  if (target.isRewrite) await checkRewriteIsCurrent(table, commit);
+  // An incremental refresh takes the watermark back with the rows, so the next run reads again what a rival added.
+  const checkIsNewer: typeof checkReadOrder =
+    target.isRefresh && target.watermarks.length > 0 ? () => {} : checkReadOrder;
 
   // A backfill ages partitions by its own time, so that it does not drop what it has just written.
   const retentionNowMs = Math.min(readAtMs, Date.parse(job.time.at));
@@ -57,7 +71,7 @@ export async function proposeWrite(
   const isIdle = isAppend && table.manifest !== undefined && files.every((file) => file.rowCount === 0);
   const written = groupBy(isIdle ? [] : files, (file) => file.partition);
   const tooOld = [...written.keys()].filter((path) =>
-    isPastRetention(target.writer, path, readAtMs, retentionNowMs),
+    isPastRetention(target, path, readAtMs, retentionNowMs),
   );
   for (const path of tooOld) written.delete(path);
   const retired = (await partitionsPastRetention(table, target, retentionNowMs)).filter(
@@ -77,10 +91,12 @@ export async function proposeWrite(
   };
 
   const whole = describePartition(target.name, target.partition);
-  checkReadOrder(whole, await table.get('copy', target.partition), readAtMs);
+  for (const path of unique(['', target.partition]))
+    checkReadOrder(whole, await table.get('copy', path), readAtMs);
   for (const path of retired) await dropPartition(path);
 
-  const wholeCopyOf = target.isWholeCopy ? digestOfSources(target.unmarkedSources) : undefined;
+  const wholeCopyOf =
+    target.isWholeCopy && !target.isRewrite ? digestOfSources(target.unmarkedSources) : undefined;
   const lineageId = lineageIdOf(target.lineage);
   const replacedFiles: DataFile[][] = [];
   const existing = await existingPartitions(table, target, [...written.keys()], catalog);
@@ -95,10 +111,14 @@ export async function proposeWrite(
       checkFolder(what, before ? before.folder : plainFolder(target.name, path), pathFiles);
       after = { folder, readAtMs: Math.max(readAtMs, before?.readAtMs ?? 0), replacedBy: before?.replacedBy };
     } else {
-      checkReadOrder(what, before, readAtMs);
-      if (before) checkReplaceable(target, path, before);
+      checkIsNewer(what, before, readAtMs);
+      if (before && !target.isRefresh) checkReplaceable(target, path, before);
       replacedFiles.push(await emptyPartition(path));
-      after = { folder, readAtMs, replacedBy: { runId, readAtMs, timeLabel: target.timeLabel, wholeCopyOf } };
+      after = {
+        folder,
+        readAtMs,
+        replacedBy: { runId, readAtMs, timeLabel: target.timeLabel, wholeCopyOf, subset: target.subset },
+      };
     }
     set({ kind: 'partition', name: path, before, after });
     const stored = pathFiles.map(({ key, uploadId, sizeBytes, rowCount }) => ({
@@ -111,13 +131,16 @@ export async function proposeWrite(
     set({ kind: 'slice', name: sliceName(path, runId), after: { files: stored } });
   }
 
-  if (target.writer.mode === 'overwrite' && target.isWholeCopy && target.writer.partitionBy.length > 0) {
-    for (const [path, entry] of await table.partitionsUnder(target.partition)) {
-      if (changes.has(`partition:${path}`)) continue;
-      checkReadOrder(describePartition(target.name, path), entry, readAtMs);
-      replacedFiles.push(await dropPartition(path));
-    }
-    set(await table.change('copy', target.partition, { runId, readAtMs }));
+  const vanished = await vanishedPartitions(table, commit, (path) => changes.has(`partition:${path}`));
+  for (const [path, entry] of vanished) {
+    checkIsNewer(describePartition(target.name, path), entry, readAtMs);
+    replacedFiles.push(await dropPartition(path));
+  }
+  if (
+    target.isRefresh ||
+    (target.writer.partitionBy.length > 0 && replacesPartition(target, target.partition))
+  ) {
+    set(await table.change('copy', target.isRefresh ? '' : target.partition, { runId, readAtMs }));
   }
   checkShrink(target, replacedFiles.flat(), [...written.values()].flat());
 
@@ -126,12 +149,14 @@ export async function proposeWrite(
     checkReadOrder(`this window of ${whole}`, earlier, readAtMs);
     for (const path of earlier?.partitions ?? []) {
       const change = await table.change('slice', sliceName(path, earlier!.runId), undefined);
-      if (change.before) set(change);
+      if (!change.before) continue;
+      set(change);
+      if (isAppend) replacedFiles.push([...change.before.files]);
     }
     set(await table.change('window', target.windowId, { runId, readAtMs, partitions: [...written.keys()] }));
   }
 
-  if (changes.size === 0 && !movesWatermark(target) && table.manifest) return undefined;
+  if (changes.size === 0 && !movesWatermark(target) && !target.definition && table.manifest) return undefined;
 
   const latest = await table.get('latest', job.name);
   if (!latest || latest.at <= job.time.at || Date.parse(latest.at) > readAtMs + DAY_MS) {
@@ -139,17 +164,32 @@ export async function proposeWrite(
       kind: 'latest',
       name: job.name,
       before: latest,
-      after: { at: notAfter(job.time.at, readAtMs), partition: target.partition },
+      after: { at: notAfter(job.time.at, readAtMs), partition: target.partition, jobVersion: job.version },
     });
   }
 
   const { state, notes } = await nextLakeState(table, target);
-  const dropped = unique([...retired, ...tooOld]);
-  if (dropped.length > 0) {
-    notes.push(`"retain_days" drops ${counted(dropped.length, 'partition')}: ${someOf(dropped)}.`);
-  }
+  const rowsOf = (some: readonly DataFile[]) => sumOf(some, (file) => file.rowCount);
+  const rowsLost = rowsOf(files) === 0 ? rowsOf(replacedFiles.flat()) : 0;
+  const listed = (paths: readonly string[]) => `${counted(paths.length, 'partition')}: ${someOf(paths)}.`;
+  const aged = unique([...retired, ...tooOld]);
+  const losses = [
+    ...(rowsLost > 0
+      ? [`The run has no rows, and removes the ${counted(rowsLost, 'row')} that it replaces in ${whole}.`]
+      : []),
+    ...(vanished.length > 0
+      ? [`The run has no rows for, and so drops, ${listed(vanished.map(([path]) => path))}`]
+      : []),
+    ...(aged.length > 0 ? [`"retain_days" drops ${listed(aged)}`] : []),
+  ];
   return {
-    action: { type: 'write', runId, job: job.name, notes },
+    action: {
+      type: 'write',
+      runId,
+      job: job.name,
+      notes: [...losses, ...notes],
+      hasDroppedRows: losses.length > 0 || undefined,
+    },
     state,
     changes: [...changes.values()],
     catalog: target.catalog,
@@ -177,7 +217,7 @@ async function existingPartitions(
         folder === plainFolder(target.name, '') && (await table.store.list(folder, 1)).length === 0;
       if (!isEmptyTable) existing.set(path, { folder, foreignLocation: location, readAtMs: 0 });
     }
-  } else if (target.writer.mode === 'no_overwrite') {
+  } else if (target.mode === 'no_overwrite') {
     for (const path of unknown) {
       const folder = plainFolder(target.name, path);
       if ((await table.store.list(folder, 1)).length > 0) existing.set(path, { folder, readAtMs: 0 });
@@ -188,7 +228,7 @@ async function existingPartitions(
 
 function checkFolder(what: string, folder: string | undefined, files: readonly DataFile[]): void {
   if (files.every((file) => folderOfKey(file.key) === folder)) return;
-  throw new CommitRefusedError(
+  throw new ConflictError(
     `An overwrite or a rollback moved ${what} while this run was appending to it. Run the job again.`,
   );
 }
@@ -210,7 +250,7 @@ export async function nextLakeState(
   const evolve = (replacesAll: boolean) =>
     evolveSchema(
       target.name,
-      hasOldRows ? masked(previous.fields, target.fields) : [],
+      hasOldRows && !target.isRefresh ? masked(previous.fields, target.fields) : [],
       target.fields,
       replacesAll,
     );
@@ -233,11 +273,12 @@ export async function nextLakeState(
     state: {
       fields: schema.fields,
       partitionKeys: hasOldRows ? masked(previous.partitionKeys, target.partitionKeys) : target.partitionKeys,
-      hiddenColumns: target.hiddenColumns,
+      hiddenColumns: (target.isRewrite && previous?.hiddenColumns) || target.hiddenColumns,
       ...nextState(previous ?? EMPTY_STATE, {
         watermarks: target.watermarks,
-        unmarkedSources: target.partition === '' ? target.unmarkedSources : [],
-        replacesAll: isTableReplaced,
+        unmarkedSources: target.partition === '' && !target.isRewrite ? target.unmarkedSources : [],
+        definition: target.isRewrite ? undefined : target.definition,
+        replacesAll: isTableReplaced && !target.isRewrite,
       }),
       lastWrite: table.version + 1,
       lastReplace:

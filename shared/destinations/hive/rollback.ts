@@ -1,4 +1,4 @@
-import { CommitRefusedError } from '../../base/errors.js';
+import { CommitRefusedError, ConflictError } from '../../base/errors.js';
 import type { LakeServices } from '../../contracts/services.js';
 import type { StoredObject } from '../../contracts/store.js';
 import { ASIDE_SUFFIX, tableKeys, tableLabel } from '../../store/paths.js';
@@ -53,7 +53,7 @@ export async function rollBack(start: LakeTable, version: number, services: Lake
 async function proposeRollback(table: LakeTable, version: number): Promise<Proposal> {
   const { state, catalog, keepReplacedDays } = table.manifest!;
   if (state.lastWrite !== version) {
-    throw new CommitRefusedError(
+    throw new ConflictError(
       `${tableLabel(table.name)} has had another commit since. Run the rollback again to see what it would undo now.`,
     );
   }

@@ -1,4 +1,4 @@
-import { CommitRefusedError } from '../../base/errors.js';
+import { CommitRefusedError, REFRESH } from '../../base/errors.js';
 import { sharedType, typeName, type ColumnType, type Field } from '../../columns/types.js';
 import type { CatalogTable, TableName } from '../../contracts/catalog.js';
 import { tableLabel } from '../../store/paths.js';
@@ -54,7 +54,7 @@ export function evolveSchema(
       throw new CommitRefusedError(
         `Column ${old.name} of ${tableLabel(name)} is ${was}, and the source now gives ${now}. Files that ` +
           `are in the lake could not be read as that. ${cast} the column a new name with "rename", ` +
-          'or write to a new table.',
+          `or replace the table's rows by running once with ${REFRESH}.`,
       );
     }
     notes.push(`Column ${old.name} changes from ${was} to ${now}.`);

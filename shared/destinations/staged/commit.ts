@@ -1,12 +1,12 @@
-import { CommitRefusedError, failureOf, TransientError, type Failure } from '../../base/errors.js';
+import { failureOf, TransientError, type Failure, ConflictError } from '../../base/errors.js';
 import type { Commit, DestinationServices, Outcome } from '../../contracts/destination.js';
 import type { Load } from '../../contracts/sink.js';
 import { movesWatermark } from '../commit-rules.js';
 import { checkIsNewest, recordWrite } from './earlier-writes.js';
 import { recordIntent } from './intents.js';
-import { readLoad, type SinkSpec } from './load.js';
+import { readLoad, type SinkSpec, stateNameOf } from './load.js';
 import type { SinkPool } from './sink-pool.js';
-import { endIntent, hasChangedState } from './sink-state.js';
+import { endIntent, hasChangedState, storeDefinition } from './sink-state.js';
 
 /** Commits a load whose parts have all been sent, and then records that in the warehouse. */
 export async function commitLoad(
@@ -20,15 +20,22 @@ export async function commitLoad(
   const { isAtomic, label } = load.table;
 
   const committed = async (notes: readonly string[]): Promise<Outcome> => {
-    if (movesWatermark(target)) await endIntent(store, target.name, runId, true);
+    if (movesWatermark(target)) await endIntent(store, stateNameOf(target), runId, true);
+    else if (target.definition) await storeDefinition(store, target);
     await recordWrite(store, commit, { rowCount: load.rowCount, committedAtMs: services.now() });
-    return { status: 'committed', location: label, unusedPartitions: [], notes };
+    const outcome = { status: 'committed', location: label, unusedPartitions: [], notes } as const;
+    if (target.mode !== 'replace' || load.rowCount > 0) return outcome;
+    return {
+      ...outcome,
+      hasDroppedRows: true,
+      notes: [`The run has no rows, so none are left of those that it replaces in ${label}.`, ...notes],
+    };
   };
   // A twin may have committed, or be about to. Only the sink can tell, and make it stay so.
   const giveUp = async (failure: Failure): Promise<Outcome> => {
     const { wasCommitted } = await sinks.use(target, (sink) => sink.release(load));
     if (isAtomic ? wasCommitted : await hasChangedState(store, commit)) return committed([]);
-    if (movesWatermark(target)) await endIntent(store, target.name, runId, false);
+    if (movesWatermark(target)) await endIntent(store, stateNameOf(target), runId, false);
     return { status: 'failed', failure, isFinal: true, isPartial: !isAtomic || undefined };
   };
 
@@ -55,7 +62,7 @@ async function commitInSink(
   await checkIsNewest(services.store, target, readAtMs);
   return sinks.use(target, async (sink) => {
     if (!(await recordIntent({ ...commit, load, sink, sinceMs: 0 }, services))) {
-      throw new CommitRefusedError(`Another run is sending the same rows to ${load.table.label}.`);
+      throw new ConflictError(`Another run is sending the same rows to ${load.table.label}.`);
     }
     if (load.partCount === 0) await sink.prepare(load);
     return sink.commit(load, signal);

@@ -30,7 +30,7 @@ export async function describeTable(
     columns: table,
     mode: writer.mode === 'overwrite' ? 'replace' : table.isUpsert ? 'upsert' : 'append',
     isAtomic: table.isAtomic,
-    canDoubleRows: onlyAdds(draft) && draft.watermarks.length === 0 && replacementId === undefined,
+    onRepeat: onlyAdds(draft) && !table.isUpsert && draft.watermarks.length === 0 ? 'doubles' : undefined,
     server: {
       kind: writer.sink!.kind,
       connection: writer.sink!.connection,

@@ -1,12 +1,12 @@
-import { CommitRefusedError, FORCE } from '../../base/errors.js';
+import { CommitRefusedError, FORCE, REFRESH } from '../../base/errors.js';
 import type { TableName } from '../../contracts/catalog.js';
 import { isWrittenOut, NO_SERVER } from '../../contracts/connection.js';
 import type { Destination, DestinationKind, DestinationServices } from '../../contracts/destination.js';
 import type { Writer } from '../../contracts/job.js';
-import { runKeys, sinkKeys, tableLabel } from '../../store/paths.js';
+import { runKeys, tableLabel } from '../../store/paths.js';
 import { commitLoad } from './commit.js';
 import { describeTable } from './describe.js';
-import { checkEarlierWrites } from './earlier-writes.js';
+import { checkEarlierWrites, onlyAdds } from './earlier-writes.js';
 import { resolveIntents } from './intents.js';
 import type { SinkSpec, SinkTarget } from './load.js';
 import { sinkLoading } from './loading.js';
@@ -14,6 +14,7 @@ import { PartWriter } from './part-writer.js';
 import { releaseLoads } from './release.js';
 import { openSinkOf, SinkPool } from './sink-pool.js';
 import { readSinkState } from './sink-state.js';
+import { findStateName } from './state-name.js';
 
 /** Makes a destination of any `Sink`: lanes stage parts in the warehouse, and loaders send them on. */
 export const STAGED: DestinationKind<SinkSpec> = { isLake: false, nameOf, open };
@@ -33,8 +34,8 @@ function nameOf({ sink, database, table }: Writer, sourceTable: string | undefin
 function open(services: DestinationServices): Destination<SinkSpec> {
   const { store } = services;
   const sinks = new SinkPool(services);
-  /** By table: the version that `readState` found. */
-  const versions = new Map<string, number>();
+  /** By table: what `readState` found. */
+  const found = new Map<string, { version: number; stateName: TableName }>();
 
   return {
     async describe(request) {
@@ -43,17 +44,21 @@ function open(services: DestinationServices): Destination<SinkSpec> {
     },
 
     async readState(target, { mends }) {
+      const stateName = await findStateName(store, target, mends);
       const { version, state } = await (mends
-        ? resolveIntents(store, target, sinks)
-        : readSinkState(store, target.name));
-      versions.set(tableLabel(target.name), version);
+        ? resolveIntents(store, { ...target, spec: { ...target.spec, stateName } }, sinks)
+        : readSinkState(store, stateName));
+      found.set(tableLabel(target.name), { version, stateName });
       return state;
     },
 
-    async plan(target, request) {
+    async plan(described, request) {
+      const { version, stateName } = found.get(tableLabel(described.name))!;
+      const target = { ...described, baseVersion: version, spec: { ...described.spec, stateName } };
       if (!request.force) checkSameDatabase(target);
+      if (!request.force) checkCanRefresh(target);
       await checkEarlierWrites(store, target, request);
-      return { ...target, baseVersion: versions.get(tableLabel(target.name))! };
+      return target;
     },
 
     async createCheck({ writer, spec, fields }) {
@@ -78,13 +83,22 @@ function open(services: DestinationServices): Destination<SinkSpec> {
 }
 
 /** Another database lacks the rows below the watermark. */
-function checkSameDatabase({ name, server, watermarks }: SinkTarget): void {
+function checkSameDatabase({ server, watermarks }: SinkTarget): void {
   const other = watermarks.find(({ from }) => from && from.destination !== server!.database)?.from;
   if (!other) return;
   const named = (database: string | undefined) => (database ? `the database "${database}"` : 'no database');
   throw new CommitRefusedError(
     `The writer's connection named ${named(other.destination)} at the last run and now names ${named(server!.database)}, ` +
-      `which would get only the newest rows. To start from the first row, delete ${sinkKeys.state(name)} in the ` +
-      `warehouse. If it has the earlier rows, run once with ${FORCE}.`,
+      `which would get only the newest rows. To start from the first row, run once with ${REFRESH}. ` +
+      `If it has the earlier rows, run once with ${FORCE}.`,
+  );
+}
+
+/** Rows that were appended cannot be told from those that others wrote, so sailfan does not delete them. */
+function checkCanRefresh(target: SinkTarget): void {
+  if (!target.isRefresh || !onlyAdds(target) || target.mode !== 'append') return;
+  throw new CommitRefusedError(
+    `A refresh would add every row to ${target.spec.table.label} again, and sailfan does not delete from a table that it appends to. ` +
+      `Empty the table, and then run with both --refresh and ${FORCE}. With "write_mode": "upsert" there is no need to.`,
   );
 }

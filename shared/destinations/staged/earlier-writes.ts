@@ -13,7 +13,7 @@ import {
   wholeCopyError,
   type EarlierWrite,
 } from '../commit-rules.js';
-import type { SinkSpec, SinkTarget } from './load.js';
+import { type SinkSpec, type SinkTarget, stateNameOf } from './load.js';
 
 // A sink has no manifest, so a record for each window or partition says which run wrote it last.
 
@@ -27,9 +27,9 @@ interface SinkWrite extends EarlierWrite {
 const latestIdOf = (job: string) => digestOf(['latest', job]);
 const copyIdOf = (sources: readonly string[]) => digestOf(['copy', digestOfSources(sources)]);
 
-async function readWrite(store: Store, { name }: TableDraft, id: string | undefined) {
+async function readWrite(store: Store, target: SinkTarget, id: string | undefined) {
   const write =
-    id === undefined ? undefined : await readRecord<SinkWrite>(store, sinkKeys.lastWrite(name, id));
+    id === undefined ? undefined : await readRecord<SinkWrite>(store, sinkKeys.lastWrite(stateNameOf(target), id));
   return write && { ...write, at: notAfter(write.at, write.readAtMs) };
 }
 
@@ -109,5 +109,5 @@ export async function recordWrite(
     const latest = await readWrite(store, target, latestIdOf(job.name));
     if (!latest || latest.at <= at) ids.push(latestIdOf(job.name));
   }
-  for (const id of ids) await writeRecord(store, sinkKeys.lastWrite(target.name, id), write);
+  for (const id of ids) await writeRecord(store, sinkKeys.lastWrite(stateNameOf(target), id), write);
 }

@@ -1,4 +1,4 @@
-import { CommitRefusedError } from '../../base/errors.js';
+import { ConflictError } from '../../base/errors.js';
 import type { TableName } from '../../contracts/catalog.js';
 import type { Rivalry } from '../../contracts/destination.js';
 import type { Services } from '../../contracts/services.js';
@@ -6,9 +6,16 @@ import type { Load, Sink } from '../../contracts/sink.js';
 import type { Store } from '../../contracts/store.js';
 import { isSameStream, type Watermark, type WatermarkMove } from '../../contracts/table-state.js';
 import { checkWatermarks, movesWatermark } from '../commit-rules.js';
-import type { SinkRunTable, SinkTarget } from './load.js';
+import { type SinkRunTable, type SinkTarget, stateNameOf } from './load.js';
 import type { SinkPool } from './sink-pool.js';
-import { endIntent, proposeSinkState, readSinkState, type Intent, type SinkState } from './sink-state.js';
+import {
+  endIntent,
+  proposeSinkState,
+  readSinkState,
+  type Intent,
+  type SinkState,
+  stateChangeOf,
+} from './sink-state.js';
 
 /** A live loader writes a heartbeat every few seconds, and waits at most half of this between two tries. */
 const SILENT_RIVAL_MS = 60_000;
@@ -25,7 +32,7 @@ async function resolveIntent(store: Store, name: TableName, intent: Intent, sink
 
 /** The table's state, once it is known how each commit of this job ended that a crash left in doubt. */
 export async function resolveIntents(store: Store, target: SinkTarget, sinks: SinkPool): Promise<SinkState> {
-  let known = await readSinkState(store, target.name);
+  let known = await readSinkState(store, stateNameOf(target));
   // Another version of the job may have had another filter, and its watermark is still this one's start.
   const isOurs = (other: Watermark) =>
     streamsOf(target.watermarks).some(
@@ -33,7 +40,7 @@ export async function resolveIntents(store: Store, target: SinkTarget, sinks: Si
     );
   for (const intent of known.intents) {
     if (!intent.load.table.isAtomic || !streamsOf(intent.change.watermarks).some(isOurs)) continue;
-    known = await sinks.use(target, (sink) => resolveIntent(store, target.name, intent, sink));
+    known = await sinks.use(target, (sink) => resolveIntent(store, stateNameOf(target), intent, sink));
   }
   return known;
 }
@@ -54,7 +61,8 @@ export async function recordIntent(
   { store, now }: Pick<Services, 'store' | 'now'>,
 ): Promise<boolean> {
   const { runId, target, load, sink, sinceMs } = request;
-  const { name, watermarks } = target;
+  const { watermarks } = target;
+  const name = stateNameOf(target);
   if (!movesWatermark(target)) return true;
   const isOurs = (other: Watermark) => streamsOf(watermarks).some((own) => isSameStream(own, other));
 
@@ -63,7 +71,7 @@ export async function recordIntent(
     if (intent?.runId === runId) return true;
     checkWatermarks(known.state, target);
     if (!intent) {
-      const change = { watermarks, unmarkedSources: [], replacesAll: false };
+      const change = stateChangeOf(target);
       known = await proposeSinkState(store, name, {
         ...known,
         intents: [...known.intents, { runId, load, change }],
@@ -73,7 +81,7 @@ export async function recordIntent(
     } else {
       const seenAtMs = await request.lastHeartbeatMs(intent.runId);
       if (seenAtMs > sinceMs) {
-        throw new CommitRefusedError(
+        throw new ConflictError(
           `Run ${intent.runId} is sending the same rows to ${load.table.label}. The next run goes on from ` +
             'where that one ends.',
         );

@@ -1,5 +1,6 @@
 import { sumOf } from '../../base/collections.js';
 import { digestOf } from '../../base/ids.js';
+import type { TableName } from '../../contracts/catalog.js';
 import type { DataFile, RunTable, Target } from '../../contracts/destination.js';
 import type { Load, SinkTable } from '../../contracts/sink.js';
 import type { Store } from '../../contracts/store.js';
@@ -12,10 +13,16 @@ export interface SinkSpec {
   readonly partLimits: PartLimits;
   /** Equal for two runs that write the same rows, where the later read must stand, and only once. */
   readonly replacementId?: string;
+  /** Where the table's state is kept, if an earlier run spelled its name otherwise. */
+  readonly stateName?: TableName;
 }
 
 export type SinkTarget = Target<SinkSpec>;
 export type SinkRunTable = RunTable<SinkSpec>;
+
+export function stateNameOf({ name, spec }: SinkTarget): TableName {
+  return spec.stateName ?? name;
+}
 
 /** Stored once a table's rows have passed the audit, and before its sink hears of the run. */
 interface PartList {

@@ -4,7 +4,7 @@ import { runKeys } from '../../store/paths.js';
 import { checkWatermarks, movesWatermark } from '../commit-rules.js';
 import { checkIsNewest } from './earlier-writes.js';
 import { recordIntent } from './intents.js';
-import { claimParts, loadedParts, readLoad, type SinkRunTable, type SinkSpec } from './load.js';
+import { claimParts, loadedParts, readLoad, type SinkRunTable, type SinkSpec, stateNameOf } from './load.js';
 import type { SinkPool } from './sink-pool.js';
 import { readSinkState } from './sink-state.js';
 
@@ -21,7 +21,7 @@ export function sinkLoading(services: DestinationServices, sinks: SinkPool): Loa
       if (!(await recordIntent(request, services))) return false;
     } else if (movesWatermark(target)) {
       // The commit decides. This only spares the server a load that is sure to be refused.
-      checkWatermarks((await readSinkState(store, target.name)).state, target);
+      checkWatermarks((await readSinkState(store, stateNameOf(target))).state, target);
     }
     await sink.prepare(load);
     return true;

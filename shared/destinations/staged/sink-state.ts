@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { TableName } from '../../contracts/catalog.js';
 import type { Load } from '../../contracts/sink.js';
 import type { Store } from '../../contracts/store.js';
@@ -6,7 +7,8 @@ import { sinkKeys } from '../../store/paths.js';
 import { readRecord, writeRecord } from '../../store/records.js';
 import { VersionedLog } from '../../store/versioned-log.js';
 import { nextState } from '../commit-rules.js';
-import type { SinkRunTable } from './load.js';
+import { onlyAdds } from './earlier-writes.js';
+import { type SinkRunTable, stateNameOf, type SinkTarget } from './load.js';
 
 // A sink and the warehouse cannot commit together, so a commit has three parts:
 // 1. Record the intent to commit. 2. Commit in the sink. 3. Remove the intent, and apply its change to the state.
@@ -70,6 +72,22 @@ export async function endIntent(
 
 /** Whether a run has changed the state, which tells of its commit where the sink keeps no record. */
 export async function hasChangedState(store: Store, { runId, target }: SinkRunTable): Promise<boolean> {
-  const versions = await logOf(store, target.name).after(target.baseVersion);
+  const versions = await logOf(store, stateNameOf(target)).after(target.baseVersion);
   return versions.some(({ lastRunId }) => lastRunId === runId);
+}
+
+export function stateChangeOf(target: SinkTarget): StateChange {
+  const { watermarks, definition, isRefresh = false } = target;
+  // Before a refresh of a table that is appended to, the user has emptied it.
+  return { watermarks, definition, unmarkedSources: [], replacesAll: isRefresh && onlyAdds(target) };
+}
+
+/** For a commit that moved no watermark, and so needed no intent. */
+export async function storeDefinition(store: Store, target: SinkTarget): Promise<void> {
+  const name = stateNameOf(target);
+  const change = { ...stateChangeOf(target), watermarks: [], replacesAll: false };
+  for (let known = await readSinkState(store, name); ;) {
+    if (known.state.definitions?.some((each) => isDeepStrictEqual(each, target.definition))) return;
+    known = await proposeSinkState(store, name, { ...known, state: nextState(known.state, change) });
+  }
 }

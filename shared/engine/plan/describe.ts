@@ -63,20 +63,28 @@ export async function describeTables(
   });
 
   const described = [...answers.values()].filter((answer): answer is Described => !(answer instanceof Error));
-  checkRules(answers);
   checkNoneIsReadTwice(described);
   return answers;
 }
 
-function checkRules(answers: ReadonlyMap<Selected, Described | Error>): void {
-  const uses = [...answers].flatMap(([{ listed, overrides }, answer]) =>
-    [listed, ...overrides].map(({ rules }) => ({ rules, answer })),
+/** Rules that match no column of any table that they apply to. `tables` is set where an override has them. */
+export function findStrayRules(
+  answers: ReadonlyMap<Selected, Described | Error>,
+): { error: Error; tables?: Selected[] }[] {
+  const uses = [...answers].flatMap(([table, answer]) =>
+    [table.listed, ...table.overrides].map(({ rules }) => ({ rules, table, answer })),
   );
-  for (const [rules, group] of groupBy(uses, (use) => use.rules)) {
-    const tables = group.flatMap(({ answer }) => (answer instanceof Error ? [] : [answer.table]));
+  return [...groupBy(uses, (use) => use.rules)].flatMap(([rules, group]) => {
+    const sources = group.flatMap(({ answer }) => (answer instanceof Error ? [] : [answer.table]));
     const failure = group.map(({ answer }) => answer).find((answer) => answer instanceof Error);
-    if (tables.length > 0) checkRulesMatch(rules, tables, failure);
-  }
+    try {
+      if (sources.length > 0) checkRulesMatch(rules, sources, failure);
+      return [];
+    } catch (error) {
+      const isOverride = rules !== group[0]!.table.listed.rules;
+      return { error: error as Error, tables: isOverride ? group.map(({ table }) => table) : undefined };
+    }
+  });
 }
 
 function checkNoneIsReadTwice(described: readonly Described[]): void {
@@ -84,4 +92,9 @@ function checkNoneIsReadTwice(described: readonly Described[]): void {
     const twice = [...groupBy(onShard, (each) => each.table.label)].find(([, same]) => same.length > 1);
     if (twice) throw new InvalidJobError(`The reader names ${twice[0]} twice, which would double its rows.`);
   }
+}
+
+export function valueOf<T>(answer: T | Error): T {
+  if (answer instanceof Error) throw answer;
+  return answer;
 }

@@ -4,12 +4,14 @@ import { InvalidJobError } from '../../base/errors.js';
 import { digestOf } from '../../base/ids.js';
 import { someOf } from '../../base/wording.js';
 import { sharedType, typeName, type Field } from '../../columns/types.js';
-import type { TableDraft } from '../../contracts/destination.js';
-import type { Job } from '../../contracts/job.js';
+import type { TableDraft, Subset } from '../../contracts/destination.js';
+import type { Job, Writer } from '../../contracts/job.js';
 import { tableLabel } from '../../store/paths.js';
 import { lineageOf } from '../../transform/lineage.js';
 import { partitionPath } from '../../transform/partition-path.js';
 import { planPipeline, type PipelineSpec } from '../../transform/plan-pipeline.js';
+import { copiesChangedRows, rowTimeLevels } from '../../transform/retention.js';
+import { conditionsOf, readsClock, templateOf } from './conditions.js';
 import type { Described } from './describe.js';
 import { sourceIdOf, streamOf } from './watermarks.js';
 
@@ -18,6 +20,7 @@ export function draftTable(
   job: Job,
   inputs: readonly Described[],
   writerIndex: number,
+  isRefresh: boolean,
 ): { draft: TableDraft; pipelines: PipelineSpec[] } {
   const { name, writer, dirty } = inputs[0]!.outputs[writerIndex]!;
   const planned = inputs.map(({ table, rules, reader }) =>
@@ -42,8 +45,22 @@ export function draftTable(
     );
   }
   checkSettingsAgree(inputs, writerIndex);
-  const isFiltered = ({ reader, rules }: Described) =>
-    reader.filter ?? reader.incremental ?? reader.timeLabel ?? rules.where ?? reader.select.by === 'sql';
+  const conditions = inputs.flatMap((input) => conditionsOf(input, writer));
+  const isFiltered = conditions.length > 0 || timeLabel !== undefined;
+  const isMoving = readsClock(conditions);
+  const subset: Subset = {
+    job: job.name,
+    jobVersion: job.version,
+    conditions: digestOf([unique(conditions.map((sql) => JSON.stringify(sql))), timeLabel]),
+    sources: digestOf(inputs.map((input) => [sourceIdOf(input), input.rules.constants])),
+    isFixed: !isMoving && timeLabel === undefined && templateOf(conditions) === undefined,
+    isMoving,
+  };
+  const { schedule, windowEnd, at } = job.time;
+  const appendId = (time: string) =>
+    writer.mode === 'append' && unmarked.length > 0
+      ? windowIdOf(job, inputs, writer, schedule ? windowEnd : (timeLabel ?? time))
+      : undefined;
   const fixedKeys = writer.partition.map((level): Field => ({ name: level.name, type: { kind: 'string' } }));
 
   const draft: TableDraft = {
@@ -62,22 +79,55 @@ export function draftTable(
       inputs.flatMap(({ rules }) => rules.exclude),
     ),
     partition: partitionPath(writer.partition),
-    isWholeCopy: !inputs.some(isFiltered),
+    isWholeCopy: !isFiltered && unmarked.length > 0,
     timeLabel,
-    windowId:
-      writer.mode === 'append' && unmarked.length > 0
-        ? windowIdOf(job, inputs, writerIndex, timeLabel)
-        : undefined,
-    watermarks: unmarked.length > 0 ? [] : inputs.map((input) => ({ to: streamOf(job, input) })),
+    subset: isFiltered && unmarked.length > 0 ? subset : undefined,
+    windowId: appendId(at),
+    retryId: appendId(windowEnd),
+    isRefresh: isRefresh || undefined,
+    watermarks: unmarked.length > 0 ? [] : inputs.map((input) => ({ to: streamOf(job, input, writer) })),
     unmarkedSources: unique(unmarked.map(sourceIdOf)),
   };
+  checkPartitioning(draft);
   return { draft, pipelines };
 }
 
+/** Refuses the ways to partition a table that would lose rows, whatever the table holds now. */
+function checkPartitioning(draft: TableDraft): void {
+  const { name, writer, subset } = draft;
+  if (
+    writer.retainDays !== undefined &&
+    draft.partitionKeys.length > 0 &&
+    copiesChangedRows(draft) &&
+    !rowTimeLevels(draft).includes(true)
+  ) {
+    throw new InvalidJobError(
+      `${tableLabel(name)} is incremental, so "retain_days" would drop every row that has not changed for that long. Remove ` +
+        '"retain_days", or set it to null in "overrides". To drop rows by their own date, write to a new table with ' +
+        'a level such as "partition_by": ["day(created_at)"].',
+    );
+  }
+  if (
+    subset?.isMoving &&
+    writer.mode === 'overwrite' &&
+    writer.partitionBy.length > 0 &&
+    !writer.overwriteOtherWindows
+  ) {
+    throw new InvalidJobError(
+      `The filter of ${draft.source} takes other rows as time passes, so a run could replace a partition of ${tableLabel(name)} ` +
+        'by a part of it. Make it take whole partitions, as "t >= CURRENT_DATE - INTERVAL \'3\' DAY" does for day(t), and then set ' +
+        '"overwrite_other_windows": true on the writer. To keep only the rows that it takes now, filter in a view.',
+    );
+  }
+}
+
 /** Two appends are the same window only if they take the same rows of the same tables to the same place. */
-function windowIdOf(job: Job, inputs: readonly Described[], writerIndex: number, timeLabel?: string): string {
-  const { schedule, windowEnd, at } = job.time;
-  const { partition, where } = inputs[0]!.outputs[writerIndex]!.writer;
+function windowIdOf(
+  job: Job,
+  inputs: readonly Described[],
+  { partition, where }: Writer,
+  time: string,
+): string {
   const rows = inputs.map((input) => {
     const { filter, select } = input.reader;
     return [
@@ -88,7 +138,7 @@ function windowIdOf(job: Job, inputs: readonly Described[], writerIndex: number,
       input.rules.constants,
     ];
   });
-  return digestOf([job.name, schedule ? windowEnd : (timeLabel ?? at), rows, partition, where]);
+  return digestOf([job.name, time, rows, partition, where]);
 }
 
 /** A table has one commit and one dirty gate, so overrides cannot set these for a part of it. */

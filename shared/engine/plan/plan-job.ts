@@ -25,7 +25,7 @@ interface Placed {
 export async function planJob(job: Job, services: PlanServices, options: PlanOptions = {}): Promise<Plan> {
   const servers = new Servers(services);
   try {
-    const { readers, scans, tables, refused } = await planScans(job, services, servers, options);
+    const { readers, scans, tables, refused, skipped } = await planScans(job, services, servers, options);
     const placed = scans.flatMap(({ inputs }, scan) =>
       inputs.map((input, index): Placed => {
         const { estimatedRows, estimatedBytes } = input.table;
@@ -44,7 +44,7 @@ export async function planJob(job: Job, services: PlanServices, options: PlanOpt
 
     const lanesWrite = tables.some(({ server }) => !server);
     const laneCount = lanesWrite ? Math.min(parallelism.reader, parallelism.writer) : parallelism.reader;
-    const shares = shareLanes(pools, laneCount);
+    const shares = pools.length > 0 ? shareLanes(pools, laneCount) : [];
     const splitCounts = scans.map(() => 0);
     const queries: string[] = [];
     const grants = new Set<string>();
@@ -106,6 +106,8 @@ export async function planJob(job: Job, services: PlanServices, options: PlanOpt
       scans,
       tables,
       refused,
+      skipped,
+      tableGlobs: options.tableGlobs,
       parallelism,
       reasons: [...reasons, ...loaders.reasons],
       lanes,

@@ -1,5 +1,5 @@
 import { groupBy, sumOf } from '../../base/collections.js';
-import type { Failure } from '../../base/errors.js';
+import { type Failure, FORCE } from '../../base/errors.js';
 import type { Json } from '../../base/json.js';
 import type { Target, RunTable } from '../../contracts/destination.js';
 import type { Job, Reader } from '../../contracts/job.js';
@@ -16,6 +16,9 @@ export interface Plan {
   readonly tables: readonly Target[];
   /** Tables that cannot be copied. They fail the run and hold back no other. */
   readonly refused: readonly RefusedTable[];
+  readonly skipped?: readonly SkippedTable[];
+  /** Set if the run has only some of the job's tables. */
+  readonly tableGlobs?: readonly string[];
   readonly parallelism: { readonly reader: number; readonly writer: number };
   readonly reasons: readonly string[];
   readonly lanes: readonly Lane[];
@@ -69,6 +72,19 @@ export interface RefusedTable {
   readonly name: string;
   readonly source: string;
   readonly failure: Failure;
+}
+
+/** A table that a run leaves alone, because it repeats a run that appended the rows and then failed or was killed. */
+export interface SkippedTable extends Pick<Target, 'source' | 'windowId' | 'retryId'> {
+  readonly name: string;
+  readonly appendedBy: string;
+}
+
+export function skippedNote({ appendedBy }: SkippedTable): string {
+  return (
+    `Run ${appendedBy} added these rows, and then failed or was killed, so this run adds none. ` +
+    `To add the source's rows once more, run with ${FORCE}.`
+  );
 }
 
 export interface PlannedSplit {

@@ -1,19 +1,18 @@
 import pMap from 'p-map';
 import { groupBy, unique } from '../../base/collections.js';
 import { failureOf, InvalidJobError, TransientError } from '../../base/errors.js';
-import { formatBytes, someOf } from '../../base/wording.js';
+import { formatBytes } from '../../base/wording.js';
 import type { Target } from '../../contracts/destination.js';
 import type { Job, Reader } from '../../contracts/job.js';
 import { isAmong } from '../../job/names.js';
 import { tableLabel } from '../../store/paths.js';
-import { STORE_CONCURRENCY } from '../../store/records.js';
 import type { PipelineSpec } from '../../transform/plan-pipeline.js';
-import { Destinations } from '../destinations.js';
-import { askByServer, describeTables, type Described } from './describe.js';
-import type { Input, Plan, RefusedTable } from './plan.js';
-import { selectTables, type Selected } from './selection.js';
+import { askByServer, type Described, valueOf } from './describe.js';
+import type { Input, Plan } from './plan.js';
+import type { Selected } from './selection.js';
 import type { PlanServices, Servers } from './servers.js';
-import { type PlanOptions, planTable, type PlannedTable } from './target.js';
+import { planTables, sourceNames } from './tables.js';
+import type { PlanOptions, PlannedTable } from './target.js';
 
 /** Works out what is read and where it goes. A table that cannot be copied is refused alone. */
 export async function planScans(
@@ -21,49 +20,17 @@ export async function planScans(
   services: PlanServices,
   servers: Servers,
   options: PlanOptions,
-): Promise<Pick<Plan, 'readers' | 'scans' | 'tables' | 'refused'>> {
-  const selected = await selectTables(job, servers, services);
-  const described = await describeTables(selected, servers);
-  const refused: RefusedTable[] = [];
-  const errors: Error[] = [];
-  const refuse = (name: string, sources: readonly Selected[], error: Error) => {
-    const source = someOf(unique(sources.map((each) => each.name?.table ?? 'the query')), 3);
-    refused.push({ name, source, failure: failureOf(error) });
-    errors.push(error);
-  };
-
-  const outputs = job.writers.flatMap((_, writer) =>
-    [...groupBy(selected, (each) => tableLabel(each.outputs[writer]!.name))].map(([name, sources]) => ({
-      name,
-      sources,
-      writer,
-    })),
-  );
-  const planned = await Destinations.use(
-    { ...services, store: services.store ?? options.originsIn },
-    (destinations) =>
-      pMap(
-        outputs,
-        async ({ name, sources, writer }) => {
-          try {
-            const inputs = sources.map((each) => valueOf(described.get(each)!));
-            return [await planTable(job, inputs, writer, { services, destinations }, options)];
-          } catch (error) {
-            if (error instanceof TransientError) throw error;
-            refuse(name, sources, error as Error);
-            return [];
-          }
-        },
-        { concurrency: STORE_CONCURRENCY },
-      ),
-  );
+): Promise<Pick<Plan, 'readers' | 'scans' | 'tables' | 'refused' | 'skipped'>> {
+  const { planned, skipped, refusals, known, described } = await planTables(job, services, servers, options);
+  const refuse = (name: string, sources: readonly Selected[], error: Error) =>
+    refusals.push({ name, source: sourceNames(sources), error });
 
   // Tables share a read when they take the same rows: the same sources, from the same watermarks.
-  const places = new Map([...described.values()].map((each, place) => [each, place]));
+  const places = new Map(described.map((each, place) => [each, place]));
   const readsOf = ({ inputs, target }: PlannedTable) =>
     inputs.map((input, index) => ({ input, after: target.watermarks[index]?.from?.mark }));
   const sharing = [
-    ...groupBy(planned.flat(), (table) =>
+    ...groupBy(planned, (table) =>
       JSON.stringify(readsOf(table).map(({ input, after }) => [places.get(input), after])),
     ).values(),
   ];
@@ -81,7 +48,7 @@ export async function planScans(
     },
   );
 
-  const readers = unique(selected.map((each) => each.reader));
+  const readers = unique(described.map((each) => each.reader));
   const tables: Target[] = [];
   const scans = [];
   for (const [place, group] of sharing.entries()) {
@@ -111,13 +78,14 @@ export async function planScans(
     }
   }
 
-  if (tables.length === 0) throw errors[0]!;
-  return { readers, scans, tables, refused: refused.sort((a, b) => (a.name < b.name ? -1 : 1)) };
-}
-
-function valueOf<T>(answer: T | Error): T {
-  if (answer instanceof Error) throw answer;
-  return answer;
+  if (tables.length + skipped.length === 0) throw refusals[0]!.error;
+  if (options.mends)
+    await known.save(
+      services.store!,
+      new Set(planned.flatMap(({ inputs }) => inputs.map(({ name }) => name))),
+    );
+  const refused = refusals.map(({ error, ...table }) => ({ ...table, failure: failureOf(error) }));
+  return { readers, scans, tables, skipped, refused: refused.sort((a, b) => (a.name < b.name ? -1 : 1)) };
 }
 
 async function planInput(

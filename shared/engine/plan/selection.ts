@@ -1,11 +1,9 @@
 import { groupBy, unique } from '../../base/collections.js';
 import { InvalidJobError } from '../../base/errors.js';
-import { someOf } from '../../base/wording.js';
 import type { TableName } from '../../contracts/catalog.js';
 import type { ColumnRules, Job, Reader, Shard, TableOverride, Writer } from '../../contracts/job.js';
 import type { Services } from '../../contracts/services.js';
 import { MAX_TABLES } from '../../job/names.js';
-import { tableLabel } from '../../store/paths.js';
 import type { Servers } from './servers.js';
 
 export interface SourceName {
@@ -29,23 +27,19 @@ export interface Selected {
   readonly outputs: readonly { name: TableName; writer: Writer; dirty: Job['dirty'] }[];
 }
 
-type Matcher = (pattern: string, name: SourceName) => boolean;
+export type Matcher = (pattern: string, name: SourceName) => boolean;
 
 /** Finds the tables that a job reads, and the tables that each goes to. It describes none of them. */
 export async function selectTables(
   job: Job,
   servers: Servers,
   services: Pick<Services, 'destinationOf'>,
+  matches: Matcher,
 ): Promise<Selected[]> {
-  const needsGlobs = job.readers.some(
-    (reader) => reader.select.by === 'patterns' || reader.overrides.length > 0,
-  );
-  const matches = needsGlobs ? await globMatcher() : () => false;
   const selected: Selected[] = [];
 
   for (const listed of job.readers) {
     const variants = new Map<string, Reader>();
-    const mine: Selected[] = [];
     for (const shard of listed.shards) {
       for (const name of await namesIn(listed, shard, servers, matches)) {
         const overrides = listed.overrides.filter(({ pattern }) => name && matches(pattern, name));
@@ -66,11 +60,9 @@ export async function selectTables(
           };
         });
         const rules = joinRules([listed.rules, ...overrides.map((override) => override.rules)]);
-        mine.push({ listed, reader, overrides, rules, shard, name, outputs });
+        selected.push({ listed, reader, overrides, rules, shard, name, outputs });
       }
     }
-    checkPatternsMatch(listed, mine, matches);
-    selected.push(...mine);
   }
 
   if (selected.length > MAX_TABLES) {
@@ -78,7 +70,6 @@ export async function selectTables(
       `The job reads ${selected.length} tables, and the limit is ${MAX_TABLES}. Divide them among several jobs.`,
     );
   }
-  checkNamesAreDistinct(job, selected);
   return selected;
 }
 
@@ -86,6 +77,12 @@ export async function selectTables(
 export async function matchingTables(reader: Reader, servers: Servers): Promise<SourceName[]> {
   const names = await namesIn(reader, reader.shards[0]!, servers, await globMatcher());
   return names.filter((name) => name !== undefined);
+}
+
+/** The library for globs is loaded only for a job that has some. */
+export async function matcherOf({ readers }: Job): Promise<Matcher> {
+  const hasGlobs = readers.some(({ select, overrides }) => select.by === 'patterns' || overrides.length > 0);
+  return hasGlobs ? globMatcher() : () => false;
 }
 
 async function globMatcher(): Promise<Matcher> {
@@ -124,21 +121,6 @@ async function namesIn(
   );
 }
 
-/** A pattern that matches nothing is a slip, or a table that was renamed and would go missing in silence. */
-function checkPatternsMatch(reader: Reader, selected: readonly Selected[], matches: Matcher): void {
-  const names = selected.flatMap(({ name }) => (name ? [name] : []));
-  const patterns = [
-    ...(reader.select.by === 'patterns' ? reader.select.include : []),
-    ...reader.overrides.map((override) => override.pattern),
-  ];
-  const idle = patterns.find((pattern) => !names.some((name) => matches(pattern, name)));
-  if (idle === undefined) return;
-  const found = names.length > 0 ? ` The job reads ${someOf(unique(names.map((name) => name.table)))}.` : '';
-  throw new InvalidJobError(
-    `"${idle}" matches no table that the login can see and the job does not exclude. Correct or remove it.${found}`,
-  );
-}
-
 function settingsOf(
   job: Job,
   listed: Writer,
@@ -150,6 +132,7 @@ function settingsOf(
   const writer = {
     ...listed,
     ...settings,
+    retainDays: settings.retainDays === null ? undefined : (settings.retainDays ?? listed.retainDays),
     mode: settings.mode ?? (reader.incremental ? 'append' : listed.mode),
   };
   if (reader.incremental && writer.mode !== 'append') {
@@ -166,30 +149,17 @@ export function fullNameOf({ schema, table }: SourceName): string {
   return schema ? `${schema}.${table}` : table;
 }
 
-function checkNamesAreDistinct(job: Job, selected: readonly Selected[]): void {
-  const outputs = selected.flatMap((table) =>
-    table.outputs.map((output, writer) => ({ table, output, writer })),
+/** Tables that a writer names together are meant to be added together. Tables that keep their names are not. */
+export function checkNoNameClash(label: string, sources: readonly Selected[], writer: number): void {
+  if (sources.every(({ outputs }) => outputs[writer]!.writer.table !== undefined)) return;
+  const isTwiceOnShard = [...groupBy(sources, ({ shard }) => shard).values()].some(
+    (onShard) => onShard.length > 1,
   );
-  for (const [label, group] of groupBy(outputs, ({ output }) => tableLabel(output.name))) {
-    if (unique(group.map(({ writer }) => writer)).length > 1) {
-      throw new InvalidJobError(`Two writers write ${label}. Give each a table of its own.`);
-    }
-    // Tables that a writer names together are meant to be added together; kept names are not.
-    if (
-      job.writers[group[0]!.writer]!.table !== undefined ||
-      group.every(({ output }) => output.writer.table)
-    )
-      continue;
-    const sources = unique(group.map(({ table }) => table.name!.table));
-    const schemas = groupBy(group, ({ table }) => table.shard).values();
-    if (sources.length > 1 || [...schemas].some((onShard) => onShard.length > 1)) {
-      const names = group.map(({ table }) => fullNameOf(table.name!));
-      throw new InvalidJobError(
-        `${unique(names).join(' and ')} would both become ${label}, since a name in the lake has no schema, capitals or punctuation. ` +
-          'Leave one out with "exclude_tables", or give it another "table_name" in "overrides".',
-      );
-    }
-  }
+  if (!isTwiceOnShard && unique(sources.map(({ name }) => name?.table)).length === 1) return;
+  throw new InvalidJobError(
+    `${unique(sources.map(({ name }) => fullNameOf(name!))).join(' and ')} would both become ${label}, since a name in the lake has no schema, capitals or punctuation. ` +
+      'Leave one out with "exclude_tables", or give it another "table_name" in "overrides".',
+  );
 }
 
 function merged<T extends object>(layers: readonly T[]): Partial<T> {

@@ -1,14 +1,18 @@
 import { sumOf } from '../../base/collections.js';
+import { digestOf } from '../../base/ids.js';
+import { NO_SERVER } from '../../contracts/connection.js';
 import type { Target } from '../../contracts/destination.js';
 import type { Job } from '../../contracts/job.js';
 import type { Services } from '../../contracts/services.js';
 import type { Store } from '../../contracts/store.js';
+import type { Watermark } from '../../contracts/table-state.js';
 import { tableLabel } from '../../store/paths.js';
 import { withMaskKey } from '../../transform/lineage.js';
 import { convertForSink } from '../../transform/plan-pipeline.js';
 import type { PipelineSpec } from '../../transform/spec.js';
 import type { Destinations } from '../destinations.js';
 import { hasNewMasks } from '../masks/plan-masks.js';
+import { definitionOf, findDefinition, checkHiddenStaysHidden, checkOldRowsStayTrue } from './definition.js';
 import type { Described } from './describe.js';
 import { draftTable } from './draft.js';
 import type { PlanServices } from './servers.js';
@@ -17,11 +21,14 @@ import { findOrigin, findWatermark } from './watermarks.js';
 export interface PlanOptions {
   /** The largest table that may be read in one query, where a step's time is limited. */
   readonly unsplitLimitBytes?: number;
-  /**
-   * Lets a reader with no time variable replace a partition older than the job's latest, and an incremental
-   * one go on although the lake's files and watermarks disagree. It also lets a sink get rows again.
-   */
+  /** The user accepts what would be refused as a likely mistake. Each such refusal says what it then does. */
   readonly force?: boolean;
+  /** Replaces each table's rows and watermarks. */
+  readonly refresh?: boolean;
+  /** Only the tables that one of these globs matches are planned. */
+  readonly tableGlobs?: readonly string[];
+  /** Finds a run that did not succeed, but has appended the same rows already. */
+  readonly findEarlierAppend?: (target: Target) => Promise<string | undefined>;
   /** Finishes what a killed run left half committed. Without it, planning writes nothing. */
   readonly mends?: boolean;
   /** For a plan with no Store: incremental readers start where their first runs into this one did. */
@@ -30,9 +37,18 @@ export interface PlanOptions {
 
 /** A table with its sources, and the pipeline from each. Its watermarks say where to start, but not yet where to end. */
 export interface PlannedTable {
+  /** A run that has appended these rows, so that this one leaves the table alone. */
+  readonly appendedBy?: string;
   readonly target: Target;
   readonly inputs: readonly Described[];
   readonly pipelines: readonly PipelineSpec[];
+}
+
+export interface TableContext {
+  readonly services: PlanServices;
+  readonly destinations: Destinations;
+  /** A rule that hides columns no longer matches. It may be meant for this table, unless its columns are known. */
+  readonly doubt?: Error;
 }
 
 /** Defines a table from its sources, fits it to its destination, and holds it against what earlier runs wrote. */
@@ -40,10 +56,10 @@ export async function planTable(
   job: Job,
   inputs: readonly Described[],
   writerIndex: number,
-  { services, destinations }: { services: PlanServices; destinations: Destinations },
-  { force = false, mends = false, originsIn }: PlanOptions,
+  { services, destinations, doubt }: TableContext,
+  { force = false, refresh = false, mends = false, originsIn, findEarlierAppend }: PlanOptions,
 ): Promise<PlannedTable> {
-  const { draft, pipelines: drafted } = draftTable(job, inputs, writerIndex);
+  const { draft, pipelines: drafted } = draftTable(job, inputs, writerIndex, refresh);
   const destination = destinations.of(draft);
   const { columns, ...writePlan } = await destination.describe({
     job,
@@ -59,22 +75,46 @@ export async function planTable(
   const described: Target = { ...draft, ...writePlan, fields: columns ? pipelines[0]!.fields : draft.fields };
   if (!services.store && !originsIn) return { target: described, inputs, pipelines };
 
+  const appendedBy = force || refresh ? undefined : await findEarlierAppend?.(described);
+  if (appendedBy !== undefined) return { target: described, inputs, pipelines, appendedBy };
+
   const state = await destination.readState(described, { mends });
-  const streams = draft.watermarks.map(({ to }) => to);
-  const watermarks = streams.map((stream) => ({
-    from: originsIn
-      ? findOrigin(stream, state)
-      : findWatermark(stream, streams, state, tableLabel(draft.name)),
-    to: { ...stream, destination: writePlan.server?.database },
+  const startOf = (stream: Watermark, input: Described) => {
+    if (originsIn) return findOrigin(stream, state);
+    return refresh ? undefined : findWatermark(stream, input, draft, state, force);
+  };
+  const watermarks = draft.watermarks.map(({ to }, index) => ({
+    from: startOf(to, inputs[index]!),
+    to: { ...to, destination: writePlan.server?.database },
   }));
-  const target = { ...described, watermarks };
-  if (originsIn) return { target, inputs, pipelines };
+  if (originsIn) return { target: { ...described, watermarks }, inputs, pipelines };
+
+  // A reader of the lake has no server, and calls a table what the writer does.
+  const isOwnTable = ({ shard, table }: Described) =>
+    shard.connection === NO_SERVER && table.label === tableLabel(draft.name);
+  const isRewrite = draft.writer.mode === 'overwrite' && !refresh && inputs.every(isOwnTable);
+  const [{ table: source }] = inputs as [Described];
+  const now = definitionOf(job.name, inputs[0]!, pipelines[0]!);
+  const before = isRewrite ? undefined : findDefinition(state, now);
+  const isRedefined = !isRewrite && digestOf(now) !== digestOf(before ?? null);
+  const target = {
+    ...described,
+    watermarks,
+    isRewrite: isRewrite || undefined,
+    definition: isRedefined ? now : undefined,
+  };
+  if (doubt && !before) throw doubt;
+  if (before && isRedefined) {
+    checkHiddenStaysHidden(before, now, source);
+    // What has been sent to a queue or a cache is no table that could be wrong.
+    const hasOldRows = target.isAtomic && watermarks.some(({ from }) => from?.mark !== undefined);
+    if (hasOldRows && !force) checkOldRowsStayTrue(before, now, source, target);
+  }
 
   const needsMaskKey = pipelines.some((pipeline) => pipeline.needsMaskKey);
   const keyed = needsMaskKey
     ? { ...target, lineage: withMaskKey(target.lineage, await services.maskKey()) }
     : target;
   const masked = { ...keyed, hasNewMasks: await hasNewMasks(keyed, state, services as Services) };
-  const sourceColumns = inputs.flatMap(({ table }) => table.fields.map((field) => field.name));
-  return { target: await destination.plan(masked, { job, force, sourceColumns }), inputs, pipelines };
+  return { target: await destination.plan(masked, { job, force }), inputs, pipelines };
 }

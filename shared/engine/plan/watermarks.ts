@@ -1,7 +1,10 @@
-import { InvalidJobError } from '../../base/errors.js';
+import { InvalidJobError, REFRESH, FORCE } from '../../base/errors.js';
 import { digestOf } from '../../base/ids.js';
-import type { Job } from '../../contracts/job.js';
+import type { TableDraft } from '../../contracts/destination.js';
+import type { Job, Writer } from '../../contracts/job.js';
 import { isSameStream, type TableState, type Watermark } from '../../contracts/table-state.js';
+import { tableLabel } from '../../store/paths.js';
+import { templateOf, conditionsOf, isOpenEnded } from './conditions.js';
 import type { Described } from './describe.js';
 
 /** Names a source table in a table's state. Hosts are left out, so that it survives a move to another server. */
@@ -14,13 +17,15 @@ export function shownMark(mark: string): string {
   return mark.split('\n', 1)[0]!;
 }
 
-export function streamOf(job: Job, input: Described): Watermark {
+export function streamOf(job: Job, input: Described, writer: Writer): Watermark {
   const { filter, select, incremental } = input.reader;
   return {
     job: job.name,
     jobVersion: job.version,
     source: sourceIdOf(input),
     filter: digestOf([filter, select.by === 'sql' ? select.sql : undefined]),
+    where: digestOf([input.rules.where, writer.where]),
+    template: templateOf(conditionsOf(input, writer)),
     column: incremental!.column,
   };
 }
@@ -39,37 +44,51 @@ export function findOrigin(stream: Watermark, { watermarks }: TableState): Water
  */
 export function findWatermark(
   stream: Watermark,
-  runStreams: readonly Watermark[],
+  input: Described,
+  { name, writer, watermarks }: TableDraft,
   state: TableState,
-  table: string,
+  force: boolean,
 ): Watermark | undefined {
-  const stored = state.watermarks.filter((watermark) => watermark.source === stream.source);
-  // With the same job version, another filter comes from other variables, and is a stream of its own.
-  const edited = stored.filter(
-    (watermark) =>
-      watermark.job === stream.job &&
-      watermark.jobVersion !== stream.jobVersion &&
-      !runStreams.some((other) => isSameStream(other, watermark)),
-  );
-  const found = stored.find((watermark) => isSameStream(watermark, stream)) ?? edited[0];
-  const refuse = (problem: string, wayOut: string) =>
-    new InvalidJobError(`${table} ${problem}. ${wayOut}, or write to a new table.`);
+  const refuse = (problem: string, otherWayOut: string) =>
+    new InvalidJobError(
+      `${tableLabel(name)} ${problem}. ${otherWayOut}. To copy the table again from its first row, run once with ${REFRESH}.`,
+    );
+  const idle = state.watermarks.filter((other) => !watermarks.some(({ to }) => isSameStream(to, other)));
+  const ofSource = idle.filter(({ source }) => source === stream.source);
+  const ofJob = ofSource.filter(({ job }) => job === stream.job);
+  // Another condition comes from other variables, and is a stream of its own, unless the job was edited.
+  const isEdited = ({ jobVersion, template }: Watermark) =>
+    jobVersion !== stream.jobVersion && (template === undefined || template !== stream.template);
+  const edited = ofJob.filter(isEdited);
+  const same = state.watermarks.find((other) => isSameStream(other, stream));
+  const found = same ?? edited[0];
 
-  if (found && !isSameStream(found, stream) && edited.length > 1) {
+  if (found && found.column.toLowerCase() !== stream.column.toLowerCase()) {
+    const problem = `has a watermark on ${found.column} of ${stream.source}, and the job now names ${stream.column}`;
+    throw refuse(problem, `Keep ${found.column}`);
+  }
+  if (!same && edited.length > 1) {
     throw refuse(
       `has several watermarks for ${stream.source}, and none for this filter`,
       'Put the filter back as it was',
     );
   }
-  if (found && found.column.toLowerCase() !== stream.column.toLowerCase()) {
+  if (!same && found && !force) {
     throw refuse(
-      `has a watermark on ${found.column} of ${stream.source}, and the job now names ${stream.column}`,
-      `Keep ${found.column}`,
+      `was copied with another "filter", "where" or query, so older rows that the job now takes would be missing`,
+      `If it takes none, go on from the watermark with ${FORCE}`,
+    );
+  }
+  const wheres = [input.rules.where, writer.where].filter((sql) => sql !== undefined);
+  if (same && same.where === undefined && templateOf(wheres) !== undefined && !force) {
+    throw refuse(
+      'has one watermark for all values of the variables in "where", so a run for one value may have passed over the rows of another',
+      `If the job has only ever run with these values, go on with ${FORCE}`,
     );
   }
   if (found) return found;
 
-  const renamed = stored.find((watermark) => watermark.filter === stream.filter);
+  const renamed = ofSource.find((other) => isSameStream({ ...other, job: stream.job }, stream));
   if (renamed) {
     throw refuse(
       `has the rows of ${stream.source} from job "${renamed.job}", and this job would add them again`,
@@ -79,7 +98,28 @@ export function findWatermark(
   if (state.unmarkedSources.includes(stream.source)) {
     throw refuse(
       `has the rows of ${stream.source} from a whole copy, and a first incremental run would add them again`,
-      'Undo that copy with `sailfan rollback`',
+      'You can undo that copy with `sailfan rollback`',
+    );
+  }
+  if (force) return undefined;
+  if (ofJob.length > 0 && isOpenEnded(conditionsOf(input, writer))) {
+    throw refuse(
+      'has rows from other values of the variables in its "filter" or "where", which bound the rows on one side only, so this run would add some again',
+      'Write a fixed bound in place of the variable',
+    );
+  }
+  const tableOf = (source: string) => source.slice(source.indexOf('/'));
+  const moved = idle.find(
+    ({ job, jobVersion, source }) =>
+      job === stream.job &&
+      jobVersion !== stream.jobVersion &&
+      source !== stream.source &&
+      tableOf(source) === tableOf(stream.source),
+  );
+  if (moved) {
+    throw refuse(
+      `has the rows of ${moved.source}, and the job now reads ${stream.source}, which it would add from the first row`,
+      `If that is the same table, give the connection its old name. If it is another, add its rows with ${FORCE}`,
     );
   }
   return undefined;

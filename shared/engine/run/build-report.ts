@@ -1,6 +1,6 @@
 import { groupBy, sumOf, unique } from '../../base/collections.js';
-import { DirtyRowsError, type Failure } from '../../base/errors.js';
-import { startOfRun } from '../../base/ids.js';
+import { DirtyRowsError, type Failure, isRefusal } from '../../base/errors.js';
+import { startOfRun, digestOf } from '../../base/ids.js';
 import { someOf } from '../../base/wording.js';
 import type { Outcome, Target, PartitionFile } from '../../contracts/destination.js';
 import type { Report, RunSummary, TableReport } from '../../contracts/report.js';
@@ -10,14 +10,12 @@ import type { Receipt } from '../copy/receipt.js';
 import { addRows, type TableTotals } from '../finalize/audit.js';
 import type { LoaderProgress } from '../load/progress.js';
 import type { ReachBack } from '../masks/reach-back.js';
-import type { RefusedTable, RunPlan } from '../plan/plan.js';
+import { type RunPlan, skippedNote } from '../plan/plan.js';
 import { modelCostUsd } from './cost.js';
 import { workIdOf } from './summary.js';
 
 /** A server's message can be long, and a summary must fit an event and an execution's cause. */
 const MOST_ERROR_CHARACTERS = 4000;
-
-const REPEAT_NOTE = 'A new run would add these rows again: leave this table out of it, or delete them first.';
 
 const MASKS_NOTE = 'Older files may not have the new masks yet. The next run finishes that.';
 
@@ -28,7 +26,8 @@ export function runningSummary(plan: RunPlan): RunSummary {
     trigger: plan.trigger,
     at: plan.job.time.at,
     vars: plan.vars,
-    workId: workIdOf(plan.job),
+    // A run of some tables does not do a backfill's window.
+    workId: plan.tableGlobs ? digestOf([workIdOf(plan.job), plan.tableGlobs]) : workIdOf(plan.job),
     startedAt: new Date(plan.startedAtMs).toISOString(),
     parallelism: plan.parallelism,
   };
@@ -68,6 +67,7 @@ export function unplannedReport(runId: string, failure: Failure, known: KnownOfR
     endedAt: new Date(nowMs).toISOString(),
     error: failure.message.slice(0, MOST_ERROR_CHARACTERS),
     errorName: failure.name,
+    isConflict: failure.isConflict,
     tables: [],
     lanes: [],
     unusedKeys: [],
@@ -91,21 +91,23 @@ export function buildReport(
   store: Store,
   nowMs: number,
 ): Report {
-  const hasFailed = plan.refused.length > 0 || outcomes.some(({ status }) => status === 'failed');
   const tables = [
     ...plan.tables.map((target, index) => {
       const table = tableReport(target, totalsByTable[index]!, outcomes[index]!, plan.runId, store);
       const notes = [...table.notes, ...(reachBack?.notesOf(index) ?? [])];
       if (target.hasNewMasks && !reachBack && table.status === 'committed') notes.push(MASKS_NOTE);
       if (unreleased.has(index)) notes.push(unreleased.get(index)!);
-      if (hasFailed && table.status === 'committed' && table.rows.written > 0 && target.canDoubleRows)
-        notes.push(REPEAT_NOTE);
       const failure = table.status === 'committed' ? reachBack?.failureOf(index) : undefined;
       if (!failure) return { ...table, notes };
       const error = `${failure.message} The run's own rows are committed.`;
       return { ...table, notes, status: 'failed' as const, error, errorName: failure.name };
     }),
-    ...plan.refused.map(refusedReport),
+    ...plan.refused.map(({ failure, ...table }) =>
+      unreadReport(table, { status: 'failed', error: failure.message, errorName: failure.name }),
+    ),
+    ...(plan.skipped ?? []).map((table) =>
+      unreadReport(table, { status: 'committed', notes: [skippedNote(table)] }),
+    ),
   ];
   const failed = tables.filter((table) => table.status === 'failed');
   const receiptsByLane = groupBy(receipts, (receipt) => receipt.lane);
@@ -141,15 +143,20 @@ export function buildReport(
   };
 }
 
-/** A run counts as failed by dirty rows only if nothing else went wrong. */
-function errorOf(failed: readonly TableReport[], tableCount: number): Pick<Report, 'error' | 'errorName'> {
-  const first = failed.find((table) => table.errorName !== DirtyRowsError.name) ?? failed[0];
+/** A run's error is one that a retry may cure if there is any, and is its dirty rows only if nothing else went wrong. */
+function errorOf(
+  failed: readonly TableReport[],
+  tableCount: number,
+): Pick<Report, 'error' | 'errorName' | 'isConflict'> {
+  const faults = failed.filter((table) => table.errorName !== DirtyRowsError.name);
+  const first = faults.find((table) => !isRefusal(table)) ?? faults[0] ?? failed[0];
   if (!first) return {};
   const names = someOf(failed.map((table) => table.name));
   const lead = tableCount > 1 ? `${failed.length} of ${tableCount} tables failed (${names}). ` : '';
   return {
     error: `${lead}${first.name}: ${first.error}`.slice(0, MOST_ERROR_CHARACTERS),
     errorName: first.errorName,
+    isConflict: first.isConflict,
   };
 }
 
@@ -176,10 +183,16 @@ function tableReport(
     quarantine:
       totals.rows.dirty > 0 ? store.locationOf(tableKeys.runQuarantine(target.name, runId)) : undefined,
     ...(outcome.status === 'committed'
-      ? { location: outcome.location, version: outcome.version, notes: outcome.notes }
+      ? {
+          location: outcome.location,
+          version: outcome.version,
+          notes: outcome.notes,
+          hasDroppedRows: outcome.hasDroppedRows,
+        }
       : {
           error: outcome.failure.message,
           errorName: outcome.failure.name,
+          isConflict: outcome.failure.isConflict,
           isUnpublished: outcome.isPartial,
           notes: [],
         }),
@@ -193,11 +206,13 @@ function keptFiles(outcome: Outcome, { files }: TableTotals): readonly Partition
   return files.filter((file) => !unused.has(file.partition));
 }
 
-function refusedReport({ name, source, failure }: RefusedTable): TableReport {
+function unreadReport(
+  { name, source }: Pick<TableReport, 'name' | 'source'>,
+  result: Partial<TableReport> & Pick<TableReport, 'status'>,
+): TableReport {
   return {
-    ...{ name, source, status: 'failed', rows: addRows([]), zeroDates: 0, partition: '', partitionCount: 0 },
+    ...{ name, source, rows: addRows([]), zeroDates: 0, partition: '', partitionCount: 0 },
     ...{ fileCount: 0, sizeBytes: 0, dirty: [], notes: [], splits: [] },
-    error: failure.message,
-    errorName: failure.name,
+    ...result,
   };
 }

@@ -14,10 +14,13 @@ import { planJob } from '../plan/plan-job.js';
 import { estimatedRowsOf, holdsSnapshots, lanePlanOf, usesSnapshot, type RunPlan } from '../plan/plan.js';
 import type { PlanOptions } from '../plan/target.js';
 import { runningSummary } from './build-report.js';
+import { earlierAppendFinder } from './earlier-appends.js';
 import { recordInHistory, unknownRun } from './history.js';
 import { latestRound, readRound, type Round } from './round.js';
 
-export interface RunRequest extends Omit<PlanOptions, 'mends'> {
+export interface RunRequest extends Omit<PlanOptions, 'mends' | 'findEarlierAppend'> {
+  /** Whether the logical time is the present, because none was given. */
+  readonly usesClock?: boolean;
   readonly runId: string;
   readonly job: Job;
   readonly trigger: Trigger;
@@ -35,7 +38,7 @@ export interface StartedRun extends RunRef {
 
 /** Plans a run and stores the plan. Of two attempts one plan stands, and both return it. */
 export async function startRun(request: RunRequest, services: Services): Promise<StartedRun> {
-  const { runId, job, trigger, jobFile, vars, ...options } = request;
+  const { runId, job, trigger, jobFile, vars, usesClock = false, ...options } = request;
   const { store } = services;
   if (trigger === 'schedule') {
     const claim = await claimRecord(store, warehouseKeys.scheduleClaim(job.name, job.time.at), { runId });
@@ -56,7 +59,8 @@ export async function startRun(request: RunRequest, services: Services): Promise
   let plan = await readRecord<RunPlan>(store, runKeys.plan(runId));
   if (!plan) {
     const startedAtMs = services.now();
-    const planned = await planJob(job, services, { ...options, mends: true });
+    const findEarlierAppend = earlierAppendFinder({ runId, job: job.name, usesClock }, services);
+    const planned = await planJob(job, services, { ...options, mends: true, findEarlierAppend });
     plan = await claimRecord(store, runKeys.plan(runId), {
       ...planned,
       runId,

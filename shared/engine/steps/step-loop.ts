@@ -119,9 +119,9 @@ export async function runStep<Task>(
   const waitSeconds = BACK_OFF_SECONDS[retries];
   const passing = waitSeconds === undefined ? [] : faults.filter(mayPass);
   for (const fault of faults.filter((each) => !passing.includes(each))) {
-    const { name, message } = failureOf(fault.error);
+    const failure = failureOf(fault.error);
     const tries = mayPass(fault) ? ` (Tried ${retries + 1} times.)` : '';
-    await worker.giveUp(fault.task, { name, message: message + tries });
+    await worker.giveUp(fault.task, { ...failure, message: failure.message + tries });
   }
   if (!passing[0]) return worker.next({ mustWait, retries });
   await services.notify(

@@ -11,7 +11,7 @@ export function buildLakeTable(
   keys: LakeTableKeys,
   site: Site,
   variables: Variables,
-): TableOverride['writer'] {
+): Partial<Pick<Writer, keyof TableOverride['writer']>> {
   const { partition: fixed, partition_by: by } = keys;
   const partition =
     fixed === undefined

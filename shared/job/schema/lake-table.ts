@@ -27,7 +27,7 @@ export const lakeTableKeys = {
   ),
   retain_days: key(
     wholeNumber(1),
-    'Drops a partition once the first date in its path, or else its last write, is this many days old.',
+    'Drops a partition once its first level that is a time, or else its last write, is this many days old.',
   ),
 };
 

@@ -16,6 +16,7 @@ export interface WindowResult extends Omit<BackfillWindow, 'workId'> {
   readonly rows?: RunSummary['rows'];
   readonly error?: string;
   readonly errorName?: string;
+  readonly isConflict?: true;
 }
 
 export interface Backfill {
@@ -51,7 +52,7 @@ export function backfill(windows: readonly BackfillWindow[], options: Backfill):
     if (signal.aborted || failuresInARow >= MOST_FAILURES_IN_A_ROW) return { ...window, status: 'left' };
     let result: WindowResult;
     try {
-      const { status, runId, rows, error, errorName } = await options.run(new Date(window.at));
+      const { status, runId, rows, error, errorName, isConflict } = await options.run(new Date(window.at));
       result = {
         ...window,
         status: status === 'succeeded' ? status : 'failed',
@@ -59,6 +60,7 @@ export function backfill(windows: readonly BackfillWindow[], options: Backfill):
         rows,
         error,
         errorName,
+        isConflict,
       };
     } catch (error) {
       const { name, message } = failureOf(error);

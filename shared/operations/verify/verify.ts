@@ -82,7 +82,7 @@ async function verifyTable(plan: Plan, table: number, services: Services): Promi
   // Rows past `retain_days` belong in neither side, whether or not a commit has dropped them yet.
   const nowMs = Math.min(services.now(), Date.parse(plan.job.time.at));
   const comparedPath = (partition: string) =>
-    isPastRetention(target.writer, partition, nowMs, nowMs)
+    isPastRetention(target, partition, nowMs, nowMs)
       ? undefined
       : Buffer.from(partition.split('/').slice(ignoredLevels).join('/'));
   const touched = new Set<string>();

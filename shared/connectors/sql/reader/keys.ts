@@ -74,7 +74,7 @@ function buildSelection(
   context: BuildContext,
 ): Selection {
   const { variables } = context;
-  const globs = (key: 'tables' | 'exclude_tables') =>
+  const globs = (key: 'tables' | 'exclude_tables' | 'keep_dropped_tables') =>
     site.at(key).convert(keys[key], (written) => tableGlobs(written, variables)) ?? [];
 
   if (keys.tables !== undefined) {
@@ -82,10 +82,16 @@ function buildSelection(
       site.at(key).fault('The reader also has "tables". Keep one of the two.');
     }
     if (listed(keys.tables).length === 0) site.at('tables').fault('Needs a pattern. "*" is every table.');
-    return { by: 'patterns', include: globs('tables'), exclude: globs('exclude_tables') };
+    return {
+      by: 'patterns',
+      include: globs('tables'),
+      exclude: globs('exclude_tables'),
+      ...(keys.keep_dropped_tables && { keepDropped: globs('keep_dropped_tables') }),
+    };
   }
-  if (keys.exclude_tables?.length && isWhole)
-    site.at('exclude_tables').fault('This works only with "tables".');
+  for (const key of ['exclude_tables', 'keep_dropped_tables'] as const) {
+    if (keys[key]?.length && isWhole) site.at(key).fault('This works only with "tables".');
+  }
   if (keys.customized_sql?.trim()) {
     const sql = site
       .at('customized_sql')
@@ -149,7 +155,15 @@ function buildOverride(
       timeLabel: timeUses.length > 0 ? timeLabelOf([...readerTimeUses, ...timeUses]) : undefined,
     },
     rules,
-    writer: buildLakeTable(keys, site, context.variables),
+    writer: {
+      ...buildLakeTable(
+        { ...keys, partition: keys.partition ?? undefined, retain_days: undefined },
+        site,
+        context.variables,
+      ),
+      ...(keys.partition === null && { partition: [] }),
+      retainDays: keys.retain_days,
+    },
     dirty: statedDirty(keys, site, context.parts.common.keys),
   };
 }

@@ -51,7 +51,13 @@ const tableKeys = {
   ...ruleKeys,
 };
 
-const override = object({ ...tableKeys, ...lakeTableKeys, ...thresholdKeys });
+const override = object({
+  ...tableKeys,
+  ...lakeTableKeys,
+  partition: key(z.nullable(text), "The fixed partition. null turns the writer's off."),
+  retain_days: key(z.nullable(wholeNumber(1)), "As on the writer. null turns the writer's off."),
+  ...thresholdKeys,
+});
 
 const schema = object({
   ...readerKeys,
@@ -64,6 +70,7 @@ const schema = object({
   table_name: key(texts, 'A table, or several that are read as one: "a,b" or "orders_[0-63]".'),
   tables: key(texts, 'Globs. Each table that matches is copied to a table of its own.'),
   exclude_tables: key(texts, 'Globs of tables to leave out.'),
+  keep_dropped_tables: key(texts, 'Globs of tables that may be gone from the source. Their copies are kept.'),
   customized_sql: key(text, 'A whole query to read, in place of a table.'),
   ...tableKeys,
   overrides: key(map(override), 'Settings for the tables that each glob matches. Later ones win.'),

@@ -1,0 +1,113 @@
+import { FORCE, InvalidJobError, REFRESH } from '../../base/errors.js';
+import { someOf } from '../../base/wording.js';
+import type { Target } from '../../contracts/destination.js';
+import type { SourceTable } from '../../contracts/source.js';
+import type { DefinedColumn, Definition, TableState } from '../../contracts/table-state.js';
+import { isAmong } from '../../job/names.js';
+import { tableLabel } from '../../store/paths.js';
+import { isSameName } from '../../transform/names.js';
+import type { PipelineSpec } from '../../transform/spec.js';
+import type { Described } from './describe.js';
+import { sourceIdOf } from './watermarks.js';
+
+/** A table's sources agree on their columns, so the first stands for all. */
+export function definitionOf(job: string, input: Described, { flows }: PipelineSpec): Definition {
+  const columns = input.table.fields.map(({ name, type, columnId }, place): DefinedColumn => {
+    const { mask, output } = flows[place]!;
+    return {
+      name,
+      columnId,
+      kind: type.kind,
+      output: output?.name,
+      isHidden: mask || !output ? true : undefined,
+    };
+  });
+  return { job, source: sourceIdOf(input), tableId: input.table.tableId, columns };
+}
+
+/** The last definition of the same source or, if the source has been given another name, of the same job. */
+export function findDefinition({ definitions = [] }: TableState, now: Definition): Definition | undefined {
+  return (
+    definitions.find(({ source }) => source === now.source) ??
+    definitions.findLast(({ job, source }) => job === now.job || source === undefined)
+  );
+}
+
+/** Rules go by name, so a hidden column that is renamed at the source would arrive in clear under its new name. */
+export function checkHiddenStaysHidden(before: Definition, now: Definition, table: SourceTable): void {
+  const inClear = now.columns.filter((column) => !column.isHidden);
+  const wasThere = ({ name, output }: DefinedColumn) =>
+    before.columns.some(
+      (old) => isSameName(old.name, name) || (before.source === undefined && old.output === output),
+    );
+  const added = inClear.filter((column) => !wasThere(column));
+  const placeOf = (name: string) => now.columns.findIndex((column) => isSameName(column.name, name));
+  const hasIds = now.tableId !== undefined && now.tableId === before.tableId;
+  const refuse = (old: readonly DefinedColumn[], what: string, suspects: readonly DefinedColumn[]) =>
+    new InvalidJobError(
+      `${namesOf(old)} of ${table.label} was masked or left out and ${what}, while ${namesOf(suspects)} ` +
+        'would be copied in clear. If that holds the same values, name it in the rule. If not, leave it out ' +
+        'for one run with "exclude_columns".',
+    );
+
+  const hidden = before.columns.filter((column) => column.isHidden);
+  const vanished = hidden.filter(({ name }) => placeOf(name) < 0);
+  const wasHidden = hidden.map(({ name }) => name);
+  const newlyHidden = now.columns.filter(({ name, isHidden }) => isHidden && !isAmong(wasHidden, name));
+  if (vanished.length > newlyHidden.length && added.length > 0) throw refuse(vanished, 'is gone', added);
+
+  for (const old of hidden) {
+    // A renamed column keeps its id and its place. Where there are no ids, the place has to do.
+    const earlier = before.columns.slice(0, before.columns.indexOf(old)).map(({ name }) => placeOf(name));
+    const inItsPlace = now.columns[(earlier.findLast((place) => place >= 0) ?? -1) + 1];
+    const isRenamed = (column: DefinedColumn) =>
+      hasIds
+        ? column.columnId !== undefined && column.columnId === old.columnId
+        : column === inItsPlace &&
+          column.kind === old.kind &&
+          (added.includes(column) || placeOf(old.name) >= 0);
+    // Values are also copied to a new column such as `email_old` before the old one is changed.
+    const isCopy = (column: DefinedColumn) =>
+      added.includes(column) &&
+      column.kind === (old.kind ?? column.kind) &&
+      isNameOfCopy(column.name, old.name);
+    const suspects = inClear.filter(
+      (column) => !isSameName(column.name, old.name) && (isRenamed(column) || isCopy(column)),
+    );
+    if (suspects.length > 0) throw refuse([old], 'may have been renamed or copied', suspects);
+  }
+}
+
+function isNameOfCopy(name: string, original: string): boolean {
+  const rest = name.toLowerCase().replace(original.toLowerCase(), '');
+  return (
+    rest.length < name.length &&
+    /^_*(old|new|prev|previous|orig|original|legacy|backup|bak|copy|tmp|temp|raw|v?\d+)?_*$/.test(rest)
+  );
+}
+
+function namesOf(columns: readonly DefinedColumn[]): string {
+  return someOf(columns.map(({ name }) => name));
+}
+
+/** An incremental run never reads the old rows again, so a new column is NULL in them whatever the source has. */
+export function checkOldRowsStayTrue(
+  before: Definition,
+  now: Definition,
+  table: SourceTable,
+  target: Target,
+): void {
+  const lacking = now.columns.filter(({ name, output }, place) => {
+    if (
+      output === undefined ||
+      before.columns.some((old) => old.output !== undefined && isSameName(old.output, output))
+    )
+      return false;
+    return table.fields[place]!.hasDefault ?? before.columns.some((old) => isSameName(old.name, name));
+  });
+  if (lacking.length === 0) return;
+  throw new InvalidJobError(
+    `${namesOf(lacking)} is new in ${tableLabel(target.name)}. The rows that earlier runs copied would be NULL there, although ` +
+      `${table.label} has values for them. To copy every row again, run once with ${REFRESH}. To leave them NULL, run once with ${FORCE}.`,
+  );
+}
