@@ -76,8 +76,9 @@ export function parseDocument(source: string, file: string, findings: Findings):
   }
 
   const madeByDots = new WeakSet<object>();
+  let isInOverrides = false;
 
-  /** A dot in one of our keys means nesting, and null means that the key is absent. */
+  /** A dot in one of our keys means nesting, and null means that the key is absent, unless it turns a setting off. */
   function put(object: JsonObject, dotted: string, node: Node, place: Place, hasFreeKeys: boolean): void {
     const [key, ...rest] = (hasFreeKeys ? [dotted] : dotted.split('.')) as [string, ...string[]];
     if (key === '__proto__' || rest.length > MAX_DEPTH) {
@@ -90,15 +91,20 @@ export function parseDocument(source: string, file: string, findings: Findings):
     if (!earlier && rest.length > 0) madeByDots.add((object[key] = newObject()));
 
     const held = object[key];
+    const turnsOff =
+      key === 'incremental' || (isInOverrides && (key === 'partition' || key === 'retain_days'));
+    const wasInOverrides = isInOverrides;
+    isInOverrides ||= key === 'overrides';
     if (rest.length > 0 && isObject(held)) {
       put(held, rest.join('.'), node, place, holdsFreeKeys);
     } else if (node.type === 'object' && isObject(held) && madeByDots.delete(held)) {
       fill(held, node, holdsFreeKeys);
     } else if (earlier) {
       findings.add(place, '', `"${key}" is already set on line ${earlier.line}. Keep one of the two.`);
-    } else if (node.type !== 'null' || hasFreeKeys || key === 'incremental') {
+    } else if (node.type !== 'null' || hasFreeKeys || turnsOff) {
       object[key] = valueOf(node, holdsFreeKeys);
     }
+    isInOverrides = wasInOverrides;
   }
 
   return new Site(findings, valueOf(tree, false), placeOf(tree.offset));

@@ -77,11 +77,12 @@ describe.each(LAYOUTS)('commits in $name', (layout) => {
     expect(await world.visibleRows()).toEqual(['1,one again', '1,two']);
   });
 
-  it('drops vanished partitions after a whole copy, but not after a filtered one', async () => {
+  it('drops vanished partitions after a whole copy, but not after a filtered one that is told to keep them', async () => {
     const world = new World(layout);
     const writer = { partition_by: ['city'] };
     await copy(world, byNote([1, 'a', 'Oslo'], [2, 'a', 'Rome']), { writer });
-    await copy(world, byNote([1, 'b', 'Oslo']), { writer, reader: { filter: 'id < 2' } });
+    world.tables.orders = byNote([1, 'b', 'Oslo']);
+    await world.run({ writer, reader: { filter: 'id < 2' } }, { force: true });
     expect(await world.visibleRows()).toEqual(['city=Oslo/1,b', 'city=Rome/2,a']);
     await copy(world, byNote([1, 'c', 'Oslo']), { writer });
     expect(await world.visibleRows()).toEqual(['city=Oslo/1,c']);
@@ -370,7 +371,7 @@ describe('guards against losing rows', () => {
     await rollBackJob(world);
     await world.run({ reader });
     await expect(world.run({ reader, common: { job_name: 'renamed' } })).rejects.toThrow(/from job "orders"/);
-    expect((await world.run({ reader: { ...reader, filter: 'id > 0' } })).rows.read).toBe(0);
+    expect((await world.run({ reader: { ...reader, filter: 'id > 0' } }, { force: true })).rows.read).toBe(0);
   });
 
   it('gives one run when a schedule fires twice', async () => {

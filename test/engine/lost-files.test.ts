@@ -17,14 +17,13 @@ describe.each(LAYOUTS)('files deleted by hand from $name', (layout) => {
     return world;
   }
 
-  it('stop an incremental run, until the table is forgotten as the message says', async () => {
+  it.each(['refreshed', 'forgotten'])('stop an incremental run, until the table is %s', async (way) => {
     const world = await copyAndDelete('lake/', INCREMENTAL);
     world.tables.orders = ordersOf('x', 3);
 
-    const state = '.sailfan/tables/lake/orders/';
-    await expect(world.run(INCREMENTAL)).rejects.toThrow(`delete ${world.store.locationOf(state)} too`);
-    await deleteFolder(world, state);
-    await world.run(INCREMENTAL);
+    await expect(world.run(INCREMENTAL)).rejects.toThrow('start again from the first row with --refresh');
+    if (way === 'forgotten') await deleteFolder(world, '.sailfan/tables/lake/orders/');
+    await world.run(INCREMENTAL, { refresh: way === 'refreshed' });
     expect(await world.visibleRows()).toEqual(textOf(world.tables.orders));
   });
 

@@ -94,7 +94,10 @@ describe.each(LAYOUTS)('in $name', (layout) => {
         [2, '2027-01-02'],
       ],
     };
-    const report = await world.run({ writer: { partition_by: ['day'], retain_days: 30 } });
+    const report = await world.run({
+      reader: { cast: { day: 'date' } },
+      writer: { partition_by: ['day'], retain_days: 30 },
+    });
     expect(await world.visibleRows()).toEqual(['day=2027-01-02/2']);
     expect(report.tables[0]).toMatchObject({ partitionCount: 1, fileCount: 1 });
     expect(await world.store.listStaged('')).toEqual([]);

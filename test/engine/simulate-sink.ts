@@ -73,7 +73,16 @@ export async function simulateSink(schedule: SinkSchedule) {
       const whole = [0, ...runsThat(() => true)].filter((run) => countOf(run) === ROWS_PER_RUN);
       if (isAtomic) assert.equal(shown().length, whole.length * ROWS_PER_RUN, 'a part of a run');
       if (write === 'an overwrite') assert.equal(whole.length, 1, 'the rows after an overwrite');
-      else for (const run of succeeded) assert.ok(whole.includes(run), 'the rows of a run that succeeded');
+      else {
+        for (const run of succeeded) {
+          // A run that repeats an unsuccessful one leaves that one's rows in place of its own.
+          const [, first] =
+            /^Run (\S+) added these rows/.exec(reports[run - 1].tables[0].notes[0] ?? '') ?? [];
+          const adder = first ? runsThat(({ runId }) => runId === first)[0] : run;
+          assert.ok(whole.includes(adder), 'the rows of a run that succeeded');
+          if (first) assert.equal(countOf(run), 0, 'the rows of a run that repeated another');
+        }
+      }
     }
 
     const last = reports.length + 1;

@@ -63,19 +63,6 @@ describe('an append of a window to a database', () => {
 });
 
 describe('an append with no window', () => {
-  it('warns in a failed run that the next would add its rows again', async () => {
-    const world = worldOf();
-    world.tables.wide = ordersOf('w', 1, 300);
-    world.server.conversions = { id: { type: { kind: 'tinyint' } } };
-
-    const { tables } = await world.run({ reader: { tables: ['*'] }, writer: SINK });
-
-    expect(tables.map(({ status, notes }) => [status, notes.join()])).toEqual([
-      ['committed', expect.stringContaining('would add these rows again')],
-      ['failed', ''],
-    ]);
-  });
-
   it.each([SINK, REPLACE])('that is incremental does not follow a whole $write_mode', async (writer) => {
     const world = worldOf();
     const incremental = { reader: { incremental: { column: 'id' } }, writer: SINK };

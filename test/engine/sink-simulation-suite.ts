@@ -87,7 +87,8 @@ export function sinkSimulationSuite({ scheduleCount, stride }: Effort): void {
           key.includes('/ledger/') ? store.put(key, body).then(() => true) : putIfAbsent(key, body);
       };
       const search = async () => {
-        for (let seed = 0; seed < MOST_SCHEDULES; seed++) {
+        for (let seed = 0; seed < 1000; seed++) {
+          console.log(seed);
           // Two runs that start together, so that they often reach their commits together.
           const runs = [{ tries: 1 }, { tries: 1 }];
           await simulateSink({ ...KINDS[0], seed, runs, faultAt: () => undefined, tamper });

@@ -136,7 +136,10 @@ describe('retain_days', () => {
       [2, '2027-01-02'],
     ];
     world.tables.orders = { fields: [ID, TEXT('day')], rows };
-    const job = world.job({ writer: { partition_by: ['day'], retain_days: 30 } });
+    const job = world.job({
+      reader: { cast: { day: 'date' } },
+      writer: { partition_by: ['day'], retain_days: 30 },
+    });
     await world.run({}, { job });
     expect(await verifyJob({ job }, world.services())).toMatchObject({
       status: 'equal',

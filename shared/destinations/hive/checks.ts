@@ -7,7 +7,7 @@ import { tableLabel } from '../../store/paths.js';
 import { digestOfSources, wholeCopyError, checkKeepsOtherWindows } from '../commit-rules.js';
 import { LakeTable } from './lake-table.js';
 import type { Entries } from './manifest.js';
-import { type HiveTarget, describePartition } from './placement.js';
+import { type HiveSpec, type HiveTarget, describePartition } from './placement.js';
 
 // The reasons to refuse a commit that only this destination has. The others are in `commit-rules.ts`.
 

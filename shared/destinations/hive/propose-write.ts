@@ -171,7 +171,9 @@ export async function proposeWrite(
   const { state, notes } = await nextLakeState(table, target);
   const rowsOf = (some: readonly DataFile[]) => sumOf(some, (file) => file.rowCount);
   const rowsLost = rowsOf(files) === 0 ? rowsOf(replacedFiles.flat()) : 0;
-  const listed = (paths: readonly string[]) => `${counted(paths.length, 'partition')}: ${someOf(paths)}.`;
+  // The path of an older partition may hold a value that this run masks.
+  const listed = (paths: readonly string[]) =>
+    `${counted(paths.length, 'partition')}${target.hasNewMasks ? '' : `: ${someOf(paths)}`}.`;
   const aged = unique([...retired, ...tooOld]);
   const losses = [
     ...(rowsLost > 0

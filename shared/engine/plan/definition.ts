@@ -43,10 +43,10 @@ export function checkHiddenStaysHidden(before: Definition, now: Definition, tabl
   const added = inClear.filter((column) => !wasThere(column));
   const placeOf = (name: string) => now.columns.findIndex((column) => isSameName(column.name, name));
   const hasIds = now.tableId !== undefined && now.tableId === before.tableId;
-  const refuse = (old: readonly DefinedColumn[], what: string, suspects: readonly DefinedColumn[]) =>
+  const refuse = (old: readonly DefinedColumn[], what: string) =>
     new InvalidJobError(
-      `${namesOf(old)} of ${table.label} was masked or left out and ${what}, while ${namesOf(suspects)} ` +
-        'would be copied in clear. If that holds the same values, name it in the rule. If not, leave it out ' +
+      `${namesOf(old)} of ${table.label} was masked or left out and ${what} ` +
+        'and would be copied in clear. If that holds the same values, name it in the rule. If not, leave it out ' +
         'for one run with "exclude_columns".',
     );
 
@@ -54,7 +54,8 @@ export function checkHiddenStaysHidden(before: Definition, now: Definition, tabl
   const vanished = hidden.filter(({ name }) => placeOf(name) < 0);
   const wasHidden = hidden.map(({ name }) => name);
   const newlyHidden = now.columns.filter(({ name, isHidden }) => isHidden && !isAmong(wasHidden, name));
-  if (vanished.length > newlyHidden.length && added.length > 0) throw refuse(vanished, 'is gone', added);
+  if (vanished.length > newlyHidden.length && added.length > 0)
+    throw refuse(vanished, `is gone, while ${namesOf(added)} is new`);
 
   for (const old of hidden) {
     // A renamed column keeps its id and its place. Where there are no ids, the place has to do.
@@ -74,7 +75,8 @@ export function checkHiddenStaysHidden(before: Definition, now: Definition, tabl
     const suspects = inClear.filter(
       (column) => !isSameName(column.name, old.name) && (isRenamed(column) || isCopy(column)),
     );
-    if (suspects.length > 0) throw refuse([old], 'may have been renamed or copied', suspects);
+    if (suspects.length > 0)
+      throw refuse([old], `may have been renamed or copied to ${namesOf(suspects)}, which has no rule`);
   }
 }
 
@@ -98,12 +100,11 @@ export function checkOldRowsStayTrue(
   target: Target,
 ): void {
   const lacking = now.columns.filter(({ name, output }, place) => {
-    if (
-      output === undefined ||
-      before.columns.some((old) => old.output !== undefined && isSameName(old.output, output))
-    )
-      return false;
-    return table.fields[place]!.hasDefault ?? before.columns.some((old) => isSameName(old.name, name));
+    const earlier = before.columns.filter(
+      (old) => isSameName(old.name, name) || isSameName(old.output ?? '', output ?? name),
+    );
+    if (output === undefined || earlier.some((old) => old.output !== undefined)) return false;
+    return earlier.length > 0 || table.fields[place]!.hasDefault;
   });
   if (lacking.length === 0) return;
   throw new InvalidJobError(
