@@ -18,7 +18,6 @@ import { jobFileOf, readFromLayer, type Settings } from './settings.js';
 /** The names become keys in the Store. */
 const storedName = z.string().regex(/^(?!\.)[\p{L}\p{M}\p{N}_.%-]+$/u);
 const table = z.object({ database: storedName, table: storedName });
-const JobTableFields = JobFields.extend({ tables: z.array(z.string()).optional() });
 const execution = z.object({ arn: z.string(), startedAt: z.iso.datetime(), input: z.unknown().optional() });
 
 const count = z.int().min(0);
@@ -45,11 +44,11 @@ const REQUESTS: { [Name in Operation]: z.ZodType<RequestOf<Name>> } = {
   doctor: JobFields.partial(),
   runs: z.object({ job: z.string().optional(), limit: z.int().min(1) }),
   status: z.union([z.object({ runId: z.string() }), z.object({ execution })]),
-  findRollbacks: JobTableFields.extend({ since: z.string().optional(), backfill: z.boolean().optional() }),
+  findRollbacks: JobFields.extend({ since: z.string().optional(), backfill: z.boolean().optional() }),
   rollBack: z.object({ table, version: z.int().min(1) }),
-  findPurges: JobTableFields,
+  findPurges: JobFields,
   purge: z.object({ table }),
-  planErase: JobTableFields.extend({ where: z.string() }),
+  planErase: JobFields.extend({ where: z.string() }),
   erase: z.object({
     job: z.string(),
     table,

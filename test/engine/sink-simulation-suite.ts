@@ -83,12 +83,15 @@ export function sinkSimulationSuite({ scheduleCount, stride }: Effort): void {
     it('is caught out if intents do not stand in the way of a rival', async () => {
       const tamper = (store) => {
         const putIfAbsent = store.putIfAbsent.bind(store);
-        store.putIfAbsent = (key, body) =>
-          key.includes('/ledger/') ? store.put(key, body).then(() => true) : putIfAbsent(key, body);
+        store.putIfAbsent = async (key, body) => {
+          if (!key.includes('/ledger/')) return putIfAbsent(key, body);
+          // A slow write leaves a rival time to read the same version.
+          for (let wait = 0; wait < 20; wait++) await store.get(key);
+          return store.put(key, body).then(() => true);
+        };
       };
       const search = async () => {
-        for (let seed = 0; seed < 1000; seed++) {
-          console.log(seed);
+        for (let seed = 0; seed < MOST_SCHEDULES; seed++) {
           // Two runs that start together, so that they often reach their commits together.
           const runs = [{ tries: 1 }, { tries: 1 }];
           await simulateSink({ ...KINDS[0], seed, runs, faultAt: () => undefined, tamper });

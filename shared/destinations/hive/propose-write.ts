@@ -1,8 +1,6 @@
-import { groupBy, unique } from '../../base/collections.js';
-import { CommitRefusedError } from '../../base/errors.js';
-import { DAY_MS, notAfter } from '../../base/time.js';
 import { groupBy, unique, sumOf } from '../../base/collections.js';
 import { ConflictError } from '../../base/errors.js';
+import { DAY_MS, notAfter } from '../../base/time.js';
 import { counted, someOf } from '../../base/wording.js';
 import type { Field } from '../../columns/types.js';
 import type { Catalog } from '../../contracts/catalog.js';
