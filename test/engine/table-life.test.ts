@@ -287,6 +287,14 @@ describe("an incremental table's watermark", () => {
     );
   });
 
+  it("is not lost when the writer's connection is renamed", async () => {
+    const world = worldWith(countries());
+    await world.run({ reader: INCREMENTAL, writer: SINK });
+    const renamed = { reader: INCREMENTAL, writer: { ...SINK, connection: 'mart' } };
+    await expect(world.run(renamed)).rejects.toThrow(/as mysql.reports.dw.orders.*its old name/);
+    expect((await succeeds(world.run(renamed, { force: true }))).rows.read).toBe(3);
+  });
+
   it.each([
     { way: { force: true }, rowsRead: 0 },
     { way: { refresh: true, force: true }, rowsRead: 3 },

@@ -14,7 +14,7 @@ import { PartWriter } from './part-writer.js';
 import { releaseLoads } from './release.js';
 import { openSinkOf, SinkPool } from './sink-pool.js';
 import { readSinkState } from './sink-state.js';
-import { findStateName } from './state-name.js';
+import { findStateName, type StateName } from './state-name.js';
 
 /** Makes a destination of any `Sink`: lanes stage parts in the warehouse, and loaders send them on. */
 export const STAGED: DestinationKind<SinkSpec> = { isLake: false, nameOf, open };
@@ -35,7 +35,7 @@ function open(services: DestinationServices): Destination<SinkSpec> {
   const { store } = services;
   const sinks = new SinkPool(services);
   /** By table: what `readState` found. */
-  const found = new Map<string, { version: number; stateName: TableName }>();
+  const found = new Map<string, { version: number; stateName: StateName; mends: boolean }>();
 
   return {
     async describe(request) {
@@ -44,20 +44,28 @@ function open(services: DestinationServices): Destination<SinkSpec> {
     },
 
     async readState(target, { mends }) {
-      const stateName = await findStateName(store, target, mends);
+      const stateName = await findStateName(store, target);
       const { version, state } = await (mends
-        ? resolveIntents(store, { ...target, spec: { ...target.spec, stateName } }, sinks)
-        : readSinkState(store, stateName));
-      found.set(tableLabel(target.name), { version, stateName });
+        ? resolveIntents(store, { ...target, spec: { ...target.spec, stateName: stateName.name } }, sinks)
+        : readSinkState(store, stateName.name));
+      found.set(tableLabel(target.name), { version, stateName, mends });
       return state;
     },
 
     async plan(described, request) {
-      const { version, stateName } = found.get(tableLabel(described.name))!;
-      const target = { ...described, baseVersion: version, spec: { ...described.spec, stateName } };
-      if (!request.force) checkSameDatabase(target);
-      if (!request.force) checkCanRefresh(target);
+      const { version, stateName, mends } = found.get(tableLabel(described.name))!;
+      const target = {
+        ...described,
+        baseVersion: version,
+        spec: { ...described.spec, stateName: stateName.name },
+      };
+      if (!request.force) {
+        checkSameDatabase(target);
+        checkSameConnection(target, stateName);
+        checkCanRefresh(target);
+      }
       await checkEarlierWrites(store, target, request);
+      if (mends) await stateName.save();
       return target;
     },
 
@@ -100,5 +108,14 @@ function checkCanRefresh(target: SinkTarget): void {
   throw new CommitRefusedError(
     `A refresh would add every row to ${target.spec.table.label} again, and sailfan does not delete from a table that it appends to. ` +
       `Empty the table, and then run with both --refresh and ${FORCE}. With "write_mode": "upsert" there is no need to.`,
+  );
+}
+
+/** One address can lead to two servers, as a tunnel does, so the other connection's watermark cannot simply be taken. */
+function checkSameConnection(target: SinkTarget, { otherName }: StateName): void {
+  if (!otherName || target.mode !== 'append' || !onlyAdds(target) || target.watermarks.length === 0) return;
+  throw new CommitRefusedError(
+    `Earlier runs added rows to ${target.spec.table.label} at ${target.server!.address} as ${tableLabel(otherName)}, and under the ` +
+      `writer's new connection this run would add them again. Give the connection its old name or, to start from the first row, run once with ${FORCE}.`,
   );
 }

@@ -1,27 +1,45 @@
+import { isDeepStrictEqual } from 'node:util';
 import { digestOf } from '../../base/ids.js';
 import type { TableName } from '../../contracts/catalog.js';
 import { isWrittenOut } from '../../contracts/connection.js';
 import type { Store } from '../../contracts/store.js';
 import { sinkKeys, tableLabel } from '../../store/paths.js';
-import { claimRecord, readRecord } from '../../store/records.js';
+import { readRecord, writeRecord } from '../../store/records.js';
 import type { SinkTarget } from './load.js';
 
 interface Alias {
   readonly name: TableName;
 }
 
+/** Where a table's state is kept, and what else the planning of a run needs to know of that. */
+export interface StateName {
+  readonly name: TableName;
+  /** Set if the table has no state here, but the same table at the same address has some under another connection. */
+  readonly otherName?: TableName;
+  /** Stores the links that lead to `name`. */
+  save(): Promise<void>;
+}
+
 /**
  * A table's state is kept under the name that the job gave it first. The server's own name for the table leads there,
- * so that the job can later write `public.d` for `d`. With `mends` it stores that link.
+ * so that the job can later write `public.d` for `d`.
  */
-export async function findStateName(store: Store, target: SinkTarget, mends: boolean): Promise<TableName> {
-  const { kind, connection, database } = target.server!;
-  const place = [kind, isWrittenOut(connection) ? '' : connection, target.writer.database || database];
-  const key = sinkKeys.alias(digestOf([place, target.spec.table.label]));
-  const known = await readRecord<Alias>(store, key);
-  if (known) return known.name;
-  const alias = { name: (await firstWithState(store, spellingsOf(target))) ?? target.name };
-  return (mends ? await claimRecord<Alias>(store, key, alias) : alias).name;
+export async function findStateName(store: Store, target: SinkTarget): Promise<StateName> {
+  const { kind, connection, address, database } = target.server!;
+  const keyOf = (server: string) =>
+    sinkKeys.alias(digestOf([kind, server, target.writer.database || database, target.spec.table.label]));
+  const keys = [keyOf(isWrittenOut(connection) ? '' : connection), keyOf(`at ${address}`)];
+  const [byConnection, byAddress] = await Promise.all(keys.map((key) => readRecord<Alias>(store, key)));
+  const found = byConnection?.name ?? (await firstWithState(store, spellingsOf(target)));
+  const name = found ?? target.name;
+  return {
+    name,
+    otherName: found ? undefined : byAddress?.name,
+    async save() {
+      if (!byConnection) await writeRecord(store, keys[0]!, { name });
+      if (!isDeepStrictEqual(byAddress?.name, name)) await writeRecord(store, keys[1]!, { name });
+    },
+  };
 }
 
 /** The table's name as it is, and then with and without its schema, for a table that has state and no link yet. */
