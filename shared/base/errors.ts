@@ -29,6 +29,11 @@ export class CommitRefusedError extends SailfanError {
 /** A commit that was refused only because another run got in its way, so that running the job again can succeed. */
 export class ConflictError extends CommitRefusedError {}
 
+/** A table was replaced or altered while it was read, so what was read of it is of no use to a resume. */
+export class SourceChangedError extends SailfanError {
+  override readonly name = 'SourceChangedError';
+}
+
 /** An error as it is stored and sent between processes. */
 export interface Failure {
   readonly name: string;

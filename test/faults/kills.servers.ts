@@ -58,6 +58,24 @@ describe('kill -9', () => {
     ).toEqual([{ n: 1000, first: 1, last: 2 }]);
   });
 
+  it('is not resumed on a table that has been truncated since, which the next run copies', async () => {
+    const db = await createDatabase('mariadb');
+    onTestFinished(() => db.close());
+    await createOrders(db, 1000);
+    await db.query(`
+      CREATE VIEW held AS SELECT *, IF(id > 990, GET_LOCK(DATABASE(), 100), 1) AS unlocked FROM orders;
+      SELECT GET_LOCK(DATABASE(), 0)`);
+    const copy = copyOf(db, { table: 'held', reader: { reader_parallelism_num: 2, split_pk: 'id' } });
+    const runId = await killAfterFirstReceipt(copy);
+
+    await db.query(`SELECT RELEASE_LOCK(DATABASE()); TRUNCATE orders; INSERT INTO orders VALUES (1, 5, '')`);
+    const { status, json } = await copy.resume(runId);
+    expect([status, json.errorName, json.isResumable]).toEqual([1, 'SourceChangedError', false]);
+    expect(await copy.totals()).toBeUndefined();
+    expect((await copy.run()).status).toBe(0);
+    expect(await copy.totals()).toEqual({ rows: 1, ids: 1, amount: 5 });
+  });
+
   it('is resumed from a new PostgreSQL snapshot, with no row of the old one', async () => {
     const db = await createDatabase('postgres');
     onTestFinished(() => db.close());

@@ -20,6 +20,7 @@ import { orderSql } from './key-values.js';
 import { quoteText } from './quote.js';
 import type { Session } from './session.js';
 import { filterSql, type MysqlTable, relationSql, type TableKey } from './spec.js';
+import type { Stamper } from './stamps.js';
 
 /** A table whose estimate is below this many rows is counted, since statistics may be from before it was loaded. */
 const DOUBTED_ROWS = 1000;
@@ -38,8 +39,10 @@ interface Size {
 export async function describe(
   session: Session,
   reader: Reader,
+  stamper: Stamper,
   relations: readonly Relation[],
 ): Promise<MysqlTable[]> {
+  const stamps = await stamper.stamp(relations);
   if (!reader.columns) await checkAllColumnsAreSeen(session, reader, relations);
   const sizes = await measure(session, reader, relations);
   const filtered = await explainFilter(session, reader, relations);
@@ -78,7 +81,7 @@ export async function describe(
       estimatedRows: rowCount,
       estimatedBytes: Math.round(rowCount * size.bytesPerRow),
       notes: [...notes, ...columns.flatMap(noteOn)],
-      spec: { ...(name && { name }), columns, ...(key && { key }) },
+      spec: { ...(name && { name }), columns, ...(key && { key, stamps: stamps[place] }) },
     });
   }
   return tables;

@@ -35,6 +35,7 @@ export interface Relation {
     readonly hasUnseenColumns: boolean;
     /** The columns that old rows hold NULL in, if they were added later. */
     readonly nullByDefault: ReadonlySet<string>;
+    readonly createdAt?: string;
     readonly estimatedRows: number;
     readonly estimatedBytes: number;
   };
@@ -53,6 +54,27 @@ export async function listTables(session: Session, schema = session.database): P
     .filter(({ table }) => !table.startsWith(OWN_TABLE_PREFIX));
 }
 
+/** One query of a view of `information_schema`. The result gives a table's rows, which start with its name. */
+export async function askDictionary(
+  session: Session,
+  schema: string,
+  tables: readonly string[],
+  view: string,
+  fields: string,
+  rest = '',
+): Promise<(table: string) => TextRow[]> {
+  // MariaDB would take a list of `T` and `t` alone for one name, and look only that file up.
+  const list = [...unique(tables.map(quoteText)), ...(tables.length > 1 ? ["''"] : [])].join();
+  const rows = await session.query(
+    `SELECT TABLE_NAME, ${fields} FROM information_schema.${view}` +
+      ` WHERE TABLE_SCHEMA = ${quoteText(schema)} AND TABLE_NAME IN (${list})${rest}`,
+  );
+  // The dictionary compares names in its own way, so it may answer with more tables than were meant.
+  const fold = (table: string) => (session.foldsTableNames ? table.toLowerCase() : table);
+  const byTable = groupBy(rows, ([table]) => fold(table!));
+  return (table) => byTable.get(fold(table)) ?? [];
+}
+
 /** Three queries for each database, and two more for each view. */
 export async function loadTables(
   session: Session,
@@ -66,21 +88,13 @@ export async function loadTables(
         `No database is named for table ${some[0]!.table}. Give the reader a "db_name".`,
       );
     }
-    // MariaDB would take a list of `T` and `t` alone for one name, and look only that file up.
-    const list = [
-      ...unique(some.map(({ table }) => quoteText(table))),
-      ...(some.length > 1 ? ["''"] : []),
-    ].join();
-    // The dictionary compares names in its own way, so it may answer with more tables than were meant.
-    const fold = (table: string) => (session.foldsTableNames ? table.toLowerCase() : table);
-    const ask = async (view: string, fields: string, rest = '') => {
-      const rows = await session.query(
-        `SELECT TABLE_NAME, ${fields} FROM information_schema.${view}` +
-          ` WHERE TABLE_SCHEMA = ${quoteText(schema)} AND TABLE_NAME IN (${list})${rest}`,
-      );
-      return groupBy(rows, ([table]) => fold(table!));
-    };
-    const tables = await ask('TABLES', 'TABLE_SCHEMA, TABLE_TYPE, ENGINE, TABLE_ROWS, DATA_LENGTH');
+    const wanted = some.map(({ table }) => table);
+    const ask = (view: string, fields: string, rest?: string) =>
+      askDictionary(session, schema, wanted, view, fields, rest);
+    const tables = await ask(
+      'TABLES',
+      'TABLE_SCHEMA, TABLE_TYPE, ENGINE, TABLE_ROWS, DATA_LENGTH, CREATE_TIME',
+    );
     const columns = await ask('COLUMNS', COLUMN_FIELDS, ' ORDER BY ORDINAL_POSITION');
     const indexes = await ask(
       'STATISTICS',
@@ -89,11 +103,10 @@ export async function loadTables(
     );
 
     for (const asked of some) {
-      const id = fold(asked.table);
-      const [table, ownSchema, type, engine, rowCount, sizeBytes] = tables.get(id)?.[0] ?? [];
+      const [table, ownSchema, type, engine, rowCount, sizeBytes, createdAt] = tables(asked.table)[0] ?? [];
       if (!table) throw await missingTableError(session, schema, asked.table);
       const name = { schema: ownSchema!, table };
-      const columnRows = columns.get(id) ?? [];
+      const columnRows = columns(asked.table);
       if (type === 'VIEW' || columnRows.length === 0) {
         // For a table that it cannot open, the dictionary lists no columns, and this brings the reason out.
         relations.set(asked, await loadResult(session, reader, name));
@@ -102,12 +115,13 @@ export async function loadTables(
       const own = columnRows.map(columnOf);
       const primaryNames = columnRows.filter((row) => row.at(-2) === 'PRI').map((row) => row[1]!);
       const storage = {
-        ...indexesOf(indexes.get(id) ?? [], own, primaryNames),
+        ...indexesOf(indexes(asked.table), own, primaryNames),
         isClustered: engine === 'InnoDB',
         hasUnseenColumns: Number(columnRows.at(-1)!.at(-1)) > own.length,
         nullByDefault: new Set(
           columnRows.filter((row) => isNullByDefault(row, session)).map((row) => row[1]!),
         ),
+        createdAt: createdAt ?? undefined,
         estimatedRows: Number(rowCount),
         estimatedBytes: Number(sizeBytes),
       };

@@ -1,14 +1,20 @@
 import type { Reader } from '../../contracts/job.js';
 import type { ReadOptions, SourceBatch } from '../../contracts/source.js';
+import { closingOnAbort } from '../../net/abort.js';
 import { type Key, type KeyRange, rangeConditions } from '../sql/key-range.js';
 import { rowTooLargeError } from '../sql/read-errors.js';
 import { whereAll } from '../sql/sql-text.js';
+import type { Client } from './client.js';
 import { isText, valueSql } from './columns.js';
 import { RowDecoder } from './decode.js';
+import { SMALL_TABLE_ROWS } from './estimates.js';
 import { keyOfRow, keyParts, keySql, orderSql, queryKeys } from './key-values.js';
 import { OversizeRow } from './packets.js';
+import { checkSameTable } from './same-table.js';
+import { type Sample, samplesOfSmallTable, takeSamples } from './samples.js';
 import type { Session } from './session.js';
 import { filterSql, type MysqlTable, relationSql, type Spec } from './spec.js';
+import type { SampledRange } from './split.js';
 
 /** A query holds back the server's purging of old row versions, so a long read goes on in a new one. */
 const QUERY_MS = 30_000;
@@ -41,8 +47,12 @@ export function readSql(reader: Reader, spec: Spec, range: KeyRange): string {
   return `SELECT ${selectList(spec).list.join(', ')} FROM ${relationSql(reader, name, key?.index)}${where}${order}`;
 }
 
+type SampledCursor = { readonly after?: Key; readonly samples?: readonly Sample[] };
+
 /** Reads one split, in as many queries as it takes. */
 export class SplitReader {
+  private samples?: readonly Sample[];
+
   constructor(
     private readonly session: Session,
     private readonly reader: Reader,
@@ -50,10 +60,22 @@ export class SplitReader {
     private readonly options: ReadOptions,
   ) {}
 
-  read(split: KeyRange): AsyncGenerator<SourceBatch> {
-    const { key } = this.table.spec;
-    const range = { ...split, after: (this.options.cursor as Key | undefined) ?? split.after };
-    return key?.isOrdered && !key.isUnique ? this.readPages(range) : this.readOn(range);
+  async *read(split: SampledRange): AsyncGenerator<SourceBatch> {
+    const { spec, estimatedRows } = this.table;
+    const { key } = spec;
+    const { cursor } = this.options;
+    const resumed = (Array.isArray(cursor) ? { after: cursor } : (cursor ?? {})) as SampledCursor;
+    const range = { after: resumed.after ?? split.after, upTo: split.upTo };
+    // A table of one split is sampled here, since the plan may not store its keys. A small one is spared the queries.
+    const isSmall = key?.index !== undefined && estimatedRows <= SMALL_TABLE_ROWS;
+    const own =
+      !cursor && !split.samples && key?.isOrdered && !isSmall
+        ? await this.abortably(() => takeSamples(this.session, this.reader, spec))
+        : resumed.samples;
+    this.samples = split.samples ?? own;
+    for await (const batch of key?.isOrdered && !key.isUnique ? this.readPages(range) : this.readOn(range)) {
+      yield own && batch.cursor ? { ...batch, cursor: { after: batch.cursor, samples: own } } : batch;
+    }
   }
 
   private async *readOn(range: KeyRange): AsyncGenerator<SourceBatch> {
@@ -94,12 +116,38 @@ export class SplitReader {
     return (await queryKeys(await this.session.open(signal), columns, sql, signal))[0];
   }
 
+  /** A query of the whole table sees one table, whatever happens to it. One of a part must see what the others did. */
   private async *query(range: KeyRange): AsyncGenerator<{ batch: SourceBatch; isLast: boolean }> {
+    const { after, upTo } = range;
+    const { session, reader, table } = this;
+    const client = await session.open(this.options.signal);
+    if (!after && !upTo) return yield* this.stream(range, client);
+    const samples = this.samples ?? (after ? samplesOfSmallTable(table.estimatedRows, after) : []);
+    try {
+      await this.abortably(async () => {
+        await client.query('START TRANSACTION');
+        await checkSameTable(session, reader, table, samples);
+      });
+      yield* this.stream(range, client);
+    } finally {
+      if (client.isOpen) await client.query('COMMIT').catch(() => client.close());
+    }
+  }
+
+  private async abortably<T>(work: () => Promise<T>): Promise<T> {
+    const { signal } = this.options;
+    const client = await this.session.open(signal);
+    return closingOnAbort(signal, () => client.close(signal.reason as Error), work);
+  }
+
+  private async *stream(
+    range: KeyRange,
+    client: Client,
+  ): AsyncGenerator<{ batch: SourceBatch; isLast: boolean }> {
     const { label, spec } = this.table;
     const { signal } = this.options;
     const keyColumns = spec.key?.columns ?? [];
     const hasCursors = spec.key?.isOrdered && spec.key.isUnique;
-    const client = await this.session.open(signal);
     let decoder: RowDecoder | undefined;
     try {
       for await (const { columns, rows, isLast } of client.stream(

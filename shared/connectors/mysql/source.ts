@@ -1,21 +1,23 @@
 import type { Source, SourceOptions } from '../../contracts/source.js';
-import type { KeyRange } from '../sql/key-range.js';
 import { describe } from './describe.js';
 import { listTables, loadResult, loadTables } from './dictionary.js';
 import { takeIncrements } from './increments.js';
 import { readSql, SplitReader } from './read.js';
 import { Session } from './session.js';
 import { type Spec, tableSql } from './spec.js';
-import { split } from './split.js';
+import { type SampledRange, split } from './split.js';
+import { Stamper } from './stamps.js';
 
 /** Reads MySQL 5.7 and later, and MariaDB. */
-export function createMysqlSource(options: SourceOptions): Source<Spec, KeyRange> {
+export function createMysqlSource(options: SourceOptions): Source<Spec, SampledRange> {
   const { reader, connection, endpoint } = options;
   const session = new Session(reader, connection, endpoint);
+  const stamper = new Stamper(session, options);
   return {
     listTables: () => listTables(session),
-    describe: async (names) => describe(session, reader, await loadTables(session, reader, names)),
-    describeQuery: async () => (await describe(session, reader, [await loadResult(session, reader)]))[0]!,
+    describe: async (names) => describe(session, reader, stamper, await loadTables(session, reader, names)),
+    describeQuery: async () =>
+      (await describe(session, reader, stamper, [await loadResult(session, reader)]))[0]!,
     split: (table, wanted) => split(session, reader, table, wanted),
     read: (table, range, readOptions) => new SplitReader(session, reader, table, readOptions).read(range),
     increments: (requests) => takeIncrements(session, options, requests),
@@ -26,6 +28,9 @@ export function createMysqlSource(options: SourceOptions): Source<Spec, KeyRange
         ...(reader.incremental ? ['PROCESS ON *.*'] : []),
       ],
     }),
-    close: async () => session.close(),
+    async close() {
+      session.close();
+      stamper.close();
+    },
   };
 }

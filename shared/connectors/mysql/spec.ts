@@ -4,6 +4,7 @@ import { bracketed, renderSql } from '../sql/sql-text.js';
 import type { Column } from './columns.js';
 import type { KeyColumn } from './key-values.js';
 import { quoteName, quoteText } from './quote.js';
+import type { Stamp } from './stamps.js';
 
 export interface TableKey {
   readonly columns: readonly KeyColumn[];
@@ -19,6 +20,8 @@ export interface Spec {
   readonly name?: SourceName;
   readonly columns: readonly Column[];
   readonly key?: TableKey;
+  /** One for each server that answered at planning. */
+  readonly stamps?: readonly Stamp[];
   /** The condition that an incremental run adds. */
   readonly increment?: { readonly column: string; readonly sql: string };
 }

@@ -5,6 +5,7 @@ import { whereAll } from '../sql/sql-text.js';
 import { Bisection } from './bisect.js';
 import { countUpTo, explain, isHiddenPlan, SMALL_TABLE_ROWS } from './estimates.js';
 import { keySql, orderSql, queryKeys } from './key-values.js';
+import { type Sample, takeSamples } from './samples.js';
 import type { Session } from './session.js';
 import { filterSql, type MysqlTable, relationSql } from './spec.js';
 
@@ -12,14 +13,19 @@ const SAMPLES_PER_SPLIT = 200;
 /** A sort looks only at the start of a value, so longer ones may come out of order. */
 const MAX_SORTED_CHARACTERS = 100;
 
+export type SampledRange = KeyRange & { readonly samples?: readonly Sample[] };
+
 export async function split(
   session: Session,
   reader: Reader,
   table: MysqlTable,
   wanted: number,
-): Promise<Split<KeyRange>[]> {
+): Promise<Split<SampledRange>[]> {
   const bounds = wanted > 1 && table.spec.key ? await findBounds(session, reader, table, wanted) : [];
-  return splitsBetween(table.splitKey, bounds);
+  const splits = splitsBetween(table.splitKey, bounds);
+  if (splits.length === 1) return splits;
+  const samples = await takeSamples(session, reader, table.spec, bounds);
+  return splits.map(({ label, range }) => ({ label, range: { ...range, samples } }));
 }
 
 async function findBounds(

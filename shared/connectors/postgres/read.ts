@@ -1,10 +1,14 @@
 import type { FieldDef } from 'pg';
-import { SailfanError } from '../../base/errors.js';
 import type { Reader } from '../../contracts/job.js';
 import type { ReadOptions, SourceBatch } from '../../contracts/source.js';
 import { unlessAborted } from '../../net/abort.js';
 import type { Key, KeyRange } from '../sql/key-range.js';
-import { columnChangedError, rowTooLargeError } from '../sql/read-errors.js';
+import {
+  columnChangedError,
+  keyChangedError,
+  rowTooLargeError,
+  tableChangedError,
+} from '../sql/read-errors.js';
 import { RawRows, ResultBuffer } from '../sql/result-buffer.js';
 import type { Client } from './client.js';
 import { CopyFramer } from './copy-framer.js';
@@ -12,7 +16,7 @@ import { RowDecoder } from './row-decoder.js';
 import { RELEASE_LOCKS, type OpenSession, type Session } from './session.js';
 import { enterSnapshot, type Snapshot } from './snapshot.js';
 import { columnSql, selectionsOf, type PostgresTable, type Selection } from './spec.js';
-import { movedStorageSql } from './storage.js';
+import { CLUSTER_ID, collationsSql, movedStorageSql } from './storage.js';
 import { OID, type TypeRef } from './types.js';
 import { wireColumnsOf, type WireColumn } from './wire-columns.js';
 
@@ -42,12 +46,14 @@ export class SplitReader {
     const snapshot = options.snapshot as Snapshot | undefined;
     const wire = wireColumnsOf(table);
     const after = (options.cursor as Key | undefined) ?? range.after;
+    const selections = selectionsOf(table.spec, { ...range, after });
+    const isPart = after !== undefined || range.upTo !== undefined || selections.length > 1;
 
-    for (const selection of selectionsOf(table.spec, { ...range, after })) {
+    for (const selection of selections) {
       let isComplete = false;
       try {
         signal.throwIfAborted();
-        const open = await unlessAborted(this.prepare(table, selection, snapshot), signal);
+        const open = await unlessAborted(this.prepare(table, selection, isPart, snapshot), signal);
         const decoder = new RowDecoder(wire, open.isTextUnchecked);
         const statements = [copySql(wire, selection), snapshot ? RELEASE_LOCKS : 'ROLLBACK'];
         const result = this.startCopy(open.client, statements, table, wire.length, decoder, signal);
@@ -76,6 +82,7 @@ export class SplitReader {
   private async prepare(
     table: PostgresTable,
     selection: Selection,
+    isPart: boolean,
     snapshot?: Snapshot,
   ): Promise<OpenSession> {
     const { session } = this;
@@ -92,20 +99,29 @@ export class SplitReader {
       ...(spec.key?.kind === 'pages' ? IN_PAGE_ORDER : []),
     ];
     const lock = `SELECT ${columns.map(({ name }) => columnSql(spec, name)).join(', ')} ${selection.sql} LIMIT 0`;
-    const results = await open.client.query(
-      [...opening, lock, ...(snapshot ? [movedStorageSql(spec)] : [])],
-      `read ${label}`,
+    const checks = {
+      // One query with a snapshot of its own reads one table whole, whatever has happened to it.
+      moved: (snapshot || isPart) && movedStorageSql(spec),
+      collations: isPart && spec.keyCollations && collationsSql(spec),
+      cluster: isPart && spec.clusterId && `SELECT ${CLUSTER_ID}`,
+    };
+    const asked = Object.values(checks).filter((sql) => typeof sql === 'string');
+    const results = await open.client.query([...opening, lock, ...asked], `read ${label}`);
+    const [locked, ...answers] = results.slice(opening.length);
+    const [moved, collations, cluster] = Object.values(checks).map((sql) =>
+      sql ? answers.shift()!.rows[0] : undefined,
     );
 
-    const [locked, moved] = results.slice(opening.length);
     const changed = columns.find(({ base }, place) => !isSameType(base, locked!.fields[place]!));
     if (changed) throw columnChangedError(label, changed.name);
-    if (moved?.rows.length) {
-      throw new SailfanError(
-        `${label} cannot be read from the run's snapshot: ${moved.rows[0]![0]} was truncated, rewritten, ` +
-          'renamed, attached or detached after the run was planned. Start a new run.',
-      );
+    // A logical replica has ids and files of its own, which the plan does not know.
+    const isOtherCluster = cluster !== undefined && cluster[0] !== spec.clusterId;
+    if (moved && !isOtherCluster) {
+      throw tableChangedError(label, `${moved[0]} was truncated, rewritten, renamed, attached or detached`);
     }
+    const reordered =
+      collations && spec.key!.columns.find((_, part) => collations[part] !== spec.keyCollations![part]);
+    if (reordered) throw keyChangedError(label, reordered.name);
     return open;
   }
 

@@ -6,23 +6,26 @@ import { listTables } from './names.js';
 import { copySql, SplitReader } from './read.js';
 import { Session } from './session.js';
 import { exportSnapshot, type Snapshot } from './snapshot.js';
-import { selectionsOf, type TableSpec } from './spec.js';
+import { selectionsOf, type PostgresTable, type TableSpec } from './spec.js';
 import { splitTable } from './split.js';
+import { withIdentities } from './storage.js';
 import { wireColumnsOf } from './wire-columns.js';
 
 export function createPostgresSource(options: SourceOptions): Source<TableSpec, KeyRange> {
-  const { reader } = options;
+  const { reader, connection } = options;
   const session = new Session(options);
   const splitReader = new SplitReader(session, reader);
   // Any other use of a holder's connection would end the transaction that keeps its snapshot alive.
   const holders: Session[] = [];
+  const identified = (tables: readonly PostgresTable[]) =>
+    withIdentities(session, tables, reader.consistency === 'split' && connection.replicas.length > 1);
 
   return {
     listTables: () => listTables(session, reader),
-    describe: (names) => describeTables(session, reader, names),
-    describeQuery() {
+    describe: async (names) => identified(await describeTables(session, reader, names)),
+    async describeQuery() {
       if (reader.select.by !== 'sql') throw new TypeError('The reader has no query.');
-      return describeQuery(session, reader, reader.select.sql);
+      return (await identified([await describeQuery(session, reader, reader.select.sql)]))[0]!;
     },
     split: (table, wanted) => splitTable(session, table, wanted),
     read: (table, range, readOptions) => splitReader.read(table, range, readOptions),

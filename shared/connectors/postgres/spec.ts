@@ -48,6 +48,10 @@ export type TableSpec = {
   readonly relationId: number | null;
   /** The signature of each relation that holds its rows, by id. */
   readonly storage: Readonly<Record<number, string>>;
+  /** The database cluster that `storage` is of. Only there if lanes may read another. */
+  readonly clusterId?: string;
+  /** One for each column of a key with text in it. A change of collation leaves `storage` as it is. */
+  readonly keyCollations?: readonly (string | null)[];
   readonly grants: readonly string[];
 };
 

@@ -4,6 +4,7 @@ import {
   CommitRefusedError,
   SailfanError,
   InvalidJobError,
+  SourceChangedError,
 } from '../../base/errors.js';
 import type { RunRef } from '../../base/ids.js';
 import type { Failed, RunTable } from '../../contracts/destination.js';
@@ -102,6 +103,6 @@ async function decideOnRows(table: number, finalizing: Finalizing): Promise<Abor
   return {
     verdict: 'abort',
     failure,
-    isFinal: stop?.isFinal === true || failure.name === DirtyRowsError.name,
+    isFinal: stop?.isFinal === true || [DirtyRowsError.name, SourceChangedError.name].includes(failure.name),
   };
 }

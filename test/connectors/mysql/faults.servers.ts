@@ -7,7 +7,17 @@ import type { Source } from '../../../shared/contracts/source.js';
 import { networkError } from '../../../shared/net/errors.js';
 import { rowsOf, type Value } from '../../columns/vectors.js';
 import { startServer, type TestServer } from '../../rig/databases.js';
-import { databaseWith, describeOne, idsOf, NEVER, readRows, readSplits, sequence, sourceOn, upTo } from '../sources.js';
+import {
+  databaseWith,
+  describeOne,
+  idsOf,
+  NEVER,
+  readRows,
+  readSplits,
+  sequence,
+  sourceOn,
+  upTo,
+} from '../sources.js';
 import { listen, relayTo } from './relay.js';
 
 /** 60 MB as it is sent, which is more than the buffers on the way hold. */
@@ -286,7 +296,7 @@ describe('faults', () => {
     const script = `
       const { createMysqlSource } = await import('./shared/connectors/mysql/source.ts');
       const [endpoint, login, database] = JSON.parse(process.argv[1]);
-      const source = createMysqlSource({ endpoint, reader: { database, timeoutSeconds: 3600 }, connection: { tls: { mode: 'auto' }, login: async () => login } });
+      const source = createMysqlSource({ endpoint, reader: { database, timeoutSeconds: 3600 }, connection: { replicas: [endpoint], tls: { mode: 'auto' }, login: async () => login } });
       const [table] = await source.describe([{ table: 't' }]);
       const { value } = await source.read(table, {}, { signal: new AbortController().signal }).next();
       await source.close();

@@ -147,7 +147,7 @@ describe('a shared snapshot', () => {
     ['TRUNCATE spare', 't', { filter: ['id < (SELECT max(id) FROM spare)'] }],
   ])('fails for good after %s, reading %s', async (change, name, reader) => {
     await expect(readAfter(change, name, reader)).rejects.toMatchObject({
-      name: 'SailfanError',
+      name: 'SourceChangedError',
       message: expect.stringContaining('was truncated, rewritten'),
     });
   });
