@@ -8,6 +8,8 @@ export interface DirtyCell {
   readonly reason: string;
   /** The value as the source gave it, as text (hex where it is not text). It goes to quarantine alone. */
   readonly value: string | null;
+  /** Set for a sound value that its type in the lake lacks, such as `infinity`: what a conversion to string gives. */
+  readonly text?: string;
   /** The value is a malformed record, so it may hold what any column would. */
   readonly isWholeRecord?: true;
 }

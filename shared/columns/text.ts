@@ -2,6 +2,7 @@ import { COLON, MINUS, POINT, SPACE, ZERO } from './ascii.js';
 import { TextBuffer } from './bytes.js';
 import { dateFromDays, daysFromTimestamp, microsecondsIntoDay } from './calendar.js';
 import { floatText, readFloat } from './floats.js';
+import type { ColumnType } from './types.js';
 import type { Vector } from './vector.js';
 import { DIGITS_PER_CHUNK, divide, isNegative, isZero, negate, resize } from './wide.js';
 
@@ -30,16 +31,20 @@ export function cellText(vector: Vector, row: number): string | null {
   );
 }
 
+/** An element's text as it stands in an array's JSON. */
+export function elementJson({ kind }: ColumnType, text: string | null): string {
+  const isQuoted = kind === 'string' || kind === 'binary' || kind === 'date' || kind === 'timestamp';
+  // JSON has no bare word for a number that is not finite.
+  return text === null || isQuoted || /^-?[IN]/.test(text) ? JSON.stringify(text) : text;
+}
+
 function arrayText(vector: Vector, row: number): string {
   const elements = vector.elements!;
-  const isQuoted = ['string', 'binary', 'date', 'timestamp'].includes(elements.type.kind);
   // Millions of elements would take far more memory as strings than their text does.
   const texts = new TextBuffer();
   for (let element = vector.words[2 * row]!; element < vector.words[2 * row + 1]!; element++) {
-    const text = cellText(elements, element);
-    // JSON has no bare word for a float that is not finite.
     if (texts.length > 0) texts.append(',');
-    texts.append(text === null || isQuoted || /^-?[IN]/.test(text) ? JSON.stringify(text) : text);
+    texts.append(elementJson(elements.type, cellText(elements, element)));
   }
   return `[${texts.bytes.toString('utf8', 0, texts.length)}]`;
 }

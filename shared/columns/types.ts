@@ -32,6 +32,12 @@ export function typeName(type: ColumnType): string {
   }
 }
 
+/** The name with what Hive leaves out, at any depth: mixing instants and wall clocks in a column shifts values. */
+export function exactTypeName(type: ColumnType): string {
+  if (type.kind === 'array') return `array<${exactTypeName(type.element)}>`;
+  return type.kind === 'timestamp' && type.utc ? 'timestamp (UTC)' : typeName(type);
+}
+
 /** For a column with values of both types, which have one name. Text is JSON or the like only if all of it is. */
 export function sharedType(a: ColumnType, b: ColumnType): ColumnType {
   if (a.kind === 'array' && b.kind === 'array')

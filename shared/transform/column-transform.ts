@@ -1,6 +1,7 @@
 import type { Batch, DirtyCell } from '../columns/batch.js';
 import { chain, share, type ColumnFunction } from '../columns/column-function.js';
 import { conversion, lengthCheck } from '../columns/convert.js';
+import { fillTexts, holdsText } from '../columns/convert-dirty.js';
 import { writeFloat } from '../columns/floats.js';
 import { cellText } from '../columns/text.js';
 import type { ColumnType } from '../columns/types.js';
@@ -27,12 +28,18 @@ export interface Fault {
   readonly reason: string;
   /** The text of a value that the source could not put in its vector. */
   readonly value?: string | null;
+  /** As in `DirtyCell`. */
+  readonly text?: string;
 }
 
 /** Takes one column of each batch through its plan, and remembers the batch's stages for quarantine. */
 export class ColumnTransform {
   /** Each dirty row's first fault. Any later one comes of the rubbish that the first left. */
   readonly faults = new Map<number, Fault>();
+  /** The source's faults that a conversion to text mends. They spoil only a condition that sees the value before it. */
+  readonly mended = new Map<number, Fault>();
+  /** The stage of that conversion, if the column's first conversion is one. */
+  private mendingStage: Fault['stage'] | undefined;
   private readonly castFunction: ColumnFunction | undefined;
   private readonly maskFunction: ColumnFunction | undefined;
   private readonly outputFunction: ColumnFunction | undefined;
@@ -53,21 +60,28 @@ export class ColumnTransform {
     const { type, added, cast = type, mask, output } = plan;
     this.source = new Vector(type);
     this.constant = added === 'origin' ? origin : added?.constant;
-    const convert = (from: ColumnType, to: ColumnType) => {
+    let isSourceValue = true;
+    const convert = (from: ColumnType, to: ColumnType, stage: Fault['stage']) => {
       const isParsed =
         plan.isUntyped && from.kind === 'string' && to.kind !== 'string' && to.kind !== 'binary';
-      return isParsed
+      const converted = isParsed
         ? chain(emptyAsNull(from), textConversion(to, plan.spelling ?? {}))
         : conversion(from, to, datePrecision);
+      const mends = isSourceValue && converted && holdsText(to);
+      if (converted) isSourceValue = false;
+      if (!mends) return converted;
+      this.mendingStage = stage;
+      return chain(converted, fillTexts(to, this.mended));
     };
-    this.castFunction = convert(type, cast);
+    this.castFunction = convert(type, cast, 'cast');
     this.unfiltered = new Vector(type);
     if (!output) return;
     const textKeys = levels.filter((level) => level.flow === index && output.type.kind === 'string');
     this.maskFunction = mask && masking(cast, mask, maskKey);
+    if (mask) isSourceValue = false;
     const functionsTo = ({ via, type, maxLength }: ColumnOutput): (ColumnFunction | undefined)[] => [
       ...(via ? functionsTo(via) : []),
-      convert(via?.type ?? maskedType(cast, mask), type),
+      convert(via?.type ?? maskedType(cast, mask), type, 'output'),
       maxLength === undefined ? undefined : lengthCheck(maxLength),
     ];
     this.outputFunction = chain(
@@ -88,16 +102,19 @@ export class ColumnTransform {
     this.rowCount = rowCount;
     this.cast = this.masked = undefined;
     if (this.faults.size > 0) this.faults.clear();
+    if (this.mended.size > 0) this.mended.clear();
   }
 
   addFault(row: number, fault: Fault): void {
-    if (!this.faults.has(row)) this.faults.set(row, fault);
+    if (this.mendingStage && fault.text !== undefined) this.mended.set(row, fault);
+    else if (!this.faults.has(row)) this.faults.set(row, fault);
   }
 
   operand(isCast: boolean): Operand {
     const vector = isCast ? (this.cast ??= this.apply('cast', this.castFunction, this.source)) : this.source;
     const dirtyRows: number[] = [];
     for (const [row, { stage }] of this.faults) if (isCast || stage === 'source') dirtyRows.push(row);
+    if (!isCast || this.mendingStage !== 'cast') for (const row of this.mended.keys()) dirtyRows.push(row);
     return { vector, dirtyRows };
   }
 
@@ -117,7 +134,9 @@ export class ColumnTransform {
     if (!output) return null;
     const fault = this.faults.size > 0 ? this.faults.get(row) : undefined;
     if (mask) return fault && fault.stage !== 'output' ? null : cellText(this.masked!, row);
-    return fault?.stage === 'source' ? fault.value! : cellText(this.source, row);
+    return fault?.stage === 'source'
+      ? fault.value!
+      : (this.mended.get(row)?.value ?? cellText(this.source, row));
   }
 
   private apply(stage: Fault['stage'], convert: ColumnFunction | undefined, input: Vector): Vector {

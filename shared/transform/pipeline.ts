@@ -76,9 +76,9 @@ class ColumnPipeline implements Pipeline {
     transforms.forEach((transform, index) =>
       transform.begin(transform.plan.added ? undefined : batch.columns[index], rowCount),
     );
-    for (const { row, column, reason, value, isWholeRecord } of batch.dirty) {
+    for (const { row, column, reason, value, text, isWholeRecord } of batch.dirty) {
       const isHidden = isWholeRecord && this.spec.hiddenColumns.length > 0;
-      transforms[column]!.addFault(row, { stage: 'source', reason, value: isHidden ? null : value });
+      transforms[column]!.addFault(row, { stage: 'source', reason, value: isHidden ? null : value, text });
     }
 
     evaluate?.(({ flow, isCast }) => transforms[flow]!.operand(isCast), rowCount, this.verdicts);
@@ -141,13 +141,14 @@ class ColumnPipeline implements Pipeline {
   }
 
   private dirtyRow(row: number, suspects: readonly ColumnTransform[], place?: DirtyRow['key']): DirtyRow {
-    const culprit = suspects.find(({ faults }) => faults.has(row))!;
+    const culprit =
+      suspects.find(({ faults }) => faults.has(row)) ?? this.tested.find(({ mended }) => mended.has(row))!;
     const record = this.recordOf(row);
     const { name, output, added } = culprit.plan;
     return {
       key: { ...place, ...this.keyOf(row) },
       column: name,
-      reason: culprit.faults.get(row)!.reason,
+      reason: (culprit.faults.get(row) ?? culprit.mended.get(row)!).reason,
       // The value may be huge, so its text is made once.
       value: output && !added ? record[name]! : culprit.shownText(row),
       row: record,

@@ -44,7 +44,14 @@ export function setNull(vector: Vector, row: number): void {
   vector.nullCount++;
 }
 
-export function setDirty(cells: Cells, vector: Vector, row: number, reason: string, value: string): void {
+export function setDirty(
+  cells: Cells,
+  vector: Vector,
+  row: number,
+  reason: string,
+  value: string,
+  text?: string,
+): void {
   setNull(vector, row);
-  cells.dirty.push({ row, column: cells.column, reason, value });
+  cells.dirty.push({ row, column: cells.column, reason, value, ...(text && { text }) });
 }

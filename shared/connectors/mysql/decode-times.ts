@@ -80,7 +80,8 @@ export function decodeTimestamps(cells: Cells, vector: Vector): void {
 function takeOddDate(cells: Cells, vector: Vector, row: number, at: number): void {
   const fields = cells.bytes.subarray(at + 1, SCRATCH.positions[row]);
   const text = dateText(fields, vector.type.kind === 'timestamp');
-  if (fields.some((byte) => byte !== 0)) return setDirty(cells, vector, row, 'is not a real date', text);
+  if (fields.some((byte) => byte !== 0))
+    return setDirty(cells, vector, row, 'is not a real date', text, text);
   setNull(vector, row);
   cells.zeroDates++;
 }

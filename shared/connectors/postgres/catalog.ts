@@ -115,6 +115,7 @@ export async function readTypes(session: CatalogReader, ids: readonly number[]):
     SELECT scale(0::money::numeric) AS "moneyScale", json_object_agg(t.oid, json_build_object(
       'name', format_type(t.oid, -1),
       'isEnum', t.typtype = 'e',
+      'hasOwnCast', EXISTS (SELECT FROM pg_cast WHERE castsource = t.oid AND casttarget = 'text'::regtype AND castmethod = 'f'),
       'base', CASE WHEN t.typtype = 'd' THEN json_build_object('id', t.typbasetype::int8, 'modifier', t.typtypmod) END,
       'elementId', (SELECT e.oid::int8 FROM pg_type e WHERE e.oid = t.typelem AND e.typarray = t.oid))) AS types
     FROM needed JOIN pg_type t ON t.oid = needed.id`);

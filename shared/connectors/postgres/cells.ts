@@ -98,8 +98,8 @@ export function keepWords({ count }: Cells, vector: Vector): void {
   vector.words.set(SCRATCH.words.subarray(0, count * vector.width));
 }
 
-/** Told of each value that the lake cannot hold. The decoder has already made it NULL. */
-export type OnDirty = (row: number, reason: string, value: string) => void;
+/** Told of each value that the lake cannot hold. The decoder has already made it NULL. `text` is as in `DirtyCell`. */
+export type OnDirty = (row: number, reason: string, value: string, text?: string) => void;
 
 /** Reads the next cell of every row into a vector. */
 export type Decoder = (cells: Cells, vector: Vector, onDirty: OnDirty) => void;

@@ -1,4 +1,4 @@
-import { cellText } from '../../columns/text.js';
+import { cellText, elementJson } from '../../columns/text.js';
 import type { Vector } from '../../columns/vector.js';
 import {
   ANY_SIZE,
@@ -19,7 +19,7 @@ const HEADER_BYTES = 12;
 const DIMENSION_BYTES = 8;
 const MAX_DIMENSIONS = 6;
 
-type ElementFaults = Map<number, { readonly reason: string; readonly value: string }>;
+type ElementFaults = Map<number, { readonly reason: string; readonly value: string; readonly text?: string }>;
 
 export function arrayDecoder(decodeElements: Decoder): Decoder {
   const elements = new Cells();
@@ -28,8 +28,8 @@ export function arrayDecoder(decodeElements: Decoder): Decoder {
     const starts: number[] = [];
     const reasons = findElements(cells, vector, elements, starts);
     const faults: ElementFaults = new Map();
-    decodeElements(elements, vector.elements!, (element, reason, value) =>
-      faults.set(element, { reason, value }),
+    decodeElements(elements, vector.elements!, (element, reason, value, text) =>
+      faults.set(element, { reason, value, text }),
     );
 
     const { words } = vector;
@@ -40,7 +40,7 @@ export function arrayDecoder(decodeElements: Decoder): Decoder {
     }
     for (const [row, reason] of reasons) {
       markNull(vector, row);
-      onDirty(row, reason, arrayLiteral(cells.view, starts[row]!, vector, row, faults));
+      onDirty(row, reason, ...textsOf(cells.view, starts[row]!, vector, row, faults));
     }
   };
 }
@@ -84,28 +84,42 @@ function findElements(cells: Cells, vector: Vector, elements: Cells, starts: num
   return misshapen;
 }
 
-/** As PostgreSQL writes it, such as `{{1,2},{3,4}}` or `[0:1]={5,6}`. */
-function arrayLiteral(
+/**
+ * `literal` is as PostgreSQL writes it, such as `{{1,2},{3,4}}` or `[0:1]={5,6}`. `text` is JSON, unless that would lose
+ * the bounds, and is absent if an element has no text.
+ */
+function textsOf(
   view: DataView,
   start: number,
   vector: Vector,
   row: number,
   faults: ElementFaults,
-): string {
+): [literal: string, text?: string] {
   const dimensions = Array.from({ length: view.getUint32(start) }, (_, dimension) => {
     const at = start + HEADER_BYTES + dimension * DIMENSION_BYTES;
     return { length: view.getUint32(at), first: view.getInt32(at + 4) };
   });
   const elements = vector.elements!;
-  let next = vector.words[2 * row]!;
-  const render = (depth: number): string => {
-    const dimension = dimensions[depth];
-    if (dimension) return `{${Array.from({ length: dimension.length }, () => render(depth + 1)).join(',')}}`;
-    const text = faults.get(next)?.value ?? cellText(elements, next);
-    next++;
-    if (text === null) return 'NULL';
-    return elements.type.kind === 'string' ? `"${text.replace(/["\\]/g, '\\$&')}"` : text;
+  const render = ([open, close]: string, spell: (text: string | null) => string): string => {
+    let next = vector.words[2 * row]!;
+    const level = (depth: number): string => {
+      const dimension = dimensions[depth];
+      if (dimension)
+        return open + Array.from({ length: dimension.length }, () => level(depth + 1)).join(',') + close;
+      const element = next++;
+      return spell(faults.get(element)?.value ?? cellText(elements, element));
+    };
+    return level(0);
   };
+  const hasBounds = dimensions.some(({ first }) => first !== 1);
   const bounds = dimensions.map(({ length, first }) => `[${first}:${first + length - 1}]`).join('');
-  return (dimensions.some(({ first }) => first !== 1) ? `${bounds}=` : '') + render(0);
+  const literal =
+    (hasBounds ? `${bounds}=` : '') +
+    render('{}', (text) =>
+      text === null ? 'NULL' : elements.type.kind === 'string' ? `"${text.replace(/["\\]/g, '\\$&')}"` : text,
+    );
+  for (let element = vector.words[2 * row]!; element < vector.words[2 * row + 1]!; element++) {
+    if (faults.has(element) && faults.get(element)!.text === undefined) return [literal];
+  }
+  return [literal, hasBounds ? literal : render('[]', (text) => elementJson(elements.type, text))];
 }

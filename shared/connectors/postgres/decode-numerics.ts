@@ -1,5 +1,22 @@
-import { EXACT_DIGITS, EXACT_POWERS_OF_TEN, negate, SMALL_POWERS_OF_TEN, sumTerms, TERMS, WORD } from '../../columns/wide.js';
-import { ANY_SIZE, corruptData, markNull, NULL, SCRATCH, scratchDecoder, takeCell, type Decoder } from './cells.js';
+import {
+  EXACT_DIGITS,
+  EXACT_POWERS_OF_TEN,
+  negate,
+  SMALL_POWERS_OF_TEN,
+  sumTerms,
+  TERMS,
+  WORD,
+} from '../../columns/wide.js';
+import {
+  ANY_SIZE,
+  corruptData,
+  markNull,
+  NULL,
+  SCRATCH,
+  scratchDecoder,
+  takeCell,
+  type Decoder,
+} from './cells.js';
 
 // A numeric is four 16-bit fields (count of groups, weight of the first, sign, display scale), and then
 // groups of four decimal digits, with none for leading or trailing zeros.
@@ -37,7 +54,7 @@ export function numericDecoder(precision: number, scale: number): Decoder {
       if (sign !== POSITIVE && sign !== NEGATIVE) {
         if (sign !== NOT_A_NUMBER) throw corruptData();
         markNull(vector, row);
-        onDirty(row, 'is NaN, which a decimal cannot hold', 'NaN');
+        onDirty(row, 'is NaN, which a decimal cannot hold', 'NaN', 'NaN');
         continue;
       }
 

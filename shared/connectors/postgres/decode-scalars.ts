@@ -2,7 +2,18 @@ import { dateFromDays, MICROSECONDS_PER_DAY } from '../../columns/calendar.js';
 import { findInvalidUtf8 } from '../../columns/utf8.js';
 import type { Vector } from '../../columns/vector.js';
 import { WORD } from '../../columns/wide.js';
-import { ANY_SIZE, corruptData, markNull, NULL, SCRATCH, scratchDecoder, takeCell, type Cells, type Decoder, type OnDirty } from './cells.js';
+import {
+  ANY_SIZE,
+  corruptData,
+  markNull,
+  NULL,
+  SCRATCH,
+  scratchDecoder,
+  takeCell,
+  type Cells,
+  type Decoder,
+  type OnDirty,
+} from './cells.js';
 
 /** PostgreSQL counts from 2000, and the lake from 1970. */
 const EPOCH_DAYS = 10_957;
@@ -61,7 +72,8 @@ export const decodeDates: Decoder = scratchDecoder(({ count, view }, vector, onD
     } else {
       if (days !== INT_MIN && days !== INT_MAX) throw corruptData();
       markNull(vector, row);
-      onDirty(row, 'is an infinite date', days > 0 ? 'infinity' : '-infinity');
+      const text = days > 0 ? 'infinity' : '-infinity';
+      onDirty(row, 'is an infinite date', text, text);
     }
   }
 });
@@ -79,7 +91,8 @@ export const decodeTimestamps: Decoder = scratchDecoder(({ count, view }, vector
       words[(row << 1) | 1] = shifted;
     } else {
       markNull(vector, row);
-      onDirty(row, ...timestampFault(view.getBigInt64(start)));
+      const [reason, text] = timestampFault(view.getBigInt64(start));
+      onDirty(row, reason, text, text);
     }
   }
 });

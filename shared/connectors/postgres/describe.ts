@@ -143,10 +143,11 @@ function tableOf(subject: Subject, around: Surroundings): PostgresTable {
       from,
       alias,
       conditions: reader.filter ? [bracketed(authorSql(reader.filter))] : [],
-      columns: mapped.map(({ column, cast }) => ({
+      columns: mapped.map(({ column, cast, isPrinted }) => ({
         name: column.name,
         base: baseOf(column.type, catalog),
         cast: cast ?? null,
+        ...(isPrinted && { isPrinted }),
       })),
       key,
       relationId: relation?.id ?? null,

@@ -102,8 +102,8 @@ export class RowDecoder {
     const dirty: DirtyCell[] = [];
     for (let place = 0; place < columnCount; place++) {
       const { vector, decode, field } = this.columns[place]!;
-      decode(cells, vector, (row, reason, value) => {
-        if (field !== undefined) dirty.push({ row, column: field, reason, value });
+      decode(cells, vector, (row, reason, value, text) => {
+        if (field !== undefined) dirty.push({ row, column: field, reason, value, ...(text && { text }) });
       });
     }
     return dirty;

@@ -10,6 +10,8 @@ export type ColumnSpec = {
   readonly base: TypeRef;
   /** What the server casts it to for the lake, if anything. */
   readonly cast: string | null;
+  /** As in `Mapping`. */
+  readonly isPrinted?: boolean;
 };
 
 export type KeyColumn = {

@@ -37,6 +37,8 @@ export interface TypeInfo {
   /** As a cast spells it, with no modifier. */
   readonly name: string;
   readonly isEnum: boolean;
+  /** Whether its cast to text is a function of its own, which may differ from how it prints: `inet`'s adds `/32`. */
+  readonly hasOwnCast: boolean;
   /** What a domain stands for. */
   readonly base: TypeRef | null;
   readonly elementId: number | null;
@@ -53,6 +55,8 @@ export interface Mapping {
   readonly type: ColumnType;
   /** What the server casts it to first, so that it arrives in the binary form of `type`. */
   readonly cast?: string;
+  /** Whether the cast must start from the value as the server prints it. */
+  readonly isPrinted?: boolean;
   /** Set where the result is not what people would take for granted. */
   readonly note?: string;
 }
@@ -101,6 +105,7 @@ export function mappingOf(declared: TypeRef, catalog: TypeCatalog): Mapping {
   return {
     type: { kind: 'array', element: element.type },
     cast: element.cast && `${element.cast}[]`,
+    isPrinted: element.isPrinted,
     note: element.note,
   };
 }
@@ -114,7 +119,7 @@ function scalarMappingOf({ id, modifier }: TypeRef, { types, moneyScale }: TypeC
     };
   }
   if (types[id]!.isEnum) return AS_TEXT;
-  return PLAIN_RULES[id] ?? { ...AS_TEXT, note: 'has no type in the lake' };
+  return PLAIN_RULES[id] ?? { ...AS_TEXT, isPrinted: types[id]!.hasOwnCast, note: 'has no type in the lake' };
 }
 
 /** The modifier is 4 more than the precision over a signed scale of 11 bits. */

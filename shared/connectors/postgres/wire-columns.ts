@@ -24,8 +24,10 @@ const SELF_SPELLING = new Set<number>([OID.int2, OID.int4, OID.int8, OID.text, O
 
 /** The split key comes first and the primary key next, so that both can be read without the rest of a row. */
 export function wireColumnsOf({ spec, fields, primaryKey }: PostgresTable): WireColumn[] {
-  const ofFields = spec.columns.map(({ name, cast }, field): WireColumn => {
-    const sql = columnSql(spec, name) + (cast === null ? '' : `::${cast}`);
+  const ofFields = spec.columns.map(({ name, cast, isPrinted }, field): WireColumn => {
+    const value = columnSql(spec, name);
+    const printed = `(CASE WHEN num_nulls(${value}) = 0 THEN concat(${value}) END)`;
+    const sql = (isPrinted ? printed : value) + (cast === null ? '' : `::${cast}`);
     return {
       sql,
       type: fields[field]!.type,

@@ -1,5 +1,5 @@
 import { CommitRefusedError, REFRESH } from '../../base/errors.js';
-import { sharedType, typeName, type ColumnType, type Field } from '../../columns/types.js';
+import { exactTypeName, sharedType, typeName, type ColumnType, type Field } from '../../columns/types.js';
 import type { CatalogTable, TableName } from '../../contracts/catalog.js';
 import { tableLabel } from '../../store/paths.js';
 
@@ -15,11 +15,6 @@ export function isReadableAs(stored: string, declared: string): boolean {
   if (stored === 'float') return declared === 'double';
   const [from, to] = [stored, declared].map((type) => /^decimal\((\d+),(\d+)\)$/.exec(type));
   return !!from && !!to && from[2] === to[2] && Number(from[1]) < Number(to[1]);
-}
-
-/** Hive has one name for an instant and for a wall clock, but mixing them in a column shifts values. */
-function describeType(type: ColumnType): string {
-  return type.kind === 'timestamp' && type.utc ? 'timestamp (UTC)' : typeName(type);
 }
 
 /**
@@ -41,7 +36,7 @@ export function evolveSchema(
       notes.push(`Column ${old.name} is no longer written. It stays, and is NULL in new rows.`);
       return old;
     }
-    const [was, now] = [describeType(old.type), describeType(next.type)];
+    const [was, now] = [exactTypeName(old.type), exactTypeName(next.type)];
     if (now === was)
       return { name: old.name, type: replacesAll ? next.type : sharedType(old.type, next.type) };
     if (isReadableAs(now, was)) return old;

@@ -3,7 +3,7 @@ import { unique } from '../../base/collections.js';
 import { InvalidJobError } from '../../base/errors.js';
 import { digestOf } from '../../base/ids.js';
 import { someOf } from '../../base/wording.js';
-import { sharedType, typeName, type Field } from '../../columns/types.js';
+import { exactTypeName, sharedType, type Field } from '../../columns/types.js';
 import type { TableDraft, Subset } from '../../contracts/destination.js';
 import type { Job, Writer } from '../../contracts/job.js';
 import { tableLabel } from '../../store/paths.js';
@@ -178,10 +178,7 @@ function inOrderOf(model: PipelineSpec, pipeline: PipelineSpec): PipelineSpec {
 
 function checkSchemasAgree(inputs: readonly Described[], pipelines: readonly PipelineSpec[]): void {
   const columnsOf = ({ fields, partitionKeys }: PipelineSpec) =>
-    [...fields, ...partitionKeys].map(
-      ({ name, type }) =>
-        `${name.toLowerCase()} ${typeName(type)}${type.kind === 'timestamp' && type.utc ? ' (UTC)' : ''}`,
-    );
+    [...fields, ...partitionKeys].map(({ name, type }) => `${name.toLowerCase()} ${exactTypeName(type)}`);
   const first = columnsOf(pipelines[0]!);
   pipelines.forEach((pipeline, index) => {
     const other = columnsOf(pipeline);
