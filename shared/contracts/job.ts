@@ -61,6 +61,8 @@ export interface Reader {
   readonly select: Selection;
   readonly filter?: SqlText;
   readonly splitKey?: readonly string[];
+  /** Columns that are copied even if they are made from a masked or excluded one. `*` is all. */
+  readonly allowedDerivedColumns?: readonly string[];
   /** The columns to read, in this order. All of the table's if absent. */
   readonly columns?: readonly string[];
   readonly initSql?: SqlText;
@@ -125,7 +127,9 @@ export interface ColumnRules {
 
 export interface TableOverride {
   readonly pattern: string;
-  readonly reader: Partial<Pick<Reader, 'filter' | 'splitKey' | 'columns' | 'timeLabel'>> & {
+  readonly reader: Partial<
+    Pick<Reader, 'filter' | 'splitKey' | 'allowedDerivedColumns' | 'columns' | 'timeLabel'>
+  > & {
     /** null turns the reader's own setting off. */
     readonly incremental?: Incremental | null;
   };

@@ -53,6 +53,18 @@ export interface SourceTable<Spec = Json> {
   readonly spec: Spec;
 }
 
+export interface SourceColumn extends SourceName {
+  readonly column: string;
+}
+
+/** What the values of a view's column, or of a generated one, are made from. */
+export interface Derivation {
+  /** Through every view and generated column on the way, and with those. */
+  readonly inputs: readonly SourceColumn[];
+  /** Why there may be more, as a clause: "the login may not see the definition of shop.v". */
+  readonly doubt?: string;
+}
+
 export interface Split<Range = Json> {
   /** For people, as in `1000 <= id < 2000`. It holds key values, so it stays out of logs and events. */
   readonly label: string;
@@ -105,6 +117,8 @@ export interface Source<Spec = Json, Range = Json> {
   describe(names: readonly { schema?: string; table: string }[]): Promise<SourceTable<Spec>[]>;
   /** Describes the reader's `sql`. */
   describeQuery?(): Promise<SourceTable<Spec>>;
+  /** For each of these described tables, by the name of each column that is made from others. */
+  derivations?(tables: readonly SourceTable<Spec>[]): Promise<ReadonlyMap<string, Derivation>[]>;
   /** At least one split and about `wanted`, of near-equal rows, that together cover every row once. */
   split(table: SourceTable<Spec>, wanted: number): Promise<Split<Range>[]>;
   /**

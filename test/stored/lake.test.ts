@@ -1,4 +1,5 @@
 import { createHmac } from 'node:crypto';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { parse } from 'csv-parse/sync';
 import { afterAll, describe, expect, it } from 'vitest';
 import { filesHolding, hashed } from '../engine/forgetting.js';
@@ -92,6 +93,10 @@ describe.each(RELEASES)('a lake that %s wrote', (release) => {
   it('resumes a run that was killed in its lanes, and reads only the unfinished one', async () => {
     const site = await open('killed-in-lanes');
     expect(await lakeOrders(site)).toEqual(orders(1, 4));
+    // The fixture's table was made again from a dump, so the lane is told the id that it has here.
+    const [{ id }] = await postgres.query("SELECT 'orders'::regclass::oid AS id");
+    const lane = `${site.folder}/warehouse/.sailfan/runs/${site.runIds[1]}/lanes/000001.json`;
+    writeFileSync(lane, readFileSync(lane, 'utf8').replace(/"\d+":"orders \d+ "/, `"${id}":"orders ${id} "`));
     await postgres.query(`UPDATE orders SET email = 'changed' WHERE id IN (1, 20)`);
 
     expect((await site.sailfan(`run --resume ${site.runIds[1]}`)).rows.written).toBe(20);

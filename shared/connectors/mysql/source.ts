@@ -1,4 +1,5 @@
 import type { Source, SourceOptions } from '../../contracts/source.js';
+import { derivationsOf } from './derivations.js';
 import { describe } from './describe.js';
 import { listTables, loadResult, loadTables } from './dictionary.js';
 import { takeIncrements } from './increments.js';
@@ -18,6 +19,7 @@ export function createMysqlSource(options: SourceOptions): Source<Spec, SampledR
     describe: async (names) => describe(session, reader, stamper, await loadTables(session, reader, names)),
     describeQuery: async () =>
       (await describe(session, reader, stamper, [await loadResult(session, reader)]))[0]!,
+    derivations: (tables) => derivationsOf(session, tables),
     split: (table, wanted) => split(session, reader, table, wanted),
     read: (table, range, readOptions) => new SplitReader(session, reader, table, readOptions).read(range),
     increments: (requests) => takeIncrements(session, options, requests),

@@ -33,6 +33,8 @@ export interface Relation extends SourceName {
   readonly hasChildren: boolean;
   readonly isReadable: boolean;
   readonly hasRowSecurity: boolean;
+  /** False for a materialized view that has never been filled. */
+  readonly isPopulated: boolean;
   readonly pageCount: number;
   /** With the values that are stored out of line. */
   readonly sizeBytes: number;
@@ -41,7 +43,7 @@ export interface Relation extends SourceName {
   readonly primaryKey: readonly string[];
 }
 
-const idsSql = (ids: readonly number[]) => `'{${unique(ids).join(',')}}'::oid[]`;
+export const idsSql = (ids: readonly number[]): string => `'{${unique(ids).join(',')}}'::oid[]`;
 
 /** A TimescaleDB hypertable keeps all its rows in children, so it is read whole, like a view of them. */
 const IS_HYPERTABLE = `EXISTS (SELECT FROM pg_inherits i JOIN pg_class chunk ON chunk.oid = i.inhrelid
@@ -71,7 +73,7 @@ export async function readRelations(
       ${signatureSql('c.oid')} AS signature,
       c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid) AS "hasChildren",
       has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT') AS "isReadable",
-      row_security_active(c.oid) AS "hasRowSecurity",
+      row_security_active(c.oid) AS "hasRowSecurity", c.relispopulated AS "isPopulated",
       coalesce(pg_relation_size(c.oid), 0) / current_setting('block_size')::int AS "pageCount",
       coalesce(pg_relation_size(c.oid), 0) + coalesce(pg_relation_size(nullif(c.reltoastrelid, 0)), 0) AS "sizeBytes",
       CASE WHEN c.relpages > 0 AND c.reltuples > 0 THEN c.reltuples / c.relpages END AS "rowsPerPage",

@@ -104,6 +104,13 @@ function tableOf(subject: Subject, around: Surroundings): PostgresTable {
   const { reader, catalog } = around;
   const columns = reader.columns?.map((name) => findColumn(subject.columns, name, label)) ?? subject.columns;
   checkNames(columns, label);
+  const unfilled = members.find(({ isPopulated }) => !isPopulated);
+  if (unfilled) {
+    throw new InvalidJobError(
+      `${label} cannot be read, since the materialized view ${labelOf(unfilled)} has not been populated. Run ` +
+        `REFRESH MATERIALIZED VIEW ${quoteTable(unfilled)}, or leave ${label} out with "exclude_tables".`,
+    );
+  }
   const mapped = columns.map((column) => ({ column, ...mappingOf(column.type, catalog) }));
   const { key, note: keyNote } = chooseKey(subject, around);
   const primaryKey = relation?.primaryKey ?? [];

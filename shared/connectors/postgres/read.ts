@@ -117,7 +117,10 @@ export class SplitReader {
     // A logical replica has ids and files of its own, which the plan does not know.
     const isOtherCluster = cluster !== undefined && cluster[0] !== spec.clusterId;
     if (moved && !isOtherCluster) {
-      throw tableChangedError(label, `${moved[0]} was truncated, rewritten, renamed, attached or detached`);
+      throw tableChangedError(
+        label,
+        `${moved[0]} was truncated, rewritten, renamed, dropped, attached or detached`,
+      );
     }
     const reordered =
       collations && spec.key!.columns.find((_, part) => collations[part] !== spec.keyCollations![part]);

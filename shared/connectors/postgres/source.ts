@@ -1,5 +1,6 @@
 import type { Source, SourceOptions } from '../../contracts/source.js';
 import type { KeyRange } from '../sql/key-range.js';
+import { derivationsOf } from './derivations.js';
 import { describeQuery, describeTables } from './describe.js';
 import { takeIncrements } from './increments.js';
 import { listTables } from './names.js';
@@ -27,6 +28,7 @@ export function createPostgresSource(options: SourceOptions): Source<TableSpec, 
       if (reader.select.by !== 'sql') throw new TypeError('The reader has no query.');
       return (await identified([await describeQuery(session, reader, reader.select.sql)]))[0]!;
     },
+    derivations: (tables) => derivationsOf(session, tables),
     split: (table, wanted) => splitTable(session, table, wanted),
     read: (table, range, readOptions) => splitReader.read(table, range, readOptions),
     increments: (requests) => takeIncrements(session, options, requests),

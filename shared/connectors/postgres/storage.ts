@@ -31,7 +31,7 @@ export const LOCKED_RELATIONS = `pg_locks l JOIN pg_class c ON c.oid = l.relatio
 
 /** Finds a relation whose rows the snapshot can no longer see as they were. Run it once they are locked. */
 export function movedStorageSql({ storage, conditions }: TableSpec): string {
-  const described = `SELECT key::oid::regclass::text FROM json_each_text(${quoteText(JSON.stringify(storage))})
+  const described = `SELECT regexp_replace(value, ' [0-9]* [0-9]*$', '') FROM json_each_text(${quoteText(JSON.stringify(storage))})
     WHERE value <> ${signatureSql('key::oid')}`;
   if (Object.keys(storage).length === 1 && conditions.length === 0) return described;
   // A new partition, or a table in a filter, was never described. `pg_class` shows it as of the snapshot.

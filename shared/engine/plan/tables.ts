@@ -8,6 +8,7 @@ import { tableLabel } from '../../store/paths.js';
 import { STORE_CONCURRENCY } from '../../store/records.js';
 import { Destinations } from '../destinations.js';
 import { describeTables, findStrayRules, valueOf, type Described } from './describe.js';
+import { findExposures } from './derived-columns.js';
 import { KnownTables } from './known-tables.js';
 import type { SkippedTable } from './plan.js';
 import { checkNoNameClash, matcherOf, selectTables, type Selected } from './selection.js';
@@ -43,6 +44,7 @@ export async function planTables(
   const answers = await describeTables(selected, servers);
   const strays = findStrayRules(answers);
   if (strays[0] && !known.hasRunBefore) throw strays[0].error;
+  for (const [table, error] of await findExposures(answers, servers, matches)) answers.set(table, error);
 
   const missing = known.missing();
   const named = [...outputs, ...missing];

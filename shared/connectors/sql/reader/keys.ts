@@ -121,6 +121,8 @@ function buildTableSettings(
       return bindSql(sql, kind, context.variables);
     }),
     splitKey: splitKey.length > 0 ? splitKey : undefined,
+    allowedDerivedColumns:
+      keys.allow_derived_columns === undefined ? undefined : listed(keys.allow_derived_columns),
     incremental: keys.incremental && site.at('incremental').convert(keys.incremental, incrementalOf),
   };
 }

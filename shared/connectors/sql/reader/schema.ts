@@ -47,6 +47,10 @@ const tableKeys = {
     ),
     'Copies only the rows whose id or time is above the last run. In an override, null turns it off.',
   ),
+  allow_derived_columns: key(
+    texts,
+    'Columns of views, and generated ones, to copy even if they are made from a masked or excluded column. "*" is all.',
+  ),
   template,
   ...ruleKeys,
 };
