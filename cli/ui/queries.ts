@@ -12,6 +12,7 @@ import { readJobState, readJobStates, type GivenJob } from '../../shared/operati
 import { previewLake } from '../../shared/operations/overview/lake-preview.js';
 import { readRunDetail } from '../../shared/operations/overview/run.js';
 import { listTables, openTable, readVersions, viewTable } from '../../shared/operations/overview/tables.js';
+import { CONNECTORS } from '../../shared/registry.js';
 import { nextCommands, stateOfLake } from '../views/report.js';
 import { count, endpoint, optionalText, text, type Context } from './endpoint.js';
 import type { ShelvedJob } from './job-shelf.js';
@@ -112,18 +113,22 @@ export function createQueries({ backend, deployment, store, lake, destinationOf,
     ),
 
     files: endpoint({}, async () => {
-      const { jobs, templates } = await readDocuments(store, versionsOf(await shelf.listAfresh()));
+      const { jobs, templates } = await readDocuments(
+        store,
+        CONNECTORS,
+        versionsOf(await shelf.listAfresh()),
+      );
       return { jobs: jobs.map(listingOf), templates: templates.map(listingOf) };
     }),
 
     jobFile: endpoint({ name: text }, async ({ name }) => {
-      const { jobs } = await readDocuments(store, versionsOf([await shelf.find(name)]), name);
+      const { jobs } = await readDocuments(store, CONNECTORS, versionsOf([await shelf.find(name)]), name);
       if (!jobs[0]) throw unknown(`file of job ${name}`);
       return jobs[0].revisions;
     }),
 
     template: endpoint({ name: text }, async ({ name }) => {
-      const { templates } = await readDocuments(store, versionsOf(await shelf.listAfresh()));
+      const { templates } = await readDocuments(store, CONNECTORS, versionsOf(await shelf.listAfresh()));
       const template = templates.find((each) => each.name === name);
       if (!template) throw unknown(`template ${name}`);
       return template.revisions;

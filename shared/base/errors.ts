@@ -1,9 +1,39 @@
+/** The secrets that this thread has sent to a server, which may quote them. */
+const secrets = new Set<string>();
+/** A shorter value is no secret, and would garble every message. */
+const SHORTEST_SECRET = 4;
+/** A server may cut a value short, or escape some of it, so any piece this long is hidden too. */
+const SHORTEST_PIECE = 8;
+
+export function hideInErrors(secret: string): void {
+  if (secret.length >= SHORTEST_SECRET) secrets.add(secret.toLowerCase());
+}
+
+function withoutSecret(message: string, secret: string): string {
+  const isPiece = (start: number, end: number) => secret.includes(message.slice(start, end).toLowerCase());
+  let shown = '';
+  for (let start = 0; start < message.length;) {
+    let end = start;
+    while (end < message.length && isPiece(start, end + 1)) end++;
+    const isWholeWord =
+      end - start === secret.length && !/\w/.test(message.charAt(start - 1) + message.charAt(end));
+    const isHidden = isWholeWord || end - start >= SHORTEST_PIECE;
+    shown += isHidden ? '(hidden)' : message[start];
+    start = isHidden ? end : start + 1;
+  }
+  return shown;
+}
+
 /**
  * Every failure that sailfan can explain. The message names the cause and the way out, and is safe to
  * log: it never holds a password or a row's values. Class names are stable, since callers match on them.
  */
 export class SailfanError extends Error {
   override readonly name: string = 'SailfanError';
+
+  constructor(message: string, options?: ErrorOptions) {
+    super([...secrets].reduce(withoutSecret, message), options);
+  }
 }
 
 /** The job file, execution input or command line is wrong, so repeating it cannot help. */

@@ -1,4 +1,5 @@
 import { createHash, randomBytes } from 'node:crypto';
+import { jsonWithSecrets } from './secrets.js';
 
 /** A run has rounds: the first is 0, and each resume begins another. */
 export interface RunRef {
@@ -23,5 +24,5 @@ export function randomId(): string {
 }
 
 export function digestOf(value: unknown): string {
-  return createHash('sha256').update(JSON.stringify(value)).digest('hex').slice(0, 24);
+  return createHash('sha256').update(jsonWithSecrets(value)).digest('hex').slice(0, 24);
 }

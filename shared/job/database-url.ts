@@ -46,11 +46,21 @@ function decoded(text: string): string {
   }
 }
 
+/** A URL's parts as they are written. `parts` is undefined if it is malformed. */
+export function splitUrl(url: string): {
+  scheme: string;
+  name: string;
+  variant?: string;
+  parts?: Partial<Record<'login' | 'hosts' | 'path' | 'query', string>>;
+} {
+  const [scheme = '', name = '', variant] = SCHEME.exec(url.trim().toLowerCase()) ?? [];
+  return { scheme, name, variant, parts: AFTER_SCHEME.exec(url.trim().slice(scheme.length))?.groups };
+}
+
 /** Reads the URLs of database drivers, whose lists of hosts `URL` cannot. */
 export function parseDatabaseUrl(url: string, connectors: readonly Connector[]): DatabaseUrl {
   if (/^\s*mongodb\+srv:/i.test(url)) throw new InvalidJobError(NO_SRV);
-  const [scheme = '', name = '', variant] = SCHEME.exec(url.trim().toLowerCase()) ?? [];
-  const parts = AFTER_SCHEME.exec(url.trim().slice(scheme.length))?.groups;
+  const { name, variant, parts } = splitUrl(url);
   const connector = connectors
     .filter(hasServer)
     .find(({ kind, server }) => kind === name || server.schemes?.includes(name));

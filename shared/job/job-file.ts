@@ -4,10 +4,11 @@ import { InvalidJobError } from '../base/errors.js';
 import { checkZone } from '../base/time.js';
 import { buildJob } from './build/job.js';
 import type { Connector } from './connector.js';
-import { checkFileSize, isObject, parseDocument } from './document.js';
+import { checkFileSize, isObject, type JsonObject, parseDocument } from './document.js';
 import { readTextFile } from './files.js';
 import { checkParts, type JobParts, standaloneOf } from './parts.js';
 import { parseSchedule, type Schedule } from './schedule.js';
+import { shownContent } from './shown.js';
 import { Findings } from './site.js';
 import { hasVariable, Variables } from './variables.js';
 import { fingerprint } from './version.js';
@@ -33,6 +34,8 @@ export interface JobFile {
   readonly needsMaskKey: boolean;
   /** JSON that gives the same job and version with no file name and no other file. */
   readonly standalone: string;
+  /** The same content with no secret, which alone may be stored or shown. */
+  readonly shown: JsonObject;
   /** For `bindJob`. */
   readonly parts: JobParts;
 }
@@ -108,6 +111,7 @@ export function parseJobFile(
       .flatMap((reader) => [reader, ...reader.overrides])
       .some(({ rules }) => rules.mask.some(({ mask }) => mask === 'hash')),
     standalone,
+    shown: shownContent(JSON.parse(standalone) as JsonObject, findings.unusedKeys),
     parts,
   };
 }

@@ -61,7 +61,9 @@ export function bindSql(
   let code = '';
   const addLiteral = (text: string) => {
     // A literal that touches a word or another literal could be read as part of it.
-    parts.push(/[\w'"]$/.test(code) || (code === '' && parts.length > 0) ? `${code} ` : code, { text });
+    parts.push(/([\w'"]|#\w{8}\})$/.test(code) || (code === '' && parts.length > 0) ? `${code} ` : code, {
+      text,
+    });
     code = '';
   };
   const holdsVariables = hasVariable(sql);
@@ -95,16 +97,21 @@ export function bindSql(
       if (/(?<!\w)([bnx]|_\w+|u&)$/i.test(code.slice(-32))) {
         throw new InvalidJobError("A variable cannot stand in a literal with a prefix. Use a plain '...'.");
       }
-      addLiteral(tag ? variables.fill(body) : literalValue(token, dialect, variables));
+      addLiteral(tag ? variables.fillStorable(body) : literalValue(token, dialect, variables));
     } else if (isHint) {
       throw new InvalidJobError('A variable cannot stand in a /*! or /*+ comment.');
     } else if (name !== undefined || word!.match(VARIABLE)![0] !== word) {
-      code += variables.fill(token, IN_IDENTIFIER);
+      // A `where` can only name columns, and their names are stored in any case.
+      code +=
+        dialect === 'rows'
+          ? variables.fill(token, IN_IDENTIFIER)
+          : variables.fillStorable(token, IN_IDENTIFIER);
     } else {
       const value = variables.valueOf(token);
+      const storable = variables.storableValueOf(token);
       // The space keeps a minus sign from making a comment with one before it.
-      if (PLAIN_NUMBER.test(value)) code += value.startsWith('-') ? ` ${value}` : value;
-      else addLiteral(value);
+      if (PLAIN_NUMBER.test(value)) code += value.startsWith('-') ? ` ${storable}` : storable;
+      else addLiteral(storable);
     }
   }
 
@@ -153,7 +160,7 @@ function literalValue(literal: string, dialect: Dialect, variables: Variables): 
   const special = new RegExp(`${VARIABLE.source}|${quote}${quote}${escapes ? '|\\\\.' : ''}`, 'gsu');
 
   return literal.slice(literal.indexOf(quote) + 1, -1).replace(special, (found) => {
-    if (found.startsWith('$')) return variables.valueOf(found);
+    if (found.startsWith('$')) return variables.storableValueOf(found);
     if (found.startsWith(quote)) return quote;
     if (dialect === 'postgres' && /[0-7xuU]/.test(found)) {
       throw new InvalidJobError(

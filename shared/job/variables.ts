@@ -1,4 +1,5 @@
 import { InvalidJobError } from '../base/errors.js';
+import { referenceTo } from '../base/secrets.js';
 import { wallAt } from '../base/time.js';
 import type { Window } from './schedule.js';
 
@@ -108,6 +109,18 @@ export class Variables {
       );
     }
     return value;
+  }
+
+  /** As `valueOf`, for SQL and filters: a value from the environment is checked, and a reference to it is returned. */
+  storableValueOf(variable: string, rule?: ValueRule): string {
+    const value = this.valueOf(variable, rule);
+    const [, name] = /^\$\{env:(\w+)\}$/.exec(variable) ?? [];
+    return name === undefined || this.areStandIns ? value : referenceTo(name, value);
+  }
+
+  /** As `fill`, with `storableValueOf`. */
+  fillStorable(text: string, rule?: ValueRule): string {
+    return text.replace(VARIABLE, (variable) => this.storableValueOf(variable, rule));
   }
 
   /** Runs `build`, and tells the time variables that it used, each as `name=value`. */

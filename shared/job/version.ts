@@ -1,11 +1,17 @@
 import { createHash } from 'node:crypto';
 import { isObject, type JsonObject, NAME_MAPS } from './document.js';
 
+// Stored runs know their job by its version, so what is hashed must not change for a job with no secret in it.
+// Nothing here decides what is stored: shown.ts does.
+
 /** Where a password can stand inside the text of each key. */
 const PASSWORDS_WITHIN: readonly (readonly [key: RegExp, password: RegExp])[] = [
-  [/_ur[li]$/, /(?<=password\d?=)[^&]*|(?<=\/\/[^:/?@[(]{0,200}:)[^/?]*(?=@)/gi],
+  [/_ur[li]$/, /(?<=password\d?=)[^&]*|(?<=\/\/[^:/?[(]{0,200}:)[^/?]*(?=@)/gi],
   [/^connection_parameters$/, /(?<=password\d?=)[^&]*/gi],
-  [/^metastore_properties$/, /(?<=password"\s{0,20}:\s{0,20}")(?:[^"\\]|\\.)*/gi],
+  [
+    /^metastore_properties$/,
+    /(?<=(?:password|secret(?:[._]?(?:access[._]?)?key)?|token)"\s{0,20}:\s{0,20}")(?:[^"\\]|\\.)*/gi,
+  ],
   // Kafka's sasl.jaas.config.
   [/(^|\.)config$/, /(?<=password\s{0,20}=\s{0,20}(["'])).*(?=\1)/gi],
 ];
@@ -24,16 +30,11 @@ function replacePasswords(content: JsonObject, hide: (password: string) => strin
       return Object.fromEntries(entries);
     }
     if (typeof value !== 'string') return value;
-    if (/(password|secret[._]?key)$/i.test(key)) return hide(value);
+    if (/(password|secret([._]?(access[._]?)?key)?|token)$/i.test(key)) return hide(value);
     const password = PASSWORDS_WITHIN.find(([holder]) => holder.test(key))?.[1];
     return password ? value.replace(password, hide) : value;
   }
   return replace(content) as JsonObject;
-}
-
-/** A job's content, fit to be stored and shown. */
-export function withoutPasswords(content: JsonObject): JsonObject {
-  return replacePasswords(content, (password) => (NO_SECRET.test(password) ? password : '(hidden)'));
 }
 
 /** A hash of a job's content that layout, comments, the order of keys and passwords do not change. */

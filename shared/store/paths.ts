@@ -78,6 +78,8 @@ export const warehouseKeys = {
   recentRuns: (historyFolder: string): string =>
     `${ROOT}recent/${historyFolder.slice(HISTORY.length, -1)}.json`,
   jobFiles: JOB_FILES,
+  /** An empty object, once the job files of format 1 have had their secrets taken out. */
+  jobFilesCleaned: `${ROOT}jobs-cleaned`,
   jobVersions,
   jobVersion: (job: string, version: string): string => `${jobVersions(job)}${folderName(version)}.json`,
   knownTables: (job: string, sources: string): string => `${ROOT}known/${folderName(job)}/${sources}.json`,

@@ -1,8 +1,10 @@
 import type { Source, SourceOptions } from '../../contracts/source.js';
 import type { KeyRange } from '../sql/key-range.js';
+import { secretFree } from '../sql/secret-free.js';
 import { tableNamesIn } from './catalog.js';
 import { Client } from './client.js';
 import { describeTable, type TableSpec } from './describe.js';
+import { quoteText } from './quote.js';
 import { readNative } from './read-native.js';
 import { selectSql, splitTable } from './split.js';
 
@@ -17,7 +19,7 @@ export function createClickhouseSource({
   const client = new Client(connection, endpoint, reader.timeoutSeconds);
   const databaseName = async () => reader.database ?? (await client.rows('SELECT currentDatabase()'))[0]![0]!;
 
-  return {
+  const source: Source<TableSpec, KeyRange> = {
     async listTables() {
       const schema = await databaseName();
       return (await tableNamesIn(client, schema)).map((table) => ({ schema, table }));
@@ -45,4 +47,5 @@ export function createClickhouseSource({
     explain: ({ spec }, range) => ({ sql: selectSql(spec, range), grants: [`GRANT SELECT ON ${spec.from}`] }),
     close: () => client.close(),
   };
+  return secretFree(source, reader, quoteText);
 }

@@ -4,6 +4,7 @@ import { InvalidJobError } from '../../base/errors.js';
 import { conversion, STRING } from '../../columns/convert.js';
 import { readBigInt } from '../../columns/wide.js';
 import { INSTANT } from './column-types.js';
+import { jsonToSend } from './filter-text.js';
 import { textOf } from './scalars.js';
 
 /** A value that MongoDB cannot hold as it is. The message holds no part of it. */
@@ -33,7 +34,7 @@ export function parseExtendedJson(text: string): unknown {
 
 export function parseFilter(text: string | undefined): Document {
   try {
-    return Object.fromEntries(parseExtendedJson(text ?? '{}') as Map<string, unknown>);
+    return Object.fromEntries(parseExtendedJson(jsonToSend(text ?? '{}')) as Map<string, unknown>);
   } catch (error) {
     throw error instanceof Unfit
       ? new InvalidJobError(`The filter cannot be sent: ${error.message}.`)

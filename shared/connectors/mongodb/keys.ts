@@ -27,7 +27,7 @@ import {
   wholeNumber,
 } from '../../job/schema/values.js';
 import { meaningOf, parseMongodbType, type TextMeaning } from './column-types.js';
-import { bindJson, itemFilter, parseObject } from './filter-text.js';
+import { bindJson, itemFilter, parseBound, parseObject } from './filter-text.js';
 import { buildServer, host, hosts, port, serverKeys } from './server-keys.js';
 
 export type ReaderSettings = {
@@ -178,7 +178,7 @@ function buildWriterSettings(
   const isUpsert = keys.write_mode !== 'insert';
   const uniqueKey = listed(keys.unique_key ?? []);
   const before = site.at('pre_sql').convert(keys.pre_sql, (written) => {
-    const { type, json, item } = parseObject(bindJson(written, variables));
+    const { type, json, item } = parseBound(bindJson(written, variables));
     if (type === 'drop') return { replacesCollection: true };
     if (type !== 'remove') throw new InvalidJobError('Its "type" must be "drop" or "remove".');
     // A filter in a string has its variables filled in once it is out of that string.

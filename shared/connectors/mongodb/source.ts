@@ -51,11 +51,17 @@ export function createMongodbSource({ reader, connection }: SourceOptions): Sour
       }
     },
     explain: (table, range) => ({
-      sql: `db.getCollection(${JSON.stringify(table.spec.collection)}).find(${BSON.EJSON.stringify(filterOf(table, range))})`,
+      sql: `db.getCollection(${JSON.stringify(table.spec.collection)}).find(${shownFilter(table, range)})`,
       grants: [`db.grantRolesToUser(user, [{ role: "read", db: ${JSON.stringify(reader.database)} }])`],
     }),
     close: () => client.close(),
   };
+}
+
+function shownFilter(table: SourceTable<CollectionSpec>, range: KeyRange): string {
+  const { filter = '{}', ...spec } = table.spec;
+  // The job's own text has references in place of secrets.
+  return BSON.EJSON.stringify(filterOf({ ...table, spec }, range)).replace('{}', () => filter);
 }
 
 async function nextDocuments(cursor: FindCursor<Buffer>): Promise<Buffer[]> {

@@ -1,8 +1,10 @@
 import type { Source, SourceOptions } from '../../contracts/source.js';
+import { secretFree } from '../sql/secret-free.js';
 import { derivationsOf } from './derivations.js';
 import { describe } from './describe.js';
 import { listTables, loadResult, loadTables } from './dictionary.js';
 import { takeIncrements } from './increments.js';
+import { quoteText } from './quote.js';
 import { readSql, SplitReader } from './read.js';
 import { Session } from './session.js';
 import { type Spec, tableSql } from './spec.js';
@@ -14,7 +16,7 @@ export function createMysqlSource(options: SourceOptions): Source<Spec, SampledR
   const { reader, connection, endpoint } = options;
   const session = new Session(reader, connection, endpoint);
   const stamper = new Stamper(session, options);
-  return {
+  const source: Source<Spec, SampledRange> = {
     listTables: () => listTables(session),
     describe: async (names) => describe(session, reader, stamper, await loadTables(session, reader, names)),
     describeQuery: async () =>
@@ -35,4 +37,5 @@ export function createMysqlSource(options: SourceOptions): Source<Spec, SampledR
       stamper.close();
     },
   };
+  return secretFree(source, reader, quoteText);
 }

@@ -1,9 +1,11 @@
 import type { Source, SourceOptions } from '../../contracts/source.js';
 import type { KeyRange } from '../sql/key-range.js';
+import { secretFree } from '../sql/secret-free.js';
 import { derivationsOf } from './derivations.js';
 import { describeQuery, describeTables } from './describe.js';
 import { takeIncrements } from './increments.js';
 import { listTables } from './names.js';
+import { quoteText } from './quoting.js';
 import { copySql, SplitReader } from './read.js';
 import { Session } from './session.js';
 import { exportSnapshot, type Snapshot } from './snapshot.js';
@@ -21,7 +23,7 @@ export function createPostgresSource(options: SourceOptions): Source<TableSpec, 
   const identified = (tables: readonly PostgresTable[]) =>
     withIdentities(session, tables, reader.consistency === 'split' && connection.replicas.length > 1);
 
-  return {
+  const source: Source<TableSpec, KeyRange> = {
     listTables: () => listTables(session, reader),
     describe: async (names) => identified(await describeTables(session, reader, names)),
     async describeQuery() {
@@ -46,4 +48,5 @@ export function createPostgresSource(options: SourceOptions): Source<TableSpec, 
       for (const each of [session, ...holders]) each.end();
     },
   };
+  return secretFree(source, reader, quoteText);
 }

@@ -1,7 +1,11 @@
+import { withSecrets } from '../../base/secrets.js';
 import type { SqlText } from '../../contracts/job.js';
 
+/** The SQL to send. It can hold secrets. */
 export function renderSql(sql: SqlText, quoteText: (text: string) => string): string {
-  return sql.map((part) => (typeof part === 'string' ? part : quoteText(part.text))).join('');
+  return sql
+    .map((part) => (typeof part === 'string' ? withSecrets(part) : quoteText(withSecrets(part.text))))
+    .join('');
 }
 
 /** An author's condition or query in brackets. The line break ends any comment that it finishes with. */

@@ -1,4 +1,5 @@
 import { groupBy, sumOf, unique } from '../../base/collections.js';
+import { withSecretNames } from '../../base/secrets.js';
 import { NO_SERVER } from '../../contracts/connection.js';
 import type { WatermarkMove } from '../../contracts/table-state.js';
 import { tableLabel } from '../../store/paths.js';
@@ -88,7 +89,7 @@ export function explainPlan(plan: Plan): PlanExplanation {
           splitCount: splitsByScan.get(scanIndex)!.length,
           columns: scan.inputs[0]!.pipelines[place]!.columns,
           notes: unique([...sourceNotes, ...marks, ...target.notes]),
-          sql: plan.queries[scanIndex]!,
+          sql: withSecretNames(plan.queries[scanIndex]!),
         };
       }),
     ),

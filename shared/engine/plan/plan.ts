@@ -32,6 +32,8 @@ export interface Plan {
 export interface RunPlan extends Plan {
   readonly runId: string;
   readonly trigger: Trigger;
+  /** Kept, since whoever ends the run may lack the secrets that it is made from. Absent in format 1. */
+  readonly workId?: string;
   /** Before any row was read. It orders this run against its rivals. */
   readonly startedAtMs: number;
   /** Where a local run's job file is, so that a resume can read its passwords again. */

@@ -20,6 +20,7 @@ const MOST_ERROR_CHARACTERS = 4000;
 const MASKS_NOTE = 'Older files may not have the new masks yet. The next run finishes that.';
 
 export function runningSummary(plan: RunPlan): RunSummary {
+  const { workId = workIdOf(plan.job) } = plan;
   return {
     ...emptySummary(plan.runId),
     job: { name: plan.job.name, version: plan.job.version },
@@ -27,7 +28,7 @@ export function runningSummary(plan: RunPlan): RunSummary {
     at: plan.job.time.at,
     vars: plan.vars,
     // A run of some tables does not do a backfill's window.
-    workId: plan.tableGlobs ? digestOf([workIdOf(plan.job), plan.tableGlobs]) : workIdOf(plan.job),
+    workId: plan.tableGlobs ? digestOf([workId, plan.tableGlobs]) : workId,
     startedAt: new Date(plan.startedAtMs).toISOString(),
     parallelism: plan.parallelism,
   };

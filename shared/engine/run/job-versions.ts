@@ -1,12 +1,15 @@
+import pMap from 'p-map';
+import { InvalidJobError } from '../../base/errors.js';
+import { DAY_MS } from '../../base/time.js';
 import type { Store } from '../../contracts/store.js';
+import type { Connector } from '../../job/connector.js';
 import type { JsonObject } from '../../job/document.js';
-import type { JobFile } from '../../job/job-file.js';
+import { parseJobFile, type JobFile } from '../../job/job-file.js';
 import type { Schedule } from '../../job/schedule.js';
-import { withoutPasswords } from '../../job/version.js';
 import { warehouseKeys } from '../../store/paths.js';
-import { claimRecord, readRecord } from '../../store/records.js';
+import { readRecord, STORE_CONCURRENCY, writeRecord } from '../../store/records.js';
 
-/** A job file as one of its versions was, with its templates and with no password. */
+/** A job file as one of its versions was, with its templates and with no secret. */
 export interface JobVersion {
   readonly name: string;
   readonly version: string;
@@ -14,17 +17,28 @@ export interface JobVersion {
   readonly content: JsonObject;
   /** Absent for a file that has never run. */
   readonly firstRunAt?: string;
+  /** Right to within a day. A stored version without it has format 1, whose content can hold a secret. */
+  readonly lastRunAt?: string;
 }
 
-export function jobVersionOf({ name, version, schedule, standalone }: JobFile): JobVersion {
-  return { name, version, schedule, content: withoutPasswords(JSON.parse(standalone) as JsonObject) };
+const concurrently = { concurrency: STORE_CONCURRENCY };
+
+export function jobVersionOf({ name, version, schedule, shown }: JobFile): JobVersion {
+  return { name, version, schedule, content: shown };
 }
 
-/** Keeps the version of a job that is about to run, unless an earlier run has. */
+/** Keeps the version of a job that is about to run. */
 export async function storeJobVersion(store: Store, file: JobFile, nowMs: number): Promise<void> {
-  if (await readJobVersion(store, file)) return;
-  const record: JobVersion = { ...jobVersionOf(file), firstRunAt: new Date(nowMs).toISOString() };
-  await claimRecord(store, warehouseKeys.jobVersion(file.name, file.version), record);
+  const stored = await readJobVersion(store, file);
+  if (stored?.lastRunAt !== undefined && nowMs - Date.parse(stored.lastRunAt) < DAY_MS) return;
+  const lastRunAt = new Date(nowMs).toISOString();
+  await cleanJobVersions(store, file.parts.connectors, lastRunAt);
+  const record: JobVersion = {
+    ...jobVersionOf(file),
+    firstRunAt: stored?.firstRunAt ?? lastRunAt,
+    lastRunAt,
+  };
+  await writeRecord(store, warehouseKeys.jobVersion(file.name, file.version), record);
 }
 
 export function readJobVersion(
@@ -32,4 +46,45 @@ export function readJobVersion(
   { name, version }: Pick<JobVersion, 'name' | 'version'>,
 ): Promise<JobVersion | undefined> {
   return readRecord<JobVersion>(store, warehouseKeys.jobVersion(name, version));
+}
+
+/** The stored versions in a folder, fit to be shown. */
+export async function readJobVersions(
+  store: Store,
+  folder: string,
+  connectors: readonly Connector[],
+): Promise<JobVersion[]> {
+  const stored = await pMap(
+    await store.listKeys(folder),
+    (key) => readRecord<JobVersion>(store, key),
+    concurrently,
+  );
+  return stored.flatMap((each) => (each && (each.lastRunAt ? each : cleaned(each, connectors))) ?? []);
+}
+
+/** Takes the secrets out of every version that has format 1, once for the warehouse. */
+async function cleanJobVersions(
+  store: Store,
+  connectors: readonly Connector[],
+  lastRunAt: string,
+): Promise<void> {
+  if (await store.get(warehouseKeys.jobFilesCleaned)) return;
+  const clean = async (key: string) => {
+    const stored = await readRecord<JobVersion>(store, key);
+    if (!stored || stored.lastRunAt) return;
+    const kept = cleaned(stored, connectors);
+    await (kept ? writeRecord(store, key, { ...kept, lastRunAt }) : store.delete([key]));
+  };
+  await pMap(await store.listKeys(warehouseKeys.jobFiles), clean, concurrently);
+  await store.put(warehouseKeys.jobFilesCleaned, new Uint8Array());
+}
+
+/** Undefined if the content can no longer be parsed. */
+function cleaned(stored: JobVersion, connectors: readonly Connector[]): JobVersion | undefined {
+  try {
+    return { ...stored, content: parseJobFile(JSON.stringify(stored.content), connectors).shown };
+  } catch (error) {
+    if (!(error instanceof InvalidJobError)) throw error;
+    return undefined;
+  }
 }

@@ -1,6 +1,7 @@
 import pMap from 'p-map';
 import { InvalidJobError } from '../../base/errors.js';
 import type { RunRef } from '../../base/ids.js';
+import { jsonWithSecrets } from '../../base/secrets.js';
 import type { Job } from '../../contracts/job.js';
 import type { Trigger } from '../../contracts/report.js';
 import type { LakeServices, Services } from '../../contracts/services.js';
@@ -17,6 +18,7 @@ import { runningSummary } from './build-report.js';
 import { earlierAppendFinder } from './earlier-appends.js';
 import { recordInHistory, unknownRun } from './history.js';
 import { latestRound, readRound, type Round } from './round.js';
+import { workIdOf } from './summary.js';
 
 export interface RunRequest extends Omit<PlanOptions, 'mends' | 'findEarlierAppend'> {
   /** Whether the logical time is the present, because none was given. */
@@ -65,6 +67,7 @@ export async function startRun(request: RunRequest, services: Services): Promise
       ...planned,
       runId,
       trigger,
+      workId: workIdOf(job),
       startedAtMs,
       jobFile,
       vars,
@@ -100,6 +103,8 @@ export async function resumeRun(
   const { runId, owner } = request;
   const { store } = services;
   const plan = await readPlan(store, runId);
+  // This refuses a resume whose environment lacks the run's secrets.
+  jsonWithSecrets(plan.job);
   const last = await latestRound(store, runId);
   const lastRound = await readRound(store, last);
   if (lastRound.owner === owner) return reopen(plan, last.round, services);

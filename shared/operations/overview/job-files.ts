@@ -1,11 +1,10 @@
-import pMap from 'p-map';
 import { groupBy, unique } from '../../base/collections.js';
 import { digestOf } from '../../base/ids.js';
 import type { Store } from '../../contracts/store.js';
-import type { JobVersion } from '../../engine/run/job-versions.js';
+import { readJobVersions, type JobVersion } from '../../engine/run/job-versions.js';
+import type { Connector } from '../../job/connector.js';
 import { isObject, type JsonObject } from '../../job/document.js';
 import { warehouseKeys } from '../../store/paths.js';
-import { requireRecord, STORE_CONCURRENCY } from '../../store/records.js';
 
 /** One version of a job file or of a template. */
 export interface Revision {
@@ -30,15 +29,12 @@ export interface Document {
  */
 export async function readDocuments(
   store: Store,
+  connectors: readonly Connector[],
   present: readonly JobVersion[],
   job?: string,
 ): Promise<{ jobs: Document[]; templates: Document[] }> {
-  const objects = await store.list(
-    job === undefined ? warehouseKeys.jobFiles : warehouseKeys.jobVersions(job),
-  );
-  const stored = await pMap(objects, ({ key }) => requireRecord<JobVersion>(store, key), {
-    concurrency: STORE_CONCURRENCY,
-  });
+  const folder = job === undefined ? warehouseKeys.jobFiles : warehouseKeys.jobVersions(job);
+  const stored = await readJobVersions(store, folder, connectors);
   stored.sort((a, b) => (a.firstRunAt! < b.firstRunAt! ? -1 : 1));
   const presentVersions = new Map(present.map(({ name, version }) => [name, version]));
 

@@ -1,7 +1,8 @@
 import { InvalidJobError } from '../../base/errors.js';
+import { jsonWithSecrets } from '../../base/secrets.js';
 import { typeName, type Field } from '../../columns/types.js';
 import type { Vector } from '../../columns/vector.js';
-import { EQUAL, GREATER, LESS, type Condition, type Leaf } from './condition.js';
+import { EQUAL, GREATER, LESS, type Condition, type Leaf, type Test } from './condition.js';
 import { compileLike, matchesLike } from './like.js';
 import { orderOf, storeLiterals } from './literals.js';
 
@@ -60,7 +61,7 @@ function compileLeaf<Column>(leaf: Leaf<Column>, field: Field): Evaluate<Column>
 
 /** Whether a leaf is true of a cell that is not NULL. Throws, naming `subject`, if it does not suit the field. */
 export function compileTest(
-  { test, isNegated }: Leaf<unknown>,
+  { test: stored, isNegated }: Leaf<unknown>,
   { name, type }: Field,
   subject: string,
 ): (vector: Vector, row: number) => boolean {
@@ -69,6 +70,7 @@ export function compileTest(
       `${subject} tests "${name}", whose type is ${typeName(type)}, so it needs ${needed}.`,
     );
   };
+  const test = JSON.parse(jsonWithSecrets(stored)) as Test;
   const order = orderOf(type);
   switch (test.is) {
     case 'null':

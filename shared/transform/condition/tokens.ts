@@ -10,7 +10,8 @@ export interface Token {
 const TOKEN = new RegExp(
   [
     /(?<word>[\p{L}_][\p{L}\p{M}\p{N}_$]*)/u,
-    /(?<number>(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?)/u,
+    // Outside a literal, a secret is a number.
+    /(?<number>(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?|\$\{env:\w+#\w+\})/u,
     /(?<text>'[^']*(?:''[^']*)*')/u,
     /(?<name>"[^"]*(?:""[^"]*)*"|`[^`]*(?:``[^`]*)*`)/u,
     /(?<symbol><=|>=|<>|!=|\S)/u,
