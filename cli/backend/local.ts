@@ -11,6 +11,7 @@ import type { Report, RunSummary } from '../../shared/contracts/report.js';
 import type { Services, Warehouse } from '../../shared/contracts/services.js';
 import type { Store } from '../../shared/contracts/store.js';
 import { cleanUpRun } from '../../shared/engine/finalize/finalize.js';
+import { expireRunsDaily } from '../../shared/engine/maintenance/expire-runs.js';
 import { sweepRuns } from '../../shared/engine/maintenance/sweep.js';
 import { explainPlan, type PlanExplanation } from '../../shared/engine/plan/explain.js';
 import { planJob } from '../../shared/engine/plan/plan-job.js';
@@ -50,6 +51,7 @@ import type { Backend, JobCall, ResumeOrder, RunOrder, RunWatch } from './backen
 
 /** How long a run may spend, once it has ended, on what other runs left behind. */
 const SWEEP_MS = 5000;
+const EXPIRY_MS = 1000;
 
 function planOptionsOf({ force, refresh, tables }: JobCall): PlanOptions {
   return { force, refresh, tableGlobs: tables };
@@ -114,7 +116,10 @@ export class LocalBackend implements Backend {
     };
     const report = await driveRun({ runId, round: 0, job, trigger, setup, services, begin }, watch);
     // No daily sweep looks after a local warehouse. What fails here is left for the next run.
-    if (report.status === 'succeeded') await sweepRuns(Date.now() + SWEEP_MS, services).catch(() => {});
+    if (!watch.signal.aborted) {
+      await sweepRuns(Date.now() + SWEEP_MS, services).catch(() => {});
+      await expireRunsDaily(Date.now() + EXPIRY_MS, services).catch(() => {});
+    }
     return report;
   }
 

@@ -4,6 +4,7 @@ import {
   type Report,
   type RunSummary,
   type TableReport,
+  expiredRunLine,
   partialChangeOf,
 } from '../../shared/contracts/report.js';
 import { indented } from './layout.js';
@@ -29,6 +30,8 @@ export function reportLines(report: Report, typed: Typed): string[] {
   const committed = tables.filter((table) => table.status === 'committed');
   const failed = tables.filter((table) => table.status === 'failed');
   const written = sumOf(committed, (table) => table.rows.written);
+  if (report.isExpired)
+    return [`Run ${runId} of ${report.job.name} ended as ${status}.`, ...indented([expiredRunLine(report)])];
   const ofJob = report.job.name ? ` of ${report.job.name}` : '';
   return [
     `Run ${runId}${ofJob} ${status === 'failed' ? 'failed after' : 'succeeded in'} ${durationOf(report)}.`,

@@ -1,5 +1,6 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { HOUR_MS } from '../../shared/base/time.js';
+import { counted } from '../../shared/base/wording.js';
 import type { Audit } from '../../shared/operations/overview/audit.js';
 import { useSearch } from '../addresses.js';
 import { formatInstant } from '../format.js';
@@ -45,6 +46,11 @@ export function Period({ children }: { children: (audit: Audit) => ComponentChil
       <Loaded query={query}>
         {(audit) => (
           <>
+            {audit.expiredCount > 0 && (
+              <Notice tone="warn" title={`Leaves out ${counted(audit.expiredCount, 'expired run')}`}>
+                <p>A run's report is kept for its job's "keep_run_days", which is 30 by default.</p>
+              </Notice>
+            )}
             {audit.cutAt && (
               <Notice tone="warn" title={`Runs before ${formatInstant(audit.cutAt)} are left out`}>
                 <p>

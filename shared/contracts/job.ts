@@ -32,6 +32,8 @@ export interface Job {
     readonly writerRows?: number;
     readonly writerBytes?: number;
   };
+  /** How long the details of its runs are kept. Absent in format 1. */
+  readonly keepRunDays?: number;
   readonly readers: readonly Reader[];
   readonly writers: readonly Writer[];
   /** Keys that BitSail files carry and that have no effect here, as dotted paths. */

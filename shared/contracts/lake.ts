@@ -27,6 +27,8 @@ export interface TableAdmin {
   /** How long a replaced file is kept, as the last job to write the table asked. */
   readonly keepReplacedDays: number;
 
+  /** Earlier versions have been pruned. */
+  oldestVersion(): Promise<number>;
   versionAt(version: number): Promise<TableVersion>;
   /** Undefined once the version has expired, when the table no longer knows. */
   isUndone(version: number): boolean | undefined;

@@ -1,4 +1,5 @@
 import type { Failure } from '../base/errors.js';
+import { counted } from '../base/wording.js';
 
 export interface RowCounts {
   readonly read: number;
@@ -72,6 +73,8 @@ export interface LaneReport {
   readonly retries: number;
 }
 
+export const USUAL_KEEP_RUN_DAYS = 30;
+
 export type Trigger = 'manual' | 'schedule' | 'backfill';
 
 /** A run in a few hundred bytes, fit for an event, an execution's output or a listing. */
@@ -101,6 +104,8 @@ export interface RunSummary {
   readonly errorName?: string;
   /** The commit was refused only because another run got in its way. */
   readonly isConflict?: true;
+  /** The job's `keep_run_days`. Absent in format 1, and if the run failed before it had a plan. */
+  readonly keepRunDays?: number;
   /** Set by `listMarkedRuns` if a commit of the run has been rolled back. It is not stored. */
   readonly isUndone?: true;
 }
@@ -111,6 +116,8 @@ export interface Report extends RunSummary {
   readonly tables: readonly TableReport[];
   readonly lanes: readonly LaneReport[];
   readonly unusedKeys: readonly string[];
+  /** Only the run's summary is left, so it lists no tables or lanes. */
+  readonly isExpired?: true;
   /** The Store failed while tables were being committed, so it is not known which of them were. */
   readonly isUnsettled?: boolean;
   /** A sink's server could not be told to drop what the run staged there. */
@@ -160,4 +167,12 @@ export function partialChangeOf({ tables }: Report): string | undefined {
   const partial = tables.filter((table) => table.isUnpublished);
   if (partial.some((table) => table.sink)) return 'Rows of this run may already show at the destination.';
   return partial.length > 0 ? 'Queries may see a part of the change until it is published.' : undefined;
+}
+
+/** All that can be said of a run whose report has expired. */
+export function expiredRunLine({ rows, tableCounts, error }: RunSummary): string {
+  return (
+    `It read ${counted(rows.read, 'row')} and committed ${counted(tableCounts.committed, 'table')}. ` +
+    `Its details have expired ("keep_run_days").${error ? ` It ended with: ${error}` : ''}`
+  );
 }

@@ -65,15 +65,16 @@ const JOB_FILES = `${ROOT}jobs/`;
 const jobVersions = (job: string): string => `${JOB_FILES}${folderName(job)}/`;
 
 export const warehouseKeys = {
+  runs: `${ROOT}runs/`,
+  /** When old runs were last looked for, where no daily sweep does it. */
+  lastExpiry: `${ROOT}expiry.json`,
   /** One empty object for each run that may still hold staged files. */
   openRuns: `${ROOT}open/`,
   /** One empty object for each run that has been rolled back. */
   undoneRuns: `${ROOT}undone/`,
   history: HISTORY,
   jobHistory,
-  /** Digits are inverted so that a listing begins with the newest run. */
-  historyEntry: (job: string, runId: string): string =>
-    `${jobHistory(job)}${runId.slice(0, 15).replace(/\d/g, (digit) => String(9 - Number(digit)))}.${runId}.json`,
+  historyEntry: (job: string, runId: string): string => historyEntryIn(jobHistory(job), runId),
   /** Takes the name of the job's folder in the history. */
   recentRuns: (historyFolder: string): string =>
     `${ROOT}recent/${historyFolder.slice(HISTORY.length, -1)}.json`,
@@ -83,6 +84,7 @@ export const warehouseKeys = {
   jobVersions,
   jobVersion: (job: string, version: string): string => `${jobVersions(job)}${folderName(version)}.json`,
   knownTables: (job: string, sources: string): string => `${ROOT}known/${folderName(job)}/${sources}.json`,
+  scheduleClaims: `${ROOT}claims/`,
   scheduleClaim: (job: string, at: string): string =>
     `${ROOT}claims/${folderName(job)}/${at.replaceAll(':', '')}.json`,
   connectionLeases: (server: string): string => `${ROOT}readers/${folderName(server)}/`,
@@ -105,6 +107,7 @@ export const tableKeys = {
   versions: (name: TableName): string => `${pathOf(name)}.versions/`,
   state: stateFolder,
   manifest: (name: TableName, version: number): string => `${stateFolder(name)}manifests/${version}.json`,
+  manifestFloors: (name: TableName): string => `${stateFolder(name)}floors/`,
   published: (name: TableName): string => `${stateFolder(name)}published.json`,
   publishers: (name: TableName): string => `${stateFolder(name)}publishers/`,
   pages: (name: TableName): string => `${stateFolder(name)}pages/`,
@@ -122,6 +125,7 @@ export const sinkKeys = {
   state: sinkFolder,
   masks: (name: TableName): string => `${sinkFolder(name)}masks.json`,
   stateVersion: (name: TableName, version: number): string => `${sinkFolder(name)}ledger/${version}.json`,
+  stateFloors: (name: TableName): string => `${sinkFolder(name)}floors/`,
   /** A recent version, from which the newest is found with no listing. */
   stateHint: (name: TableName): string => `${sinkFolder(name)}recent.json`,
   /** Leads from a server's own name for a table to the name under which its state is kept. */
@@ -138,6 +142,11 @@ export function dataFileName(runId: string, table: number, unique: string): stri
 export function ownerOfFile(key: string): { runId: string; table: number } | undefined {
   const match = /\/sailfan-(\d{8}T\d{6}Z-[0-9a-f]{10})-t(\d+)-[^/]+\.parquet$/.exec(key);
   return match ? { runId: match[1]!, table: Number(match[2]) } : undefined;
+}
+
+/** Digits are inverted so that a listing begins with the newest run. */
+export function historyEntryIn(folder: string, runId: string): string {
+  return `${folder}${runId.slice(0, 15).replace(/\d/g, (digit) => String(9 - Number(digit)))}.${runId}.json`;
 }
 
 export function runOfHistoryEntry(key: string): string {

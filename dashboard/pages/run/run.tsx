@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { sumOf } from '../../../shared/base/collections.js';
-import { SILENT_MS } from '../../../shared/contracts/report.js';
+import { expiredRunLine, SILENT_MS } from '../../../shared/contracts/report.js';
 import { RollBack } from '../../actions/roll-back.js';
 import { Resume, Stop } from '../../actions/runs.js';
 import { addressOf } from '../../addresses.js';
@@ -40,6 +40,7 @@ export function RunPage({ runId, tab }: { runId: string; tab?: string }): VNode 
     >
       <Loaded query={query}>
         {(run) => {
+          if (run.status.report?.isExpired) return <EmptyCard title={expiredRunLine(run.status.summary)} />;
           const dirtyCount = sumOf(run.tables, ({ rows }) => rows.dirty);
           const choices = [
             { title: 'Overview', href: addressOf.run(runId), isCurrent: tab !== 'plan' && tab !== 'dirty' },

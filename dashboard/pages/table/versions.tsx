@@ -101,15 +101,15 @@ function SomeVersions({
   return (
     <Loaded query={query}>
       {(versions) => {
-        const oldest = versions.at(-1)!.version;
+        const { version: oldest, isOldest } = versions.at(-1)!;
         return (
           <Card title={title}>
             {children(versions)}
-            {(oldest > 1 || search.newest) && (
+            {(!isOldest || search.newest) && (
               <div class="card-foot">
                 Versions {oldest} to {versions[0]!.version}
                 {search.newest && <a href={addressWith({ newest: undefined })}>Newest</a>}
-                {oldest > 1 && <a href={addressWith({ newest: String(oldest - 1) })}>Older</a>}
+                {!isOldest && <a href={addressWith({ newest: String(oldest - 1) })}>Older</a>}
               </div>
             )}
           </Card>

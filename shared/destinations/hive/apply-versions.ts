@@ -182,7 +182,8 @@ async function deleteReplaced(
   table: LakeTable,
   { version, wasUndone }: Manifest['expires'][number],
 ): Promise<void> {
-  const manifest = await table.manifestAt(version);
+  const manifest = await table.log.unlessPruned(version);
+  if (!manifest) return;
   const files = wasUndone ? [] : replacedFiles(manifest);
   // A file that was replaced before it was ever published is still an upload.
   await pMap(files, (file) => table.store.abort(file), { concurrency: STORE_CONCURRENCY });

@@ -16,7 +16,11 @@ import {
 import { Tree, type TreeUpdate } from './tree.js';
 
 function logOf(store: Store, name: TableName): VersionedLog<Manifest> {
-  return new VersionedLog(store, (version) => tableKeys.manifest(name, version));
+  return new VersionedLog(
+    store,
+    (version) => tableKeys.manifest(name, version),
+    tableKeys.manifestFloors(name),
+  );
 }
 
 /** A lake table as one version of its manifest has it. */
@@ -39,8 +43,8 @@ export class LakeTable {
   /** The newest version. The search starts at the last published one, so it takes no listing. */
   static async open(store: Store, name: TableName): Promise<LakeTable> {
     const published = (await readRecord<{ version: number }>(store, tableKeys.published(name)))?.version ?? 0;
-    const manifest = published > 0 ? await logOf(store, name).at(published) : undefined;
-    return new LakeTable(store, name, manifest, published).newest();
+    const { start, newest } = await logOf(store, name).newestFrom(published);
+    return new LakeTable(store, name, newest, start);
   }
 
   get version(): number {
@@ -49,7 +53,7 @@ export class LakeTable {
 
   /** This very object if nothing has been committed since. */
   async newest(): Promise<LakeTable> {
-    const last = (await this.log.after(this.version)).at(-1);
+    const last = await this.log.newestAfter(this.version);
     return last ? this.at(last) : this;
   }
 

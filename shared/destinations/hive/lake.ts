@@ -60,6 +60,10 @@ class HiveTableAdmin implements TableAdmin {
     this.keepReplacedDays = manifest.keepReplacedDays;
   }
 
+  oldestVersion(): Promise<number> {
+    return this.table.log.floor();
+  }
+
   async versionAt(version: number): Promise<TableVersion> {
     return versionOf(await this.table.manifestAt(version));
   }

@@ -7,8 +7,8 @@ import type { StoredObject } from '../../contracts/store.js';
 import type { Page } from './tree.js';
 
 /**
- * One version of a table: the only truth about what it holds. Versions are numbered from 1 and their keys
- * stay taken, so writing the next number with put-if-absent is a compare-and-swap.
+ * One version of a table: the only truth about what it holds. Versions are the records of a `VersionedLog`,
+ * so writing the next is a compare-and-swap.
  */
 export interface Manifest {
   readonly version: number;

@@ -4,9 +4,11 @@ import { ABANDONED_MS } from '../../base/time.js';
 import type { LakeServices } from '../../contracts/services.js';
 import { tableKeys } from '../../store/paths.js';
 import { writeRecord } from '../../store/records.js';
+import { isPruningDue } from '../../store/versioned-log.js';
 import { applyVersions } from './apply-versions.js';
 import type { LakeTable } from './lake-table.js';
 import { catalogOf } from './placement.js';
+import { pruneManifests } from './prune.js';
 
 type Publisher = Pick<LakeServices, 'openCatalog' | 'now'>;
 
@@ -35,6 +37,7 @@ export async function publish(start: LakeTable, services: Publisher, sinceVersio
       if (!fault) await writeRecord(store, tableKeys.published(name), { version: table.version });
       if (!fault || table === start) await store.delete([note]);
       if (fault) throw fault.error;
+      if (isPruningDue(sinceVersion, table.version)) await pruneManifests(table, services.now());
       return;
     }
     table = newest;
@@ -48,7 +51,9 @@ export async function publishPending(table: LakeTable, services: Publisher): Pro
     const [sinceVersion, startedAtMs] = key.slice(folder.length).split('-').map(Number) as [number, number];
     return { key, sinceVersion, isAbandoned: services.now() - startedAtMs >= ABANDONED_MS };
   });
-  await publish(table, services, Math.min(table.publishedVersion, ...notes.map((note) => note.sinceVersion)));
+  const pruned = notes.length > 0 ? (await table.log.floor()) - 1 : 0;
+  const noted = notes.map((note) => Math.max(pruned, note.sinceVersion));
+  await publish(table, services, Math.min(table.publishedVersion, ...noted));
   const abandoned = notes.filter((note) => note.isAbandoned);
   if (abandoned.length > 0) await table.store.delete(abandoned.map((note) => note.key));
 }

@@ -10,9 +10,10 @@ import type { Change, Manifest } from './manifest.js';
 import { publish, tryPublishPending } from './publish.js';
 
 export async function* standingWrites(table: LakeTable): AsyncIterable<Manifest> {
-  for (let version = await versionToUndo(table); version > 0;) {
+  const floor = await table.log.floor();
+  for (let version = await versionToUndo(table); version >= floor;) {
     yield await table.manifestAt(version);
-    version = version > 1 ? (await table.manifestAt(version - 1)).state.lastWrite : 0;
+    version = version > floor ? (await table.manifestAt(version - 1)).state.lastWrite : 0;
   }
 }
 

@@ -1,11 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
+import { startOfRun } from '../../base/ids.js';
 import type { TableName } from '../../contracts/catalog.js';
 import type { Load } from '../../contracts/sink.js';
 import type { Store } from '../../contracts/store.js';
 import { EMPTY_STATE, type StateChange, type TableState } from '../../contracts/table-state.js';
 import { sinkKeys } from '../../store/paths.js';
 import { readRecord, writeRecord } from '../../store/records.js';
-import { VersionedLog } from '../../store/versioned-log.js';
+import { isPruningDue, VersionedLog } from '../../store/versioned-log.js';
 import { nextState } from '../commit-rules.js';
 import { onlyAdds } from './earlier-writes.js';
 import { type SinkRunTable, stateNameOf, type SinkTarget } from './load.js';
@@ -30,14 +31,17 @@ export interface SinkState {
 }
 
 function logOf(store: Store, name: TableName): VersionedLog<SinkState> {
-  return new VersionedLog(store, (version) => sinkKeys.stateVersion(name, version));
+  return new VersionedLog(
+    store,
+    (version) => sinkKeys.stateVersion(name, version),
+    sinkKeys.stateFloors(name),
+  );
 }
 
 export async function readSinkState(store: Store, name: TableName): Promise<SinkState> {
-  const log = logOf(store, name);
   const hint = await readRecord<{ version: number }>(store, sinkKeys.stateHint(name));
-  const start = hint ? await log.at(hint.version) : { version: 0, state: EMPTY_STATE, intents: [] };
-  return (await log.after(start.version)).at(-1) ?? start;
+  const { newest } = await logOf(store, name).newestFrom(hint?.version ?? 0);
+  return newest ?? { version: 0, state: EMPTY_STATE, intents: [] };
 }
 
 /** Tries to store `changed` as the next version, and returns whichever stands. */
@@ -49,7 +53,14 @@ export async function proposeSinkState(
   const version = changed.version + 1;
   const winner = await logOf(store, name).claim({ ...changed, version });
   await writeRecord(store, sinkKeys.stateHint(name), { version }, { durable: false });
+  if (isPruningDue(changed.version, version)) await logOf(store, name).prune(version, newestStartMs);
   return winner;
+}
+
+/** A version is about as old as the newest run that it names. */
+function newestStartMs({ lastRunId, intents }: SinkState): number {
+  const runIds = [lastRunId ?? [], intents.map(({ runId }) => runId)].flat();
+  return Math.max(0, ...runIds.map((runId) => +startOfRun(runId)));
 }
 
 /** Removes a run's intent, if it still stands, and returns the version without it. */

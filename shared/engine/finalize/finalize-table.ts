@@ -1,3 +1,4 @@
+import { SailfanError } from '../../base/errors.js';
 import { formatCount } from '../../base/wording.js';
 import type { Failed, Outcome, RunTable } from '../../contracts/destination.js';
 import { runKeys } from '../../store/paths.js';
@@ -41,6 +42,11 @@ async function commit(
   finalizing: Finalizing,
 ): Promise<Outcome> {
   const { plan, stop, signal, services, destinations } = finalizing;
+  // A process that slept until its run had been given up and had expired finds no decision, and makes a new one.
+  if (!(await services.store.get(runKeys.plan(plan.runId), { start: 0, end: 1 })))
+    throw new SailfanError(
+      `Run ${plan.runId} ended long ago, and its records have expired. Start a new run.`,
+    );
   // Whoever decided saw every receipt, and this caller may have looked before the last was written.
   let totals = await finalizing.totalsOf(runTable.table);
   if (!totals.isComplete) totals = await finalizing.totalsOf(runTable.table, { fresh: true });

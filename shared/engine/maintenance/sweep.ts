@@ -12,6 +12,7 @@ import { type RunPlan, runTablesOf } from '../plan/plan.js';
 import { readStatus } from '../run/history.js';
 import { readRound } from '../run/round.js';
 import { claimRound } from '../run/start.js';
+import { expireRuns } from './expire-runs.js';
 
 const RESUMABLE_DAYS = 3;
 
@@ -20,7 +21,7 @@ const RELEASING_DAYS = 30;
 
 const SWEEPER = 'sweep';
 
-/** Does what nobody stayed to do: ends abandoned runs, finishes publishing, and expires old files. */
+/** Does what nobody stayed to do: ends abandoned runs, finishes publishing, and expires old runs and files. */
 export async function sweep(
   deadline: number,
   services: EndingServices,
@@ -28,6 +29,9 @@ export async function sweep(
   const { lake } = services;
   const [runs] = await Promise.allSettled([sweepRuns(deadline, services)]);
   if (runs.status === 'fulfilled' && runs.value.status === 'again') return runs.value;
+
+  const [records] = await Promise.allSettled([expireRuns(deadline, services)]);
+  if (records.status === 'fulfilled' && records.value.status === 'again') return records.value;
 
   await pMap(
     await lake.listTables(),
@@ -39,6 +43,7 @@ export async function sweep(
     { concurrency: STORE_CONCURRENCY, stopOnError: false },
   );
   if (runs.status === 'rejected') throw runs.reason;
+  if (records.status === 'rejected') throw records.reason;
   return { status: 'done' };
 }
 

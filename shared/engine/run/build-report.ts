@@ -27,6 +27,7 @@ export function runningSummary(plan: RunPlan): RunSummary {
     trigger: plan.trigger,
     at: plan.job.time.at,
     vars: plan.vars,
+    keepRunDays: plan.job.keepRunDays,
     // A run of some tables does not do a backfill's window.
     workId: plan.tableGlobs ? digestOf([workId, plan.tableGlobs]) : workId,
     startedAt: new Date(plan.startedAtMs).toISOString(),

@@ -4,7 +4,7 @@ import { InvalidJobError } from '../../base/errors.js';
 import type { RunRef } from '../../base/ids.js';
 import type { Report, RunSummary } from '../../contracts/report.js';
 import type { Store } from '../../contracts/store.js';
-import { runKeys, warehouseKeys } from '../../store/paths.js';
+import { historyEntryIn, runKeys, warehouseKeys } from '../../store/paths.js';
 import { readRecord, requireRecord, STORE_CONCURRENCY, writeRecord } from '../../store/records.js';
 import { readUndoneRuns } from '../../store/undone.js';
 import type { LaneProgress } from '../copy/progress.js';
@@ -74,7 +74,22 @@ export type RunStatus = RunRef & { readonly summary: RunSummary } & (
     | { readonly report?: undefined; readonly progress: RunProgress }
   );
 
-export function unknownRun(store: Store, runId: string): InvalidJobError {
+/** Why a run has no plan to read. */
+export async function noPlanError(store: Store, runId: string): Promise<InvalidJobError> {
+  const summary = await findSummary(store, runId);
+  if (summary?.workId === undefined) return unknownRun(store, runId);
+  return new InvalidJobError(
+    `The plan and dirty rows of run ${runId} have expired ("keep_run_days") or were erased. ` +
+      `\`sailfan status ${runId}\` shows what is left.`,
+  );
+}
+
+async function findSummary(store: Store, runId: string): Promise<RunSummary | undefined> {
+  const read = (folder: string) => readRecord<RunSummary>(store, historyEntryIn(folder, runId));
+  return (await pMap(await historyFolders(store), read, concurrently)).find(Boolean);
+}
+
+function unknownRun(store: Store, runId: string): InvalidJobError {
   return new InvalidJobError(
     `${store.locationOf('')} has no run ${runId}, or the run is still being planned. \`sailfan runs\` lists them.`,
   );
@@ -85,7 +100,12 @@ export async function readStatus(store: Store, runId: string): Promise<RunStatus
   const report = await readRecord<Report>(store, runKeys.report(ref));
   if (report) return { ...ref, summary: summaryOf(report), report };
   const plan = await readRecord<RunPlan>(store, runKeys.plan(runId));
-  if (!plan) throw unknownRun(store, runId);
+  if (!plan) {
+    const summary = await findSummary(store, runId);
+    if (!summary || summary.status === 'running') throw unknownRun(store, runId);
+    const details = { tables: [], lanes: [], unusedKeys: [], isExpired: true } as const;
+    return { ...ref, summary, report: { ...summary, status: summary.status, ...details } };
+  }
 
   const { round, lanes } = await readLanes(store, ref);
   const all = [...lanes.values()];
@@ -105,6 +125,8 @@ export async function readStatus(store: Store, runId: string): Promise<RunStatus
 
 /** When a run last wrote a heartbeat or a receipt, or -Infinity if it has ended. */
 export async function lastHeartbeatMs(store: Store, runId: string): Promise<number> {
+  // A run that is no longer open may have expired.
+  if (!(await store.get(warehouseKeys.openRuns + runId))) return -Infinity;
   const { progress } = await readStatus(store, runId);
   return progress ? Date.parse(progress.updatedAt) : -Infinity;
 }

@@ -17,6 +17,7 @@ import type { PlanOptions } from '../plan/target.js';
 import { runningSummary } from './build-report.js';
 import { earlierAppendFinder } from './earlier-appends.js';
 import { recordInHistory, unknownRun } from './history.js';
+import { noPlanError, recordInHistory } from './history.js';
 import { latestRound, readRound, type Round } from './round.js';
 import { workIdOf } from './summary.js';
 
@@ -86,7 +87,7 @@ export async function startRun(request: RunRequest, services: Services): Promise
 export async function readPlan(store: Store, runId: string): Promise<RunPlan> {
   const plan = await readRecord<RunPlan>(store, runKeys.plan(runId));
   if (plan) return plan;
-  if (!(await store.get(runKeys.report({ runId, round: 0 })))) throw unknownRun(store, runId);
+  if (!(await store.get(runKeys.report({ runId, round: 0 })))) throw await noPlanError(store, runId);
   throw new InvalidJobError(
     `Run ${runId} has only its report. Either it failed before it had a plan, or its details have been deleted.`,
   );

@@ -1,4 +1,5 @@
 import type { Job, Reader } from '../../contracts/job.js';
+import { USUAL_KEEP_RUN_DAYS } from '../../contracts/report.js';
 import { MAX_TABLES } from '../names.js';
 import type { JobParts } from '../parts.js';
 import type { Variables } from '../variables.js';
@@ -15,7 +16,7 @@ export interface BuiltJob extends Pick<
   BuildContext,
   'connections' | 'writtenConnectionCount' | 'connectionNames'
 > {
-  readonly settings: Pick<Job, 'parallelism' | 'dirty' | 'speed' | 'readers' | 'writers'>;
+  readonly settings: Pick<Job, 'parallelism' | 'dirty' | 'speed' | 'keepRunDays' | 'readers' | 'writers'>;
 }
 
 /**
@@ -62,6 +63,7 @@ export function buildJob(parts: JobParts, variables: Variables): BuiltJob {
         writerRows: limit(keys.writer_transport_channel_speed_record),
         writerBytes: limit(keys.writer_transport_channel_speed_byte),
       },
+      keepRunDays: keys.keep_run_days ?? USUAL_KEEP_RUN_DAYS,
       readers: readers.map(([reader]) => reader),
       writers: writers.map(({ writer }) => ({ ...writer, mode: writer.mode ?? defaultMode })),
     },

@@ -48,6 +48,10 @@ const schema = object({
     'When a deployment runs the job: "cron(0 2 * * ? *)", "rate(15 minutes)" or "0 2 * * *".',
   ),
   time_zone: key(text, 'The IANA zone of the schedule, ${date} and ${hour}. By default UTC.'),
+  keep_run_days: key(
+    wholeNumber(1, 36_500),
+    "How long a run's report, plan and dirty rows are kept. By default 30.",
+  ),
   min_parallelism: key(wholeNumber(1), 'The least computed parallelism. By default 1.'),
   max_parallelism: key(wholeNumber(1), 'The most computed parallelism. By default 512.'),
   parallelism_ratio: key(

@@ -7,7 +7,7 @@ import type { Warehouse } from '../../contracts/services.js';
 import { addRows } from '../../engine/finalize/audit.js';
 import { historyFolders, readStatus } from '../../engine/run/history.js';
 import { isFinal } from '../../engine/run/recent.js';
-import { parseTableLabel, runKeys, runOfHistoryEntry } from '../../store/paths.js';
+import { parseTableLabel, runKeys, runOfHistoryEntry, warehouseKeys } from '../../store/paths.js';
 import { readRecord, STORE_CONCURRENCY } from '../../store/records.js';
 import { readUndoneRuns } from '../../store/undone.js';
 
@@ -63,6 +63,8 @@ export interface Audit {
   readonly causes: readonly DirtyCause[];
   /** Set if the period has more than `MOST_AUDITED_RUNS`: those before this time are left out. */
   readonly cutAt?: string;
+  /** The period's runs whose reports have expired, and which are therefore left out. */
+  readonly expiredCount: number;
 }
 
 /** Adds up runs' reports, and remembers those that can no longer change. */
@@ -80,7 +82,9 @@ export class Auditor {
     const all = (await pMap(folders, (folder) => this.runsSince(folder, sinceMs), concurrently)).flat();
     const runIds = all.sort().reverse().slice(0, MOST_AUDITED_RUNS);
     if (this.known.size > 4 * MOST_AUDITED_RUNS) this.known.clear();
-    const reported = (await pMap(runIds, (runId) => this.linesOf(runId), concurrently))
+    const detailed = new Set(await this.warehouse.store.listFolders(warehouseKeys.runs));
+    const kept = runIds.filter((runId) => detailed.has(runId));
+    const reported = (await pMap(kept, (runId) => this.linesOf(runId), concurrently))
       .flat()
       .filter((line) => table === undefined || line.table === table)
       .sort((a, b) => b.startedAtMs - a.startedAtMs);
@@ -97,6 +101,7 @@ export class Auditor {
       periods: starts.map((startMs) => ({ startMs, ...countsOf(byPeriod.get(startMs) ?? []) })),
       flawed: lines.filter(({ rows }) => rows.dirty > 0 || rows.variance !== 0).slice(0, MOST_LISTED_RUNS),
       causes: causesOf(lines),
+      expiredCount: runIds.length - kept.length,
       cutAt: all.length > runIds.length ? startOfRun(runIds.at(-1)!).toISOString() : undefined,
     };
   }

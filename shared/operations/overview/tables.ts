@@ -64,6 +64,8 @@ export interface VersionView {
   readonly action: VersionAction;
   readonly notes: readonly string[];
   readonly isUndone: boolean;
+  /** The versions before it, if any, have been pruned. */
+  readonly isOldest: boolean;
   readonly rowsAdded: number;
   readonly rowsRemoved: number;
   readonly partitions: readonly string[];
@@ -126,8 +128,12 @@ export async function readVersions(
   table: TableAdmin,
   newest = table.current.version,
 ): Promise<VersionView[]> {
-  const first = Math.min(newest, table.current.version);
-  const numbers = Array.from({ length: Math.min(first, VERSIONS_AT_ONCE + 1) }, (_, back) => first - back);
+  const oldest = await table.oldestVersion();
+  const first = Math.max(oldest, Math.min(newest, table.current.version));
+  const numbers = Array.from(
+    { length: Math.min(first - oldest, VERSIONS_AT_ONCE) + 1 },
+    (_, back) => first - back,
+  );
   const versions = await pMap(numbers, (version) => table.versionAt(version), concurrently);
   const undone = new Set(versions.flatMap(({ action }) => (action.type === 'rollback' ? action.undoes : [])));
   const viewOf = (each: TableVersion, place: number): VersionView => ({
@@ -139,7 +145,9 @@ export async function readVersions(
     partitions: unique([...each.removed, ...each.added].map((file) => file.partition)).filter(
       (path) => path !== '',
     ),
-    schemaChanges: schemaChanges(versions[place + 1]?.state, each.state),
+    isOldest: each.version === oldest,
+    schemaChanges:
+      each.version === oldest && oldest > 1 ? [] : schemaChanges(versions[place + 1]?.state, each.state),
   });
   return versions.slice(0, VERSIONS_AT_ONCE).map(viewOf);
 }
