@@ -84,6 +84,8 @@ export const warehouseKeys = {
   jobVersions,
   jobVersion: (job: string, version: string): string => `${jobVersions(job)}${folderName(version)}.json`,
   knownTables: (job: string, sources: string): string => `${ROOT}known/${folderName(job)}/${sources}.json`,
+  /** For each window of an upsert: the run that wrote it last. */
+  readOrder: `${ROOT}upserts/`,
   scheduleClaims: `${ROOT}claims/`,
   scheduleClaim: (job: string, at: string): string =>
     `${ROOT}claims/${folderName(job)}/${at.replaceAll(':', '')}.json`,

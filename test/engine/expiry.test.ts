@@ -77,6 +77,16 @@ describe('the files of a warehouse', () => {
 });
 
 describe('a run that has expired', () => {
+  it('leaves no record of the windows that it upserted', async () => {
+    const world = worldOf();
+    world.server.isUpsert = true;
+    await runEvery(world, 20, 6, {
+      reader: { filter: "day = '${date}'" },
+      writer: { ...SINK, write_mode: 'upsert' },
+    });
+    expect(await world.store.listKeys('.sailfan/upserts/')).toHaveLength(2);
+  });
+
   it('has a summary for a year, and says what is gone', async () => {
     const world = worldOf();
     const [{ runId }, second] = await runEvery(world, 20, 3);

@@ -21,7 +21,7 @@ export async function commitLoad(
 
   const committed = async (notes: readonly string[]): Promise<Outcome> => {
     if (movesWatermark(target)) await endIntent(store, stateNameOf(target), runId, true);
-    else if (target.definition) await storeDefinition(store, target);
+    else if (target.definition) await storeDefinition(store, commit);
     await recordWrite(store, commit, { rowCount: load.rowCount, committedAtMs: services.now() });
     const outcome = { status: 'committed', location: label, unusedPartitions: [], notes } as const;
     if (target.mode !== 'replace' || load.rowCount > 0) return outcome;

@@ -1,9 +1,10 @@
+import { unique } from '../../base/collections.js';
 import { CommitRefusedError, FORCE } from '../../base/errors.js';
 import { digestOf } from '../../base/ids.js';
 import { notAfter } from '../../base/time.js';
 import type { Commit, PlanRequest, TableDraft } from '../../contracts/destination.js';
 import type { Store } from '../../contracts/store.js';
-import { sinkKeys } from '../../store/paths.js';
+import { sinkKeys, warehouseKeys } from '../../store/paths.js';
 import { readRecord, writeRecord } from '../../store/records.js';
 import {
   checkKeepsHistory,
@@ -27,9 +28,22 @@ interface SinkWrite extends EarlierWrite {
 const latestIdOf = (job: string) => digestOf(['latest', job]);
 const copyIdOf = (sources: readonly string[]) => digestOf(['copy', digestOfSources(sources)]);
 
+/** An upsert's record only keeps a slower run from following it, so it is kept where it expires. */
+function keyOf(target: SinkTarget, id: string): string {
+  const name = stateNameOf(target);
+  const isUpsert = !target.writer.sink!.effect && id === target.spec.replacementId;
+  return isUpsert
+    ? warehouseKeys.readOrder + digestOf([name.database, name.table, id])
+    : sinkKeys.lastWrite(name, id);
+}
+
 async function readWrite(store: Store, target: SinkTarget, id: string | undefined) {
-  const write =
-    id === undefined ? undefined : await readRecord<SinkWrite>(store, sinkKeys.lastWrite(stateNameOf(target), id));
+  let write: SinkWrite | undefined;
+  // Format 1 kept every record with its table.
+  for (const key of id === undefined
+    ? []
+    : unique([keyOf(target, id), sinkKeys.lastWrite(stateNameOf(target), id)]))
+    write ??= await readRecord<SinkWrite>(store, key);
   return write && { ...write, at: notAfter(write.at, write.readAtMs) };
 }
 
@@ -109,5 +123,5 @@ export async function recordWrite(
     const latest = await readWrite(store, target, latestIdOf(job.name));
     if (!latest || latest.at <= at) ids.push(latestIdOf(job.name));
   }
-  for (const id of ids) await writeRecord(store, sinkKeys.lastWrite(stateNameOf(target), id), write);
+  for (const id of ids) await writeRecord(store, keyOf(target, id), write);
 }

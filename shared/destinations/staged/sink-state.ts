@@ -28,6 +28,8 @@ export interface SinkState {
   readonly intents: readonly Intent[];
   /** The run whose commit last changed the state. */
   readonly lastRunId?: string;
+  /** The last run that changed only the table's definition. */
+  readonly definingRunId?: string;
 }
 
 function logOf(store: Store, name: TableName): VersionedLog<SinkState> {
@@ -58,8 +60,8 @@ export async function proposeSinkState(
 }
 
 /** A version is about as old as the newest run that it names. */
-function newestStartMs({ lastRunId, intents }: SinkState): number {
-  const runIds = [lastRunId ?? [], intents.map(({ runId }) => runId)].flat();
+function newestStartMs({ lastRunId, definingRunId, intents }: SinkState): number {
+  const runIds = [lastRunId ?? [], definingRunId ?? [], intents.map(({ runId }) => runId)].flat();
   return Math.max(0, ...runIds.map((runId) => +startOfRun(runId)));
 }
 
@@ -94,11 +96,15 @@ export function stateChangeOf(target: SinkTarget): StateChange {
 }
 
 /** For a commit that moved no watermark, and so needed no intent. */
-export async function storeDefinition(store: Store, target: SinkTarget): Promise<void> {
+export async function storeDefinition(store: Store, { runId, target }: SinkRunTable): Promise<void> {
   const name = stateNameOf(target);
   const change = { ...stateChangeOf(target), watermarks: [], replacesAll: false };
   for (let known = await readSinkState(store, name); ;) {
     if (known.state.definitions?.some((each) => isDeepStrictEqual(each, target.definition))) return;
-    known = await proposeSinkState(store, name, { ...known, state: nextState(known.state, change) });
+    known = await proposeSinkState(store, name, {
+      ...known,
+      state: nextState(known.state, change),
+      definingRunId: runId,
+    });
   }
 }

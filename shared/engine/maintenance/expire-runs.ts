@@ -78,6 +78,7 @@ export async function expireRuns(deadline: number, services: Upkeep): Promise<Pr
     ...undone.map((runId) => warehouseKeys.undoneRuns + runId),
     ...(await expiredQuarantine(survey)),
     ...(await expiredClaims(survey)),
+    ...(await expiredReadOrder(survey)),
     ...(await unusedJobVersions(jobs, survey)),
   ]);
   return { status: 'done' };
@@ -150,16 +151,31 @@ async function expiredClaims({ store, nowMs }: Survey): Promise<string[]> {
   );
 }
 
+/** Such a record holds back only the runs that began before its own, and those have all ended. */
+async function expiredReadOrder({ store, nowMs, openRuns }: Survey): Promise<string[]> {
+  const [oldestOpen] = openRuns;
+  const beforeMs = (oldestOpen ? +startOfRun(oldestOpen) : nowMs) - USUAL_KEEP_RUN_DAYS * DAY_MS;
+  return keysWhere<{ readAtMs: number }>(
+    store,
+    warehouseKeys.readOrder,
+    ({ readAtMs }) => readAtMs < beforeMs,
+  );
+}
+
 /** The versions that no summary names any more. */
 async function unusedJobVersions(jobs: readonly JobHistory[], { store, nowMs }: Survey): Promise<string[]> {
   const byName = new Map(jobs.flatMap((job) => job.newest.map((run) => [run.job.name, job] as const)));
-  const ifUnused = async (key: string) => {
-    const stored = await readRecord<JobVersion>(store, key);
-    const job = stored && byName.get(stored.name);
-    const idleMs = nowMs - Date.parse(stored?.lastRunAt ?? '');
-    const isIdle = idleMs > ((job?.summaryDays ?? SUMMARY_DAYS) + 1) * DAY_MS;
-    return isIdle && !job?.newest.some((run) => run.job.version === stored!.version) ? [key] : [];
+  return keysWhere<JobVersion>(store, warehouseKeys.jobFiles, ({ name, version, lastRunAt = '' }) => {
+    const job = byName.get(name);
+    const isIdle = nowMs - Date.parse(lastRunAt) > ((job?.summaryDays ?? SUMMARY_DAYS) + 1) * DAY_MS;
+    return isIdle && !job?.newest.some((run) => run.job.version === version);
+  });
+}
+
+async function keysWhere<T extends object>(store: Store, folder: string, isChosen: (record: T) => boolean) {
+  const ifChosen = async (key: string) => {
+    const record = await readRecord<T>(store, key);
+    return record && isChosen(record) ? [key] : [];
   };
-  const keys = await store.listKeys(warehouseKeys.jobFiles);
-  return (await pMap(keys, ifUnused, { concurrency: STORE_CONCURRENCY })).flat();
+  return (await pMap(await store.listKeys(folder), ifChosen, { concurrency: STORE_CONCURRENCY })).flat();
 }

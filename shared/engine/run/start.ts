@@ -16,7 +16,6 @@ import { estimatedRowsOf, holdsSnapshots, lanePlanOf, usesSnapshot, type RunPlan
 import type { PlanOptions } from '../plan/target.js';
 import { runningSummary } from './build-report.js';
 import { earlierAppendFinder } from './earlier-appends.js';
-import { recordInHistory, unknownRun } from './history.js';
 import { noPlanError, recordInHistory } from './history.js';
 import { latestRound, readRound, type Round } from './round.js';
 import { workIdOf } from './summary.js';

@@ -5,7 +5,8 @@ import type { RunSummary } from '../../contracts/report.js';
 /** Leaves out all that grows with the run's tables and lanes. */
 export function summaryOf(run: RunSummary): RunSummary {
   const { status, runId, job, trigger, at, startedAt, endedAt, rows, parallelism, tableCounts } = run;
-  const { vars, workId, keepRunDays, sizeBytes, modelledCostUsd, isResumable, error, errorName, isConflict } = run;
+  const { vars, workId, keepRunDays, sizeBytes, modelledCostUsd, isResumable, error, errorName, isConflict } =
+    run;
   return {
     ...{ status, runId, job, trigger, at, startedAt, endedAt, rows, parallelism, tableCounts },
     ...{ vars, workId, keepRunDays, sizeBytes, modelledCostUsd, isResumable, error, errorName, isConflict },

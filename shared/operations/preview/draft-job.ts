@@ -95,7 +95,7 @@ export async function draftJob(
   const isRefused = (table: SourceName) =>
     refused.has(`${plainName(database)}.${renamed.get(table) ?? lakeNameOf(table.table).toLowerCase()}`);
   const leftOut = plan.refused.map(({ source, failure }) => `${source}: ${failure.message}`);
-  if (request.table && leftOut.length > 0) throw new InvalidJobError(leftOut[0]);
+  if (request.table && leftOut.length > 0) throw new InvalidJobError(leftOut[0]!);
   const columnNames = plan.tables.flatMap(({ fields }) => fields.map((field) => field.name.toLowerCase()));
   return {
     file: without(found.filter(isRefused), `${unusedName('dt', new Set(columnNames))}=\${date}`),
