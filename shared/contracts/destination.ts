@@ -8,6 +8,7 @@ import type { Job, Writer } from './job.js';
 import type { Lineage } from './lineage.js';
 import type { Services } from './services.js';
 import type { SinkTable } from './sink.js';
+import type { SourceTable } from './source.js';
 import type { StagedFile } from './store.js';
 import type { TableState, WatermarkMove, Definition } from './table-state.js';
 
@@ -110,6 +111,11 @@ export interface TableRequest {
   readonly sourceTable?: string;
   /** The names of the fields that identify a row, if any do. */
   readonly keyColumns: readonly string[];
+  /** The key tells rows apart only within each of the source tables. */
+  readonly sourceCount: number;
+  /** As in `SourceTable`, if all the sources agree. The column has the writer's name for it. */
+  readonly rowOrder?: SourceTable['rowOrder'];
+  readonly versionColumn?: string;
   readonly estimatedRows: number;
   /** Equal for two runs that read the same rows and change them in the same way. */
   readonly rowChoice: unknown;
@@ -133,6 +139,8 @@ export interface DataFile extends StagedFile {
 export interface PartitionFile extends DataFile {
   /** The partition's whole path, or '' if the table has none. */
   readonly partition: string;
+  /** Its rows in order, as runs of one rank. Only a destination that asks for ranks keeps them. */
+  readonly ranks?: readonly (readonly [rank: number, rowCount: number])[];
 }
 
 /** One table of one run. */
@@ -161,7 +169,8 @@ export interface FragmentWriter {
   readonly finishEstimateMs: number;
   /** Whether to call `finish` soon, before the rows that wait outgrow the local disk. */
   readonly isFull: boolean;
-  write(batch: Batch, partitions?: RowPartitions): Promise<void>;
+  /** `rank` is the source's, or else the number of the rows' split. */
+  write(batch: Batch, partitions?: RowPartitions, rank?: number): Promise<void>;
   /** One writer of each table is told that it `hasFirstSplit`, and stages whatever a table with no rows needs. */
   finish(options: { hasFirstSplit: boolean }): Promise<PartitionFile[]>;
   abort(): Promise<void>;
@@ -232,7 +241,7 @@ export type LoadEvent =
 
 /** The work between the lanes and the commit, which the engine spreads over loaders. */
 export interface Loading<Spec = Json> {
-  /** The parts that are still to be loaded. It is first called once the rows have passed the audit. */
+  /** The parts that are still to be loaded. It is first called once the rows have passed the audit, and may refuse them. */
   pendingParts(table: RunTable<Spec>, files: readonly PartitionFile[]): Promise<StagedPart[]>;
   /** Passes over the parts that are loaded already. The caller may stop after any event. */
   load(table: RunTable<Spec>, parts: readonly StagedPart[], options: LoadOptions): AsyncIterable<LoadEvent>;

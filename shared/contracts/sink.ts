@@ -1,4 +1,5 @@
 import type { Json } from '../base/json.js';
+import { counted } from '../base/wording.js';
 import type { Batch, DirtyCell } from '../columns/batch.js';
 import type { Field } from '../columns/types.js';
 import type { Connection } from './connection.js';
@@ -11,6 +12,8 @@ export interface SinkRequest {
   readonly fields: readonly Field[];
   /** The names of the fields that identify a row, if any do. */
   readonly keyColumns: readonly string[];
+  /** Set unless the rows of the parts, taken in turn, are in the order in which they were written. */
+  readonly isUnordered?: boolean;
 }
 
 /** What a connector found out about one destination. Plain data: the plan stores it. */
@@ -23,6 +26,11 @@ export interface SinkTable<Spec = Json> {
   readonly isAtomic: boolean;
   /** True if a row takes the place of the one with its key, so that an older read must not follow a newer. */
   readonly isUpsert?: boolean;
+  /**
+   * Asks for only the last of the rows that share a key, which is given as places in the fields. `orderBy` is the column
+   * that the job names to tell the last.
+   */
+  readonly keepsLast?: { readonly key: readonly number[]; readonly orderBy?: string };
   /** What the plan should tell people: how rows are written, and with what guarantee. */
   readonly notes: readonly string[];
   /** Whatever else the connector needs to load this table. The engine does not look inside. */
@@ -95,4 +103,9 @@ export interface Printer {
   print(lines: Buffer, name: string): Promise<void>;
   /** Where people find what was printed under a folder of names. */
   locationOf?(folder: string): string;
+}
+
+/** For the report, if any rows were left out for a later one. */
+export function duplicateNotes(rowCount = 0): string[] {
+  return rowCount > 0 ? [`${counted(rowCount, 'row')} gave way to a later row with the same key.`] : [];
 }

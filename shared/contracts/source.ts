@@ -41,6 +41,13 @@ export interface SourceTable<Spec = Json> {
   readonly fields: readonly SourceField[];
   /** The names of the columns that identify a row, if any do. */
   readonly primaryKey: readonly string[];
+  /**
+   * How the later of two rows is told, for a writer that keeps one for each key. With `sequence`, rows come in order,
+   * split after split. With `ranked`, each batch has a `rank`. Absent if the order is left to chance, as a server's is.
+   */
+  readonly rowOrder?: 'sequence' | 'ranked';
+  /** A column whose value grows with each new version of a row. */
+  readonly versionColumn?: string;
   /** The columns that splits are cut on, whose values therefore stand in splits and cursors. */
   readonly splitKey: readonly string[];
   /** False if the table can be read only whole, in one query. */
@@ -74,6 +81,8 @@ export interface Split<Range = Json> {
 export interface SourceBatch extends Batch {
   /** Bytes received for these rows. */
   readonly sizeBytes: number;
+  /** A 32-bit integer. Rows of a higher rank are newer. */
+  readonly rank?: number;
   /** Zero dates that became NULL. */
   readonly zeroDates: number;
   /**

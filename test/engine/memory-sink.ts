@@ -15,6 +15,7 @@ export class MemoryServer {
   conversions: Record<string, SinkTable['conversions'][number]> = {};
   /** What it tells the plan. It keeps every row all the same. */
   isUpsert = false;
+  keepsLast?: SinkTable['keepsLast'];
 
   constructor(readonly isAtomic = true) {}
 
@@ -45,6 +46,7 @@ export class MemoryServer {
           conversions: fields.map(({ name }) => this.conversions[name] ?? {}),
           isAtomic: this.isAtomic,
           isUpsert: this.isUpsert,
+          keepsLast: this.keepsLast,
           notes: [],
           spec: null,
         })),

@@ -29,6 +29,7 @@ export function createFakeSource({ reader }: SourceOptions): Source<null, Rows> 
         label: table,
         fields: columns.map(({ name, type }) => ({ name, type, sourceType: typeName(type) })),
         primaryKey: columns.flatMap(({ name, isUnique }) => (isUnique ? name : [])).slice(0, 1),
+        rowOrder: 'sequence' as const,
         splitKey: [],
         isSplittable: true,
         estimatedRows: rowCount,

@@ -80,6 +80,7 @@ export function createFileSource({ reader }: SourceOptions): Source<FileSpec, Fi
       ...table,
       id: 'paths',
       primaryKey: [],
+      rowOrder: 'sequence' as const,
       splitKey: [],
       isSplittable: true,
       estimatedRows: head ? Math.round(estimatedBytes / head.bytesPerLine) : 0,

@@ -28,6 +28,7 @@ export function createKafkaSource({ reader, connection }: SourceOptions): Source
       label: topic.name,
       fields: columns.map(({ name, type }) => ({ name, type, sourceType: typeName(type) })),
       primaryKey: position.every((name) => name !== undefined) ? position : [],
+      rowOrder: 'sequence' as const,
       splitKey: [],
       isSplittable: true,
       estimatedRows: offsetCount(spans),

@@ -15,7 +15,7 @@ import {
 } from '../../job/connector.js';
 import { listed } from '../../job/names.js';
 import type { Checked } from '../../job/schema/check.js';
-import { readerKeys, replacingWriterKeys } from '../../job/schema/connector-keys.js';
+import { readerKeys, replacingWriterKeys, upsertKeys } from '../../job/schema/connector-keys.js';
 import {
   choice,
   connectorSection,
@@ -40,6 +40,7 @@ export type ReaderSettings = {
 export type WriterSettings = {
   readonly isUpsert: boolean;
   readonly uniqueKey?: readonly string[];
+  readonly orderBy?: string;
   /** A field that every document gains, and whose other documents go. */
   readonly partition?: { readonly name: string; readonly value: string; readonly isLong: boolean };
   /** The JSON filter of other documents that go. */
@@ -79,6 +80,7 @@ const writerSchema = object({
     choice('overwrite', 'insert'),
     'Replaces documents by "unique_key" (the default), or adds them.',
   ),
+  ...upsertKeys,
   unique_key: key(texts, "The columns that identify a document. By default _id, or else the source's key."),
   partition_key: key(text, 'For "insert": a field to add. The earlier documents with its value are removed.'),
   partition_value: key(text, "That field's value."),
@@ -192,6 +194,7 @@ function buildWriterSettings(
   return {
     isUpsert,
     uniqueKey: uniqueKey.length > 0 ? uniqueKey : undefined,
+    orderBy: keys.order_by,
     partition: site.at('partition_key').convert(keys.partition_key, (name) => {
       if (isUpsert) throw new InvalidJobError('A partition is replaced only with "write_mode": "insert".');
       const value = variables.fill(keys.partition_value ?? '');

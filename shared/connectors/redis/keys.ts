@@ -7,7 +7,7 @@ import { parseValueConversion } from '../../job/column-type.js';
 import { bitsailClass, writerClass, type WriterClass } from '../../job/connector.js';
 import { endpointOf } from '../../job/database-url.js';
 import { columnKeys } from '../../job/schema/columns.js';
-import { connectionKeys, writerKeys } from '../../job/schema/connector-keys.js';
+import { connectionKeys, upsertKeys, writerKeys } from '../../job/schema/connector-keys.js';
 import { choice, connectorSection, key, list, object, text, wholeNumber } from '../../job/schema/values.js';
 
 /** What each data type makes of the columns, in their order. */
@@ -24,6 +24,7 @@ export type RedisSettings = {
   readonly dataType: DataType;
   readonly ttlSeconds?: number;
   readonly emptyKey?: string;
+  readonly orderBy?: string;
   readonly timeoutMs: number;
   /** By position, where the job's columns have no names. */
   readonly conversions?: readonly Pick<WriterColumn, 'type'>[];
@@ -40,6 +41,7 @@ const column = z.union(
 const schema = object({
   ...writerKeys,
   ...connectionKeys,
+  ...upsertKeys,
   columns: key(list(column), 'The columns, in order. They need no names.'),
   redis_host: key(text, "The server's host."),
   redis_port: key(z.union([wholeNumber(1, 65_535), text], 'Must be a port.'), 'By default 6379.'),
@@ -90,6 +92,7 @@ export const REDIS_WRITER: WriterClass = writerClass({
       emptyKey: site
         .at('additional_key')
         .convert(keys.additional_key, (each) => context.variables.fill(each)),
+      orderBy: keys.order_by,
       timeoutMs: keys.client_timeout_ms ?? 60_000,
       conversions,
     };

@@ -7,7 +7,7 @@ import type { Sink, SinkOptions, Load, Part } from '../../contracts/sink.js';
 import { closingOnAbort } from '../../net/abort.js';
 import { IN_CLUSTER, NOT_PRIMARY, Client } from './client.js';
 import { commandPrinter } from './commands.js';
-import { columnCountFault, COLUMNS_OF, type RedisSettings } from './keys.js';
+import { columnCountFault, COLUMNS_OF, type DataType, type RedisSettings } from './keys.js';
 
 /** Two buffers of this many rows take turns: one is sent while the other is filled. */
 const ROWS_PER_SEND = 2000;
@@ -15,6 +15,13 @@ const SCORE = COLUMNS_OF.sorted_set.indexOf('score');
 
 const GUARANTEE =
   'At least once: keys change as they are written, and a failed run leaves some. A retry writes the same values again.';
+
+/** The columns that say what a row sets: all but its values or its score. */
+function keyOf(dataType: DataType, columnCount: number): number[] {
+  if (dataType === 'string') return [0];
+  if (dataType === 'sorted_set') return [0, 2];
+  return Array.from({ length: columnCount }, (_, column) => column).filter((column) => column === 0 || column % 2 === 1);
+}
 
 export function createRedisSink({ settings, connection }: SinkOptions<RedisSettings>): Sink<null> {
   const { dataType, ttlSeconds, conversions } = settings;
@@ -63,6 +70,7 @@ export function createRedisSink({ settings, connection }: SinkOptions<RedisSetti
         ),
         isAtomic: false,
         isUpsert: true,
+        keepsLast: dataType === 'set' ? undefined : { key: keyOf(dataType, fields.length), orderBy: settings.orderBy },
         notes: [`Each row goes to the ${dataType} that ${fields[0]!.name} names${life}.`, GUARANTEE],
         spec: null,
       };

@@ -85,7 +85,11 @@ export interface Entries {
     };
   };
   /** The files that one run put in one partition, by `sliceName`. */
-  slice: { readonly files: readonly StoredFile[] };
+  slice: {
+    readonly files: readonly StoredFile[];
+    /** The version that first had these rows. Absent in format 1. */
+    readonly version?: number;
+  };
   /** The append that holds a window's rows, by the window's id. */
   window: { readonly runId: string; readonly readAtMs: number; readonly partitions: readonly string[] };
   /** The last whole copy into a fixed partition, by its path. It outlives the partitions that it dropped. */

@@ -155,12 +155,14 @@ async function proposeReplace(
     return undefined;
 
   const slices = new Map<string, readonly StoredFile[]>();
+  const versions = new Map<string, number | undefined>();
   const filesIn = async (name: string) => slices.get(name) ?? (await table.get('slice', name))?.files ?? [];
   for (const { old, partition, files } of rewritten) {
     const [from, to] = [sliceName(old.partition, old.runId), sliceName(partition, old.runId)];
     const before = await filesIn(from);
     if (!before.some(({ key }) => key === old.key)) return undefined;
-    // A reader that keeps the last version of each row depends on the files' order.
+    const { version } = (await table.get('slice', from)) ?? {};
+    versions.set(from, version).set(to, version);
     slices.set(
       from,
       before.flatMap((file) => (file.key !== old.key ? file : from === to ? files : [])),
@@ -169,7 +171,7 @@ async function proposeReplace(
   }
   const changes: Change[] = [];
   for (const [name, files] of slices)
-    changes.push(await table.change('slice', name, files.length > 0 ? { files } : undefined));
+    changes.push(await table.change('slice', name, files.length > 0 ? { files, version: versions.get(name) } : undefined));
 
   const arrivals = groupBy(rewritten, ({ partition }) => partition);
   const slicesByPath = groupBy(slices.keys(), partitionOfSlice);

@@ -1,6 +1,6 @@
 import { failureOf, TransientError, type Failure, ConflictError } from '../../base/errors.js';
 import type { Commit, DestinationServices, Outcome } from '../../contracts/destination.js';
-import type { Load } from '../../contracts/sink.js';
+import { duplicateNotes, type Load } from '../../contracts/sink.js';
 import { movesWatermark } from '../commit-rules.js';
 import { checkIsNewest, recordWrite } from './earlier-writes.js';
 import { recordIntent } from './intents.js';
@@ -19,7 +19,8 @@ export async function commitLoad(
   const load = (await readLoad(store, commit))!;
   const { isAtomic, label } = load.table;
 
-  const committed = async (notes: readonly string[]): Promise<Outcome> => {
+  const committed = async (ownNotes: readonly string[]): Promise<Outcome> => {
+    const notes = [...duplicateNotes(load.skippedCount), ...ownNotes];
     if (movesWatermark(target)) await endIntent(store, stateNameOf(target), runId, true);
     else if (target.definition) await storeDefinition(store, commit);
     await recordWrite(store, commit, { rowCount: load.rowCount, committedAtMs: services.now() });

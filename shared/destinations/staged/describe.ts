@@ -3,6 +3,7 @@ import type { Connection } from '../../contracts/connection.js';
 import type { DescribedTable, TableRequest } from '../../contracts/destination.js';
 import type { Job } from '../../contracts/job.js';
 import type { Sink, SinkTable } from '../../contracts/sink.js';
+import { planDuplicates } from './duplicates.js';
 import { onlyAdds } from './earlier-writes.js';
 import type { SinkSpec } from './load.js';
 import type { PartLimits } from './part-writer.js';
@@ -24,7 +25,7 @@ export async function describeTable(
 ): Promise<DescribedTable<SinkSpec>> {
   const { job, draft, sourceTable, keyColumns, estimatedRows } = request;
   const { writer, fields } = draft;
-  const table = await sink.describe({ table: writer.table ?? sourceTable ?? job.name, fields, keyColumns });
+  const table = await sink.describe({ table: writer.table ?? sourceTable ?? job.name, fields, keyColumns, isUnordered: request.rowOrder !== 'sequence' || undefined });
   const replacementId = replacementIdOf(request, table);
   return {
     columns: table,
@@ -39,7 +40,7 @@ export async function describeTable(
     },
     baseVersion: 0,
     notes: table.notes,
-    spec: { table, partLimits: partLimitsOf(job.speed, estimatedRows), replacementId },
+    spec: { table, partLimits: partLimitsOf(job.speed, estimatedRows), replacementId, duplicates: planDuplicates(request, table) },
   };
 }
 

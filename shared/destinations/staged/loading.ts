@@ -1,10 +1,11 @@
+import type { Batch } from '../../columns/batch.js';
 import type { DestinationServices, LoadOptions, Loading, StagedPart } from '../../contracts/destination.js';
 import type { Load, Part, Sink } from '../../contracts/sink.js';
 import { runKeys } from '../../store/paths.js';
 import { checkWatermarks, movesWatermark } from '../commit-rules.js';
 import { checkIsNewest } from './earlier-writes.js';
 import { recordIntent } from './intents.js';
-import { claimParts, loadedParts, readLoad, type SinkRunTable, type SinkSpec, stateNameOf } from './load.js';
+import { claimParts, loadedParts, loadedRowsOf, readLoad, type SinkRunTable, type SinkSpec, stateNameOf } from './load.js';
 import type { SinkPool } from './sink-pool.js';
 import { readSinkState } from './sink-state.js';
 
@@ -29,10 +30,13 @@ export function sinkLoading(services: DestinationServices, sinks: SinkPool): Loa
 
   const partOf = ({ index, file }: StagedPart, { fields }: Load, options: LoadOptions): Part => ({
     index,
-    rowCount: file.rowCount,
+    rowCount: loadedRowsOf(file),
     async *read() {
       const { readParquet } = await import('../../formats/parquet/read-file.js');
-      for await (const batch of readParquet(store, file, fields)) {
+      let batches: AsyncIterable<Batch> = readParquet(store, file, fields);
+      if (loadedRowsOf(file) < file.rowCount)
+        batches = (await import('./keep-last.js')).withoutSkipped(store, file, batches);
+      for await (const batch of batches) {
         await options.pace(batch);
         yield batch;
       }

@@ -5,7 +5,6 @@ import type { FragmentWriter, PartitionFile } from '../../contracts/destination.
 import type { Store, Upload } from '../../contracts/store.js';
 import { plainBytesOf } from '../../formats/parquet/slices.js';
 import { TableWriter, type TableWriterOptions } from '../../formats/parquet/table-writer.js';
-import type { WrittenFile } from '../../formats/parquet/uploads.js';
 
 export interface PartLimits {
   readonly rowCount: number;
@@ -18,9 +17,9 @@ const FINISH_ESTIMATE_MS = 1000;
 export class PartWriter implements FragmentWriter {
   readonly isFull = false;
   private readonly keys: string[] = [];
-  private readonly written: WrittenFile[] = [];
+  private readonly written: PartitionFile[] = [];
   private readonly taken: Vector[];
-  private part?: { readonly writer: TableWriter; rowCount: number; sizeBytes: number };
+  private part?: { readonly writer: TableWriter; readonly ranks: [number, number][]; rowCount: number; sizeBytes: number };
   /** The part before, which is stored while the next is encoded. */
   private storing: Promise<unknown> = Promise.resolve();
 
@@ -29,6 +28,7 @@ export class PartWriter implements FragmentWriter {
     private readonly keyPrefix: string,
     private readonly limits: PartLimits,
     private readonly options: Pick<TableWriterOptions, 'fields' | 'memoryBytes'>,
+    private readonly keepsRanks = false,
   ) {
     this.taken = options.fields.map(({ type }) => new Vector(type));
   }
@@ -37,7 +37,7 @@ export class PartWriter implements FragmentWriter {
     return this.part ? FINISH_ESTIMATE_MS : 0;
   }
 
-  async write(batch: Batch): Promise<void> {
+  async write(batch: Batch, _partitions?: unknown, rank = 0): Promise<void> {
     const { limits, options } = this;
     const rowBytes = plainBytesOf(batch) / batch.rowCount;
     // A part is held whole until it is stored, and so is the one before it.
@@ -45,12 +45,15 @@ export class PartWriter implements FragmentWriter {
     for (let from = 0; from < batch.rowCount;) {
       const part = (this.part ??= {
         writer: new TableWriter({ ...options, codec: 'snappy', openFile: async () => this.openFile() }),
+        ranks: [],
         rowCount: 0,
         sizeBytes: 0,
       });
       const room = Math.min(limits.rowCount - part.rowCount, (mostBytes - part.sizeBytes) / rowBytes);
       const count = Math.min(batch.rowCount - from, Math.ceil(room));
       await part.writer.write(count === batch.rowCount ? batch : this.someOf(batch, from, count));
+      if (part.ranks.at(-1)?.[0] !== rank) part.ranks.push([rank, 0]);
+      part.ranks.at(-1)![1] += count;
       part.rowCount += count;
       part.sizeBytes += count * rowBytes;
       from += count;
@@ -61,7 +64,7 @@ export class PartWriter implements FragmentWriter {
   async finish(): Promise<PartitionFile[]> {
     await this.endPart();
     await this.storing;
-    return this.written.map(({ file, rowCount }) => ({ ...file, rowCount, partition: '' }));
+    return this.written;
   }
 
   async abort(): Promise<void> {
@@ -78,7 +81,11 @@ export class PartWriter implements FragmentWriter {
   private async endPart(): Promise<void> {
     await this.storing;
     if (!this.part) return;
-    this.storing = this.part.writer.finish().then((files) => this.written.push(...files));
+    const ranks = this.keepsRanks ? this.part.ranks : undefined;
+    this.storing = this.part.writer.finish().then((files) => {
+      if (ranks && files.length > 1) throw new Error('A part must be one file.');
+      for (const { file, rowCount } of files) this.written.push({ ...file, rowCount, partition: '', ranks });
+    });
     // It is awaited before the next part ends.
     this.storing.catch(() => {});
     this.part = undefined;

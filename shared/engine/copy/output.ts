@@ -75,10 +75,12 @@ export class Output {
     const { input, pipeline } = this.current!;
     const { clean, partitions, filteredCount, dirtyRows } = pipeline.apply(batch);
     if (dirtyRows.length > 0) await this.quarantine.add(input.origin, dirtyRows);
-    if (clean.rowCount > 0)
-      await this.writer.write(clean, partitions && this.renumber(partitions, clean.rowCount));
-
     const counts = this.splits.at(-1)!;
+    if (clean.rowCount > 0) {
+      const renumbered = partitions && this.renumber(partitions, clean.rowCount);
+      await this.writer.write(clean, renumbered, batch.rank ?? counts.split);
+    }
+
     counts.read += batch.rowCount;
     counts.written += clean.rowCount;
     counts.dirty += dirtyRows.length;

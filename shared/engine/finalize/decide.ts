@@ -61,8 +61,13 @@ export async function decide(
 
   const abort = await decideOnRows(table, finalizing);
   if (abort) return abort;
-  const parts =
-    (await destination.loading?.pendingParts(runTable, (await finalizing.totalsOf(table)).files)) ?? [];
+  let parts: LoadTask['parts'];
+  try {
+    parts = (await destination.loading?.pendingParts(runTable, (await finalizing.totalsOf(table)).files)) ?? [];
+  } catch (error) {
+    if (!(error instanceof CommitRefusedError)) throw error;
+    return { verdict: 'abort', failure: failureOf(error), isFinal: true };
+  }
   if (parts.length === 0) return commit;
   if (!signals.has(signalNames.loadFailed(table))) return { verdict: 'load', task: { table, target, parts } };
 

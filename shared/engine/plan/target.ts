@@ -15,6 +15,7 @@ import { hasNewMasks } from '../masks/plan-masks.js';
 import { definitionOf, findDefinition, checkHiddenStaysHidden, checkOldRowsStayTrue } from './definition.js';
 import type { Described } from './describe.js';
 import { draftTable } from './draft.js';
+import { rowOrderOf } from './row-order.js';
 import type { PlanServices } from './servers.js';
 import { findOrigin, findWatermark } from './watermarks.js';
 
@@ -66,6 +67,7 @@ export async function planTable(
     draft,
     sourceTable: inputs[0]!.name?.table,
     keyColumns: drafted[0]!.keyColumns,
+    ...rowOrderOf(inputs, drafted),
     estimatedRows: sumOf(inputs, ({ table }) => table.estimatedRows),
     rowChoice: inputs.map(({ reader, rules }) => [reader.select, reader.filter, reader.settings, rules]),
   });

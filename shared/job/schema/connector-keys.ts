@@ -28,6 +28,11 @@ export const replacingWriterKeys = {
   overwrite_other_windows: key(flag, "Lets a run that reads one window replace another window's rows."),
 };
 
+/** For a writer that keeps one row for each key. */
+export const upsertKeys = {
+  order_by: key(text, 'Of the rows that share a key, the one with the highest value in this column is kept.'),
+};
+
 const tlsMode = choice('auto', 'verify', 'off');
 
 /** The keys of a connector that has a server, apart from those that give its address. */

@@ -1,8 +1,8 @@
 import type { Batch } from '../../columns/batch.js';
+import { RowHashes } from '../../columns/row-hash.js';
 import { cellText } from '../../columns/text.js';
 import type { Field } from '../../columns/types.js';
 import type { KeyRanges } from './key-ranges.js';
-import { RowHashes } from './row-hash.js';
 
 /** Rows of one side, with the partition that each is in. */
 export interface PlacedRows {

@@ -21,6 +21,8 @@ export type Spec = {
   /** The literal up to which old partitions are deleted. */
   readonly expiry?: string;
   readonly upsert?: { readonly key: readonly string[]; readonly updated: readonly string[] };
+  /** The order of the staged rows is no guide to which of two is the later. */
+  readonly isUnordered?: boolean;
 };
 
 const NEEDS: Record<SqlWriterSettings['mode'], Need[]> = {
@@ -65,7 +67,7 @@ export async function describe(
     });
   }
   const spec: Spec = {
-    ...{ target: target.name, stagingSchema, columns, upsert },
+    ...{ target: target.name, stagingSchema, columns, upsert, isUnordered: request.isUnordered || settings.orderBy !== undefined || undefined },
     partition: values.map(({ name, sqlType, literal }) => ({ name, sqlType, literal })),
     expiry: settings.expiry && (await fitConstant(dialect, fixed[0]!, settings.expiry)).literal,
   };
@@ -78,6 +80,9 @@ export async function describe(
     })),
     isAtomic: true,
     isUpsert: settings.mode === 'upsert',
+    keepsLast: settings.keepsLastDuplicate
+      ? { key: listed.flatMap(({ name }, index) => (upsert!.key.includes(name) ? index : [])), orderBy: settings.orderBy }
+      : undefined,
     notes: [howItWrites(spec, settings), ...cautions(spec, request.fields, written)],
     spec,
   };

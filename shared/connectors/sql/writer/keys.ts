@@ -45,6 +45,8 @@ function buildSqlWriter(kind: DatabaseKind, part: Part, context: BuildContext): 
   const [partition, timeUses] = variables.watchTime(() => buildPartition(part, variables));
   const mode = modeOf(part);
   if (mode !== 'upsert' && keys.duplicate_keys) site.at('duplicate_keys').fault('Only an upsert has this.');
+  if (keys.order_by && keys.duplicate_keys !== 'keep_last')
+    site.at('order_by').fault('This needs "duplicate_keys": "keep_last".');
   const upsertKey = listed(keys.upsert_key ?? []);
 
   const settings: SqlWriterSettings = {
@@ -57,6 +59,7 @@ function buildSqlWriter(kind: DatabaseKind, part: Part, context: BuildContext): 
     upsertKey: upsertKey.length > 0 ? upsertKey : undefined,
     keptColumns: listed(keys.shard_key ?? []),
     keepsLastDuplicate: keys.duplicate_keys === 'keep_last',
+    orderBy: keys.order_by,
     preQuery: buildQuery(kind, part, 'pre_query', variables),
     verifyQuery: buildQuery(kind, part, 'verify_query', variables),
     timeoutSeconds: keys.query_timeout_seconds ?? DEFAULT_TIMEOUT_SECONDS,

@@ -1,6 +1,6 @@
 import { CommitRefusedError } from '../../../base/errors.js';
 import { counted } from '../../../base/wording.js';
-import type { Load } from '../../../contracts/sink.js';
+import { duplicateNotes, type Load } from '../../../contracts/sink.js';
 import { renderSql, whereAll } from '../sql-text.js';
 import type { Spec } from './describe.js';
 import { quoteTable, type Dialect, type WriteSession } from './dialect.js';
@@ -35,8 +35,7 @@ export async function moveRows(moving: Moving): Promise<string[]> {
     ...spec.columns.map((column, index) => [column.name, stagedValue(dialect, spec, index)] as const),
   ]);
   const duplicates = spec.upsert ? await findDuplicates(moving, spec.upsert.key) : undefined;
-  if (duplicates)
-    notes.push(`${counted(duplicates.count, 'row')} gave way to a later row with the same key.`);
+  notes.push(...duplicateNotes(duplicates?.count));
   const rowCount = await session.change(
     dialect.moveSql({
       target,
@@ -94,7 +93,7 @@ async function deleteOldRows({ session, dialect, load }: Moving, target: string)
   return [...notes, `Deleted ${await remove([isExpired, ...conditions.slice(1)])} of expired partitions.`];
 }
 
-/** The server compares the keys, so that the column's collation holds. */
+/** The server compares the keys, so that the column's collation holds. With `keep_last`, only keys that are spelled in two ways are left. */
 async function findDuplicates(
   { session, dialect, settings, load, staged }: Moving,
   key: readonly string[],
@@ -109,11 +108,14 @@ async function findDuplicates(
   );
   const count = Number(row![0]);
   if (count === 0) return undefined;
-  if (settings.keepsLastDuplicate)
+  if (settings.keepsLastDuplicate && !spec.isUnordered)
     return { count, isLast: `${ALIAS}.${ORDER_COLUMN} IN (SELECT MAX(${ORDER_COLUMN}) ${groups})` };
   throw new CommitRefusedError(
     `${counted(count, 'row')} of this run would be lost to other rows with the same ${key.join(', ')} in ${label}, ` +
-      'so nothing was written. Choose another "upsert_key", or set "duplicate_keys": "keep_last".',
+      'so nothing was written. ' +
+      (settings.keepsLastDuplicate
+        ? 'The keys differ in ways that the column\'s collation ignores, such as letter case. Spell them alike in the reader.'
+        : 'Choose another "upsert_key", or set "duplicate_keys": "keep_last".'),
   );
 }
 

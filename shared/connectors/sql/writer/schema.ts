@@ -1,5 +1,5 @@
 import * as z from 'zod/mini';
-import { connectionKeys, replacingWriterKeys } from '../../../job/schema/connector-keys.js';
+import { connectionKeys, replacingWriterKeys, upsertKeys } from '../../../job/schema/connector-keys.js';
 import {
   choice,
   connectorSection,
@@ -50,6 +50,7 @@ const schema = object({
     choice('fail', 'keep_last'),
     'What an upsert does when rows of one run share a key. By default it fails.',
   ),
+  ...upsertKeys,
   pre_query: key(text, "One statement that changes rows, run first in the commit's transaction."),
   verify_query: key(text, "A query that is run last in the commit's transaction, and must give 0."),
   staging_schema: key(text, "The schema (in MySQL, the database) for sailfan's own tables."),

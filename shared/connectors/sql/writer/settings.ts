@@ -22,6 +22,7 @@ export type SqlWriterSettings = {
   /** What an upsert leaves alone in a row that exists. */
   readonly keptColumns: readonly string[];
   readonly keepsLastDuplicate: boolean;
+  readonly orderBy?: string;
   readonly preQuery?: SqlText;
   readonly verifyQuery?: SqlText;
   readonly timeoutSeconds: number;

@@ -1,12 +1,14 @@
 import { sumOf, unique } from '../../../base/collections.js';
 import { TransientError } from '../../../base/errors.js';
+import { startOfRun } from '../../../base/ids.js';
 import { typeName } from '../../../columns/types.js';
 import type { Store } from '../../../contracts/store.js';
 import { ownerOfFile, tableKeys, tableLabel } from '../../../store/paths.js';
 import { mapInFull } from '../../../store/rules.js';
+import { isSameName } from '../../../transform/names.js';
 import { partitionPath, partitionValues } from '../../../transform/partition-path.js';
 import { LakeTable } from '../lake-table.js';
-import { partitionOfSlice, type EntryKind } from '../manifest.js';
+import { partitionOfSlice, type EntryKind, type LakeState } from '../manifest.js';
 import { locationOfFolder, plainFolder } from '../placement.js';
 import { isReadableAs } from '../schema.js';
 import { checkFileCount, listFolder } from './folders.js';
@@ -67,10 +69,11 @@ async function listVersion(table: LakeTable, lookup: Lookup): Promise<Listing> {
   const entries = async <K extends EntryKind>(kind: K) =>
     new Map((await mapInFull(prefixes, (prefix) => table.list(kind, prefix))).flat());
   for (const [path] of await entries('partition')) choice.takes(levelsOf(path));
-  const ours = [...(await entries('slice'))].flatMap(([slice, { files }]) => {
+  const ours = [...(await entries('slice'))].flatMap(([slice, { files, version }]) => {
+    const rank = version ?? rankInFormat1(slice);
     const levels = levelsOf(partitionOfSlice(slice));
     return choice.takes(levels)
-      ? files.map(({ key, sizeBytes, rowCount }) => ({ key, sizeBytes, rowCount, levels }))
+      ? files.map(({ key, sizeBytes, rowCount }) => ({ key, sizeBytes, rowCount, levels, rank }))
       : [];
   });
 
@@ -98,9 +101,31 @@ async function listVersion(table: LakeTable, lookup: Lookup): Promise<Listing> {
     columns: [...columns, ...declared.values()],
     partitionKeys: state.partitionKeys,
     files: [...ours, ...theirs],
+    ...orderOf(state, theirs.length > 0),
     estimatedRows: sumOf(ours, (file) => file.rowCount) + sample.estimatedRows,
     note: 'It is read as one version of its manifest, whatever is committed meanwhile.',
   };
+}
+
+/** Each run of an incremental table begins where the last ended, so a later commit has the later versions of rows. */
+function orderOf(
+  { watermarks, unmarkedSources, lineages }: LakeState,
+  hasForeignFiles: boolean,
+): Pick<Listing, 'rowOrder' | 'versionColumn'> {
+  if (watermarks.length === 0 || unmarkedSources.length > 0) return {};
+  const renames = Object.values(lineages).flatMap((lineage) => lineage.renames);
+  const columns = unique(
+    watermarks.map(({ column }) => renames.findLast(({ source }) => isSameName(source, column))?.name ?? column),
+  );
+  return {
+    rowOrder: hasForeignFiles ? undefined : 'ranked',
+    versionColumn: columns.length === 1 ? columns[0] : undefined,
+  };
+}
+
+/** Below every version, and in the order of the runs' ids, which tell the time to the second. */
+function rankInFormat1(slice: string): number {
+  return +startOfRun(slice.slice(partitionOfSlice(slice).length + 1)) / 1000 - 2 ** 31;
 }
 
 /** Where in the manifest the partitions are, so that reading a day does not load the table's whole history. */

@@ -45,6 +45,7 @@ export async function* readPieces(
         yield {
           ...{ rowCount, columns, dirty, zeroDates: 0, sizeBytes: sizeOfBatch(batch) },
           cursor: [index, rowsRead],
+          rank: 'rank' in piece ? piece.rank : undefined,
           placeOf: () => ({ file: store.locationOf(file.key) }),
         };
       }

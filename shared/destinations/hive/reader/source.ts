@@ -60,11 +60,11 @@ export function createHiveSource({ reader, services }: SourceOptions): Source<Hi
       Promise.all(
         names.map(async ({ table }) => {
           const listing = await list(table);
-          const { label, files, estimatedRows, note, partitionKeys } = listing;
+          const { label, files, estimatedRows, note, partitionKeys, rowOrder, versionColumn } = listing;
           return {
             label,
             fields: fieldsOf(listing),
-            primaryKey: [],
+            primaryKey: [], rowOrder, versionColumn,
             splitKey: [],
             isSplittable: true,
             estimatedRows,

@@ -1,5 +1,6 @@
 import type { ColumnType } from '../../../columns/types.js';
 import type { CatalogAddress } from '../../../contracts/catalog-address.js';
+import type { SourceTable } from '../../../contracts/source.js';
 import type { RowGroupRange } from '../../../formats/parquet/read-file.js';
 
 /** Partition levels by their lower-case names, with values unescaped, and NULL as `NULL_PARTITION`. */
@@ -24,7 +25,7 @@ export interface HiveSpec {
 export type TableFile = { readonly sizeBytes: number; readonly levels: Levels } &
   /** One that a manifest names, by its key in the warehouse. */
   (
-    | { readonly key: string; readonly rowCount: number }
+    | { readonly key: string; readonly rowCount: number; readonly rank?: number }
     /** One that a listing found. */
     | { readonly location: string; readonly version: string }
   );
@@ -43,7 +44,7 @@ export interface Column {
 }
 
 /** The chosen partitions of a table, at one moment. */
-export interface Listing {
+export interface Listing extends Pick<SourceTable, 'rowOrder' | 'versionColumn'> {
   readonly label: string;
   readonly columns: readonly Column[];
   readonly partitionKeys: readonly Column[];

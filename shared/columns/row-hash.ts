@@ -1,4 +1,4 @@
-import type { Vector } from '../../columns/vector.js';
+import type { Vector } from './vector.js';
 
 /** Two 32-bit hashes for each row of a batch, built up column by column. */
 export class RowHashes {
