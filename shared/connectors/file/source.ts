@@ -52,14 +52,12 @@ export function createFileSource({ reader }: SourceOptions): Source<FileSpec, Fi
       if (!names) continue;
       const { datePatterns, epochUnit, hasDecimalComma, thousandsMark, isPointAssumed, delimiter } = format;
       const spelling = { datePatterns, epochUnit, hasDecimalComma, thousandsMark, isPointAssumed, delimiter };
-      return names
-        .filter(Boolean)
-        .map((name) => ({
-          name: checkColumnName(name),
-          type: { kind: 'string' },
-          isUntyped: true,
-          spelling,
-        }));
+      return names.filter(Boolean).map((name) => ({
+        name: checkColumnName(name),
+        type: { kind: 'string' },
+        isUntyped: true,
+        spelling,
+      }));
     }
     throw new InvalidJobError(
       `No file at ${patterns.join(', ')} has a header to name the columns. List "columns".`,

@@ -44,7 +44,13 @@ export async function describeTarget(
     conversions: names.map(() => ({})),
     isAtomic: replacesCollection,
     isUpsert: key.length > 0,
-    keepsLast: key.length > 0 ? { key: names.flatMap((name, index) => (key.includes(name) ? index : [])), orderBy: settings.orderBy } : undefined,
+    keepsLast:
+      key.length > 0
+        ? {
+            key: names.flatMap((name, index) => (key.includes(name) ? index : [])),
+            orderBy: settings.orderBy,
+          }
+        : undefined,
     notes: [noteOf(label, key, settings)],
     spec: {
       collection: request.table,

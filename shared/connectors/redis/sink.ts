@@ -20,7 +20,9 @@ const GUARANTEE =
 function keyOf(dataType: DataType, columnCount: number): number[] {
   if (dataType === 'string') return [0];
   if (dataType === 'sorted_set') return [0, 2];
-  return Array.from({ length: columnCount }, (_, column) => column).filter((column) => column === 0 || column % 2 === 1);
+  return Array.from({ length: columnCount }, (_, column) => column).filter(
+    (column) => column === 0 || column % 2 === 1,
+  );
 }
 
 export function createRedisSink({ settings, connection }: SinkOptions<RedisSettings>): Sink<null> {
@@ -70,7 +72,8 @@ export function createRedisSink({ settings, connection }: SinkOptions<RedisSetti
         ),
         isAtomic: false,
         isUpsert: true,
-        keepsLast: dataType === 'set' ? undefined : { key: keyOf(dataType, fields.length), orderBy: settings.orderBy },
+        keepsLast:
+          dataType === 'set' ? undefined : { key: keyOf(dataType, fields.length), orderBy: settings.orderBy },
         notes: [`Each row goes to the ${dataType} that ${fields[0]!.name} names${life}.`, GUARANTEE],
         spec: null,
       };

@@ -126,7 +126,11 @@ export async function proposeWrite(
       rowCount,
       lineageId,
     }));
-    set({ kind: 'slice', name: sliceName(path, runId), after: { files: stored, version: table.version + 1 } });
+    set({
+      kind: 'slice',
+      name: sliceName(path, runId),
+      after: { files: stored, version: table.version + 1 },
+    });
   }
 
   const vanished = await vanishedPartitions(table, commit, (path) => changes.has(`partition:${path}`));

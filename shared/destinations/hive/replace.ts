@@ -171,7 +171,13 @@ async function proposeReplace(
   }
   const changes: Change[] = [];
   for (const [name, files] of slices)
-    changes.push(await table.change('slice', name, files.length > 0 ? { files, version: versions.get(name) } : undefined));
+    changes.push(
+      await table.change(
+        'slice',
+        name,
+        files.length > 0 ? { files, version: versions.get(name) } : undefined,
+      ),
+    );
 
   const arrivals = groupBy(rewritten, ({ partition }) => partition);
   const slicesByPath = groupBy(slices.keys(), partitionOfSlice);

@@ -25,7 +25,12 @@ export async function describeTable(
 ): Promise<DescribedTable<SinkSpec>> {
   const { job, draft, sourceTable, keyColumns, estimatedRows } = request;
   const { writer, fields } = draft;
-  const table = await sink.describe({ table: writer.table ?? sourceTable ?? job.name, fields, keyColumns, isUnordered: request.rowOrder !== 'sequence' || undefined });
+  const table = await sink.describe({
+    table: writer.table ?? sourceTable ?? job.name,
+    fields,
+    keyColumns,
+    isUnordered: request.rowOrder !== 'sequence' || undefined,
+  });
   const replacementId = replacementIdOf(request, table);
   return {
     columns: table,
@@ -40,7 +45,12 @@ export async function describeTable(
     },
     baseVersion: 0,
     notes: table.notes,
-    spec: { table, partLimits: partLimitsOf(job.speed, estimatedRows), replacementId, duplicates: planDuplicates(request, table) },
+    spec: {
+      table,
+      partLimits: partLimitsOf(job.speed, estimatedRows),
+      replacementId,
+      duplicates: planDuplicates(request, table),
+    },
   };
 }
 

@@ -79,7 +79,13 @@ function open(services: DestinationServices): Destination<SinkSpec> {
     },
 
     openWriter: ({ runId, table, target: { spec, fields } }, { attempt, memoryBytes }) =>
-      new PartWriter(store, runKeys.parts(runId, table) + attempt, spec.partLimits, { fields, memoryBytes }, spec.duplicates?.rowOrder !== undefined),
+      new PartWriter(
+        store,
+        runKeys.parts(runId, table) + attempt,
+        spec.partLimits,
+        { fields, memoryBytes },
+        spec.duplicates?.rowOrder !== undefined,
+      ),
     loading: sinkLoading(services, sinks),
 
     // Only `Sink.release` can tell whether a commit took effect, and asking it would end the load.

@@ -6,7 +6,14 @@ import type { Commit, PlanRequest, TableDraft } from '../../contracts/destinatio
 import type { Store } from '../../contracts/store.js';
 import { sinkKeys, warehouseKeys } from '../../store/paths.js';
 import { readRecord, writeRecord } from '../../store/records.js';
-import { checkKeepsHistory, checkKeepsOtherWindows, checkReadOrder, digestOfSources, wholeCopyError, type EarlierWrite } from '../commit-rules.js';
+import {
+  checkKeepsHistory,
+  checkKeepsOtherWindows,
+  checkReadOrder,
+  digestOfSources,
+  wholeCopyError,
+  type EarlierWrite,
+} from '../commit-rules.js';
 import { type SinkSpec, type SinkTarget, stateNameOf } from './load.js';
 
 // A sink has no manifest, so a record for each window or partition says which run wrote it last.

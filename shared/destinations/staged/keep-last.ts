@@ -54,7 +54,10 @@ export async function keepLastRows(
     });
   }
   if (undecidedCount > 0) {
-    const [key, order] = [rule.key.map((column) => fields[column]!.name).join(', '), fields[rule.order ?? -1]];
+    const [key, order] = [
+      rule.key.map((column) => fields[column]!.name).join(', '),
+      fields[rule.order ?? -1],
+    ];
     throw new CommitRefusedError(
       `Rows that differ have the same ${key || 'key'}${order ? ` and the same ${order.name}` : ''}, and nothing ` +
         `tells which is the last, so nothing was written to ${spec.table.label}. That is so for ` +
@@ -91,7 +94,11 @@ export async function* withoutSkipped(
   }
 }
 
-async function requireBytes(store: Store, key: string, range?: { start: number; end: number }): Promise<Buffer> {
+async function requireBytes(
+  store: Store,
+  key: string,
+  range?: { start: number; end: number },
+): Promise<Buffer> {
   const bytes = await store.get(key, range);
   if (bytes) return bytes;
   throw new TransientError(`${store.locationOf(key)} is gone. Another attempt may have ended the run.`);
@@ -156,7 +163,8 @@ function findLosers(
   const isUndecided = new Uint8Array(mask + 1);
   const compare = (left: number, right: number, from: number, to: number) => {
     for (let word = from; word < to; word++)
-      if (records[left + word] !== records[right + word]) return records[left + word]! - records[right + word]!;
+      if (records[left + word] !== records[right + word])
+        return records[left + word]! - records[right + word]!;
     return 0;
   };
 

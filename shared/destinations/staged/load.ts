@@ -49,7 +49,8 @@ export async function claimParts(
   staged: readonly PartitionFile[],
 ): Promise<readonly PartFile[]> {
   const key = runKeys.partList(runTable.runId, runTable.table);
-  if (!runTable.target.spec.duplicates) return (await claimRecord<PartList>(store, key, { files: staged })).files;
+  if (!runTable.target.spec.duplicates)
+    return (await claimRecord<PartList>(store, key, { files: staged })).files;
   const known = await readRecord<PartList>(store, key);
   if (known) return known.files;
   const { keepLastRows } = await import('./keep-last.js');

@@ -5,7 +5,15 @@ import { runKeys } from '../../store/paths.js';
 import { checkWatermarks, movesWatermark } from '../commit-rules.js';
 import { checkIsNewest } from './earlier-writes.js';
 import { recordIntent } from './intents.js';
-import { claimParts, loadedParts, loadedRowsOf, readLoad, type SinkRunTable, type SinkSpec, stateNameOf } from './load.js';
+import {
+  claimParts,
+  loadedParts,
+  loadedRowsOf,
+  readLoad,
+  type SinkRunTable,
+  type SinkSpec,
+  stateNameOf,
+} from './load.js';
 import type { SinkPool } from './sink-pool.js';
 import { readSinkState } from './sink-state.js';
 

@@ -19,7 +19,12 @@ export class PartWriter implements FragmentWriter {
   private readonly keys: string[] = [];
   private readonly written: PartitionFile[] = [];
   private readonly taken: Vector[];
-  private part?: { readonly writer: TableWriter; readonly ranks: [number, number][]; rowCount: number; sizeBytes: number };
+  private part?: {
+    readonly writer: TableWriter;
+    readonly ranks: [number, number][];
+    rowCount: number;
+    sizeBytes: number;
+  };
   /** The part before, which is stored while the next is encoded. */
   private storing: Promise<unknown> = Promise.resolve();
 

@@ -63,7 +63,8 @@ export async function decide(
   if (abort) return abort;
   let parts: LoadTask['parts'];
   try {
-    parts = (await destination.loading?.pendingParts(runTable, (await finalizing.totalsOf(table)).files)) ?? [];
+    parts =
+      (await destination.loading?.pendingParts(runTable, (await finalizing.totalsOf(table)).files)) ?? [];
   } catch (error) {
     if (!(error instanceof CommitRefusedError)) throw error;
     return { verdict: 'abort', failure: failureOf(error), isFinal: true };

@@ -67,7 +67,13 @@ export async function describe(
     });
   }
   const spec: Spec = {
-    ...{ target: target.name, stagingSchema, columns, upsert, isUnordered: request.isUnordered || settings.orderBy !== undefined || undefined },
+    ...{
+      target: target.name,
+      stagingSchema,
+      columns,
+      upsert,
+      isUnordered: request.isUnordered || settings.orderBy !== undefined || undefined,
+    },
     partition: values.map(({ name, sqlType, literal }) => ({ name, sqlType, literal })),
     expiry: settings.expiry && (await fitConstant(dialect, fixed[0]!, settings.expiry)).literal,
   };
@@ -81,7 +87,10 @@ export async function describe(
     isAtomic: true,
     isUpsert: settings.mode === 'upsert',
     keepsLast: settings.keepsLastDuplicate
-      ? { key: listed.flatMap(({ name }, index) => (upsert!.key.includes(name) ? index : [])), orderBy: settings.orderBy }
+      ? {
+          key: listed.flatMap(({ name }, index) => (upsert!.key.includes(name) ? index : [])),
+          orderBy: settings.orderBy,
+        }
       : undefined,
     notes: [howItWrites(spec, settings), ...cautions(spec, request.fields, written)],
     spec,

@@ -115,7 +115,9 @@ function orderOf(
   if (watermarks.length === 0 || unmarkedSources.length > 0) return {};
   const renames = Object.values(lineages).flatMap((lineage) => lineage.renames);
   const columns = unique(
-    watermarks.map(({ column }) => renames.findLast(({ source }) => isSameName(source, column))?.name ?? column),
+    watermarks.map(
+      ({ column }) => renames.findLast(({ source }) => isSameName(source, column))?.name ?? column,
+    ),
   );
   return {
     rowOrder: hasForeignFiles ? undefined : 'ranked',

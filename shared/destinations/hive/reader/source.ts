@@ -64,7 +64,9 @@ export function createHiveSource({ reader, services }: SourceOptions): Source<Hi
           return {
             label,
             fields: fieldsOf(listing),
-            primaryKey: [], rowOrder, versionColumn,
+            primaryKey: [],
+            rowOrder,
+            versionColumn,
             splitKey: [],
             isSplittable: true,
             estimatedRows,
