@@ -1,6 +1,6 @@
 import type { Vector } from './vector.js';
 
-/** Two 32-bit hashes for each row of a batch, built up column by column. */
+/** Two 32-bit hashes for each row of a batch, built up column by column. Warehouses store them, so they cannot change. */
 export class RowHashes {
   readonly low: Int32Array;
   readonly high: Int32Array;

@@ -112,6 +112,8 @@ export interface Incremental {
   readonly waitSeconds: number;
   /** How far to trail the column's high mark: seconds, or a count of ids. */
   readonly margin?: number;
+  /** How far below a watermark that is a time a row may still appear. Absent if the reader has no such rows. */
+  readonly lateSeconds?: number;
 }
 
 export type Mask = 'null' | 'hash' | 'md5' | { readonly keepLast: number };

@@ -100,6 +100,26 @@ export interface ReadOptions {
   readonly snapshot?: Json;
 }
 
+/** What a source keeps of a table's rows, to tell later that it was reloaded. Plain data, with more of the source's own. */
+export interface RowSample {
+  /** The columns of which it holds hashes. */
+  readonly columns: readonly string[];
+}
+
+export interface IncrementRequest<Spec = Json> {
+  readonly table: SourceTable<Spec>;
+  readonly column: string;
+  readonly after: string | undefined;
+  /** Asks for the increment's `times`. */
+  readonly wantsTimes?: boolean;
+  /** A time below `after`. It asks for the increment's `reread`. */
+  readonly rereadAbove?: string;
+  /** The last `sample` that an increment gave. */
+  readonly sample?: RowSample;
+  /** The fields that a `sample` may be made from. If this is absent, no sample is wanted. */
+  readonly shownColumns?: readonly string[];
+}
+
 /** The rows of a table above one watermark and up to the next. */
 export interface Increment<Spec = Json> {
   /** The table narrowed to those rows, with its estimates narrowed too. */
@@ -108,6 +128,17 @@ export interface Increment<Spec = Json> {
   readonly mark: string | undefined;
   /** Set if a first run's start depends on its time, as "three days ago" does: an `after` that fixes that start. */
   readonly origin?: string;
+  /**
+   * Set if the mark is a time: the column's place in each batch, and the server's clock before any row is read. A
+   * column that the reader does not list is added as the last field.
+   */
+  readonly times?: { readonly place: number; readonly clockMs: number };
+  /** The table narrowed to the rows above `rereadAbove` and up to `after`, with the same fields as `table`. */
+  readonly reread?: SourceTable<Spec>;
+  /** What shows that the table has been given other rows at or below `after`, as a clause. */
+  readonly reload?: string;
+  /** To store with the mark. Absent if the last one still serves. */
+  readonly sample?: RowSample;
 }
 
 /**
@@ -136,9 +167,7 @@ export interface Source<Spec = Json, Range = Json> {
    */
   read(table: SourceTable<Spec>, range: Range, options: ReadOptions): AsyncIterable<SourceBatch>;
   /** Reads each column's highest value as the next watermark, then waits for open transactions that could add rows below it. */
-  increments?(
-    requests: readonly { table: SourceTable<Spec>; column: string; after: string | undefined }[],
-  ): Promise<Increment<Spec>[]>;
+  increments?(requests: readonly IncrementRequest<Spec>[]): Promise<Increment<Spec>[]>;
   /**
    * Where the server can share a snapshot: takes a new one, or imports `from`, and exports it. It lives
    * until this source is closed.

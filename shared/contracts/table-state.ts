@@ -1,4 +1,5 @@
 import type { AppliedMask } from './lineage.js';
+import type { RowSample } from './source.js';
 
 /** What sailfan remembers of a table from one run to the next, whatever its destination. */
 export interface TableState {
@@ -53,12 +54,46 @@ export interface Watermark {
   readonly origin?: string;
   /** The database that the writer's connection named, which the table's name in the warehouse leaves out. */
   readonly destination?: string;
+  /** Absent if nothing tells which rows below the mark have been copied, so that none may be read again. */
+  readonly overlap?: Overlap;
+  readonly sample?: RowSample;
+}
+
+/** The times just below a watermark, where a row may still appear, and the rows there that have been copied. */
+export interface Overlap {
+  /** It reaches from above this time up to the watermark. */
+  readonly above: string;
+  /** The server's clock when the watermark last moved. */
+  readonly markedAtMs: number;
+  readonly basis: Basis;
+  readonly files: readonly OverlapFile[];
+}
+
+/** What the fingerprints of an overlap's rows are made from, besides their times. */
+export interface Basis {
+  readonly columns: readonly string[];
+  /** Whether the columns tell all rows apart. */
+  readonly hasKey: boolean;
+  /** A digest of their types and masks. */
+  readonly signature: string;
+}
+
+/** It holds 8 bytes for each row's fingerprint and, with no key, 8 more for that of its time. It never changes. */
+export interface OverlapFile {
+  readonly key: string;
+  readonly rowCount: number;
+  /** The latest time in it, as a batch holds that column. */
+  readonly newest: number;
 }
 
 /** A watermark as a run found it, and as the run leaves it. */
 export interface WatermarkMove {
   readonly from?: Watermark;
   readonly to: Watermark;
+  /** Set if no more late rows are due. An overlap with more rows than this is then not read again. */
+  readonly overlapLimit?: number;
+  /** What the plan and the report should tell people. */
+  readonly note?: string;
 }
 
 /** What a commit does to a table's state. Plain data, so that another run can finish a commit that was cut short. */

@@ -1,8 +1,15 @@
+import { isDeepStrictEqual } from 'node:util';
 import { unique } from '../base/collections.js';
 import { CommitRefusedError, FORCE, REFRESH, ConflictError } from '../base/errors.js';
 import { digestOf } from '../base/ids.js';
 import type { TableDraft } from '../contracts/destination.js';
-import { isSameStream, type StateChange, type TableState, EMPTY_STATE } from '../contracts/table-state.js';
+import {
+  isSameStream,
+  type StateChange,
+  type TableState,
+  type Watermark,
+  EMPTY_STATE,
+} from '../contracts/table-state.js';
 import { tableLabel } from '../store/paths.js';
 
 // The reasons to refuse a commit, for every destination. Each is a way in which it would lose or double rows.
@@ -20,11 +27,22 @@ export interface EarlierWrite {
 /** Sources that a table keeps definitions for. A job whose source has a date in its name would add one each day. */
 const MOST_DEFINITIONS = 20;
 
+/** A late row is copied without moving the mark, and shows only in the overlap. */
+function isSamePlace(a: Watermark | undefined, b: Watermark | undefined): boolean {
+  const placeOf = ({ mark, overlap }: Partial<Watermark> = {}) => [
+    mark,
+    overlap?.above,
+    overlap?.files.at(-1)?.key,
+  ];
+  return isDeepStrictEqual(placeOf(a), placeOf(b));
+}
+
 export function movesWatermark({ watermarks, isRefresh }: TableDraft): boolean {
   return watermarks.some(
     ({ from, to }) =>
       isRefresh ||
-      from?.mark !== to.mark ||
+      !isSamePlace(from, to) ||
+      !isDeepStrictEqual(from?.sample, to.sample) ||
       (from && (from.destination !== to.destination || !isSameStream(to, from) || from.where !== to.where)),
   );
 }
@@ -56,7 +74,7 @@ export function checkWatermarks(current: TableState, draft: TableDraft): void {
           `first incremental run would add its rows again. To replace the copy, run once with ${REFRESH}.`,
       );
     }
-    if (now?.mark === from?.mark) continue;
+    if (isSamePlace(now, from)) continue;
     throw new ConflictError(
       `The watermark of ${to.source} in ${tableLabel(draft.name)} moved while this run was reading, because ` +
         'another run committed or was rolled back. The next run goes on from the new watermark.',

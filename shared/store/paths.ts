@@ -116,6 +116,7 @@ export const tableKeys = {
   quarantine: (name: TableName): string => `${warehouseKeys.quarantine}${pathOf(name)}/`,
   runQuarantine: (name: TableName, runId: string): string =>
     `${warehouseKeys.quarantine}${pathOf(name)}/${runId}/`,
+  runOverlaps: (name: TableName, runId: string): string => `${ROOT}overlaps/${pathOf(name)}/${runId}/`,
   replacedFile: (key: string): string => `${ROOT}replaced/${key}${ASIDE_SUFFIX}`,
   foreignFolder,
   foreignFile: (version: number, key: string): string => `${foreignFolder(version)}${key}${ASIDE_SUFFIX}`,

@@ -111,7 +111,7 @@ describe('a reader', () => {
       parallelism: 3,
       consistency: 'snapshot',
       allowRowSecurity: true,
-      incremental: { column: 'id', waitSeconds: 60, margin: 5 },
+      incremental: { column: 'id', waitSeconds: 60, margin: 5, lateSeconds: 300 },
       originColumn: 'origin',
       rules: {
         ...NO_RULES,

@@ -37,8 +37,10 @@ export interface Installation {
 }
 
 /** Finds a database server, installing it if it is missing. */
-export function installEngine(engine: Engine): Promise<Installation> {
-  return { mariadb: installMariadb, mysql8: installMysql8, postgres: installPostgres }[engine]();
+export function installEngine(engine: Engine, postgresVersion?: number): Promise<Installation> {
+  return { mariadb: installMariadb, mysql8: installMysql8, postgres: () => installPostgres(postgresVersion) }[
+    engine
+  ]();
 }
 
 const CREATE_SUPERUSER = `CREATE USER '${USER}'@'%' IDENTIFIED BY '${PASSWORD}';
@@ -151,11 +153,11 @@ function mysqlFamilyArgs({ dataFolder, runFolder, port, certificates }: Launch):
 const NOBODY = { uid: 65534, gid: 65534 };
 const DEBIAN_POSTGRES = '/usr/lib/postgresql';
 
-async function installPostgres(): Promise<Installation> {
+async function installPostgres(version?: number): Promise<Installation> {
   const initdb =
-    findInitdb() || (await canUseApt())
+    !version && (findInitdb() || (await canUseApt()))
       ? await aptInstall(['postgresql'], findInitdb)
-      : join(await condaInstall('postgres', ['postgresql>=15']), 'bin', 'initdb');
+      : join(await condaPostgres(version), 'bin', 'initdb');
   const owner = isRoot ? NOBODY : undefined;
 
   return {
@@ -187,6 +189,13 @@ async function installPostgres(): Promise<Installation> {
         : []),
     ],
   };
+}
+
+/** The server does not run as root, and no other user can enter root's cache. */
+async function condaPostgres(version?: number): Promise<string> {
+  const into = isRoot ? join(scratchFolder(), 'postgres') : undefined;
+  if (into) await handOver(dirname(into), NOBODY);
+  return condaInstall('postgres', [version ? `postgresql=${version}` : 'postgresql>=15'], { into });
 }
 
 /** Debian keeps the server's programs off the PATH, in a folder for each version. */

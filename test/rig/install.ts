@@ -91,6 +91,8 @@ export async function cached(
 }
 
 export interface CondaOptions {
+  /** A new folder to install in, in place of the cache. */
+  readonly into?: string;
   /** Solve for this platform. `linux-64` has every package; use it for pure Python or Java, or under QEMU. */
   readonly platform?: 'linux-64';
   /** Leave out dependencies. With no Python beside it, a pure Python package lands in the folder's root. */
@@ -107,7 +109,7 @@ export function condaInstall(
     ...(options.platform ? ['--platform', options.platform] : []),
     ...(options.noDeps ? ['--no-deps'] : []),
   ];
-  return cached(name, [packages, flags], async (folder) => {
+  const install = async (folder: string) => {
     const micromamba = findMicromamba();
     if (!micromamba) {
       throw new Error(
@@ -121,7 +123,9 @@ export function condaInstall(
     const env = options.platform ? { CONDA_OVERRIDE_GLIBC: '2.28' } : {};
     // All environments share one package cache.
     await withLock('micromamba', () => run(micromamba, [...args, ...flags, ...packages], { env }));
-  });
+    return folder;
+  };
+  return options.into ? install(options.into) : cached(name, [packages, flags], install);
 }
 
 /** Whether `aptInstall` can work here without asking for a password. */

@@ -14,6 +14,8 @@ export interface ServerOptions {
   readonly tls?: boolean;
   /** Start with a copy of the data that `saveTo` left in this folder. */
   readonly savedData?: string;
+  /** A major version of PostgreSQL to take from conda-forge, in place of the machine's own. */
+  readonly postgresVersion?: number;
 }
 
 export interface TestServer extends Address {
@@ -33,7 +35,7 @@ export interface TestServer extends Address {
 
 /** Starts a private database server on a free loopback port. It ends with this process at the latest. */
 export async function startServer(engine: Engine, options: ServerOptions = {}): Promise<TestServer> {
-  const installation = await installEngine(engine);
+  const installation = await installEngine(engine, options.postgresVersion);
   const { program, owner, killSignal, shutdownSignal } = installation;
 
   const runFolder = scratchFolder();

@@ -1,34 +1,32 @@
 import type { Reader } from '../../contracts/job.js';
-import type { Increment, SourceOptions } from '../../contracts/source.js';
+import type { Increment, IncrementRequest, SourceOptions } from '../../contracts/source.js';
 import { findColumn } from '../../job/names.js';
-import { noPrimaryError } from '../sql/increments.js';
+import { hasTimes, noPrimaryError } from '../sql/increments.js';
 import { indexedKey, namesOf } from './choose-key.js';
+import type { Column } from './columns.js';
 import { NARROW_SHARE } from './describe.js';
 import { loadResult, loadTables, type Relation } from './dictionary.js';
 import { explain, rowsOfPlan } from './estimates.js';
 import { literal } from './key-values.js';
 import { quoteName } from './quote.js';
+import { watchTables } from './reloads.js';
 import { isReplica, waitForReplica } from './replica.js';
 import { Session } from './session.js';
 import { filterSql, type MysqlTable, relationSql, type Spec } from './spec.js';
 import { waitForWriters } from './transactions.js';
 import {
-  checkIdsStillRise,
   checkWatermarkType,
   checkNoNullWatermarks,
+  findRestartedIds,
   type WatermarkColumn,
   takeWatermarks,
 } from './watermarks.js';
 
-interface Request {
-  readonly table: MysqlTable;
-  readonly column: string;
-  readonly after: string | undefined;
-}
+type Request = IncrementRequest<Spec>;
 
 /** A request, with its watermark taken. */
-interface WatermarkRange extends WatermarkColumn {
-  readonly table: MysqlTable;
+export interface WatermarkRange extends WatermarkColumn {
+  readonly request: Request;
   readonly relation: Relation;
   /** Undefined if nothing is new. */
   watermark?: string;
@@ -45,24 +43,61 @@ export async function takeIncrements(
   const { primary: named = endpoint } = connection;
   const isHere = named.host === endpoint.host && named.port === endpoint.port;
   const primary = isHere ? session : new Session(reader, connection, named);
+  let clockMs: number;
+  let reloads: Pick<Increment, 'reload' | 'sample'>[];
   try {
+    clockMs = 1000 * Number(await primary.values(['SELECT UNIX_TIMESTAMP()']));
     const isBlind = await isReplica(primary, connection.primary !== undefined);
     if (isBlind && margin === undefined) throw noPrimaryError((await primary.open()).server);
     const watermarks = await takeWatermarks(primary, ranges, margin ?? 0, isBlind);
     ranges.forEach((range, place) => (range.watermark = watermarks[place]));
     const grown = ranges.filter(({ watermark }) => watermark !== undefined);
     if (!isBlind && grown.length > 0) await waitForWriters(await primary.open(), waitSeconds);
-    await checkIdsStillRise(
+    const restarted = await findRestartedIds(
       primary,
       ranges.filter(({ watermark }) => watermark === undefined),
     );
-    if (!isHere && grown.length > 0)
-      await waitForReplica(primary, session, grown.map(checksumSql), waitSeconds);
+    reloads = (await watchTables(primary, ranges)).map((found, place) =>
+      restarted.includes(ranges[place]!)
+        ? { ...found, reload: 'its AUTO_INCREMENT has started again below the watermark' }
+        : found,
+    );
+    const toRead = [...grown, ...ranges.flatMap(overlapOf)];
+    if (!isHere && toRead.length > 0)
+      await waitForReplica(primary, session, toRead.map(checksumSql), waitSeconds);
   } finally {
     if (!isHere) primary.close();
   }
   await checkNoNullWatermarks(session, ranges, filterSql(reader));
-  return narrow(session, reader, ranges);
+
+  const tables = await narrow(session, reader, [...ranges, ...ranges.flatMap(overlapOf)]);
+  const rereads = tables.splice(ranges.length);
+  return ranges.map((range, place) => {
+    const { request, column, after, watermark } = range;
+    const [table, mark] = [tables[place]!, watermark ?? after];
+    const reread = overlapOf(range).length > 0 ? rereads.shift() : undefined;
+    if (!hasTimes(request, mark, column.type)) return { table, mark, ...reloads[place] };
+    const timed = withColumn(table, column);
+    const times = { place: timed.spec.columns.findIndex(({ name }) => name === column.name), clockMs };
+    return { table: timed, mark, times, reread: reread && withColumn(reread, column), ...reloads[place] };
+  });
+}
+
+/** The range below the last watermark that is read again, if there is one. */
+function overlapOf(range: WatermarkRange): WatermarkRange[] {
+  const { rereadAbove } = range.request;
+  return rereadAbove === undefined ? [] : [{ ...range, after: rereadAbove, watermark: range.after }];
+}
+
+function withColumn(table: MysqlTable, column: Column): MysqlTable {
+  const { fields, spec } = table;
+  const { name, type, sourceType } = column;
+  if (spec.columns.some((each) => each.name === name)) return table;
+  return {
+    ...table,
+    fields: [...fields, { name, type, sourceType }],
+    spec: { ...spec, columns: [...spec.columns, column] },
+  };
 }
 
 /** The plan keeps only the columns that are copied, and no index, so the dictionary is asked again. */
@@ -75,11 +110,12 @@ async function rangesOf(
   const tables = await loadTables(session, reader, names);
   const query = names.length < requests.length ? await loadResult(session, reader) : undefined;
   let next = 0;
-  return requests.map(({ table, column, after }) => {
+  return requests.map((request) => {
+    const { table, column, after } = request;
     const relation = table.spec.name ? tables[next++]! : query!;
     const { label, name, columns } = relation;
     const range = {
-      table,
+      request,
       relation,
       label,
       name,
@@ -107,7 +143,7 @@ async function narrow(
   session: Session,
   reader: Reader,
   ranges: readonly WatermarkRange[],
-): Promise<Increment<Spec>[]> {
+): Promise<MysqlTable[]> {
   const ownKeys = ranges.map(({ relation, column }) => indexedKey(relation, [column]));
   const plans = await explain(
     session,
@@ -117,7 +153,8 @@ async function narrow(
     ),
   );
   return ranges.map((range, place) => {
-    const { table, column, after, watermark } = range;
+    const { request, column, after, watermark } = range;
+    const { table } = request;
     const ownKey = ownKeys[place];
     const rowCount =
       after === undefined && watermark !== undefined ? table.estimatedRows : rowsOfPlan(plans[place]!);
@@ -126,25 +163,22 @@ async function narrow(
     const key = isBetter ? ownKey : table.spec.key;
     const scans = !ownKey && range.relation.storage;
     return {
-      mark: watermark ?? after,
-      table: {
-        ...table,
-        splitKey: namesOf(key?.columns ?? []),
-        isSplittable: key !== undefined,
-        estimatedRows: rowCount,
-        estimatedBytes: Math.round((table.estimatedBytes * rowCount) / Math.max(1, table.estimatedRows)),
-        notes: [
-          ...table.notes,
-          ...(isBetter && key!.index !== table.spec.key?.index
-            ? [`This run's rows are found through the index ${key!.index}.`]
-            : []),
-          ...(scans ? [`No index starts with ${column.name}, so every run scans the table.`] : []),
-        ],
-        spec: {
-          ...table.spec,
-          ...(key && { key }),
-          increment: { column: column.name, sql: conditionOf(range) },
-        },
+      ...table,
+      splitKey: namesOf(key?.columns ?? []),
+      isSplittable: key !== undefined,
+      estimatedRows: rowCount,
+      estimatedBytes: Math.round((table.estimatedBytes * rowCount) / Math.max(1, table.estimatedRows)),
+      notes: [
+        ...table.notes,
+        ...(isBetter && key!.index !== table.spec.key?.index
+          ? [`This run's rows are found through the index ${key!.index}.`]
+          : []),
+        ...(scans ? [`No index starts with ${column.name}, so every run scans the table.`] : []),
+      ],
+      spec: {
+        ...table.spec,
+        ...(key && { key }),
+        increment: { column: column.name, sql: conditionOf(range) },
       },
     };
   });

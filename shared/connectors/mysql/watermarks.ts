@@ -1,5 +1,4 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { SailfanError } from '../../base/errors.js';
 import type { SourceName } from '../../contracts/source.js';
 import { watermarkTypeError, nullWatermarkError } from '../sql/increments.js';
 import { whereAll } from '../sql/sql-text.js';
@@ -109,8 +108,11 @@ export async function checkNoNullWatermarks(
   if (column) throw nullWatermarkError(label!, column.name);
 }
 
-/** Fails if the table will give out ids that the watermark has passed, as it does after TRUNCATE. */
-export async function checkIdsStillRise(session: Session, all: readonly WatermarkColumn[]): Promise<void> {
+/** Those whose tables will give out ids that the watermark has passed, as they do after TRUNCATE. */
+export async function findRestartedIds(
+  session: Session,
+  all: readonly WatermarkColumn[],
+): Promise<WatermarkColumn[]> {
   const doubted = all.filter(
     ({ name, column, after }) => name && column.family === 'integer' && after !== undefined,
   );
@@ -126,10 +128,5 @@ export async function checkIdsStillRise(session: Session, all: readonly Watermar
       );
     }),
   );
-  const { label, column } = doubted[found.indexOf('1')] ?? {};
-  if (!column) return;
-  throw new SailfanError(
-    `${column.name} of ${label} has started again below the watermark, so new rows would be passed over. The table ` +
-      'may have been truncated or restored. Copy it to a new lake table.',
-  );
+  return doubted.filter((_, place) => found[place] === '1');
 }

@@ -89,7 +89,10 @@ export async function readColumns(session: Session, ids: readonly number[]): Pro
   const columns = await session.records<Column & { relationId: number }>(`
     SELECT a.attrelid::int8 AS "relationId", a.attnum AS id, a.attname AS name,
       json_build_object('id', a.atttypid::int8, 'modifier', a.atttypmod) AS type,
-      format_type(a.atttypid, a.atttypmod) AS "typeName", NOT a.attnotnull AS "isNullable",
+      format_type(a.atttypid, a.atttypmod) AS "typeName",
+      -- From PostgreSQL 18, NOT NULL can be added as NOT VALID, which leaves the NULLs that are there.
+      NOT a.attnotnull OR EXISTS (SELECT FROM pg_constraint k WHERE k.conrelid = a.attrelid AND k.contype = 'n'
+        AND NOT k.convalidated AND k.conkey = ARRAY[a.attnum]) AS "isNullable",
       a.attnotnull OR a.atthasmissing OR c.relkind IN ('v', 'm')
         OR coalesce(pg_get_expr(d.adbin, d.adrelid) !~ '^NULL::', t.typdefault IS NOT NULL) AS "hasDefault",
       has_column_privilege(a.attrelid, a.attnum, 'SELECT') AS "isReadable",

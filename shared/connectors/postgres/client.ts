@@ -16,6 +16,7 @@ import { LoginRefusedError, type ConnectSettings } from '../../net/login.js';
 import { createReusingSocket } from '../../net/socket.js';
 import { explainError } from './errors.js';
 
+/** A reader's sessions. Incremental runs do not wait for those, so a session that writes needs another name. */
 export const APPLICATION_NAME = 'sailfan';
 
 const COPY_DATA = 'd';
@@ -24,6 +25,7 @@ const COPY_DONE = 'c';
 export interface ClientOptions extends ConnectSettings {
   readonly database: string;
   readonly timeoutSeconds: number;
+  readonly applicationName?: string;
   /** Explains a statement's error as a writer sees it. Where it gives undefined, the reader's explanation is used. */
   readonly explain?: (error: pg.DatabaseError, server: string) => SailfanError | undefined;
 }
@@ -66,7 +68,7 @@ export class Client {
           onBytes?.(chunk);
           return onBytes !== undefined;
         }),
-      application_name: APPLICATION_NAME,
+      application_name: options.applicationName ?? APPLICATION_NAME,
       // A session that holds a snapshot is idle for longer than a NAT gateway allows.
       keepAlive: true,
       keepAliveInitialDelayMillis: 60_000,

@@ -1,12 +1,26 @@
 import { InvalidJobError } from '../../base/errors.js';
 import type { Increment, SourceOptions } from '../../contracts/source.js';
-import { noPrimaryError, openTransactionsError, pollUntil, replicaBehindError } from '../sql/increments.js';
+import {
+  hasTimes,
+  noPrimaryError,
+  openTransactionsError,
+  pollUntil,
+  replicaBehindError,
+} from '../sql/increments.js';
 import { APPLICATION_NAME } from './client.js';
 import { withPlannerEstimates } from './estimates.js';
-import { checkIdsStillRise, findSequences } from './sequences.js';
+import { watchTables } from './reloads.js';
+import { findRestartedIds, findSequences } from './sequences.js';
 import { Session } from './session.js';
-import type { TableSpec } from './spec.js';
-import { boundsOf, findWatermarkColumns, takeWatermarks, type WatermarkColumn, type WatermarkRequest } from './watermarks.js';
+import type { PostgresTable, TableSpec } from './spec.js';
+import {
+  boundsOf,
+  findWatermarkColumns,
+  takeWatermarks,
+  type WatermarkColumn,
+  type WatermarkRequest,
+  withColumn,
+} from './watermarks.js';
 
 interface ServerState {
   /** As `host:port`. */
@@ -16,6 +30,7 @@ interface ServerState {
   readonly startedAt: string;
   /** Aurora's replicas share the primary's storage, and refuse questions about WAL. */
   readonly hasWalPositions: boolean;
+  readonly clockMs: number;
 }
 
 interface Wait {
@@ -53,59 +68,95 @@ export async function takeIncrements(
   const primary = isElsewhere ? new Session(options, named) : replica;
 
   let watermarks: (string | undefined)[];
-  let notes: Map<WatermarkColumn, string>;
+  let clockMs: number;
+  let reloads: Pick<Increment, 'reload' | 'sample'>[];
   try {
-    notes = await checkIdsStillRise(primary, columns, sequences);
+    const restarted = await findRestartedIds(primary, columns, sequences);
     const here = await stateOf(replica);
     const there = isElsewhere ? await stateOf(primary) : here;
     const isSameServer = here.startedAt === there.startedAt;
-    if (there.isStandby || (!here.isStandby && !isSameServer)) {
+    const isBlind = there.isStandby || (!here.isStandby && !isSameServer);
+    clockMs = there.clockMs;
+    if (isBlind) {
       if (margin === undefined)
         throw there.isStandby ? noPrimaryError(there.server) : notFollowingError(here, there);
       watermarks = await takeWatermarks(replica, columns, margin);
     } else {
+      if (margin === undefined) await checkNoneIsSubscribed(primary, there, columns);
       watermarks = await takeWatermarks(primary, columns, margin ?? 0);
       const wait = { waitSeconds, deadlineMs: Date.now() + waitSeconds * 1000 };
-      if (watermarks.some((watermark) => watermark !== undefined)) {
+      const hasGrown = watermarks.some((watermark) => watermark !== undefined);
+      if (hasGrown) {
         // An open transaction may end by being prepared, so the prepared ones are listed afterwards.
         await waitForTransactions(primary, there, OPEN_TRANSACTIONS, wait);
         await waitForTransactions(primary, there, PREPARED_TRANSACTIONS, wait);
-        if (!isSameServer) await waitForReplay(replica, primary, here, there, wait);
       }
+      if (!isSameServer && (hasGrown || columns.some(({ rereadAbove }) => rereadAbove !== undefined)))
+        await waitForReplay(replica, primary, here, there, wait);
     }
+    reloads = (await watchTables(isBlind ? replica : primary, columns, watermarks, sequences)).map(
+      (found, index) =>
+        restarted.includes(columns[index]!)
+          ? { ...found, reload: `${sequences[index]} has gone back below the watermark` }
+          : found,
+    );
   } finally {
     if (isElsewhere) primary.end();
   }
 
-  const narrowed = await withPlannerEstimates(
-    replica,
-    columns.map((column, index) => {
-      const { spec } = column.table;
-      // A range of pages keeps its order only in a plain scan.
-      const key = spec.key?.kind === 'pages' ? { ...spec.key, isOrdered: false } : spec.key;
-      const conditions = [...spec.conditions, ...boundsOf(column, watermarks[index])];
-      const note = notes.get(column);
-      return {
-        ...column.table,
-        notes: [...column.table.notes, ...(note ? [note] : [])],
-        spec: { ...spec, key, conditions },
-      };
-    }),
+  const overlaps = columns.flatMap((column) =>
+    column.rereadAbove === undefined ? [] : [narrow({ ...column, after: column.rereadAbove }, column.after)],
   );
-  return narrowed.map((table, index) => {
-    const { after, table: whole } = requests[index]!;
-    const watermark = watermarks[index] ?? after;
+  const tables = await withPlannerEstimates(replica, [
+    ...columns.map((column, index) => narrow(column, watermarks[index])),
+    ...overlaps,
+  ]);
+  const rereads = tables.splice(columns.length);
+  return columns.map((column, index) => {
+    const { after, table: whole } = column;
+    const mark = watermarks[index] ?? after;
     // A first run takes all but the newest rows, where a planner with no statistics would guess a third.
-    const { estimatedRows, estimatedBytes } = after === undefined && watermark !== undefined ? whole : table;
-    return { table: { ...table, estimatedRows, estimatedBytes }, mark: watermark };
+    const { estimatedRows, estimatedBytes } =
+      after === undefined && mark !== undefined ? whole : tables[index]!;
+    const table = { ...tables[index]!, estimatedRows, estimatedBytes };
+    const reread = column.rereadAbove === undefined ? undefined : rereads.shift();
+    if (!hasTimes(column, mark, column.field.type)) return { table, mark, ...reloads[index] };
+    const timed = withColumn(table, column);
+    const times = { place: timed.spec.columns.findIndex(({ name }) => name === column.column), clockMs };
+    return { table: timed, mark, times, reread: reread && withColumn(reread, column), ...reloads[index] };
   });
+}
+
+function narrow(column: WatermarkColumn, watermark: string | undefined): PostgresTable {
+  const { spec } = column.table;
+  // A range of pages keeps its order only in a plain scan.
+  const key = spec.key?.kind === 'pages' ? { ...spec.key, isOrdered: false } : spec.key;
+  const conditions = [...spec.conditions, ...boundsOf(column, watermark)];
+  return { ...column.table, spec: { ...spec, key, conditions } };
 }
 
 async function stateOf(session: Session): Promise<ServerState> {
   const [state] = await session.records<Omit<ServerState, 'server'>>(`
     SELECT pg_is_in_recovery() AS "isStandby", pg_postmaster_start_time() AS "startedAt",
-      to_regproc('aurora_version') IS NULL AS "hasWalPositions"`);
+      to_regproc('aurora_version') IS NULL AS "hasWalPositions", (extract(epoch FROM now()) * 1000)::int8 AS "clockMs"`);
   return { ...state!, server: (await session.open()).client.server };
+}
+
+/** A subscriber takes writes like any primary, but its rows come from transactions that it cannot see. */
+async function checkNoneIsSubscribed(
+  session: Session,
+  { server }: ServerState,
+  columns: readonly WatermarkColumn[],
+) {
+  const ids = columns.flatMap(({ table }) => Object.keys(table.spec.storage));
+  const subscribed = await session.records(`
+    SELECT 1 FROM pg_subscription_rel r JOIN pg_subscription s ON s.oid = r.srsubid
+    WHERE s.subenabled AND r.srrelid = ANY ('{${ids.join()}}'::oid[]) LIMIT 1`);
+  if (subscribed.length === 0) return;
+  throw new InvalidJobError(
+    `${server} gets this table by logical replication, and cannot see the transactions that are open on its ` +
+      'publisher. Read the publisher, or give "incremental" a "margin": the seconds, or ids, by which to trail the newest row.',
+  );
 }
 
 async function waitForTransactions(primary: Session, { server }: ServerState, listing: string, wait: Wait) {

@@ -1,5 +1,5 @@
 import { groupBy } from '../../base/collections.js';
-import { InvalidJobError, SailfanError } from '../../base/errors.js';
+import { InvalidJobError } from '../../base/errors.js';
 import { quoteText } from './quoting.js';
 import type { Session } from './session.js';
 import type { WatermarkColumn } from './watermarks.js';
@@ -45,14 +45,14 @@ export async function findSequences(
 }
 
 /**
- * Fails if a sequence has started again below the watermark. That looks the same as a table whose newest rows
- * were deleted, unless the login may read the sequence; if it may not, the column gets a note instead.
+ * The columns whose sequences have started again below the watermark. That looks the same as a table whose newest rows
+ * were deleted, unless the login may read the sequence. If it may not, the table's sample shows it later.
  */
-export async function checkIdsStillRise(
+export async function findRestartedIds(
   primary: Session,
   columns: readonly WatermarkColumn[],
   sequences: readonly (string | undefined)[],
-): Promise<Map<WatermarkColumn, string>> {
+): Promise<WatermarkColumn[]> {
   const doubted = columns.flatMap((column, index) => {
     const [sequence, { after }] = [sequences[index], column];
     return sequence !== undefined && after !== undefined ? [{ column, sequence, after }] : [];
@@ -67,22 +67,5 @@ export async function checkIdsStillRise(
     }),
     'check its sequences',
   );
-
-  const notes = new Map<WatermarkColumn, string>();
-  doubted.forEach(({ column, sequence }, index) => {
-    const stillRise = results[index]!.rows[0]![0] as boolean | null;
-    if (stillRise === false) {
-      throw new SailfanError(
-        `${sequence} has gone back below the watermark, so new rows of ${column.table.label} would never be ` +
-          'copied. Move it forward again with setval, or copy the table to a new lake table.',
-      );
-    }
-    if (stillRise === null) {
-      notes.set(
-        column,
-        `No row is at or above the watermark. If ${sequence} was restarted, new rows are being missed: grant SELECT on it so that runs can tell.`,
-      );
-    }
-  });
-  return notes;
+  return doubted.filter((_, index) => results[index]!.rows[0]![0] === false).map(({ column }) => column);
 }

@@ -1,17 +1,14 @@
+import type { IncrementRequest, SourceField } from '../../contracts/source.js';
 import { findColumn } from '../../job/names.js';
 import { watermarkTypeError, nullWatermarkError } from '../sql/increments.js';
 import { whereAll } from '../sql/sql-text.js';
 import { readColumns, readTypes, type Column } from './catalog.js';
 import { quoteText } from './quoting.js';
 import type { Session } from './session.js';
-import { columnSql, type PostgresTable } from './spec.js';
-import { baseOf, OID, type TypeRef } from './types.js';
+import { columnSql, type PostgresTable, type TableSpec } from './spec.js';
+import { baseOf, mappingOf, OID, type TypeRef } from './types.js';
 
-export interface WatermarkRequest {
-  readonly table: PostgresTable;
-  readonly column: string;
-  readonly after: string | undefined;
-}
+export type WatermarkRequest = IncrementRequest<TableSpec>;
 
 /** A request, with what the catalog says of its column. */
 export interface WatermarkColumn extends WatermarkRequest {
@@ -19,6 +16,10 @@ export interface WatermarkColumn extends WatermarkRequest {
   readonly base: TypeRef;
   readonly baseName: string;
   readonly isNullable: boolean;
+  readonly isIndexed: boolean;
+  /** How it is read. */
+  readonly field: SourceField;
+  readonly cast: string | null;
 }
 
 const ID_TYPES = new Set<number>([OID.int2, OID.int4, OID.int8, OID.numeric]);
@@ -32,13 +33,14 @@ export async function findWatermarkColumns(
   const relationIds = requests.flatMap(({ table }) => table.spec.relationId ?? []);
   const columnsOf = await readColumns(session, relationIds);
   const columns = requests.map(({ table: { spec, fields, label }, column }) => {
-    const candidates: readonly Pick<Column, 'name' | 'type' | 'typeName' | 'isNullable'>[] =
+    const candidates: readonly Pick<Column, 'name' | 'type' | 'typeName' | 'isNullable' | 'isIndexed'>[] =
       spec.relationId === null
         ? spec.columns.map(({ name, base }, field) => ({
             name,
             type: base,
             typeName: fields[field]!.sourceType,
             isNullable: true,
+            isIndexed: false,
           }))
         : (columnsOf.get(spec.relationId) ?? []);
     return findColumn(candidates, column, label);
@@ -49,13 +51,30 @@ export async function findWatermarkColumns(
   );
 
   return requests.map((request, index): WatermarkColumn => {
-    const { name, type, typeName, isNullable } = columns[index]!;
+    const { name, type, typeName, isNullable, isIndexed } = columns[index]!;
     const base = baseOf(type, catalog);
     if (!ID_TYPES.has(base.id) && !TIME_TYPES.has(base.id))
       throw watermarkTypeError(request.table.label, name, typeName);
     const sql = columnSql(request.table.spec, name);
-    return { ...request, column: name, sql, base, baseName: catalog.types[base.id]!.name, isNullable };
+    const { type: lakeType, cast = null } = mappingOf(type, catalog);
+    const field = { name, type: lakeType, sourceType: typeName };
+    const baseName = catalog.types[base.id]!.name;
+    return { ...request, column: name, sql, base, baseName, isNullable, isIndexed, field, cast };
   });
+}
+
+/** The table with the watermark's column among its fields. */
+export function withColumn(
+  table: PostgresTable,
+  { column, field, base, cast }: WatermarkColumn,
+): PostgresTable {
+  const { fields, spec } = table;
+  if (spec.columns.some(({ name }) => name === column)) return table;
+  return {
+    ...table,
+    fields: [...fields, field],
+    spec: { ...spec, columns: [...spec.columns, { name: column, base, cast }] },
+  };
 }
 
 /** The highest value of each column that is above its `after`, or undefined where there is none. */
@@ -86,7 +105,7 @@ export function boundsOf(column: WatermarkColumn, watermark: string | undefined)
   ];
 }
 
-function valueSql({ baseName }: WatermarkColumn, value: string): string {
+export function valueSql({ baseName }: WatermarkColumn, value: string): string {
   return `${quoteText(value)}::${baseName}`;
 }
 

@@ -1,8 +1,21 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { InvalidJobError, SailfanError } from '../../base/errors.js';
+import { timeOfMark } from '../../base/marks.js';
 import { counted, someOf } from '../../base/wording.js';
+import type { ColumnType } from '../../columns/types.js';
+import type { IncrementRequest } from '../../contracts/source.js';
 
 // `server` is always `host:port`.
+
+/** Whether an increment is to have `times`. A number that is read as text, or with a fraction, is never a time. */
+export function hasTimes(
+  { wantsTimes }: IncrementRequest<unknown>,
+  mark: string | undefined,
+  type: ColumnType,
+): boolean {
+  const isWhole = type.kind !== 'string' && (type.kind !== 'decimal' || type.scale === 0);
+  return wantsTimes === true && isWhole && timeOfMark(mark ?? '') !== undefined;
+}
 
 /** Asks until the answer is yes, quickly at first. False if that has not happened by `deadlineMs`. */
 export async function pollUntil(isDone: () => Promise<boolean>, deadlineMs: number): Promise<boolean> {

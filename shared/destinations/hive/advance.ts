@@ -1,6 +1,7 @@
 import { randomId } from '../../base/ids.js';
 import { DAY_MS } from '../../base/time.js';
 import type { CatalogAddress } from '../../contracts/catalog-address.js';
+import { droppedOverlapKeys } from '../../store/overlap-files.js';
 import type { LakeTable } from './lake-table.js';
 import type { Action, Change, Manifest, LakeState } from './manifest.js';
 
@@ -53,6 +54,7 @@ export async function advance(
       joinsCatalog: previous !== undefined && proposal.catalog !== previous.catalog,
       root,
       replacedPages,
+      replacedOverlaps: droppedOverlapKeys(previous?.state.watermarks ?? [], proposal.state.watermarks),
       expiredThrough,
       undone: undone.filter((version) => version > expiredThrough),
       expires: due.map((version) => ({ version, wasUndone: undone.includes(version) })),

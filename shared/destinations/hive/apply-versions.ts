@@ -190,5 +190,6 @@ async function deleteReplaced(
   await table.store.delete([
     ...files.flatMap((file) => [file.key, tableKeys.replacedFile(file.key)]),
     ...manifest.replacedPages,
+    ...(wasUndone ? [] : (manifest.replacedOverlaps ?? [])),
   ]);
 }

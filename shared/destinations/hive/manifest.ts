@@ -26,6 +26,8 @@ export interface Manifest {
   /** What this version did to the entries. Publishing follows it, and a rollback inverts it. */
   readonly changes: readonly Change[];
   readonly replacedPages: readonly string[];
+  /** The objects that the last version's watermarks needed, and this one's do not. */
+  readonly replacedOverlaps?: readonly string[];
   /** What the versions up to this one replaced is deleted, so they cannot be rolled back. */
   readonly expiredThrough: number;
   /** Versions above `expiredThrough` that were rolled back: what they replaced is live again. */

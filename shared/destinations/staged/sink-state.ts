@@ -4,6 +4,7 @@ import type { TableName } from '../../contracts/catalog.js';
 import type { Load } from '../../contracts/sink.js';
 import type { Store } from '../../contracts/store.js';
 import { EMPTY_STATE, type StateChange, type TableState } from '../../contracts/table-state.js';
+import { droppedOverlapKeys } from '../../store/overlap-files.js';
 import { sinkKeys } from '../../store/paths.js';
 import { readRecord, writeRecord } from '../../store/records.js';
 import { isPruningDue, VersionedLog } from '../../store/versioned-log.js';
@@ -75,11 +76,14 @@ export async function endIntent(
   for (let known = await readSinkState(store, name); ;) {
     const intent = known.intents.find((each) => each.runId === runId);
     if (!intent) return known;
+    const before = known.state.watermarks;
     known = await proposeSinkState(store, name, {
       ...known,
       ...(wasCommitted && { state: nextState(known.state, intent.change), lastRunId: runId }),
       intents: known.intents.filter((each) => each !== intent),
     });
+    const dropped = droppedOverlapKeys(before, known.state.watermarks);
+    if (dropped.length > 0) await store.delete(dropped);
   }
 }
 

@@ -55,7 +55,7 @@ export async function copyTask(task: LaneTask, start: Position, step: LaneContex
   );
   tuneV8ForColumns(Math.max(...all.map(({ target }) => target.fields.length)));
   let outputs = all;
-  let { split: place, rowsRead } = start;
+  let { split: place, rowsRead, repeatedRows = 0 } = start;
   let cursor = start.cursor;
   /** Whether the outputs hold exactly the rows before `place` and `cursor`. */
   let canGoOn = true;
@@ -85,15 +85,17 @@ export async function copyTask(task: LaneTask, start: Position, step: LaneContex
   };
 
   const consume = async (batch: SourceBatch) => {
-    let writtenRows = 0;
+    let [newRows, writtenRows] = [0, 0];
     for (const output of outputs) {
-      const rowCount = await output.write(batch);
+      const { read, written } = await output.write(batch);
+      newRows = Math.max(newRows, read);
       // Rows that loaders send on are paced then.
-      if (!output.target.server) writtenRows = Math.max(writtenRows, rowCount);
+      if (!output.target.server) writtenRows = Math.max(writtenRows, written);
     }
     if (batch.sizeBytes > HUGE_ROW_BYTES * Math.max(1, batch.rowCount)) collectGarbage();
-    rowsRead += batch.rowCount;
-    progress.countRows(batch.rowCount);
+    rowsRead += newRows;
+    repeatedRows += batch.rowCount - newRows;
+    progress.countRows(newRows);
     const { rowCount: readRows, sizeBytes: readBytes } = batch;
     const writtenBytes = (readBytes * writtenRows) / Math.max(1, readRows);
     throttle.charge({ readRows, readBytes, writtenRows, writtenBytes }, services.now());
@@ -110,6 +112,20 @@ export async function copyTask(task: LaneTask, start: Position, step: LaneContex
     }
   };
 
+  /** A first pass over an overlap with no key. False if it was left before its end. */
+  const survey = async (batches: AsyncIterable<SourceBatch>): Promise<boolean> => {
+    for await (const batch of batches) {
+      canGoOn = false;
+      for (const { overlap } of outputs) overlap.copied!.survey(batch);
+      throttle.charge(
+        { readRows: batch.rowCount, readBytes: batch.sizeBytes, writtenRows: 0, writtenBytes: 0 },
+        services.now(),
+      );
+      if (!(await pause())) return false;
+    }
+    return true;
+  };
+
   /** False if the split was left before its end. */
   const copySplit = async (source: Source, snapshot: Json | undefined): Promise<boolean> => {
     const split = task.splits[place]!;
@@ -117,10 +133,14 @@ export async function copyTask(task: LaneTask, start: Position, step: LaneContex
     const codec = await keyCodecOf(input, services);
     for (const output of outputs) await output.beginSplit(split);
     const options = { cursor: cursor === undefined ? undefined : codec.open(cursor), signal, snapshot };
-    for await (const batch of source.read(input.table, codec.open(split.range), options)) {
+    const read = () => source.read(input.table, codec.open(split.range), options);
+    const isCounted = input.overlap?.rereads === 'by count';
+    if (isCounted && !(await survey(read()))) return false;
+    const hasNewRows = !isCounted || outputs.some(({ overlap }) => overlap.copied!.hasSurplus);
+    for await (const batch of hasNewRows ? read() : []) {
       canGoOn = false;
       await consume(batch);
-      if (batch.cursor !== undefined && input.keyStorage !== 'never') {
+      if (batch.cursor !== undefined && input.keyStorage !== 'never' && !isCounted) {
         cursor = codec.seal(batch.cursor);
         canGoOn = true;
       }
@@ -145,7 +165,8 @@ export async function copyTask(task: LaneTask, start: Position, step: LaneContex
     fault = { error: signal.aborted ? signal.reason : error };
   }
 
-  const hasMoved = place > start.split || rowsRead > start.rowsRead;
+  const hasMoved =
+    place > start.split || rowsRead + repeatedRows > start.rowsRead + (start.repeatedRows ?? 0);
   const isStopped = signal.aborted && !(signal.reason instanceof TransientError);
   if (!hasMoved || isStopped || (!canGoOn && outputs.length > 0)) {
     await Promise.all(all.map((output) => output.discard()));
@@ -157,6 +178,7 @@ export async function copyTask(task: LaneTask, start: Position, step: LaneContex
     cursor: outputs.length === 0 ? undefined : cursor,
     round: start.round,
     rowsRead,
+    repeatedRows,
     dirty: {
       ...start.dirty,
       ...Object.fromEntries(all.filter(dirtyOf).map((output) => [output.table, dirtyOf(output)])),

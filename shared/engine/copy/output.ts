@@ -5,6 +5,7 @@ import type { SourceBatch } from '../../contracts/source.js';
 import { tableKeys } from '../../store/paths.js';
 import { createPipeline, type Pipeline } from '../../transform/pipeline.js';
 import { maskKeyOf } from '../masks/mask-key.js';
+import { OverlapFilter } from '../overlap/overlap-filter.js';
 import type { Input, LaneTask, PlannedSplit } from '../plan/plan.js';
 import type { LaneContext } from './copy-task.js';
 import { Quarantine } from './quarantine.js';
@@ -18,6 +19,7 @@ export class Output {
   readonly table: number;
   readonly target: Target;
   readonly writer: FragmentWriter;
+  readonly overlap: OverlapFilter;
   private readonly quarantine: Quarantine;
   private readonly splits: SplitCounts[] = [];
   private current?: { input: Input; pipeline: Pipeline; partitionIds: number[] };
@@ -25,6 +27,7 @@ export class Output {
   private readonly partitionIds = new Map<string, number>();
   private readonly partitionPaths: string[] = [];
   private zeroDates = 0;
+  private repeatedRows = 0;
   private missingKeys?: readonly MissingKey[];
 
   constructor(
@@ -38,6 +41,11 @@ export class Output {
     const attempt = `${lane}-${step.ids.attempt}`;
     const memoryBytes = Math.floor(WRITER_MEMORY_BYTES / task.tables.length);
     this.writer = step.destinations.of(target).openWriter({ runId, table, target }, { attempt, memoryBytes });
+    this.overlap = new OverlapFilter(
+      target,
+      tableKeys.runOverlaps(target.name, runId) + attempt,
+      step.services,
+    );
     this.quarantine = new Quarantine(
       step.services.store,
       tableKeys.runQuarantine(target.name, runId) + attempt,
@@ -53,6 +61,7 @@ export class Output {
     if (this.current?.input !== input) {
       const spec = input.pipelines[this.place]!;
       const maskKey = spec.needsMaskKey ? await maskKeyOf(this.target, this.step.services) : undefined;
+      await this.overlap.begin(input, spec, maskKey);
       this.current = {
         input,
         pipeline: createPipeline(spec, {
@@ -70,8 +79,11 @@ export class Output {
     this.splits.at(-1)!.isDone = true;
   }
 
-  /** Returns how many rows were written. */
-  async write(batch: SourceBatch): Promise<number> {
+  /** Rows that an earlier run has copied do not count as read. */
+  async write(given: SourceBatch): Promise<{ read: number; written: number }> {
+    const batch = await this.overlap.newRowsOf(given);
+    this.repeatedRows += given.rowCount - batch.rowCount;
+    if (batch.rowCount === 0 && given.rowCount > 0) return { read: 0, written: 0 };
     const { input, pipeline } = this.current!;
     const { clean, partitions, filteredCount, dirtyRows } = pipeline.apply(batch);
     if (dirtyRows.length > 0) await this.quarantine.add(input.origin, dirtyRows);
@@ -88,7 +100,7 @@ export class Output {
     this.zeroDates += batch.zeroDates;
     const { missingKeys } = batch;
     if (missingKeys) this.missingKeys = missingFromBoth(this.missingKeys ?? missingKeys, missingKeys);
-    return clean.rowCount;
+    return { read: batch.rowCount, written: clean.rowCount };
   }
 
   /** A table that `hasFailed` keeps its counts and its dirty rows, but has no use for files. */
@@ -97,6 +109,7 @@ export class Output {
     const hasFirstSplit = this.splits.some(({ split, isDone }) => split === 0 && isDone);
     const files = hasFailed ? [] : await this.writer.finish({ hasFirstSplit });
     await this.quarantine.flush();
+    await this.overlap.finish();
     return {
       table: this.table,
       scan: this.task.scan,
@@ -107,11 +120,14 @@ export class Output {
       missingKeys: this.missingKeys,
       dirty: this.quarantine.counts,
       quarantine: this.quarantine.keys,
+      ...(this.repeatedRows > 0 && { repeatedRows: this.repeatedRows }),
+      ...(this.overlap.files.length > 0 && { overlapFiles: this.overlap.files }),
     };
   }
 
   /** No receipt will name these files, so one that cannot be removed now waits for the end of the run. */
   async discard(): Promise<void> {
+    this.overlap.close();
     await Promise.allSettled([this.writer.abort(), this.step.services.store.delete(this.quarantine.keys)]);
   }
 

@@ -7,6 +7,7 @@ import type { DirtyGroup, StepReport } from '../../contracts/report.js';
 import type { Store } from '../../contracts/store.js';
 import { runKeys } from '../../store/paths.js';
 import { requireRecord, STORE_CONCURRENCY } from '../../store/records.js';
+import type { RecordedFile } from '../overlap/overlap-filter.js';
 
 /**
  * What one step of a lane did. It is written with put-if-absent, and only what a receipt names is ever
@@ -33,6 +34,8 @@ export interface Position {
   /** The round in which the lane began the scan. */
   readonly round: number;
   readonly rowsRead: number;
+  /** Rows of an overlap that all tables had already. They do not count as read. */
+  readonly repeatedRows?: number;
   /** By table: the lane's dirty rows so far. */
   readonly dirty: Readonly<Record<number, number>>;
 }
@@ -50,6 +53,9 @@ export interface Fragment {
   readonly missingKeys?: readonly MissingKey[];
   readonly dirty: readonly DirtyGroup[];
   readonly quarantine: readonly string[];
+  /** Rows of an overlap that this table had already. */
+  readonly repeatedRows?: number;
+  readonly overlapFiles?: readonly RecordedFile[];
 }
 
 export interface SplitCounts {

@@ -5,6 +5,7 @@ import { missingFromBoth, type MissingKey } from '../../columns/batch.js';
 import type { PartitionFile, Target } from '../../contracts/destination.js';
 import type { DirtyGroup, RowCounts, SplitReport } from '../../contracts/report.js';
 import type { Fragment, Receipt, SplitCounts } from '../copy/receipt.js';
+import type { RecordedFile } from '../overlap/overlap-filter.js';
 import type { Plan } from '../plan/plan.js';
 import type { Round } from '../run/round.js';
 
@@ -12,7 +13,7 @@ import type { Round } from '../run/round.js';
 export interface TableTotals {
   readonly isComplete: boolean;
   readonly rows: RowCounts;
-  /** What the lanes read for all the tables of its scan, each of which must have been given every row. */
+  /** What the lanes read for all the tables of its scan, less the rows that this one had already. */
   readonly scanRowCount: number;
   readonly splits: readonly SplitReport[];
   /** What a commit takes. */
@@ -21,6 +22,7 @@ export interface TableTotals {
   readonly missingKeys: readonly MissingKey[];
   readonly dirty: readonly DirtyGroup[];
   readonly quarantine: readonly string[];
+  readonly overlapFiles: readonly RecordedFile[];
 }
 
 export function addRows(counts: readonly Omit<RowCounts, 'variance'>[]): RowCounts {
@@ -55,7 +57,10 @@ export function totalsOfTables(plan: Plan, round: Round, receipts: readonly Rece
 
   const totalsByTable: TableTotals[] = [];
   plan.scans.forEach((scan, scanIndex) => {
-    const scanRowCount = sumOf(positionsByScan.get(scanIndex) ?? [], ([, position]) => position.rowsRead);
+    const scanRowCount = sumOf(
+      positionsByScan.get(scanIndex) ?? [],
+      ([, position]) => position.rowsRead + (position.repeatedRows ?? 0),
+    );
     for (const table of scan.tables) {
       const fragments = fragmentsByTable.get(table) ?? [];
       const counts = groupBy(
@@ -94,7 +99,7 @@ function totalsOf(
   return {
     isComplete: splits.every((split) => split.isDone),
     rows: addRows(splits.map((split) => split.rows)),
-    scanRowCount,
+    scanRowCount: scanRowCount - sumOf(fragments, (fragment) => fragment.repeatedRows ?? 0),
     splits,
     files: withRows.length > 0 ? withRows : files,
     zeroDates: sumOf(fragments, (fragment) => fragment.zeroDates),
@@ -103,6 +108,7 @@ function totalsOf(
       .map((same) => ({ ...same[0]!, count: sumOf(same, (group) => group.count) }))
       .sort((a, b) => b.count - a.count),
     quarantine: fragments.flatMap((fragment) => fragment.quarantine),
+    overlapFiles: fragments.flatMap((fragment) => fragment.overlapFiles ?? []),
   };
 }
 

@@ -14,6 +14,7 @@ import { readRecord } from '../../store/records.js';
 import { Destinations } from '../destinations.js';
 import type { LoadTask } from '../load/loaders.js';
 import type { ReachBack } from '../masks/reach-back.js';
+import { withOverlaps } from '../overlap/settle.js';
 import type { RunPlan } from '../plan/plan.js';
 import { readFailure, signalNames, type Signals } from '../run/round.js';
 import { auditError, dirtyError, missingKeyError, type TableTotals } from './audit.js';
@@ -61,16 +62,17 @@ export async function decide(
 
   const abort = await decideOnRows(table, finalizing);
   if (abort) return abort;
+  const { files, overlapFiles } = await finalizing.totalsOf(table);
   let parts: LoadTask['parts'];
   try {
-    parts =
-      (await destination.loading?.pendingParts(runTable, (await finalizing.totalsOf(table)).files)) ?? [];
+    parts = (await destination.loading?.pendingParts(runTable, files)) ?? [];
   } catch (error) {
     if (!(error instanceof CommitRefusedError)) throw error;
     return { verdict: 'abort', failure: failureOf(error), isFinal: true };
   }
   if (parts.length === 0) return commit;
-  if (!signals.has(signalNames.loadFailed(table))) return { verdict: 'load', task: { table, target, parts } };
+  if (!signals.has(signalNames.loadFailed(table)))
+    return { verdict: 'load', task: { table, target: withOverlaps(target, overlapFiles), parts } };
 
   const failure = await readFailure(services.store, ref, signalNames.loadFailed(table));
   // Keep a table that is not atomic resumable, so that parts already sent are not sent again. An atomic one has

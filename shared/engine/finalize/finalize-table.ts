@@ -4,6 +4,7 @@ import type { Failed, Outcome, RunTable } from '../../contracts/destination.js';
 import { runKeys } from '../../store/paths.js';
 import { claimRecord, readRecord } from '../../store/records.js';
 import type { LoadTask } from '../load/loaders.js';
+import { withOverlaps } from '../overlap/settle.js';
 import { lastHeartbeatMs } from '../run/history.js';
 import { decide, type Decision, type Finalizing } from './decide.js';
 
@@ -52,6 +53,7 @@ async function commit(
   if (!totals.isComplete) totals = await finalizing.totalsOf(runTable.table, { fresh: true });
   return destinations.of(runTable.target).commit({
     ...{ ...runTable, job: plan.job, files: totals.files, decidedAtVersion, stop, signal },
+    target: withOverlaps(runTable.target, totals.overlapFiles),
     readAtMs: plan.startedAtMs,
     lastHeartbeatMs: (rival) => lastHeartbeatMs(services.store, rival),
   });

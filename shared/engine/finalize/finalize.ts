@@ -11,6 +11,7 @@ import { readReceipts } from '../copy/receipt.js';
 import { Destinations } from '../destinations.js';
 import { planLoad, type Loaders, type LoadTask } from '../load/loaders.js';
 import { readLoaders } from '../load/progress.js';
+import { cleanUpOverlaps } from '../overlap/settle.js';
 import { type RunPlan, hasLoaders, runTablesOf } from '../plan/plan.js';
 import { buildReport, unplannedReport, type KnownOfRun, type EndedRun } from '../run/build-report.js';
 import { recordInHistory } from '../run/history.js';
@@ -142,8 +143,13 @@ async function finalizeWith(
   const loadingRounds = Array.from({ length: hasLoaders(plan) ? ref.round + 1 : 0 }, (_, each) => each);
   const loaders = (await pMap(loadingRounds, (each) => readLoaders(store, { ...ref, round: each }))).flat();
   // A table that may be resumed keeps its files, since a lane that is still alive may yet write a receipt for any.
-  const unreleased = await destinations.release(
-    runTablesOf(plan).filter(({ table }) => isLasting(outcomes[table]!)),
+  const settled = runTablesOf(plan).filter(({ table }) => isLasting(outcomes[table]!));
+  const unreleased = await destinations.release(settled);
+  await pMap(
+    settled,
+    (each) =>
+      cleanUpOverlaps(each, outcomes[each.table]!, counted.totalsByTable[each.table]!.overlapFiles, store),
+    { concurrency: TABLE_CONCURRENCY },
   );
   const ended = { plan, outcomes, ...counted, loaders, unreleased, reachBack };
   await discardLostQuarantine(ended, store);

@@ -218,7 +218,7 @@ export class ReachBack {
         const recorded = [
           ...splitKeys.map(({ name }) => name),
           ...partitioned,
-          ...watermarks.map(({ to }) => to.column),
+          ...watermarks.flatMap(({ to }) => [to.column, ...(to.sample?.columns ?? [])]),
         ];
         // The splits of a file reader name folders such as `town=Oslo`.
         const splits = JSON.stringify(other.lanes).toLowerCase();
@@ -319,7 +319,9 @@ function namesOldValues(
     removed.some(({ partition, rowCount }) => rowCount > 0 && !arrivals.has(partition));
   return (
     isMove ||
-    state.watermarks.some(({ column }) => maskOn(rules, column)) ||
+    state.watermarks.some(({ column, sample }) =>
+      [column, ...(sample?.columns ?? [])].some((name) => maskOn(rules, name)),
+    ) ||
     [...added, ...removed].some(hasStaleKey)
   );
 }

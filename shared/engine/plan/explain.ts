@@ -74,7 +74,10 @@ export function explainPlan(plan: Plan): PlanExplanation {
     tables: plan.scans.flatMap((scan, scanIndex) =>
       scan.tables.map((index, place) => {
         const target = plan.tables[index]!;
-        const marks = target.watermarks.map(watermarkNote);
+        const marks = target.watermarks.flatMap((move) => [
+          watermarkNote(move),
+          ...(move.note ? [move.note] : []),
+        ]);
         const sourceNotes = scan.inputs.flatMap(({ table, keyStorage }) =>
           keyStorage === 'never' ? [HIDDEN_KEY_NOTE] : table.notes,
         );

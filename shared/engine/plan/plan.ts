@@ -68,6 +68,15 @@ export interface Input {
    * mask key or, if there is none, `never`.
    */
   readonly keyStorage: 'clear' | 'sealed' | 'never';
+  /** Set if its watermark is a time, below which rows may appear late. */
+  readonly overlap?: {
+    /** A place in each table's `watermarks`. */
+    readonly watermark: number;
+    /** The place of the watermark's column in a batch. */
+    readonly timePlace: number;
+    /** Set if this input is the last run's overlap: how its copied rows are told from late ones. */
+    readonly rereads?: 'by key' | 'by count';
+  };
 }
 
 export interface RefusedTable {

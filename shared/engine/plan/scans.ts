@@ -1,4 +1,3 @@
-import pMap from 'p-map';
 import { groupBy, unique } from '../../base/collections.js';
 import { failureOf, InvalidJobError, TransientError } from '../../base/errors.js';
 import { formatBytes } from '../../base/wording.js';
@@ -8,11 +7,12 @@ import { isAmong } from '../../job/names.js';
 import { tableLabel } from '../../store/paths.js';
 import type { PipelineSpec } from '../../transform/plan-pipeline.js';
 import { askByServer, type Described, valueOf } from './describe.js';
+import { findStarts, requestOf, type Start, withMarks, withOverlap } from './increments.js';
 import type { Input, Plan } from './plan.js';
 import type { Selected } from './selection.js';
 import type { PlanServices, Servers } from './servers.js';
 import { planTables, sourceNames } from './tables.js';
-import type { PlanOptions, PlannedTable } from './target.js';
+import type { PlanOptions } from './target.js';
 
 /** Works out what is read and where it goes. A table that cannot be copied is refused alone. */
 export async function planScans(
@@ -27,23 +27,20 @@ export async function planScans(
 
   // Tables share a read when they take the same rows: the same sources, from the same watermarks.
   const places = new Map(described.map((each, place) => [each, place]));
-  const readsOf = ({ inputs, target }: PlannedTable) =>
-    inputs.map((input, index) => ({ input, after: target.watermarks[index]?.from?.mark }));
-  const sharing = [
-    ...groupBy(planned, (table) =>
-      JSON.stringify(readsOf(table).map(({ input, after }) => [places.get(input), after])),
-    ).values(),
-  ];
-  const reads = sharing.map(([first]) => readsOf(first!).map(({ input, after }) => ({ ...input, after })));
+  const starts = await findStarts(planned, services, options);
+  const readOf = ({ input, from, open }: Start) => [places.get(input), from?.mark, open?.above, from?.sample];
+  const sharing = [...groupBy(planned, (table) => JSON.stringify(starts.get(table)!.map(readOf))).values()];
+  const reads = sharing.map((group) =>
+    group[0]!.inputs.map((input, index) => ({
+      ...input,
+      starts: group.map((table) => starts.get(table)![index]!),
+    })),
+  );
   const increments = await askByServer(
     reads.flat().filter(({ reader }) => reader.incremental),
     servers,
     async (source, some, replica) => {
-      const requests = some.map(({ table, reader, after }) => ({
-        table,
-        column: reader.incremental!.column,
-        after,
-      }));
+      const requests = some.map((read) => requestOf(read.starts, services));
       return (await source.increments!(requests)).map((increment) => ({ ...increment, replica }));
     },
   );
@@ -57,21 +54,29 @@ export async function planScans(
         increments.has(read) ? valueOf(increments.get(read)!) : undefined,
       );
       const inputs: Input[] = [];
+      const overlaps: Input[] = [];
       for (const [index, read] of reads[place]!.entries()) {
-        const pipelines = group.map((table) => table.pipelines[index]!);
-        const input = { ...read, table: marks[index]?.table ?? read.table };
-        inputs.push(
-          await planInput(input, pipelines, marks[index]?.replica, readers, services, servers, options),
+        const [pipelines, mark] = [group.map((table) => table.pipelines[index]!), marks[index]];
+        const narrowed = { ...read, table: mark?.table ?? read.table };
+        const input = await planInput(
+          narrowed,
+          pipelines,
+          mark?.replica,
+          readers,
+          services,
+          servers,
+          options,
         );
+        const { fresh, again } = withOverlap(input, index, read.starts, mark);
+        inputs.push(fresh);
+        if (again) overlaps.push(again);
       }
-      scans.push({ inputs, tables: group.map((_, index) => tables.length + index) });
-      for (const { target } of group) {
-        const watermarks = target.watermarks.map(({ from, to }, index) => {
-          const { mark, origin } = marks[index]!;
-          return { from, to: { ...to, mark, origin: from ? from.origin : origin } };
-        });
-        tables.push({ ...target, watermarks });
-      }
+      const targets = group.map((table) => withMarks(table.target, starts.get(table)!, marks, options));
+      scans.push({
+        inputs: [...inputs, ...overlaps],
+        tables: group.map((_, index) => tables.length + index),
+      });
+      tables.push(...targets);
     } catch (error) {
       if (error instanceof TransientError) throw error;
       for (const { target, inputs } of group) refuse(tableLabel(target.name), inputs, error as Error);

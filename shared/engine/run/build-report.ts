@@ -97,6 +97,7 @@ export function buildReport(
     ...plan.tables.map((target, index) => {
       const table = tableReport(target, totalsByTable[index]!, outcomes[index]!, plan.runId, store);
       const notes = [...table.notes, ...(reachBack?.notesOf(index) ?? [])];
+      notes.push(...new Set(target.watermarks.flatMap(({ note }) => note ?? [])));
       if (target.hasNewMasks && !reachBack && table.status === 'committed') notes.push(MASKS_NOTE);
       if (unreleased.has(index)) notes.push(unreleased.get(index)!);
       const failure = table.status === 'committed' ? reachBack?.failureOf(index) : undefined;

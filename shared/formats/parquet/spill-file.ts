@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { closeSync, openSync, readSync, unlinkSync, writeFileSync } from 'node:fs';
+import { closeSync, openSync, readSync, unlinkSync, writeFileSync, writeSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { failureOf, SailfanError } from '../../base/errors.js';
@@ -22,6 +22,11 @@ export class SpillFile {
       writeFileSync(this.descriptor, bytes);
     });
     this.sizeBytes += bytes.length;
+  }
+
+  /** Changes bytes that are there already. */
+  overwrite(position: number, bytes: Uint8Array, at: number, length: number): void {
+    explained(() => writeSync(this.descriptor!, bytes, at, length, position));
   }
 
   /** Reads at most `length` bytes, and returns how many. */
@@ -47,8 +52,8 @@ function explained<T>(operation: () => T): T {
     const fault =
       code === 'ENOSPC' || code === 'EDQUOT' ? 'is full' : `cannot be used (${failureOf(error).message})`;
     throw new SailfanError(
-      `The temporary folder ${tmpdir()} ${fault}. It holds the rows that partition_by sorts, and large Parquet pages. ` +
-        'Make room there, or set TMPDIR to a folder that has some. On Lambda, raise the ephemeral storage.',
+      `The temporary folder ${tmpdir()} ${fault}. It holds the rows that partition_by sorts, large Parquet pages ` +
+        'and large overlaps of incremental runs. Make room there, or set TMPDIR to a folder that has some. On Lambda, raise the ephemeral storage.',
       { cause: error },
     );
   }

@@ -27,6 +27,7 @@ async function runsOn(
     const [increment] = throughJson(
       await source.increments([{ table: await describeOne(source), column, after }]),
     );
+    if (increment!.reload) throw new Error(increment!.reload);
     after = increment!.mark;
     return idsOf((await readSplits(source, increment!.table, 2)).flat());
   };

@@ -1,11 +1,13 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import type { Incremental } from '../../../shared/contracts/job.js';
 import type { Source } from '../../../shared/contracts/source.js';
+import { sailfan, writeJob } from '../../cli/sailfan.js';
 import { startServer, type TestDatabase, type TestServer } from '../../rig/databases.js';
 import { scratchFolder } from '../../rig/scratch.js';
 import { growingTable, incrementContract } from '../increment-contract.js';
+import { readSplits, type Target } from '../sources.js';
 import { databaseWith, describeOne, loginFor, readRows, sourceOn } from './sources.js';
 
 const incremental = (column: string, more: Partial<Incremental> = {}) => ({
@@ -122,19 +124,82 @@ describe('increments', () => {
   });
 });
 
-it('increments tell a restarted sequence from deleted rows, or note that they cannot', async () => {
+it('increments tell a restarted sequence from deleted rows, even if the login cannot read it', async () => {
   const database = await databaseWith(
-    'CREATE TABLE t (id serial); INSERT INTO t VALUES (DEFAULT), (DEFAULT)',
+    `CREATE TABLE t (id serial, note text); INSERT INTO t (note) VALUES ('a'), ('b')`,
   );
-  const source = await sourceOn(database, incremental('id'));
+  const [owner, limited] = [database, await loginFor(database, 't')];
+  const ask = async (target: Target, more = {}) => {
+    const source = await sourceOn(target, incremental('id'));
+    const request = { table: await describeOne(source), column: 'id', shownColumns: ['id', 'note'] };
+    return (await source.increments([{ ...request, after: undefined, ...more }]))[0]!;
+  };
+  const { mark: after, sample } = await ask(limited);
   await database.query('DELETE FROM t WHERE id = 2');
-  expect(await run(source, 'id', '2')).toEqual({ mark: '2', ids: [] });
+  for (const target of [owner, limited])
+    expect((await ask(target, { after, sample })).reload).toBeUndefined();
 
   await database.query('TRUNCATE t RESTART IDENTITY');
-  await expect(run(source, 'id', '2')).rejects.toThrow('t_id_seq has gone back below the watermark');
-  const limited = await sourceOn(await loginFor(database, 't'), incremental('id'));
-  const [found] = await limited.increments([{ table: await describeOne(limited), column: 'id', after: '2' }]);
-  expect(found!.table.notes.at(-1)).toContain('If t_id_seq was restarted');
+  expect((await ask(owner, { after, sample })).reload).toBe('t_id_seq has gone back below the watermark');
+  await database.query(`INSERT INTO t (note) VALUES ('c')`);
+  expect((await ask(limited, { after, sample })).reload).toContain('none of the rows');
+});
+
+it("increments wait for sailfan's own writer", async () => {
+  const database = await databaseWith(`CREATE TABLE t (id bigint); INSERT INTO t VALUES (9);
+    CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END';
+    CREATE TRIGGER hold AFTER INSERT ON t EXECUTE FUNCTION hold(); SELECT pg_advisory_lock(1)`);
+  const job = writeJob({
+    reader: { class: 'fake', total_count: 1, unique_fields: 'id', columns: [{ name: 'id', type: 'long' }] },
+    writer: { class: 'postgres', connection: 'shop', table_name: 't', write_mode: 'append' },
+  });
+  const env = { SAILFAN_CONNECTION_SHOP: database.url };
+  const writing = sailfan(['run', job, '--warehouse', scratchFolder()], { env });
+  const waiting = `SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory' AND query ~ 'INSERT'`;
+  await expect.poll(() => database.query(waiting), { timeout: 120_000 }).toHaveLength(1);
+
+  const source = await sourceOn(database, incremental('id', { waitSeconds: 0 }));
+  const refusal = await run(source, 'id').catch((error) => error.message);
+  await database.query('SELECT pg_advisory_unlock(1)');
+  expect([refusal, (await writing).status]).toEqual([
+    expect.stringContaining('application sailfan writer'),
+    0,
+  ]);
+});
+
+it('a NOT NULL that is NOT VALID, as PostgreSQL 18 allows, hides no NULL from a split or a watermark', async () => {
+  const server = await startServer('postgres', { postgresVersion: 18 });
+  onTestFinished(() => server.stop());
+  const database = await server.createDatabase();
+  await database.query(`CREATE TABLE t (id int, k int); CREATE INDEX ON t (k);
+    INSERT INTO t SELECT n, nullif(n % 10, 0) * n FROM generate_series(1, 5000) n;
+    ALTER TABLE t ADD CONSTRAINT has_k NOT NULL k NOT VALID`);
+  const source = await sourceOn(database, { splitKey: ['k'], ...incremental('k') });
+  const splits = await readSplits(source, await describeOne(source), 3);
+  expect([splits.length, splits.flat().length]).toEqual([3, 5000]);
+  await expect(run(source, 'k')).rejects.toThrow('is NULL in some rows');
+});
+
+it('increments need a margin on a table that a subscription fills', async () => {
+  const server = await startServer('postgres', { args: ['--wal_level=logical'] });
+  onTestFinished(() => server.stop());
+  const [publisher, subscriber] = [await server.createDatabase(), await server.createDatabase()];
+  const { host, port, user, password, database } = publisher;
+  await publisher.query(
+    'CREATE TABLE t (id int); INSERT INTO t VALUES (1), (2); CREATE PUBLICATION p FOR TABLE t',
+  );
+  await publisher.query(`SELECT pg_create_logical_replication_slot('s', 'pgoutput')`);
+  await subscriber.query('CREATE TABLE t (id int)');
+  await subscriber.query(`CREATE SUBSCRIPTION s 
+    CONNECTION 'host=${host} port=${port} user=${user} password=${password} dbname=${database}'
+    PUBLICATION p WITH (create_slot = false)`);
+  await expect.poll(() => subscriber.query('TABLE t'), { timeout: 60_000 }).toHaveLength(2);
+
+  const login = await loginFor(subscriber, 't');
+  await expect(run(await sourceOn(login, incremental('id')), 'id')).rejects.toThrow(
+    /logical replication.*"margin"/,
+  );
+  expect((await run(await sourceOn(login, incremental('id', { margin: 1 })), 'id')).ids).toEqual([1]);
 });
 
 describe('with a standby', () => {

@@ -61,7 +61,7 @@ describe.each(['mariadb', 'postgres'] as const)('faults on the way to %s', (engi
       const others =
         engine === 'postgres'
           ? `SELECT 'SELECT pg_terminate_backend(' || pid || ')' FROM pg_stat_activity
-             WHERE datname = current_database() AND application_name = 'sailfan'`
+             WHERE datname = current_database() AND application_name = 'sailfan writer'`
           : "SELECT CONCAT('KILL ', id) FROM information_schema.PROCESSLIST WHERE db = DATABASE() AND id <> CONNECTION_ID()";
       for (const [kill] of await select(database, others)) await database.query(kill as string);
       for (let count = 0; count < 10; count++) yield* large.read();

@@ -21,7 +21,13 @@ export function createPostgresSink({ settings, connection }: SinkOptions<SqlWrit
       if (database === undefined)
         throw new InvalidJobError('No PostgreSQL database is named. Give the writer a "db_name".');
       const client = await logIn(connection, primaryOf(connection), (connectSettings) => {
-        const opening = new Client({ ...connectSettings, database, timeoutSeconds, explain: writeError });
+        const opening = new Client({
+          ...connectSettings,
+          database,
+          timeoutSeconds,
+          explain: writeError,
+          applicationName: 'sailfan writer',
+        });
         onOpening(() => opening.close());
         return opening.connect();
       });

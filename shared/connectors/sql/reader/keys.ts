@@ -14,6 +14,7 @@ import { DATABASE_SECTION, type DatabaseKeys, type OverrideKeys } from './schema
 import type { DatabasePart } from './servers.js';
 import { buildShards } from './shards.js';
 
+const DEFAULT_LATE_SECONDS = 300;
 const DEFAULT_WAIT_SECONDS = 60;
 
 export function sqlReader(kind: DatabaseKind, alias: string, bitsailName: string): ReaderClass {
@@ -132,6 +133,7 @@ export function incrementalOf(keys: NonNullable<DatabaseKeys['incremental']>): I
     column: checkColumnName(keys.column),
     waitSeconds: keys.wait_seconds ?? DEFAULT_WAIT_SECONDS,
     margin: keys.margin,
+    lateSeconds: keys.late_seconds ?? DEFAULT_LATE_SECONDS,
   };
 }
 

@@ -39,6 +39,10 @@ const tableKeys = {
       object({
         column: text,
         wait_seconds: key(wholeNumber(0), 'How long to wait for open transactions. By default 60.'),
+        late_seconds: key(
+          wholeNumber(0, 31 * 86_400),
+          'How far below the watermark of a time a row may still appear. By default 300.',
+        ),
         margin: key(
           wholeNumber(0),
           'The seconds, or ids, to trail by. A replica with no primary named needs it.',
