@@ -63,6 +63,8 @@ export interface Reader {
   readonly select: Selection;
   readonly filter?: SqlText;
   readonly splitKey?: readonly string[];
+  /** Set by the plan, which drops `overrides`: the columns that any of them hides, whose values no message may show. */
+  readonly hiddenByOverrides?: readonly string[];
   /** Columns that are copied even if they are made from a masked or excluded one. `*` is all. */
   readonly allowedDerivedColumns?: readonly string[];
   /** The columns to read, in this order. All of the table's if absent. */

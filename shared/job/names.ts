@@ -1,6 +1,7 @@
 import { InvalidJobError } from '../base/errors.js';
 import { nearestHint } from '../base/nearest.js';
 import { formatCount } from '../base/wording.js';
+import type { ColumnRules } from '../contracts/job.js';
 import type { ValueRule, Variables } from './variables.js';
 
 /** Leaves room in a folder's name, which has 255 bytes, for a suffix or a value. */
@@ -109,4 +110,9 @@ export function findColumn<T extends { readonly name: string }>(
 /** A source's name may hold anything, and the lake's must be one folder that query engines do not skip. */
 export function lakeNameOf(sourceName: string): string {
   return sourceName.replace(/[^\p{L}\p{M}\p{N}_-]/gu, '_');
+}
+
+/** The columns that the rules mask or exclude. */
+export function hiddenBy({ exclude, mask }: ColumnRules): string[] {
+  return [...exclude, ...mask.map(({ column }) => column)];
 }

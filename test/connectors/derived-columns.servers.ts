@@ -114,6 +114,18 @@ describe.each(['mariadb', 'mysql8'] as const)('a login of %s with few grants', (
   });
 });
 
+it('does not name a row that is too large by a key that an override masks', async () => {
+  const database = await databaseWith(
+    'postgres',
+    "CREATE TABLE t (email text PRIMARY KEY, body text); INSERT INTO t VALUES ('ada@example.com', repeat('x', 65 << 20))",
+  );
+  const { json } = await copyOf(database, {
+    table: 't',
+    reader: { overrides: { t: { mask: { email: 'md5' } } } },
+  }).run();
+  expect(json.error).toContain('with email = (hidden)');
+});
+
 describe.each(['mariadb', 'postgres'] as const)('a job on %s that hides last_name', (engine) => {
   const MASK = { mask: { last_name: 'md5' } };
 

@@ -93,10 +93,15 @@ describe.each(RELEASES)('a lake that %s wrote', (release) => {
   it('resumes a run that was killed in its lanes, and reads only the unfinished one', async () => {
     const site = await open('killed-in-lanes');
     expect(await lakeOrders(site)).toEqual(orders(1, 4));
-    // The fixture's table was made again from a dump, so the lane is told the id that it has here.
-    const [{ id }] = await postgres.query("SELECT 'orders'::regclass::oid AS id");
-    const lane = `${site.folder}/warehouse/.sailfan/runs/${site.runIds[1]}/lanes/000001.json`;
-    writeFileSync(lane, readFileSync(lane, 'utf8').replace(/"\d+":"orders \d+ "/, `"${id}":"orders ${id} "`));
+    // The fixture's table was made again from a dump, so the plan is told the id that it has here.
+    const [{ id, file }] = await postgres.query(
+      "SELECT oid AS id, relfilenode AS file FROM pg_class WHERE relname = 'orders'",
+    );
+    const plan = `${site.folder}/warehouse/.sailfan/runs/${site.runIds[1]}/plan.json`;
+    writeFileSync(
+      plan,
+      readFileSync(plan, 'utf8').replace(/"\d+":"orders \d+ "/, `"${id}":"orders ${file} "`),
+    );
     await postgres.query(`UPDATE orders SET email = 'changed' WHERE id IN (1, 20)`);
 
     expect((await site.sailfan(`run --resume ${site.runIds[1]}`)).rows.written).toBe(20);

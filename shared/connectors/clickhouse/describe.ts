@@ -7,6 +7,7 @@ import { bracketed, renderSql, whereAll } from '../sql/sql-text.js';
 import { type CatalogColumn, type CatalogTable, isComputed, lookUpTable } from './catalog.js';
 import type { Client } from './client.js';
 import { quoteName, quoteTable, quoteText } from './quote.js';
+import { type Stamp, stampOf } from './same-table.js';
 import { canSplitOn, type KeyColumn } from './split.js';
 import { asBinary, castEach, columnTypeOf, type Shape, shapeOf, wireTypeOf } from './types.js';
 
@@ -22,6 +23,8 @@ export type TableSpec = {
     readonly isBinary: boolean;
   }[];
   readonly key: readonly KeyColumn[];
+  /** For a table that can be split. */
+  readonly stamp?: Stamp;
 };
 
 export function readShapeOf({ typeName, isBinary }: Omit<TableSpec['columns'][number], 'sql'>): Shape {
@@ -78,7 +81,13 @@ export async function describeTable(
     estimatedRows,
     estimatedBytes: Math.round(estimatedRows * rowBytes),
     notes: notes.filter((note) => note !== false),
-    spec: { from, filter, columns, key },
+    spec: {
+      from,
+      filter,
+      columns,
+      key,
+      ...(key.length > 0 && { stamp: await stampOf(client, database, name) }),
+    },
   };
 }
 

@@ -6,6 +6,7 @@ import { Client } from './client.js';
 import { describeTable, type TableSpec } from './describe.js';
 import { quoteText } from './quote.js';
 import { readNative } from './read-native.js';
+import { checkSameTable } from './same-table.js';
 import { selectSql, splitTable } from './split.js';
 
 const BLOCK_BYTES = 2 * 2 ** 20;
@@ -43,6 +44,8 @@ export function createClickhouseSource({
         signal.throwIfAborted();
         yield batch;
       }
+      if (table.spec.stamp && (range.after || range.upTo))
+        await checkSameTable(client, table.label, table.spec.stamp);
     },
     explain: ({ spec }, range) => ({ sql: selectSql(spec, range), grants: [`GRANT SELECT ON ${spec.from}`] }),
     close: () => client.close(),

@@ -1,4 +1,4 @@
-import type { Collection, Db, Document } from 'mongodb';
+import type { Collection, CollectionInfo, Db, Document } from 'mongodb';
 import { sumOf } from '../../base/collections.js';
 import { InvalidJobError } from '../../base/errors.js';
 import { nearestHint } from '../../base/nearest.js';
@@ -7,6 +7,7 @@ import { STRING } from '../../columns/convert.js';
 import { type ColumnType, type Field, typeName } from '../../columns/types.js';
 import type { Reader } from '../../contracts/job.js';
 import type { SourceTable } from '../../contracts/source.js';
+import { hiddenBy } from '../../job/names.js';
 import { collectionNamesIn, findCollection } from './client.js';
 import { OBJECT_ID_TEXT } from './column-types.js';
 import { hasCode } from './errors.js';
@@ -26,6 +27,8 @@ const BAD_FILTER = [2, 9, 168];
 
 export type CollectionSpec = {
   readonly collection: string;
+  /** The collection's UUID, where the server gives one. */
+  readonly uuid?: string;
   /** JSON. */
   readonly filter?: string;
   /** Whether the last column holds the fields that no other does. */
@@ -87,13 +90,17 @@ export async function describeCollection(
       (estimatedRows * sumOf(sample, (each) => each.length)) / Math.max(1, sample.length),
     ),
     notes: notes.filter((note) => note !== false),
-    spec: { collection: name, filter, keepsRest: !reader.columns },
+    spec: { collection: name, uuid: uuidOf(info), filter, keepsRest: !reader.columns },
   };
+}
+
+export function uuidOf(collection: CollectionInfo | undefined): string | undefined {
+  return collection?.info?.uuid?.toString('hex');
 }
 
 /** The columns that are masked or left out, in lower case. */
 export function hiddenNamesOf({ rules }: Reader): string[] {
-  return [...rules.exclude, ...rules.mask.map(({ column }) => column)].map((name) => name.toLowerCase());
+  return hiddenBy(rules).map((name) => name.toLowerCase());
 }
 
 /** A field that a rule hides must not be copied in clear as a part of another column. */

@@ -1,8 +1,9 @@
 import { BSON, type Document, type FindCursor } from 'mongodb';
 import type { Source, SourceOptions, SourceTable } from '../../contracts/source.js';
 import type { KeyRange } from '../sql/key-range.js';
-import { collectionNamesIn, Client } from './client.js';
-import { type CollectionSpec, describeCollection, hiddenNamesOf } from './describe.js';
+import { tableChangedError } from '../sql/read-errors.js';
+import { collectionNamesIn, Client, findCollection } from './client.js';
+import { type CollectionSpec, describeCollection, hiddenNamesOf, uuidOf } from './describe.js';
 import { DocumentReader } from './read-documents.js';
 import { filterOf, splitCollection } from './split.js';
 
@@ -48,6 +49,12 @@ export function createMongodbSource({ reader, connection }: SourceOptions): Sour
         }
       } finally {
         cursor.close().catch(() => {});
+      }
+      const { collection, uuid } = table.spec;
+      if (uuid === undefined || !(range.after || range.upTo)) return;
+      // Asked after the read, so that the answer covers it too.
+      if (uuidOf(await client.use((db) => findCollection(db, collection), signal)) !== uuid) {
+        throw tableChangedError(table.label, 'it was dropped or replaced');
       }
     },
     explain: (table, range) => ({

@@ -163,7 +163,7 @@ export class SplitReader {
       if (!(error instanceof OversizeRow)) throw error;
       const values = keyOfRow(keyColumns, error.columns, error.head);
       const key = keyColumns.map(({ name }, index) => ({ column: name, value: values[index]! }));
-      throw rowTooLargeError(label, key, this.reader.rules);
+      throw rowTooLargeError(label, key, this.reader);
     }
   }
 }

@@ -16,7 +16,7 @@ import { RowDecoder } from './row-decoder.js';
 import { RELEASE_LOCKS, type OpenSession, type Session } from './session.js';
 import { enterSnapshot, type Snapshot } from './snapshot.js';
 import { columnSql, selectionsOf, type PostgresTable, type Selection } from './spec.js';
-import { CLUSTER_ID, collationsSql, movedStorageSql } from './storage.js';
+import { CLUSTER_ID, collationsSql, MOVED_SINCE_SNAPSHOT, movedStorageSql } from './storage.js';
 import { OID, type TypeRef } from './types.js';
 import { wireColumnsOf, type WireColumn } from './wire-columns.js';
 
@@ -48,6 +48,8 @@ export class SplitReader {
     const after = (options.cursor as Key | undefined) ?? range.after;
     const selections = selectionsOf(table.spec, { ...range, after });
     const isPart = after !== undefined || range.upTo !== undefined || selections.length > 1;
+    // Only a plain table is read as `ONLY`.
+    const mayCallFunctions = !table.spec.from.startsWith('ONLY ') || table.spec.conditions.length > 0;
 
     for (const selection of selections) {
       let isComplete = false;
@@ -55,7 +57,8 @@ export class SplitReader {
         signal.throwIfAborted();
         const open = await unlessAborted(this.prepare(table, selection, isPart, snapshot), signal);
         const decoder = new RowDecoder(wire, open.isTextUnchecked);
-        const statements = [copySql(wire, selection), snapshot ? RELEASE_LOCKS : 'ROLLBACK'];
+        const ending = !snapshot ? ['ROLLBACK'] : mayCallFunctions ? [] : [RELEASE_LOCKS];
+        const statements = [copySql(wire, selection), ...ending];
         const result = this.startCopy(open.client, statements, table, wire.length, decoder, signal);
         // A row's place on disk means nothing to a later snapshot.
         const hasCursors = selection.isOrdered && (key!.kind !== 'pages' || snapshot !== undefined);
@@ -69,6 +72,14 @@ export class SplitReader {
               : rows.count;
           if (settled > 0) yield batchOf(decoder, rows, 0, settled, true);
           if (settled < rows.count) yield batchOf(decoder, rows, settled, rows.count, false);
+        }
+        if (snapshot && mayCallFunctions) {
+          // What a function reads is locked, and so is known, only once it has run.
+          const [moved] = await unlessAborted(
+            open.client.query([MOVED_SINCE_SNAPSHOT, RELEASE_LOCKS], `read ${table.label}`),
+            signal,
+          );
+          if (moved!.rows[0]) throw movedError(table.label, moved!.rows[0][0]);
         }
         isComplete = true;
       } finally {
@@ -117,10 +128,7 @@ export class SplitReader {
     // A logical replica has ids and files of its own, which the plan does not know.
     const isOtherCluster = cluster !== undefined && cluster[0] !== spec.clusterId;
     if (moved && !isOtherCluster) {
-      throw tableChangedError(
-        label,
-        `${moved[0]} was truncated, rewritten, renamed, dropped, attached or detached`,
-      );
+      throw movedError(label, moved[0]);
     }
     const reordered =
       collations && spec.key!.columns.find((_, part) => collations[part] !== spec.keyCollations![part]);
@@ -144,7 +152,7 @@ export class SplitReader {
         diversion.giveBack();
         diversion.passOn(rest);
       },
-      tooLarge: (front) => rowTooLargeError(label, decoder.identify(front), this.reader.rules),
+      tooLarge: (front) => rowTooLargeError(label, decoder.identify(front), this.reader),
     });
     const result = new ResultBuffer({
       rows: (this.rows ??= new RawRows()),
@@ -157,6 +165,13 @@ export class SplitReader {
     diversion.answer.catch((error: unknown) => result.fail(error));
     return result;
   }
+}
+
+function movedError(label: string, relation: unknown): Error {
+  return tableChangedError(
+    label,
+    `${String(relation)} was truncated, rewritten, renamed, dropped, attached or detached`,
+  );
 }
 
 function batchOf(

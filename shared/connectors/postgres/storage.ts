@@ -29,14 +29,17 @@ export function signatureSql(id: string): string {
 export const LOCKED_RELATIONS = `pg_locks l JOIN pg_class c ON c.oid = l.relation
   WHERE l.pid = pg_backend_pid() AND c.relnamespace <> 'pg_catalog'::regnamespace`;
 
+/** Finds a locked table that has another file or parent than `pg_class` shows, as it does as of the snapshot. */
+export const MOVED_SINCE_SNAPSHOT = `SELECT c.oid::regclass::text FROM ${LOCKED_RELATIONS} AND c.relkind IN ('r', 'm')
+  AND (c.relfilenode <> pg_relation_filenode(c.oid) OR c.relispartition <> (pg_partition_root(c.oid) IS NOT NULL))`;
+
 /** Finds a relation whose rows the snapshot can no longer see as they were. Run it once they are locked. */
 export function movedStorageSql({ storage, conditions }: TableSpec): string {
   const described = `SELECT regexp_replace(value, ' [0-9]* [0-9]*$', '') FROM json_each_text(${quoteText(JSON.stringify(storage))})
     WHERE value <> ${signatureSql('key::oid')}`;
   if (Object.keys(storage).length === 1 && conditions.length === 0) return described;
-  // A new partition, or a table in a filter, was never described. `pg_class` shows it as of the snapshot.
-  return `${described} UNION ALL SELECT c.oid::regclass::text FROM ${LOCKED_RELATIONS} AND c.relkind IN ('r', 'm')
-    AND (c.relfilenode <> pg_relation_filenode(c.oid) OR c.relispartition <> (pg_partition_root(c.oid) IS NOT NULL))`;
+  // A new partition, or a table in a filter, was never described.
+  return `${described} UNION ALL ${MOVED_SINCE_SNAPSHOT}`;
 }
 
 /** The collation of each column of the key as it is now, whatever the snapshot. It reads no row. */

@@ -1,6 +1,7 @@
 import { SailfanError, SourceChangedError } from '../../base/errors.js';
-import type { ColumnRules } from '../../contracts/job.js';
+import type { Reader } from '../../contracts/job.js';
 import { MAX_ROW_BYTES } from '../../contracts/source.js';
+import { hiddenBy, isAmong } from '../../job/names.js';
 
 export function columnChangedError(table: string, column: string): SailfanError {
   return new SourceChangedError(
@@ -20,18 +21,15 @@ export function keyChangedError(table: string, column: string): SailfanError {
   return tableChangedError(table, `its key column ${column} changed its type or collation`);
 }
 
-/** Names the row by what is known of its key, without the values that `rules` hide. */
+/** Names the row by what is known of its key, without the values that the job hides. */
 export function rowTooLargeError(
   table: string,
   key: readonly { readonly column: string; readonly value: string | null }[],
-  rules: ColumnRules,
+  { rules, hiddenByOverrides = [] }: Reader,
 ): SailfanError {
-  const hidden = [...rules.exclude, ...rules.mask.map(({ column }) => column)].map((name) =>
-    name.toLowerCase(),
-  );
+  const hidden = [...hiddenBy(rules), ...hiddenByOverrides];
   const parts = key.map(
-    ({ column, value }) =>
-      `${column} = ${hidden.includes(column.toLowerCase()) ? '(hidden)' : (value ?? 'NULL')}`,
+    ({ column, value }) => `${column} = ${isAmong(hidden, column) ? '(hidden)' : (value ?? 'NULL')}`,
   );
   return new SailfanError(
     `${parts.length > 0 ? `The row of ${table} with ${parts.join(', ')}` : `A row of ${table}`} is larger than ` +

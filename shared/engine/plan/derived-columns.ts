@@ -1,8 +1,7 @@
 import { InvalidJobError } from '../../base/errors.js';
 import { someOf } from '../../base/wording.js';
-import type { ColumnRules } from '../../contracts/job.js';
 import type { Derivation, SourceColumn } from '../../contracts/source.js';
-import { isAmong } from '../../job/names.js';
+import { hiddenBy, isAmong } from '../../job/names.js';
 import { askByServer, type Described } from './describe.js';
 import type { Matcher, Selected } from './selection.js';
 import type { Servers } from './servers.js';
@@ -23,10 +22,6 @@ export async function findExposures(
     return some.map((each, place) => derivations && exposureOf(each, derivations[place]!, matches));
   });
   return new Map([...found].flatMap(([{ selected }, error]) => (error ? [[selected, error]] : [])));
-}
-
-function hiddenBy({ exclude, mask }: ColumnRules): string[] {
-  return [...exclude, ...mask.map(({ column }) => column)];
 }
 
 function exposureOf(

@@ -3,7 +3,7 @@ import { InvalidJobError } from '../../base/errors.js';
 import type { TableName } from '../../contracts/catalog.js';
 import type { ColumnRules, Job, Reader, Shard, TableOverride, Writer } from '../../contracts/job.js';
 import type { Services } from '../../contracts/services.js';
-import { MAX_TABLES } from '../../job/names.js';
+import { hiddenBy, MAX_TABLES } from '../../job/names.js';
 import type { Servers } from './servers.js';
 
 export interface SourceName {
@@ -40,6 +40,7 @@ export async function selectTables(
 
   for (const listed of job.readers) {
     const variants = new Map<string, Reader>();
+    const hiddenByOverrides = unique(listed.overrides.flatMap(({ rules }) => hiddenBy(rules)));
     for (const shard of listed.shards) {
       for (const name of await namesIn(listed, shard, servers, matches)) {
         const overrides = listed.overrides.filter(({ pattern }) => name && matches(pattern, name));
@@ -48,7 +49,7 @@ export async function selectTables(
         if (!variants.has(variant)) {
           const incremental =
             settings.incremental === null ? undefined : (settings.incremental ?? listed.incremental);
-          variants.set(variant, { ...listed, ...settings, incremental, overrides: [] });
+          variants.set(variant, { ...listed, ...settings, incremental, overrides: [], hiddenByOverrides });
         }
         const reader = variants.get(variant)!;
         const outputs = job.writers.map((listedWriter) => {

@@ -9,6 +9,8 @@ import { parseJobFile } from '../../job/job-file.js';
 import { connectionFromUrl, connectionVariable, localConnection } from '../../job/local-connections.js';
 import { lakeNameOf } from '../../job/names.js';
 import type { Environment } from '../../job/variables.js';
+import { tableLabel } from '../../store/paths.js';
+import { tryReads } from './try-reads.js';
 
 const GLOB_MARKS = /[*?[\]{}()!+@|\\"]/g;
 
@@ -91,15 +93,20 @@ export async function draftJob(
   };
 
   const plan = await planDirectRead(bound(without([])), connected);
-  const refused = new Set(plan.refused.map((table) => table.name));
+  const unreadable = [...(await tryReads(plan, connected))].map(([place, failure]) => {
+    const { name, source } = plan.tables[place]!;
+    return { name: tableLabel(name), source, failure };
+  });
+  const failed = [...plan.refused, ...unreadable];
+  const refused = new Set(failed.map((table) => table.name));
   const isRefused = (table: SourceName) =>
     refused.has(`${plainName(database)}.${renamed.get(table) ?? lakeNameOf(table.table).toLowerCase()}`);
-  const leftOut = plan.refused.map(({ source, failure }) => `${source}: ${failure.message}`);
+  const leftOut = failed.map(({ source, failure }) => `${source}: ${failure.message}`);
   if (request.table && leftOut.length > 0) throw new InvalidJobError(leftOut[0]!);
   const columnNames = plan.tables.flatMap(({ fields }) => fields.map((field) => field.name.toLowerCase()));
   return {
     file: without(found.filter(isRefused), `${unusedName('dt', new Set(columnNames))}=\${date}`),
-    tableCount: plan.tables.length,
+    tableCount: plan.tables.length - unreadable.length,
     leftOut,
     variable: connectionVariable(name),
   };

@@ -405,3 +405,23 @@ describe('a run with ClickHouse', () => {
     expect(aws.denied).toEqual([]);
   });
 });
+
+describe('a table that changes between its splits', () => {
+  it.each(['TRUNCATE TABLE $t', 'RENAME TABLE $t TO $t_old, $spare TO $t'])(
+    'fails after %s',
+    async (change) => {
+      const name = await createTable('id UInt32', 'SELECT number FROM system.numbers LIMIT 1000');
+      // The server dates a table to the second.
+      await new Promise((resolve) => setTimeout(resolve, 1100));
+      const spare = await createTable('id UInt32', 'SELECT number FROM system.numbers LIMIT 2000');
+      const source = await sourceFor(keysOn(name));
+      const table = await describeOne(source, name);
+      const [first, second] = await source.split(table, 2);
+      await readRows(source, table, first.range);
+      await server.query(change.replace('$spare', spare).replaceAll('$t', name));
+      await expect(readRows(source, table, second.range)).rejects.toMatchObject({
+        name: 'SourceChangedError',
+      });
+    },
+  );
+});

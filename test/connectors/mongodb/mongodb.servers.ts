@@ -652,3 +652,15 @@ describe('a run with MongoDB', () => {
     expect(aws.denied).toEqual([]);
   });
 });
+
+describe('a collection that is replaced between its splits', () => {
+  it('fails', async () => {
+    const documents = (count: number) => upTo(count).map((_id) => ({ _id }));
+    const name = await collectionOf(documents(1000));
+    const { source, table } = await open(name);
+    const [first, second] = await source.split(table, 2);
+    await readRows(source, table, first.range);
+    await db().renameCollection(await collectionOf(documents(3)), name, { dropTarget: true });
+    await expect(readRows(source, table, second.range)).rejects.toMatchObject({ name: 'SourceChangedError' });
+  });
+});

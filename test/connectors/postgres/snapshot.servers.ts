@@ -121,7 +121,9 @@ describe('a shared snapshot', () => {
     CREATE TABLE spare (id int, other int); INSERT INTO spare VALUES (2);
     CREATE TABLE p (id int, other int) PARTITION BY LIST (id);
     CREATE TABLE p1 PARTITION OF p FOR VALUES IN (1); INSERT INTO p VALUES (1);
-    CREATE VIEW inner_view AS TABLE p; CREATE VIEW v AS TABLE inner_view; CREATE MATERIALIZED VIEW m AS SELECT id FROM t`;
+    CREATE VIEW inner_view AS TABLE p; CREATE VIEW v AS TABLE inner_view; CREATE MATERIALIZED VIEW m AS SELECT id FROM t;
+    CREATE FUNCTION ids() RETURNS SETOF int LANGUAGE plpgsql AS 'BEGIN RETURN QUERY SELECT id FROM spare; END';
+    CREATE VIEW called AS SELECT ids() AS id`;
 
   async function readAfter(change: string, name: string, reader: Partial<Reader> = {}) {
     const database = await databaseWith(TABLES);
@@ -142,6 +144,7 @@ describe('a shared snapshot', () => {
     ['ALTER TABLE p DETACH PARTITION p1', 'p'],
     ['ALTER TABLE p ATTACH PARTITION spare FOR VALUES IN (2)', 'p'],
     ['TRUNCATE p1', 'v'],
+    ['TRUNCATE spare', 'called'],
     ['REFRESH MATERIALIZED VIEW m', 'm'],
     ['TRUNCATE p1', 'a query', { select: { by: 'sql', sql: ['TABLE v'] } }],
     ['TRUNCATE spare', 't', { filter: ['id < (SELECT max(id) FROM spare)'] }],
