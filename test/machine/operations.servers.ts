@@ -87,8 +87,17 @@ describe('the sample events', () => {
     },
     async 'cleanup-sweep.json'(event) {
       const runId = '20200101T000000Z-0123456789';
-      await new S3Store(`s3://${aws.bucket}`).put(`.sailfan/open/${runId}`, new Uint8Array());
+      const store = new S3Store(`s3://${aws.bucket}`);
+      const old = '20190101T000000Z-0123456789';
+      const expired = [
+        `runs/${old}/plan.json`,
+        `undone/${old}`,
+        `quarantine/a/b/${old}/0.jsonl`,
+        'claims/a/2019-01-01.json',
+      ];
+      for (const key of [`open/${runId}`, ...expired]) await store.put(`.sailfan/${key}`, new Uint8Array());
       await aws.lambdas.invoke('cleanup', event);
+      for (const key of expired) expect(await store.get(`.sailfan/${key}`), key).toBeUndefined();
       expect(lastEnded(aws)).toMatchObject({ runId, error: expect.stringContaining('no sign of life') });
     },
     async 'operations-runs.json'({ operation, request }) {

@@ -181,13 +181,15 @@ function findLosers(
   return isUndecided.reduce((count, each) => count + each, 0);
 }
 
+/** A stored object of records, with the one at which each of its buckets starts. */
+type Spill = { key: string; starts: Int32Array };
+
 /** Gives back records a bucket at a time, with all of one key in the same bucket. */
 class Buckets {
   private readonly count: number;
   private waiting: Int32Array[] = [];
   private waitingCount = 0;
-  /** The stored objects, each with the record at which each of its buckets starts. */
-  private readonly spills: { key: string; starts: Int32Array }[] = [];
+  private readonly spills: Spill[] = [];
 
   constructor(
     private readonly store: Store,
@@ -205,10 +207,13 @@ class Buckets {
   }
 
   async *each(): AsyncIterable<Int32Array> {
-    if (this.count <= 1) return yield joined(this.waiting.splice(0));
+    if (this.count <= 1) {
+      yield joined(this.waiting.splice(0));
+      return;
+    }
     await this.spill();
     for (let bucket = 0; bucket < this.count; bucket++) {
-      const read = ({ key, starts }: (typeof this.spills)[number]) => {
+      const read = async ({ key, starts }: Spill) => {
         const [start, end] = [starts[bucket]! * RECORD_BYTES, starts[bucket + 1]! * RECORD_BYTES];
         return end > start ? requireBytes(this.store, key, { start, end }) : Buffer.alloc(0);
       };
