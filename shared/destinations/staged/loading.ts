@@ -64,8 +64,10 @@ export function sinkLoading(services: DestinationServices, sinks: SinkPool): Loa
       const pending = parts.filter(({ index }) => !loaded.has(index));
       if (pending.length === 0) return;
       const load = (await readLoad(store, table))!;
-      if (!(await sinks.use(target, (sink) => begin(table, load, sink, options))))
-        return yield { kind: 'wait' };
+      if (!(await sinks.use(target, (sink) => begin(table, load, sink, options)))) {
+        yield { kind: 'wait' };
+        return;
+      }
       for (const part of pending) {
         await sinks.use(target, (sink) => sink.loadPart(load, partOf(part, load, options), options.signal));
         await store.put(runKeys.loadedParts(runId, table.table) + part.index, new Uint8Array());
