@@ -117,7 +117,7 @@ export class SplitReader {
   }
 
   /** A query of the whole table sees one table, whatever happens to it. One of a part must see what the others did. */
-  private async *query(range: KeyRange): AsyncGenerator<{ batch: SourceBatch; isLast: boolean }> {
+  private async *query(range: KeyRange): AsyncGenerator<{ batch: SourceBatch; isLast: boolean }, void> {
     const { after, upTo } = range;
     const { session, reader, table } = this;
     const client = await session.open(this.options.signal);
@@ -143,7 +143,7 @@ export class SplitReader {
   private async *stream(
     range: KeyRange,
     client: Client,
-  ): AsyncGenerator<{ batch: SourceBatch; isLast: boolean }> {
+  ): AsyncGenerator<{ batch: SourceBatch; isLast: boolean }, void> {
     const { label, spec } = this.table;
     const { signal } = this.options;
     const keyColumns = spec.key?.columns ?? [];

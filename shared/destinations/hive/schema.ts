@@ -1,5 +1,5 @@
 import { CommitRefusedError, REFRESH } from '../../base/errors.js';
-import { exactTypeName, sharedType, typeName, type ColumnType, type Field } from '../../columns/types.js';
+import { exactTypeName, sharedType, typeName, type Field } from '../../columns/types.js';
 import type { CatalogTable, TableName } from '../../contracts/catalog.js';
 import { tableLabel } from '../../store/paths.js';
 
