@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { resumeRun, startRun } from '../../shared/engine/run/start.js';
 import { upTo } from '../connectors/sources.js';
-import { numbersOn } from '../faults/shop.js';
+import { copyOf, numbersOn } from '../faults/shop.js';
 import { startServer, type TestServer } from '../rig/databases.js';
 import { DatabaseWorld } from './database-world.js';
 import { MemoryServer } from './memory-sink.js';
@@ -280,6 +280,20 @@ describe.each(['mariadb', 'postgres'] as const)('rows that commit late, on %s,',
       0,
       [1, 2],
     ]);
+  });
+
+  it('reach a real database once, from the command line', async () => {
+    const { db, add } = await setUp();
+    await db.query(`CREATE TABLE copied (${KEYLESS})`);
+    const writer = { class: engine === 'postgres' ? engine : 'mysql', connection: 'shop', db_name: null };
+    const copy = copyOf(db, {
+      reader: BY_TIME,
+      writer: { ...writer, table_name: 'copied', write_mode: 'append' },
+    });
+    await copy.run();
+    await add(3, '09:59:59.950');
+    expect([(await copy.run()).json.rows.read, (await copy.run()).json.rows.read]).toEqual([1, 0]);
+    expect(await db.query('SELECT id FROM copied ORDER BY id')).toEqual(upTo(3).map((id) => ({ id })));
   });
 
   it('go to quarantine once if they are dirty', async () => {

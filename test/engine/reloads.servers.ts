@@ -72,6 +72,23 @@ describe.each(['mariadb', 'mysql8', 'postgres'] as const)('an incremental source
     expect(await world.ids()).toEqual(upTo(30));
   });
 
+  it('is watched across its partitions', async () => {
+    const db = await server.createDatabase();
+    const partition = (name: string, from: number) =>
+      isPostgres
+        ? `CREATE TABLE ${name} PARTITION OF orders FOR VALUES FROM (${from}) TO (${from + 100})`
+        : `ALTER TABLE orders ADD PARTITION (PARTITION ${name} VALUES LESS THAN (${from + 100}))`;
+    const first = isPostgres ? `; ${partition('p0', 0)}` : '(PARTITION p0 VALUES LESS THAN (100))';
+    await db.query(`${CREATE.replace(' UNIQUE', '')} PARTITION BY RANGE (id) ${first}; ${insert('old', 30)}`);
+    const world = new DatabaseWorld(db, { incremental: { column: 'at' } });
+    await world.read();
+    for (const sql of [partition('p1', 100), REBUILD]) await db.query(sql);
+    expect(await world.read()).toBe(0);
+
+    for (const sql of ['TRUNCATE orders', insert('new', 40)]) await db.query(sql);
+    await expect(world.run()).rejects.toThrow(REFUSAL);
+  });
+
   it('is copied again by --refresh', async () => {
     const world = await setUp('id', [TRUNCATE, insert('new', 5)]);
     expect([await world.read({}, { refresh: true }), await world.read()]).toEqual([5, 0]);

@@ -57,8 +57,8 @@ export async function watchTables(
 
 /** TRUNCATE keeps a table's CREATE_TIME. OPTIMIZE TABLE renews it and the file, just as DROP and CREATE do. */
 function changeOf(earlier: Storage, now: Storage): StorageChange | undefined {
-  const [isSameTable, isSameServer] = [now.id === earlier.id, !hasRestarted(earlier, now)];
-  if (hasNewFiles(earlier, now)) return isSameTable && isSameServer && now.id !== '' ? 'replaced' : 'rebuilt';
+  const [isSameTable, isSameServer] = [now.id !== '' && now.id === earlier.id, !hasRestarted(earlier, now)];
+  if (hasNewFiles(earlier, now)) return isSameTable && isSameServer ? 'replaced' : 'rebuilt';
   return isSameTable && isSameServer ? undefined : 'touched';
 }
 

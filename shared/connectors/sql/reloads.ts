@@ -145,26 +145,37 @@ async function findReload(table: WatchedTable, run: RunSelects): Promise<string 
     `${column} IN (${rows.map((each) => table.literal(valueOf(each))).join(', ')})`;
   const hashes = all.map((each) => `'${each.split('|')[1]}'`).join(', ');
   const mark = table.literal(request.after!);
-  const [below, atMark, unchanged, lower, current = []] = await run([
-    exists(`${column} <= ${mark}`),
-    exists(`${column} >= ${mark}`),
-    exists(`${among(all)} AND RIGHT(${row}, ${HASH_DIGITS * fields.length}) IN (${hashes})`),
-    exists(
-      sample.lowest === undefined
-        ? 'FALSE'
-        : `${column} < ${table.literal(sample.lowest)} AND ${column} <= ${table.literal(request.rereadAbove ?? request.after!)}`,
-    ),
+  if (change !== 'touched') {
+    // A late row may be older than all others, and the overlap has it.
+    const floor = table.literal(request.rereadAbove ?? request.after!);
+    const results = await run([
+      exists(`${column} <= ${mark}`),
+      exists(`${column} >= ${mark}`),
+      exists(`${among(all)} AND RIGHT(${row}, ${HASH_DIGITS * fields.length}) IN (${hashes})`),
+      exists(
+        sample.lowest === undefined
+          ? 'FALSE'
+          : `${column} < ${table.literal(sample.lowest)} AND ${column} <= ${floor}`,
+      ),
+    ]);
+    const [hasRowsBelow, reachesMark, hasSampledRow, hasOlderRows] = results.map((rows) => rows.length > 0);
+    if (!hasRowsBelow) return undefined;
+    if (!hasSampledRow)
+      return 'none of the rows that were sampled below the watermark is still there unchanged';
+    if (hasOlderRows) return 'it now has rows that are older than any that were copied';
+    if (change === 'replaced' && !reachesMark) return 'it now ends below the watermark';
+  }
+  if (!areIds(newest)) return undefined;
+  const [current = []] = await run([
     `SELECT ${row} AS value FROM ${from} WHERE ${among(newest)} LIMIT ${2 * NEWEST_ROWS}`,
   ]);
+  return areIds(current) && hasReusedIds(newest, all, current, change)
+    ? 'its newest ids now belong to other rows'
+    : undefined;
+}
 
-  if (below!.length === 0) return undefined;
-  if (change !== 'touched') {
-    if (unchanged!.length === 0)
-      return 'none of the rows that were sampled below the watermark is still there unchanged';
-    if (lower!.length > 0) return 'it now has rows that are older than any that were copied';
-    if (change === 'replaced' && atMark!.length === 0) return 'it now ends below the watermark';
-  }
-  return hasReusedIds(newest, all, current, change) ? 'its newest ids now belong to other rows' : undefined;
+function areIds(rows: readonly string[]): boolean {
+  return rows.every((row) => /^-?\d+\|/.test(row)) && new Set(rows.map(valueOf)).size === rows.length;
 }
 
 /**
@@ -172,10 +183,6 @@ async function findReload(table: WatchedTable, run: RunSelects): Promise<string 
  * in nearly all of those that tell rows apart.
  */
 function hasReusedIds(newest: string[], all: string[], current: string[], change: StorageChange): boolean {
-  const isIds = (rows: string[]) =>
-    rows.every((row) => /^-?\d+\|/.test(row)) && new Set(rows.map(valueOf)).size === rows.length;
-  if (!isIds(newest) || !isIds(current)) return false;
-
   let lostCount = 0;
   for (const row of current.toSorted((a, b) => Number(BigInt(valueOf(b)) - BigInt(valueOf(a))))) {
     const [before, now] = [hashesOf(newest.find((each) => valueOf(each) === valueOf(row))!), hashesOf(row)];

@@ -147,8 +147,7 @@ async function finalizeWith(
   const unreleased = await destinations.release(settled);
   await pMap(
     settled,
-    (each) =>
-      cleanUpOverlaps(each, outcomes[each.table]!, counted.totalsByTable[each.table]!.overlapFiles, store),
+    (each) => cleanUpOverlaps(each, outcomes[each.table]!, counted.totalsByTable[each.table]!, store),
     { concurrency: TABLE_CONCURRENCY },
   );
   const ended = { plan, outcomes, ...counted, loaders, unreleased, reachBack };

@@ -4,6 +4,7 @@ import type { WatermarkMove } from '../../contracts/table-state.js';
 import { closedMarkerOf, overlapKeysOf } from '../../store/overlap-files.js';
 import { tableKeys } from '../../store/paths.js';
 import { writeRecord } from '../../store/records.js';
+import type { TableTotals } from '../finalize/audit.js';
 import type { RecordedFile } from './overlap-filter.js';
 import { rowCountOf } from './plan-overlap.js';
 
@@ -33,9 +34,11 @@ export function withOverlaps(target: Target, recorded: readonly RecordedFile[]):
 export async function cleanUpOverlaps(
   { runId, target }: RunTable,
   { status }: Outcome,
-  recorded: readonly RecordedFile[],
+  { isComplete, overlapFiles: recorded }: Pick<TableTotals, 'isComplete' | 'overlapFiles'>,
   store: Store,
 ): Promise<void> {
+  // A resume that reads its scan again for another table no longer counts the receipts that this one committed.
+  if (status === 'committed' && !isComplete) return;
   if (!target.watermarks.some(({ from, to }) => from?.overlap ?? to.overlap)) return;
   const moves = status === 'committed' ? withOverlaps(target, recorded).watermarks : [];
   const kept = new Set(overlapKeysOf(moves.map(({ to }) => to)));

@@ -1,7 +1,7 @@
 import pMap from 'p-map';
 import { CommitRefusedError, FORCE, REFRESH } from '../../base/errors.js';
 import type { Target } from '../../contracts/destination.js';
-import type { Increment, IncrementRequest } from '../../contracts/source.js';
+import type { Increment, IncrementRequest, SourceTable } from '../../contracts/source.js';
 import type { WatermarkMove } from '../../contracts/table-state.js';
 import { isAmong } from '../../job/names.js';
 import { STORE_CONCURRENCY } from '../../store/records.js';
@@ -90,22 +90,23 @@ function moveOf(
 }
 
 /** The input of a source's new rows, and the one that reads its overlap again, if any does. */
-export function withOverlap(
-  input: Input,
+export async function planReads(
+  table: SourceTable,
   watermark: number,
   starts: readonly Start[],
   increment: Increment | undefined,
-): { fresh: Input; again?: Input } {
+  planInput: (table: SourceTable) => Promise<Input>,
+): Promise<{ fresh: Input; again?: Input }> {
   const { times, reread } = increment ?? {};
-  if (!times) return { fresh: input };
-  const overlap = { watermark, timePlace: times.place };
-  const fresh = { ...input, overlap };
-  if (!reread) return { fresh };
+  const overlap = times && { watermark, timePlace: times.place };
+  const fresh = { ...(await planInput(increment?.table ?? table)), overlap };
+  if (!overlap || !reread) return { fresh };
   // Equal rows can only be counted in one place.
   const hasKey = starts.every(({ open }) => open!.basis.hasKey);
-  const table = { ...reread, isSplittable: reread.isSplittable && hasKey, notes: [] };
-  return {
-    fresh,
-    again: { ...input, table, overlap: { ...overlap, rereads: hasKey ? 'by key' : 'by count' } },
+  const again: Input = {
+    ...(await planInput(reread)),
+    table: { ...reread, isSplittable: reread.isSplittable && hasKey, notes: [] },
+    overlap: { ...overlap, rereads: hasKey ? 'by key' : 'by count' },
   };
+  return { fresh, again };
 }

@@ -7,7 +7,7 @@ import { isAmong } from '../../job/names.js';
 import { tableLabel } from '../../store/paths.js';
 import type { PipelineSpec } from '../../transform/plan-pipeline.js';
 import { askByServer, type Described, valueOf } from './describe.js';
-import { findStarts, requestOf, type Start, withMarks, withOverlap } from './increments.js';
+import { findStarts, planReads, requestOf, type Start, withMarks } from './increments.js';
 import type { Input, Plan } from './plan.js';
 import type { Selected } from './selection.js';
 import type { PlanServices, Servers } from './servers.js';
@@ -57,17 +57,9 @@ export async function planScans(
       const overlaps: Input[] = [];
       for (const [index, read] of reads[place]!.entries()) {
         const [pipelines, mark] = [group.map((table) => table.pipelines[index]!), marks[index]];
-        const narrowed = { ...read, table: mark?.table ?? read.table };
-        const input = await planInput(
-          narrowed,
-          pipelines,
-          mark?.replica,
-          readers,
-          services,
-          servers,
-          options,
+        const { fresh, again } = await planReads(read.table, index, read.starts, mark, (table) =>
+          planInput({ ...read, table }, pipelines, mark?.replica, readers, services, servers, options),
         );
-        const { fresh, again } = withOverlap(input, index, read.starts, mark);
         inputs.push(fresh);
         if (again) overlaps.push(again);
       }
