@@ -296,7 +296,7 @@ describe('faults', () => {
     const script = `
       const { createMysqlSource } = await import('./shared/connectors/mysql/source.ts');
       const [endpoint, login, database] = JSON.parse(process.argv[1]);
-      const source = createMysqlSource({ endpoint, reader: { database, timeoutSeconds: 3600 }, connection: { replicas: [endpoint], tls: { mode: 'auto' }, login: async () => login } });
+      const source = createMysqlSource({ endpoint, reader: { database, select: { by: 'names', tables: ['t'] }, timeoutSeconds: 3600 }, connection: { replicas: [endpoint], tls: { mode: 'auto' }, login: async () => login } });
       const [table] = await source.describe([{ table: 't' }]);
       const { value } = await source.read(table, {}, { signal: new AbortController().signal }).next();
       await source.close();
