@@ -7,7 +7,8 @@ export const verifyCommand = new Command('verify')
   .summary('compare the source with the lake')
   .description(
     'Reads the source as a run would, and the files that queries find, and compares counts and checksums by key ' +
-      'range. It names the ranges and sample keys that differ, and exits 1 if any do. It writes nothing.',
+      "range. Of an incremental table it takes each key's newest row. It names the keys that differ and what it " +
+      'left out, and exits 1 if a table differs or cannot be compared. It writes nothing.',
   )
   .argument('<job>', 'a job file')
   .addOption(common.warehouseOption)

@@ -12,20 +12,25 @@ export function verificationLines({ tables, refused, skipped }: Verification): s
 }
 
 function tableLines(table: TableVerification): string[] {
-  const { name, partition, sourceRows, lakeRows, dirtyRows, differences, rangeCount } = table;
+  const { name, partition, sourceRows, lakeRows, dirtyRows, olderRows, differences, rangeCount } = table;
   const what = partition === '' ? name : `${name} ${partition}`;
-  const dirty = dirtyRows > 0 ? ` The source also has ${counted(dirtyRows, 'dirty row')}.` : '';
-  if (differences.length === 0) return [`${what} equals the source: ${counted(lakeRows, 'row')}.${dirty}`];
+  const besides =
+    (olderRows > 0 ? ` The lake also has ${counted(olderRows, 'older version')}.` : '') +
+    (dirtyRows > 0 ? ` The source also has ${counted(dirtyRows, 'dirty row')}.` : '');
+  const remarks = [...table.notCompared.map((part) => `Not compared: ${part}.`), ...table.notes];
+  if (differences.length === 0)
+    return [`${what} equals the source: ${counted(lakeRows, 'row')}.${besides}`, ...indented(remarks)];
 
   const counts = (inSource: number, inLake: number) =>
     `${counted(inSource, 'row')} in the source, ${formatCount(inLake)} in the lake`;
   return [
-    `${what} differs in ${differences.length} of ${counted(rangeCount, 'key range')}: ${counts(sourceRows, lakeRows)}.${dirty}`,
+    `${what} differs in ${differences.length} of ${counted(rangeCount, 'key range')}: ${counts(sourceRows, lakeRows)}.${besides}`,
     ...indented([
       ...differences.flatMap((range) => [
         `${range.range}: ${counts(range.sourceRows, range.lakeRows)}`,
         ...indented(columns(range.samples.map(({ key, problem }) => [keyText(key), problem]))),
       ]),
+      ...remarks,
       ...(lakeRows === 0 && partition !== ''
         ? ['If the run was for another day, give its time with --at.']
         : []),

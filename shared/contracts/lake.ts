@@ -1,6 +1,7 @@
 import type { Batch } from '../columns/batch.js';
 import type { Field } from '../columns/types.js';
 import type { TableName } from './catalog.js';
+import type { Subset } from './destination.js';
 import type { Codec } from './job.js';
 import type { AppliedMask, Lineage } from './lineage.js';
 import type { StoredObject } from './store.js';
@@ -37,11 +38,8 @@ export interface TableAdmin {
 
   /** The files that hold its rows, in all partitions or in one, in the order of their partitions. */
   files(partition?: string): Promise<LakeFile[]>;
-  /**
-   * What a query would read in and below a partition, even if another program has added or deleted files.
-   * With `windowId`, only the files of that window's append.
-   */
-  visibleFiles(under: string, windowId?: string): Promise<PlacedFile[]>;
+  /** What a query finds, whatever another program has done to the files or the catalog. It throws if that is no table. */
+  queryView(): Promise<QueryView>;
   /** Files that only a rollback or a running query still needs. */
   replacedFiles(): Promise<LakeFile[]>;
   /** Other programs' files in its folders, and those that an overwrite has moved aside. */
@@ -147,4 +145,35 @@ export interface LakeFile extends PlacedFile {
   readonly runId: string;
   /** Absent for a file of format 1, whose run's plan has its lineage. */
   readonly lineageId?: string;
+}
+
+export interface QueryView {
+  readonly partitions: readonly VisiblePartition[];
+  /** For each job that has written the table, its write with the latest logical time. */
+  readonly latestWrites: readonly {
+    readonly job: string;
+    readonly at: string;
+    readonly jobVersion?: string;
+  }[];
+  /** The run whose append holds a window's rows. */
+  runOfWindow(windowId: string): Promise<string | undefined>;
+}
+
+export interface VisiblePartition {
+  readonly path: string;
+  /** It is a folder whose path lacks a partition key, such as `backup`. */
+  readonly isStray?: boolean;
+  /** No run has written it. */
+  readonly isForeign: boolean;
+  /** Where the catalog points, if that is not where the last run put it. */
+  readonly movedTo?: string;
+  /** The last overwrite. One of format 1 does not tell its `subset`. */
+  readonly replacedBy?: { readonly runId: string; readonly timeLabel?: string; readonly subset?: Subset };
+  /** It throws if they are outside the warehouse. */
+  files(): Promise<VisibleFile[]>;
+}
+
+export interface VisibleFile extends PlacedFile {
+  /** The run that copied its rows. Absent if the table has no record of the file in this partition. */
+  readonly runId?: string;
 }

@@ -85,10 +85,8 @@ export function lakeSuite(name: string, createWorld: () => World, writer = {}): 
       expect(await table.files('town=Rome')).toMatchObject([{ partition: 'town=Rome', rowCount: 1, runId }]);
       expect(await rowsIn(table, await table.files())).toEqual(['town=Oslo/1,a', 'town=Rome/2,b']);
       const newest = await open();
-      expect(await rowsIn(newest, await newest.visibleFiles('town=Rome'))).toEqual([
-        'town=Rome/2,b',
-        'town=Rome/3,c',
-      ]);
+      const rome = (await newest.queryView()).partitions.find(({ path }) => path === 'town=Rome');
+      expect(await rowsIn(newest, await rome.files())).toEqual(['town=Rome/2,b', 'town=Rome/3,c']);
     });
 
     it('tells what each version added and removed, and still reads what it removed', async () => {

@@ -105,6 +105,31 @@ const SCENARIOS: Record<string, (site: ReleasedSite) => Promise<void>> = {
     await site.released('rollback job.json --yes');
   },
 
+  // In these three the release lost or doubled rows, and its `verify` found them equal to the source.
+  async 'wrongly-expired'(site) {
+    site.job(WHOLE, { ...LAKE, partition_by: ['email'], retain_days: 30 });
+    await site.postgres.query(`${insertOrders(1, 2)}; UPDATE orders SET email = '1234-56' WHERE id = 2`);
+    await site.run();
+    await site.released('verify job.json');
+  },
+
+  async 'part-of-a-day'(site) {
+    // The server's clock cannot be set, so the newest id stands for the time.
+    const filter = 'total > 0 AND id > (SELECT max(id) FROM orders) - 15';
+    site.job({ ...WHOLE, filter }, { ...LAKE, partition_by: ['day(placed)'] });
+    await site.copy(1, 15);
+    await site.copy(16, 22);
+    await site.released('verify job.json');
+  },
+
+  async 'stale-partition'(site) {
+    site.job({ ...WHOLE, filter: 'total > 0' }, { ...LAKE, partition_by: ['placed'] });
+    await site.copy(10, 11);
+    await site.postgres.query(`UPDATE orders SET placed = '2025-06-02'`);
+    await site.run();
+    await site.released('verify job.json');
+  },
+
   async dirty(site) {
     const reader = { ...INCREMENTAL, cast: { total: 'decimal(3,2)' }, mask: { email: { keep_last: 4 } } };
     site.job(reader, LAKE);

@@ -8,6 +8,7 @@ import type {
   Lake,
   LakeFile,
   PlacedFile,
+  QueryView,
   Replacement,
   TableAdmin,
   TableVersion,
@@ -21,11 +22,12 @@ import { STORE_CONCURRENCY } from '../../store/records.js';
 import { advance, unchanged } from './advance.js';
 import { expire, forgetVersions } from './expire.js';
 import { LakeTable } from './lake-table.js';
-import { filesOfSlice, foreignFiles, versionOf, visibleFiles } from './listing.js';
+import { filesOfSlice, foreignFiles, versionOf } from './listing.js';
 import type { Manifest } from './manifest.js';
 import { publishPending } from './publish.js';
 import { followingReplaced } from './reader/table-files.js';
 import { checkCanRollBack, rollBack, standingWrites } from './rollback.js';
+import { queryView } from './visible.js';
 
 export function createHiveLake(services: LakeServices): Lake {
   const { store } = services;
@@ -84,8 +86,8 @@ class HiveTableAdmin implements TableAdmin {
     return slices.flatMap(([name, slice]) => filesOfSlice(name, slice.files));
   }
 
-  visibleFiles(under: string, windowId?: string): Promise<PlacedFile[]> {
-    return visibleFiles(this.table, under, windowId);
+  queryView(): Promise<QueryView> {
+    return queryView(this.table, this.services);
   }
 
   async replacedFiles(): Promise<LakeFile[]> {

@@ -4,15 +4,7 @@ import type { Store, StoredObject } from '../../contracts/store.js';
 import { folderOfKey, ownerOfFile, tableKeys, warehouseKeys } from '../../store/paths.js';
 import { STORE_CONCURRENCY } from '../../store/records.js';
 import type { LakeTable } from './lake-table.js';
-import {
-  filesOnlyIn,
-  partitionOfSlice,
-  sliceName,
-  type Action,
-  type StoredFile,
-  type Manifest,
-} from './manifest.js';
-import { plainFolder } from './placement.js';
+import { filesOnlyIn, partitionOfSlice, type Action, type StoredFile, type Manifest } from './manifest.js';
 
 // Manifests and slices, in the words of the Lake contract.
 
@@ -47,25 +39,6 @@ function actionOf(action: Action): VersionAction {
   return action.type === 'rollback' ? { type: action.type, undoes: action.undoes } : action;
 }
 
-/** The folders are listed, since a query reads what is in them, whatever the manifest says. */
-export async function visibleFiles(
-  table: LakeTable,
-  under: string,
-  windowId?: string,
-): Promise<PlacedFile[]> {
-  const window = windowId === undefined ? undefined : await table.get('window', windowId);
-  const files: PlacedFile[][] = [];
-  for (const [partition, { folder }] of await table.partitionsUnder(under)) {
-    let found = await dataFilesIn(table.store, folder ?? plainFolder(table.name, partition));
-    if (window) {
-      const own = (await table.get('slice', sliceName(partition, window.runId)))?.files ?? [];
-      found = found.filter(({ key }) => own.some((file) => file.key === key));
-    }
-    files.push(found.map((file) => ({ ...file, partition })));
-  }
-  return files.flat();
-}
-
 export async function foreignFiles({ store, name }: LakeTable): Promise<PlacedFile[]> {
   const plain = tableKeys.plain(name);
   const asides = (await store.listFolders(warehouseKeys.foreign)).map(
@@ -83,7 +56,7 @@ export async function foreignFiles({ store, name }: LakeTable): Promise<PlacedFi
 }
 
 /** Query engines skip names that begin with `_` or `.`. */
-async function dataFilesIn(store: Store, folder: string): Promise<StoredObject[]> {
+export async function dataFilesIn(store: Store, folder: string): Promise<StoredObject[]> {
   const objects = await store.list(folder);
   return objects.filter(
     ({ key, sizeBytes }) => sizeBytes > 0 && !/(^|\/)[_.]/.test(key.slice(folder.length)),

@@ -44,6 +44,8 @@ export interface Sides {
 const BUCKETS_PER_RANGE = 4096;
 const SAMPLES_PER_RANGE = 10;
 const MOST_ROWS_HELD = 300_000;
+/** In a table with no key, a sample is a whole row. */
+const MOST_CHARACTERS_HELD = 16_000_000;
 
 type Visitor = (bucket: number, low: number, high: number, batch: Batch, row: number) => void;
 
@@ -126,6 +128,7 @@ async function visit(
 
 async function findSamples(sides: Sides, suspects: ReadonlyMap<number, RangeDifference>): Promise<void> {
   const seen = new Map<string, { bucket: number; counts: [number, number]; low: number; high: number }>();
+  let charactersHeld = 0;
   for (const side of [0, 1] as const) {
     const sign = side === 0 ? 1 : -1;
     await visit(side === 0 ? sides.source() : sides.lake(), sides, (bucket, low, high, batch, row) => {
@@ -135,6 +138,7 @@ async function findSamples(sides: Sides, suspects: ReadonlyMap<number, RangeDiff
         cellText(batch.columns[column]!, row),
       ]);
       const key = JSON.stringify(Object.fromEntries(cells));
+      if (!seen.has(key) && (charactersHeld += key.length) > MOST_CHARACTERS_HELD) return;
       const entry = seen.get(key) ?? { bucket, counts: [0, 0], low: 0, high: 0 };
       entry.counts[side]++;
       entry.low = (entry.low + sign * low) | 0;
