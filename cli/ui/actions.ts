@@ -5,7 +5,7 @@ import { copiedWindows, HISTORY_RUNS } from '../../shared/operations/backfill/ba
 import { parseTime } from '../../shared/operations/backfill/time.js';
 import { usualConcurrency, windowsOf } from '../../shared/operations/backfill/windows.js';
 import type { JobCall } from '../backend/backend.js';
-import { count, endpoint, optionalText, text, type Context } from './endpoint.js';
+import { type Context, count, endpoint, optionalText, text } from './endpoint.js';
 
 const vars = z.record(text, text);
 const jobCall = { job: text, vars };
@@ -21,9 +21,9 @@ export type Actions = ReturnType<typeof createActions>;
 
 /** What the dashboard can do, and what it asks first in order to say what that would be. */
 // eslint-disable-next-line @typescript-eslint/explicit-module-boundary-types -- The browser's types are inferred from it.
-export function createActions({ backend, shelf, tasks }: Context) {
+export function createActions({ backend, knownJobs, tasks }: Context) {
   const callOf = async (input: Pick<JobCall, 'vars'> & { job: string }): Promise<JobCall> => ({
-    ...(await shelf.require(input.job)),
+    ...(await knownJobs.require(input.job)),
     vars: input.vars,
   });
 

@@ -3,14 +3,14 @@ import type { Description } from '../../shared/aws/deployment.js';
 import { InvalidJobError } from '../../shared/base/errors.js';
 import type { Warehouse } from '../../shared/contracts/services.js';
 import type { Backend } from '../backend/backend.js';
-import type { JobShelf } from './job-shelf.js';
+import type { KnownJobs } from './known-jobs.js';
 import type { Tasks } from './tasks.js';
 
 export interface Context extends Warehouse {
   readonly backend: Backend;
   /** As it was when the dashboard began. */
   readonly deployment?: Description;
-  readonly shelf: JobShelf;
+  readonly knownJobs: KnownJobs;
   readonly tasks: Tasks;
 }
 

@@ -7,15 +7,15 @@ import { listMarkedRuns, readStatus } from '../../shared/engine/run/history.js';
 import { jobVersionOf } from '../../shared/engine/run/job-versions.js';
 import { readPlan } from '../../shared/engine/run/start.js';
 import { Auditor } from '../../shared/operations/overview/audit.js';
-import { readDocuments, type Document } from '../../shared/operations/overview/job-files.js';
-import { readJobState, readJobStates, type GivenJob } from '../../shared/operations/overview/jobs.js';
+import { type Document, readDocuments } from '../../shared/operations/overview/job-files.js';
+import { type GivenJob, readJobState, readJobStates } from '../../shared/operations/overview/jobs.js';
 import { previewLake } from '../../shared/operations/overview/lake-preview.js';
 import { readRunDetail } from '../../shared/operations/overview/run.js';
 import { listTables, openTable, readVersions, viewTable } from '../../shared/operations/overview/tables.js';
 import { CONNECTORS } from '../../shared/registry.js';
 import { nextCommands, stateOfLake } from '../views/report.js';
-import { count, endpoint, optionalText, text, type Context } from './endpoint.js';
-import type { ShelvedJob } from './job-shelf.js';
+import { type Context, count, endpoint, optionalText, text } from './endpoint.js';
+import type { KnownJob } from './known-jobs.js';
 
 /** As a deployment's watchdog has it, unless it is told otherwise. */
 const USUAL_GRACE_MINUTES = 120;
@@ -25,7 +25,15 @@ export type Queries = ReturnType<typeof createQueries>;
 
 /** What the pages read. A `JobFile` may hold a password, so no reply has one. */
 // eslint-disable-next-line @typescript-eslint/explicit-module-boundary-types -- The browser's types are inferred from it.
-export function createQueries({ backend, deployment, store, lake, destinationOf, shelf, tasks }: Context) {
+export function createQueries({
+  backend,
+  deployment,
+  store,
+  lake,
+  destinationOf,
+  knownJobs,
+  tasks,
+}: Context) {
   const warehouse = { store, lake, destinationOf };
   const auditor = new Auditor(warehouse);
   const graceMs = 60_000 * (deployment?.overdueMinutes ?? USUAL_GRACE_MINUTES);
@@ -43,18 +51,18 @@ export function createQueries({ backend, deployment, store, lake, destinationOf,
       environment: deployment?.environment,
     })),
 
-    jobs: endpoint({}, async () => readJobStates(store, (await shelf.list()).map(givenOf), clock())),
+    jobs: endpoint({}, async () => readJobStates(store, (await knownJobs.list()).map(givenOf), clock())),
 
     job: endpoint({ name: text }, async ({ name }) => {
-      const shelved = await shelf.find(name);
-      const state = await readJobState(store, name, shelved && givenOf(shelved), clock());
+      const known = await knownJobs.find(name);
+      const state = await readJobState(store, name, known && givenOf(known), clock());
       if (!state) throw unknown(`job ${name}`);
       return { ...state, backfill: tasks.backfillOf(name) };
     }),
 
     /** What an action must know before it asks. It fails if the job's file is not at hand. */
     startable: endpoint({ name: text }, async ({ name }) => {
-      const { given, file } = await shelf.require(name);
+      const { given, file } = await knownJobs.require(name);
       return { given, version: file.version, timeZone: file.timeZone, variableNames: file.variableNames };
     }),
 
@@ -64,8 +72,8 @@ export function createQueries({ backend, deployment, store, lake, destinationOf,
       const detail = await readRunDetail(warehouse, runId);
       const { report, summary } = detail.status;
       // Only advice on a failure needs the job's file.
-      const shelved = report?.status === 'failed' ? await shelf.find(summary.job.name) : undefined;
-      const typed = { flags, job: shelved?.given, var: summary.vars };
+      const known = report?.status === 'failed' ? await knownJobs.find(summary.job.name) : undefined;
+      const typed = { flags, job: known?.given, var: summary.vars };
       // Dirty rows have a page, and need no command.
       const advice = report?.status === 'failed' && {
         lake: stateOfLake(report),
@@ -116,19 +124,19 @@ export function createQueries({ backend, deployment, store, lake, destinationOf,
       const { jobs, templates } = await readDocuments(
         store,
         CONNECTORS,
-        versionsOf(await shelf.listAfresh()),
+        versionsOf(await knownJobs.listAfresh()),
       );
       return { jobs: jobs.map(listingOf), templates: templates.map(listingOf) };
     }),
 
     jobFile: endpoint({ name: text }, async ({ name }) => {
-      const { jobs } = await readDocuments(store, CONNECTORS, versionsOf([await shelf.find(name)]), name);
+      const { jobs } = await readDocuments(store, CONNECTORS, versionsOf([await knownJobs.find(name)]), name);
       if (!jobs[0]) throw unknown(`file of job ${name}`);
       return jobs[0].revisions;
     }),
 
     template: endpoint({ name: text }, async ({ name }) => {
-      const { templates } = await readDocuments(store, CONNECTORS, versionsOf(await shelf.listAfresh()));
+      const { templates } = await readDocuments(store, CONNECTORS, versionsOf(await knownJobs.listAfresh()));
       const template = templates.find((each) => each.name === name);
       if (!template) throw unknown(`template ${name}`);
       return template.revisions;
@@ -136,11 +144,11 @@ export function createQueries({ backend, deployment, store, lake, destinationOf,
   };
 }
 
-function givenOf({ name, schedule, fault }: ShelvedJob): GivenJob {
+function givenOf({ name, schedule, fault }: KnownJob): GivenJob {
   return { name, schedule, fault };
 }
 
-function versionsOf(jobs: readonly (ShelvedJob | undefined)[]) {
+function versionsOf(jobs: readonly (KnownJob | undefined)[]) {
   return jobs.flatMap((job) => (job?.file ? jobVersionOf(job.file) : []));
 }
 

@@ -12,7 +12,7 @@ import { createActions } from './actions.js';
 import { dirtyCsv } from './csv.js';
 import type { Endpoint } from './endpoint.js';
 import { onlyFromOwnPages, onlyWithToken, SECURE_HEADERS } from './guards.js';
-import { JobShelf } from './job-shelf.js';
+import { KnownJobs } from './known-jobs.js';
 import { createQueries } from './queries.js';
 import { Tasks } from './tasks.js';
 
@@ -31,9 +31,9 @@ export async function serveDashboard(
 ): Promise<Dashboard> {
   const warehouse = await backend.openWarehouse();
   const { store } = warehouse;
-  const shelf = await JobShelf.open(backend, store, paths);
+  const knownJobs = await KnownJobs.open(backend, store, paths);
   const tasks = new Tasks(backend);
-  const context = { backend, deployment: await backend.describe?.(), ...warehouse, shelf, tasks };
+  const context = { backend, deployment: await backend.describe?.(), ...warehouse, knownJobs, tasks };
   const token = randomBytes(24).toString('base64url');
 
   const app = new Hono().use(SECURE_HEADERS, onlyFromOwnPages).use('/api/*', onlyWithToken(token));

@@ -2,12 +2,12 @@ import { existsSync, statSync } from 'node:fs';
 import { parse, resolve } from 'node:path';
 import { failureOf, InvalidJobError } from '../../shared/base/errors.js';
 import type { Store } from '../../shared/contracts/store.js';
-import { isTemplateFile, listJsonFiles, type JobFile } from '../../shared/job/job-file.js';
+import { isTemplateFile, type JobFile, listJsonFiles } from '../../shared/job/job-file.js';
 import type { GivenJob } from '../../shared/operations/overview/jobs.js';
 import { readNewestPlan } from '../../shared/operations/overview/newest-plan.js';
 import type { Backend } from '../backend/backend.js';
 
-export interface ShelvedJob extends GivenJob {
+export interface KnownJob extends GivenJob {
   /** A path, or a deployed job's name. */
   readonly given: string;
   /** Absent if it has a fault. */
@@ -15,9 +15,9 @@ export interface ShelvedJob extends GivenJob {
 }
 
 /** The jobs whose files are at hand: those deployed, those given, and those that a stored run names. */
-export class JobShelf {
+export class KnownJobs {
   /** By `given`. Parsing hundreds of files for every page would be most of its time. */
-  private readonly parsed = new Map<string, { readonly stamp: string; readonly job?: ShelvedJob }>();
+  private readonly parsed = new Map<string, { readonly stamp: string; readonly job?: KnownJob }>();
 
   private constructor(
     private readonly backend: Backend,
@@ -25,21 +25,21 @@ export class JobShelf {
     private readonly paths: readonly string[],
   ) {}
 
-  static async open(backend: Backend, store: Store, paths: readonly string[]): Promise<JobShelf> {
+  static async open(backend: Backend, store: Store, paths: readonly string[]): Promise<KnownJobs> {
     const missing = paths.find((path) => !existsSync(path));
     if (missing !== undefined) throw new InvalidJobError(`There is no job file or folder ${missing}.`);
-    const shelf = new JobShelf(
+    const knownJobs = new KnownJobs(
       backend,
       store,
       paths.map((path) => resolve(path)),
     );
-    await shelf.list();
-    return shelf;
+    await knownJobs.list();
+    return knownJobs;
   }
 
   /** One for each name. */
-  async list(): Promise<ShelvedJob[]> {
-    const jobs = new Map<string, ShelvedJob>();
+  async list(): Promise<KnownJob[]> {
+    const jobs = new Map<string, KnownJob>();
     for (const { name, version, isScheduled } of (await this.backend.describe?.())?.jobs ?? []) {
       const job = (await this.remembered(name, version))!;
       jobs.set(name, isScheduled ? job : { ...job, schedule: undefined });
@@ -48,25 +48,25 @@ export class JobShelf {
       const job = await this.remembered(path, String(statSync(path, { throwIfNoEntry: false })?.mtimeMs));
       if (!job) continue;
       // A deployment fires only its own schedules.
-      const shelved = this.backend.describe ? { ...job, schedule: undefined } : job;
+      const known = this.backend.describe ? { ...job, schedule: undefined } : job;
       const other = jobs.get(job.name)?.given;
       const fault = `${other} and ${path} are both named ${job.name}. Change the "job_name" of one.`;
       jobs.set(
         job.name,
-        other === undefined || other === path ? shelved : { name: job.name, given: path, fault },
+        other === undefined || other === path ? known : { name: job.name, given: path, fault },
       );
     }
     return [...jobs.values()];
   }
 
   /** The same with every file read again, since a file of templates may have changed. */
-  listAfresh(): Promise<ShelvedJob[]> {
+  listAfresh(): Promise<KnownJob[]> {
     this.parsed.clear();
     return this.list();
   }
 
   /** The job as its file and templates are at this moment. */
-  async find(name: string): Promise<ShelvedJob | undefined> {
+  async find(name: string): Promise<KnownJob | undefined> {
     const listed = (await this.list()).find((job) => job.name === name);
     if (listed && (listed.fault || listed.given === name)) return listed;
     const path = listed?.given ?? (await readNewestPlan(this.store, name))?.jobFile;
@@ -84,7 +84,7 @@ export class JobShelf {
     );
   }
 
-  private async remembered(given: string, stamp: string): Promise<ShelvedJob | undefined> {
+  private async remembered(given: string, stamp: string): Promise<KnownJob | undefined> {
     const known = this.parsed.get(given);
     // A fault may lie in a file of templates, which the stamp does not cover.
     if (known?.stamp === stamp && !known.job?.fault) return known.job;
@@ -94,7 +94,7 @@ export class JobShelf {
   }
 
   /** Undefined for a file of templates. */
-  private async read(given: string, formerName?: string): Promise<ShelvedJob | undefined> {
+  private async read(given: string, formerName?: string): Promise<KnownJob | undefined> {
     try {
       const file = await this.backend.readJob(given);
       return { name: file.name, schedule: file.schedule, given, file };
