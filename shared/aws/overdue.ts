@@ -1,11 +1,10 @@
-import pMap from 'p-map';
 import { digestOf } from '../base/ids.js';
 import type { RunSummary } from '../contracts/report.js';
 import type { Store } from '../contracts/store.js';
 import { listRuns } from '../engine/run/history.js';
 import { rankedTimeOf } from '../engine/run/recent.js';
-import { windowAt, type Schedule } from '../job/schedule.js';
-import { readRecord, STORE_CONCURRENCY, writeRecord } from '../store/records.js';
+import { type Schedule, windowAt } from '../job/schedule.js';
+import { mapConcurrently, readRecord, writeRecord } from '../store/records.js';
 
 export interface Overdue {
   readonly job: string;
@@ -52,7 +51,7 @@ export async function watchSchedules(
     }
     return true;
   };
-  return (await pMap(jobs, isOverdue, { concurrency: STORE_CONCURRENCY })).filter(Boolean).length;
+  return (await mapConcurrently(jobs, isOverdue)).filter(Boolean).length;
 }
 
 const hasSucceeded = (run: RunSummary) => run.status === 'succeeded';

@@ -1,4 +1,3 @@
-import pMap from 'p-map';
 import { unique } from '../base/collections.js';
 import type { TableName } from '../contracts/catalog.js';
 import type { Job, Writer } from '../contracts/job.js';
@@ -9,7 +8,7 @@ import { openRunIds } from '../engine/maintenance/sweep.js';
 import type { RunPlan } from '../engine/plan/plan.js';
 import { filterByGlobs } from '../job/table-globs.js';
 import { runKeys, tableKeys, tableLabel, warehouseKeys } from '../store/paths.js';
-import { readRecord, STORE_CONCURRENCY } from '../store/records.js';
+import { mapConcurrently, readRecord } from '../store/records.js';
 
 // The source is never asked which tables a job has: it may be down, or have lost one.
 
@@ -37,15 +36,11 @@ export async function lakeTablesOf(job: Job, warehouse: Warehouse): Promise<Tabl
 
   const databases = unique(writers.map((writer) => nameOf(writer, job, warehouse).database));
   const names = (await Promise.all(databases.map((database) => lake.listTables(database)))).flat();
-  const found = await pMap(
-    names,
-    async (name) => {
-      const isNamed = named.has(tableLabel(name));
-      const table = isNamed || isOpenEnded ? await lake.open(name) : undefined;
-      return table && (isNamed || (await table.writers()).includes(job.name)) ? [table] : [];
-    },
-    { concurrency: STORE_CONCURRENCY },
-  );
+  const found = await mapConcurrently(names, async (name) => {
+    const isNamed = named.has(tableLabel(name));
+    const table = isNamed || isOpenEnded ? await lake.open(name) : undefined;
+    return table && (isNamed || (await table.writers()).includes(job.name)) ? [table] : [];
+  });
   return found.flat();
 }
 

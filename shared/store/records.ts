@@ -1,3 +1,4 @@
+import pMap, { type Mapper } from 'p-map';
 import { SailfanError, TransientError } from '../base/errors.js';
 import type { Store } from '../contracts/store.js';
 import { FORMAT_VERSION, upgradeRecord } from './migrations.js';
@@ -56,4 +57,9 @@ export async function claimRecord<T extends object>(store: Store, key: string, r
   const winner = await readRecord<T>(store, key);
   if (winner === undefined) throw new TransientError(`${store.locationOf(key)} vanished as it was written.`);
   return winner;
+}
+
+/** Maps items that each take a request to the Store, with `STORE_CONCURRENCY` of them in flight. */
+export function mapConcurrently<T, R>(items: Iterable<T>, act: Mapper<T, R>): Promise<R[]> {
+  return pMap(items, act, { concurrency: STORE_CONCURRENCY });
 }

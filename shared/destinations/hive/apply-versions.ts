@@ -1,14 +1,13 @@
-import pMap from 'p-map';
 import { groupBy } from '../../base/collections.js';
 import { TransientError } from '../../base/errors.js';
 import type { Catalog } from '../../contracts/catalog.js';
 import type { FolderChange, StagedFile } from '../../contracts/store.js';
 import { folderOfKey, ownerOfFile, tableKeys } from '../../store/paths.js';
-import { STORE_CONCURRENCY } from '../../store/records.js';
+import { mapConcurrently } from '../../store/records.js';
 import { mapInFull } from '../../store/rules.js';
 import { partitionValues } from '../../transform/partition-path.js';
 import type { LakeTable } from './lake-table.js';
-import { filesOnlyIn, partitionOfSlice, replacedFiles, type Entries, type Manifest } from './manifest.js';
+import { type Entries, filesOnlyIn, type Manifest, partitionOfSlice, replacedFiles } from './manifest.js';
 import { locationOfFolder, plainFolder } from './placement.js';
 
 /** The net effect of some versions on one partition. */
@@ -186,7 +185,7 @@ async function deleteReplaced(
   if (!manifest) return;
   const files = wasUndone ? [] : replacedFiles(manifest);
   // A file that was replaced before it was ever published is still an upload.
-  await pMap(files, (file) => table.store.abort(file), { concurrency: STORE_CONCURRENCY });
+  await mapConcurrently(files, (file) => table.store.abort(file));
   await table.store.delete([
     ...files.flatMap((file) => [file.key, tableKeys.replacedFile(file.key)]),
     ...manifest.replacedPages,

@@ -1,8 +1,7 @@
-import pMap from 'p-map';
 import type { TableVersion } from '../../contracts/lake.js';
 import type { LakeServices } from '../../contracts/services.js';
 import { folderOfKey, tableKeys } from '../../store/paths.js';
-import { requireRecord, STORE_CONCURRENCY, writeRecord } from '../../store/records.js';
+import { mapConcurrently, requireRecord, writeRecord } from '../../store/records.js';
 import { advance, unchanged, versionsDue } from './advance.js';
 import type { LakeTable } from './lake-table.js';
 import { versionOf } from './listing.js';
@@ -42,20 +41,15 @@ export async function forgetVersions(
 ): Promise<void> {
   const { store, name } = start;
   const read = (key: string) => requireRecord<Manifest>(store, key);
-  const concurrently = { concurrency: STORE_CONCURRENCY };
   const keys = await store.listKeys(folderOfKey(tableKeys.manifest(name, 1)));
-  const versions = await pMap(
-    keys,
-    async (key) => {
-      const manifest = await read(key);
-      return {
-        key,
-        version: manifest.version,
-        isChosen: manifest.version <= start.version && (await isChosen(versionOf(manifest))),
-      };
-    },
-    concurrently,
-  );
+  const versions = await mapConcurrently(keys, async (key) => {
+    const manifest = await read(key);
+    return {
+      key,
+      version: manifest.version,
+      isChosen: manifest.version <= start.version && (await isChosen(versionOf(manifest))),
+    };
+  });
   versions.sort((a, b) => a.version - b.version);
   const last = versions.findLastIndex((each) => each.isChosen);
   if (last < 0) return;
@@ -65,7 +59,7 @@ export async function forgetVersions(
   await expire(table, Infinity, services);
   const empty = async ({ key }: { key: string }) => writeRecord(store, key, emptied(await read(key)));
   // The chosen one goes last, so that a repeat finishes what a crash cut short.
-  await pMap(versions.slice(0, last), empty, concurrently);
+  await mapConcurrently(versions.slice(0, last), empty);
   await empty(versions[last]!);
 }
 

@@ -9,18 +9,18 @@ import type { LakeServices } from '../../contracts/services.js';
 import { readParquet, readParquetFields } from '../../formats/parquet/read-file.js';
 import { TableWriter, writeEmptyFile } from '../../formats/parquet/table-writer.js';
 import { folderOfKey, tableKeys, tableLabel } from '../../store/paths.js';
-import { STORE_CONCURRENCY } from '../../store/records.js';
-import { joinPartitions } from '../../transform/partition-path.js';
+import { mapConcurrently } from '../../store/records.js';
 import { withTypes } from '../../transform/lineage.js';
-import { advance, unchanged, type Proposal } from './advance.js';
+import { joinPartitions } from '../../transform/partition-path.js';
+import { advance, type Proposal, unchanged } from './advance.js';
 import type { LakeTable } from './lake-table.js';
 import { filesOfSlice } from './listing.js';
 import {
+  type Change,
+  type Entries,
   lineageIdOf,
   partitionOfSlice,
   sliceName,
-  type Change,
-  type Entries,
   type StoredFile,
 } from './manifest.js';
 import { checkKeyFits, plainFolder } from './placement.js';
@@ -63,10 +63,9 @@ export async function replaceFiles(
 
   const rewritten: Rewritten[] = [];
   const discard = () =>
-    pMap(
+    mapConcurrently(
       rewritten.flatMap((each) => each.files),
       (file) => store.abort(file),
-      { concurrency: STORE_CONCURRENCY },
     );
   try {
     for (const file of files) rewritten.push(await rewriteFile(start, file, request, stage));

@@ -1,7 +1,6 @@
-import pMap from 'p-map';
 import type { UploadName } from '../../contracts/store.js';
 import { dataFileName, tableKeys } from '../../store/paths.js';
-import { STORE_CONCURRENCY } from '../../store/records.js';
+import { mapConcurrently } from '../../store/records.js';
 import type { LakeTable } from './lake-table.js';
 
 // A rewritten file's name holds the version that its rows were read at, and it is committed only if all the versions
@@ -23,5 +22,5 @@ export async function stagedRewrites({ store, name, version }: LakeTable): Promi
 /** Drops what killed processes staged. `table` must be published, and its version must not be a write. */
 export async function abortLostRewrites(table: LakeTable): Promise<void> {
   const lost = (await stagedRewrites(table)).filter(({ key }) => !key.includes(`-t0-from${table.version}-`));
-  await pMap(lost, (upload) => table.store.abort(upload), { concurrency: STORE_CONCURRENCY });
+  await mapConcurrently(lost, (upload) => table.store.abort(upload));
 }

@@ -1,8 +1,7 @@
-import pMap from 'p-map';
 import { groupBy, sumOf } from '../../base/collections.js';
 import { randomId } from '../../base/ids.js';
 import type { Store } from '../../contracts/store.js';
-import { requireRecord, STORE_CONCURRENCY, writeRecord } from '../../store/records.js';
+import { mapConcurrently, requireRecord, writeRecord } from '../../store/records.js';
 
 /** A leaf holds values. A branch holds the names of pages, each under the first key that the page has. */
 export type Page<V> =
@@ -44,9 +43,9 @@ export class Tree<V> {
     const children = page.children.filter(
       ([key], index) => index === first || (index > first && key.startsWith(prefix)),
     );
-    const ranges = await pMap(children, async ([, name]) => this.range(prefix, await this.load(name)), {
-      concurrency: STORE_CONCURRENCY,
-    });
+    const ranges = await mapConcurrently(children, async ([, name]) =>
+      this.range(prefix, await this.load(name)),
+    );
     return ranges.flat();
   }
 
@@ -56,16 +55,12 @@ export class Tree<V> {
     const replacedPages: string[] = [];
 
     const save = (pages: Page<V>[]) =>
-      pMap(
-        pages,
-        async (page) => {
-          const name = `${randomId()}${randomId()}.json`;
-          addedPages.push(this.folder + name);
-          await writeRecord(this.store, this.folder + name, page);
-          return [('entries' in page ? page.entries : page.children)[0]![0], name] as const;
-        },
-        { concurrency: STORE_CONCURRENCY },
-      );
+      mapConcurrently(pages, async (page) => {
+        const name = `${randomId()}${randomId()}.json`;
+        addedPages.push(this.folder + name);
+        await writeRecord(this.store, this.folder + name, page);
+        return [('entries' in page ? page.entries : page.children)[0]![0], name] as const;
+      });
 
     const rewrite = async (page: Page<V>, mine: typeof changes): Promise<Page<V>[]> => {
       if ('entries' in page) {
@@ -75,16 +70,12 @@ export class Tree<V> {
         return evenParts(merged).map((entries) => ({ entries }));
       }
       const byChild = groupBy(mine, ([key]) => childFor(page.children, key));
-      const children = await pMap(
-        page.children,
-        async (child, index) => {
-          const theirs = byChild.get(index);
-          if (!theirs) return [child];
-          replacedPages.push(this.folder + child[1]);
-          return save(await rewrite(await this.load(child[1]), theirs));
-        },
-        { concurrency: STORE_CONCURRENCY },
-      );
+      const children = await mapConcurrently(page.children, async (child, index) => {
+        const theirs = byChild.get(index);
+        if (!theirs) return [child];
+        replacedPages.push(this.folder + child[1]);
+        return save(await rewrite(await this.load(child[1]), theirs));
+      });
       return branchesOver<V>(children.flat());
     };
 

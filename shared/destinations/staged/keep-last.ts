@@ -1,4 +1,3 @@
-import pMap from 'p-map';
 import { sumOf } from '../../base/collections.js';
 import { CommitRefusedError, TransientError } from '../../base/errors.js';
 import { randomId } from '../../base/ids.js';
@@ -11,7 +10,7 @@ import type { PartitionFile } from '../../contracts/destination.js';
 import type { Store } from '../../contracts/store.js';
 import { readParquet } from '../../formats/parquet/read-file.js';
 import { runKeys } from '../../store/paths.js';
-import { STORE_CONCURRENCY } from '../../store/records.js';
+import { mapConcurrently } from '../../store/records.js';
 import type { DuplicateRule } from './duplicates.js';
 import type { PartFile, SinkRunTable } from './load.js';
 
@@ -71,7 +70,7 @@ export async function keepLastRows(
     if (count > 0) await store.put(skipsKeyOf(file), bits);
     return count > 0 ? { ...file, skippedCount: count } : file;
   };
-  return pMap(files, withSkips, { concurrency: STORE_CONCURRENCY });
+  return mapConcurrently(files, withSkips);
 }
 
 /** A part's rows, less those that have given way. */
@@ -217,7 +216,7 @@ class Buckets {
         const [start, end] = [starts[bucket]! * RECORD_BYTES, starts[bucket + 1]! * RECORD_BYTES];
         return end > start ? requireBytes(this.store, key, { start, end }) : Buffer.alloc(0);
       };
-      yield joined(await pMap(this.spills, read, { concurrency: STORE_CONCURRENCY }));
+      yield joined(await mapConcurrently(this.spills, read));
     }
     await this.store.delete(this.spills.map(({ key }) => key));
   }

@@ -1,4 +1,3 @@
-import pMap from 'p-map';
 import { sumOf } from '../../base/collections.js';
 import type { Json } from '../../base/json.js';
 import type { MissingKey } from '../../columns/batch.js';
@@ -6,7 +5,7 @@ import type { PartitionFile } from '../../contracts/destination.js';
 import type { DirtyGroup, StepReport } from '../../contracts/report.js';
 import type { Store } from '../../contracts/store.js';
 import { runKeys } from '../../store/paths.js';
-import { requireRecord, STORE_CONCURRENCY } from '../../store/records.js';
+import { mapConcurrently, requireRecord } from '../../store/records.js';
 import type { RecordedFile } from '../overlap/overlap-filter.js';
 
 /**
@@ -83,5 +82,5 @@ export async function readLastReceipt(
 
 export async function readReceipts(store: Store, runId: string): Promise<Receipt[]> {
   const objects = await store.list(runKeys.receipts(runId));
-  return pMap(objects, ({ key }) => requireRecord<Receipt>(store, key), { concurrency: STORE_CONCURRENCY });
+  return mapConcurrently(objects, ({ key }) => requireRecord<Receipt>(store, key));
 }

@@ -1,8 +1,7 @@
-import pMap from 'p-map';
 import type { RunRef } from '../../base/ids.js';
 import type { Store } from '../../contracts/store.js';
 import { runKeys } from '../../store/paths.js';
-import { readRecord, requireRecord, STORE_CONCURRENCY, writeRecord } from '../../store/records.js';
+import { mapConcurrently, readRecord, requireRecord, writeRecord } from '../../store/records.js';
 import type { LoaderRef } from './loaders.js';
 
 export interface LoaderProgress {
@@ -20,9 +19,7 @@ const keyOf = (ref: LoaderRef): string => `${runKeys.loading(ref)}${ref.loadId}-
 /** The loaders of one round. */
 export async function readLoaders(store: Store, ref: RunRef): Promise<LoaderProgress[]> {
   const objects = await store.list(runKeys.loading(ref));
-  return pMap(objects, ({ key }) => requireRecord<LoaderProgress>(store, key), {
-    concurrency: STORE_CONCURRENCY,
-  });
+  return mapConcurrently(objects, ({ key }) => requireRecord<LoaderProgress>(store, key));
 }
 
 export function readLoader(store: Store, ref: LoaderRef): Promise<LoaderProgress | undefined> {

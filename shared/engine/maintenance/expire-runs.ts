@@ -1,11 +1,10 @@
-import pMap from 'p-map';
 import { RUN_ID_PATTERN, startOfRun } from '../../base/ids.js';
 import { DAY_MS } from '../../base/time.js';
-import { USUAL_KEEP_RUN_DAYS, type RunSummary } from '../../contracts/report.js';
+import { type RunSummary, USUAL_KEEP_RUN_DAYS } from '../../contracts/report.js';
 import type { Services } from '../../contracts/services.js';
 import type { Store } from '../../contracts/store.js';
 import { folderOfKey, runKeys, runOfHistoryEntry, warehouseKeys } from '../../store/paths.js';
-import { readRecord, STORE_CONCURRENCY, writeRecord } from '../../store/records.js';
+import { mapConcurrently, readRecord, writeRecord } from '../../store/records.js';
 import { readUndoneRuns } from '../../store/undone.js';
 import { historyFolders } from '../run/history.js';
 import type { JobVersion } from '../run/job-versions.js';
@@ -56,9 +55,7 @@ export async function expireRuns(deadline: number, services: Upkeep): Promise<Pr
     detailed: new Set((await store.listFolders(warehouseKeys.runs)).filter(isRunId)),
     openRuns: new Set((await store.listKeys(warehouseKeys.openRuns)).map(nameOf)),
   };
-  const jobs = await pMap(await historyFolders(store), (folder) => readHistory(store, folder), {
-    concurrency: STORE_CONCURRENCY,
-  });
+  const jobs = await mapConcurrently(await historyFolders(store), (folder) => readHistory(store, folder));
   const summarized = new Set(jobs.flatMap(({ entries }) => [...entries.keys()]));
   const isStray = (runId: string) => !summarized.has(runId) && isOver(survey, runId, USUAL_KEEP_RUN_DAYS);
 
@@ -177,5 +174,5 @@ async function keysWhere<T extends object>(store: Store, folder: string, isChose
     const record = await readRecord<T>(store, key);
     return record && isChosen(record) ? [key] : [];
   };
-  return (await pMap(await store.listKeys(folder), ifChosen, { concurrency: STORE_CONCURRENCY })).flat();
+  return (await mapConcurrently(await store.listKeys(folder), ifChosen)).flat();
 }

@@ -1,4 +1,3 @@
-import pMap from 'p-map';
 import { chunksOf, unique } from '../../base/collections.js';
 import { TransientError } from '../../base/errors.js';
 import type { Field } from '../../columns/types.js';
@@ -6,10 +5,10 @@ import type { Vector } from '../../columns/vector.js';
 import type { Target } from '../../contracts/destination.js';
 import type { LakeFile, Rewrite, TableAdmin } from '../../contracts/lake.js';
 import type { AppliedMask, Lineage } from '../../contracts/lineage.js';
-import { STORE_CONCURRENCY } from '../../store/records.js';
+import { mapConcurrently, STORE_CONCURRENCY } from '../../store/records.js';
 import { hasMask, maskChange, maskOn, retypedByMasks, rulesOf, sourceOf } from '../../transform/lineage.js';
 import { partitionPath } from '../../transform/partition-path.js';
-import { keyTexts, remasking, remaskTexts, type MaskContext } from '../../transform/stored-values.js';
+import { keyTexts, type MaskContext, remasking, remaskTexts } from '../../transform/stored-values.js';
 import { isFullBatch, type Lineages } from '../maintenance/stored-rows.js';
 
 /** A column of a file, or a key of its partition, that is not as a run's rules would have it. */
@@ -46,14 +45,11 @@ export class FileMasker {
   async staleColumnsIn(files: readonly LakeFile[]): Promise<string[]> {
     const rulesFor = async (file: LakeFile) => (await this.staleIn(file)).map(({ rule }) => rule);
     // A file that was replaced before it was ever published cannot be read, and may hold anything.
-    const stale = await pMap(
-      files,
-      (file) =>
-        rulesFor(file).catch((error: unknown) => {
-          if (error instanceof TransientError) throw error;
-          return this.rules;
-        }),
-      { concurrency: STORE_CONCURRENCY },
+    const stale = await mapConcurrently(files, (file) =>
+      rulesFor(file).catch((error: unknown) => {
+        if (error instanceof TransientError) throw error;
+        return this.rules;
+      }),
     );
     return unique(stale.flat().map(({ column }) => column));
   }

@@ -4,7 +4,7 @@ import type { Target } from '../../contracts/destination.js';
 import type { Increment, IncrementRequest, SourceTable } from '../../contracts/source.js';
 import type { WatermarkMove } from '../../contracts/table-state.js';
 import { isAmong } from '../../job/names.js';
-import { STORE_CONCURRENCY } from '../../store/records.js';
+import { mapConcurrently } from '../../store/records.js';
 import { findOverlap, type FoundOverlap, nextOverlap, type Stream } from '../overlap/plan-overlap.js';
 import type { Input } from './plan.js';
 import type { PlanServices } from './servers.js';
@@ -26,12 +26,8 @@ export async function findStarts(
     const stream = { input, pipeline, from: table.target.watermarks[place]?.from, maskKey };
     return { ...stream, ...(store && (await findOverlap(stream, store, force))) };
   };
-  const starts = await pMap(
-    tables,
-    (table) => pMap(table.inputs.keys(), (place) => startOf(table, place), { concurrency: 1 }),
-    {
-      concurrency: STORE_CONCURRENCY,
-    },
+  const starts = await mapConcurrently(tables, (table) =>
+    pMap(table.inputs.keys(), (place) => startOf(table, place), { concurrency: 1 }),
   );
   return new Map(tables.map((table, place) => [table, starts[place]!]));
 }

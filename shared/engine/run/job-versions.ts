@@ -1,13 +1,12 @@
-import pMap from 'p-map';
 import { InvalidJobError } from '../../base/errors.js';
 import { DAY_MS } from '../../base/time.js';
 import type { Store } from '../../contracts/store.js';
 import type { Connector } from '../../job/connector.js';
 import type { JsonObject } from '../../job/document.js';
-import { parseJobFile, type JobFile } from '../../job/job-file.js';
+import { type JobFile, parseJobFile } from '../../job/job-file.js';
 import type { Schedule } from '../../job/schedule.js';
 import { warehouseKeys } from '../../store/paths.js';
-import { readRecord, STORE_CONCURRENCY, writeRecord } from '../../store/records.js';
+import { mapConcurrently, readRecord, writeRecord } from '../../store/records.js';
 
 /** A job file as one of its versions was, with its templates and with no secret. */
 export interface JobVersion {
@@ -20,8 +19,6 @@ export interface JobVersion {
   /** Right to within a day. A stored version without it has format 1, whose content can hold a secret. */
   readonly lastRunAt?: string;
 }
-
-const concurrently = { concurrency: STORE_CONCURRENCY };
 
 export function jobVersionOf({ name, version, schedule, shown }: JobFile): JobVersion {
   return { name, version, schedule, content: shown };
@@ -54,10 +51,8 @@ export async function readJobVersions(
   folder: string,
   connectors: readonly Connector[],
 ): Promise<JobVersion[]> {
-  const stored = await pMap(
-    await store.listKeys(folder),
-    (key) => readRecord<JobVersion>(store, key),
-    concurrently,
+  const stored = await mapConcurrently(await store.listKeys(folder), (key) =>
+    readRecord<JobVersion>(store, key),
   );
   return stored.flatMap((each) => (each && (each.lastRunAt ? each : cleaned(each, connectors))) ?? []);
 }
@@ -75,7 +70,7 @@ async function cleanJobVersions(
     const kept = cleaned(stored, connectors);
     await (kept ? writeRecord(store, key, { ...kept, lastRunAt }) : store.delete([key]));
   };
-  await pMap(await store.listKeys(warehouseKeys.jobFiles), clean, concurrently);
+  await mapConcurrently(await store.listKeys(warehouseKeys.jobFiles), clean);
   await store.put(warehouseKeys.jobFilesCleaned, new Uint8Array());
 }
 

@@ -1,4 +1,3 @@
-import pMap from 'p-map';
 import { InvalidJobError } from '../../base/errors.js';
 import type { RunRef } from '../../base/ids.js';
 import { jsonWithSecrets } from '../../base/secrets.js';
@@ -7,12 +6,12 @@ import type { Trigger } from '../../contracts/report.js';
 import type { LakeServices, Services } from '../../contracts/services.js';
 import type { Store } from '../../contracts/store.js';
 import { runKeys, warehouseKeys } from '../../store/paths.js';
-import { claimRecord, readRecord, STORE_CONCURRENCY, writeRecord } from '../../store/records.js';
+import { claimRecord, mapConcurrently, readRecord, writeRecord } from '../../store/records.js';
 import { readReceipts } from '../copy/receipt.js';
 import { totalsOfTables } from '../finalize/audit.js';
 import { cleanUpRun } from '../finalize/finalize.js';
 import { planJob } from '../plan/plan-job.js';
-import { estimatedRowsOf, holdsSnapshots, lanePlanOf, usesSnapshot, type RunPlan } from '../plan/plan.js';
+import { estimatedRowsOf, holdsSnapshots, lanePlanOf, type RunPlan, usesSnapshot } from '../plan/plan.js';
 import type { PlanOptions } from '../plan/target.js';
 import { runningSummary } from './build-report.js';
 import { earlierAppendFinder } from './earlier-appends.js';
@@ -139,9 +138,9 @@ export async function claimRound(
 ): Promise<Round> {
   const { store } = services;
   const totalsByTable = totalsOfTables(plan, last, await readReceipts(store, ref.runId));
-  const outcomes = await pMap(plan.tables, (_, table) => store.get(runKeys.outcome(ref.runId, table)), {
-    concurrency: STORE_CONCURRENCY,
-  });
+  const outcomes = await mapConcurrently(plan.tables, (_, table) =>
+    store.get(runKeys.outcome(ref.runId, table)),
+  );
   const rereadSince = { ...last.rereadSince };
   plan.scans.forEach((scan, index) => {
     const isUnfinished = scan.tables.some((table) => !outcomes[table] && !totalsByTable[table]!.isComplete);
@@ -164,12 +163,8 @@ async function reopen(plan: RunPlan, round: number, { store }: Services): Promis
 }
 
 async function writeLanes(store: Store, plan: RunPlan): Promise<void> {
-  await pMap(
-    plan.lanes,
-    (lane, index) => writeRecord(store, runKeys.lane(plan.runId, index), lanePlanOf(plan, lane)),
-    {
-      concurrency: STORE_CONCURRENCY,
-    },
+  await mapConcurrently(plan.lanes, (lane, index) =>
+    writeRecord(store, runKeys.lane(plan.runId, index), lanePlanOf(plan, lane)),
   );
 }
 

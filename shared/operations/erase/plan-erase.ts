@@ -1,4 +1,3 @@
-import pMap from 'p-map';
 import { unique } from '../../base/collections.js';
 import { InvalidJobError } from '../../base/errors.js';
 import { someOf } from '../../base/wording.js';
@@ -10,9 +9,9 @@ import { openRunIds } from '../../engine/maintenance/sweep.js';
 import type { RunPlan } from '../../engine/plan/plan.js';
 import { isAmong } from '../../job/names.js';
 import { runKeys, tableKeys, tableLabel } from '../../store/paths.js';
-import { readRecord, STORE_CONCURRENCY } from '../../store/records.js';
+import { mapConcurrently, readRecord } from '../../store/records.js';
 import { columnsOf } from '../../transform/condition/condition.js';
-import { tablesWithRows, type JobTables } from '../job-tables.js';
+import { type JobTables, tablesWithRows } from '../job-tables.js';
 import { parseWhere } from './condition.js';
 
 /** The rows to erase from one table. */
@@ -58,17 +57,13 @@ export async function planErase(
 
   const codec = (which.job.writers.find((writer) => destinationOf(writer).isLake) ?? which.job.writers[0]!)
     .codec;
-  const found = await pMap(
-    await tablesWithRows(which, warehouse),
-    async (table) => {
-      const columns = [
-        ...(await storedColumns(table, warehouse)),
-        ...(staging.get(tableLabel(table))?.columns ?? []),
-      ];
-      return { table, columns, missing: tested.filter((column) => !isAmong(columns, column)) };
-    },
-    { concurrency: STORE_CONCURRENCY },
-  );
+  const found = await mapConcurrently(await tablesWithRows(which, warehouse), async (table) => {
+    const columns = [
+      ...(await storedColumns(table, warehouse)),
+      ...(staging.get(tableLabel(table))?.columns ?? []),
+    ];
+    return { table, columns, missing: tested.filter((column) => !isAmong(columns, column)) };
+  });
   const withRows = found.filter(({ columns }) => columns.length > 0);
   if (withRows.length === 0)
     throw new InvalidJobError(

@@ -1,4 +1,3 @@
-import pMap from 'p-map';
 import { groupBy, sumOf } from '../../base/collections.js';
 import { startOfRun } from '../../base/ids.js';
 import { DAY_MS, floorTo, HOUR_MS } from '../../base/time.js';
@@ -8,7 +7,7 @@ import { addRows } from '../../engine/finalize/audit.js';
 import { historyFolders, readStatus } from '../../engine/run/history.js';
 import { isFinal } from '../../engine/run/recent.js';
 import { parseTableLabel, runKeys, runOfHistoryEntry, warehouseKeys } from '../../store/paths.js';
-import { readRecord, STORE_CONCURRENCY } from '../../store/records.js';
+import { mapConcurrently, readRecord } from '../../store/records.js';
 import { readUndoneRuns } from '../../store/undone.js';
 
 /** Each costs a request the first time that it is counted. */
@@ -77,14 +76,13 @@ export class Auditor {
     const periodMs = days > 2 ? DAY_MS : HOUR_MS;
     const periodCount = (days * DAY_MS) / periodMs;
     const sinceMs = floorTo(periodMs, nowMs) - (periodCount - 1) * periodMs;
-    const concurrently = { concurrency: STORE_CONCURRENCY };
     const folders = await historyFolders(this.warehouse.store, job);
-    const all = (await pMap(folders, (folder) => this.runsSince(folder, sinceMs), concurrently)).flat();
+    const all = (await mapConcurrently(folders, (folder) => this.runsSince(folder, sinceMs))).flat();
     const runIds = all.sort().reverse().slice(0, MOST_AUDITED_RUNS);
     if (this.known.size > 4 * MOST_AUDITED_RUNS) this.known.clear();
     const detailed = new Set(await this.warehouse.store.listFolders(warehouseKeys.runs));
     const kept = runIds.filter((runId) => detailed.has(runId));
-    const reported = (await pMap(kept, (runId) => this.linesOf(runId), concurrently))
+    const reported = (await mapConcurrently(kept, (runId) => this.linesOf(runId)))
       .flat()
       .filter((line) => table === undefined || line.table === table)
       .sort((a, b) => b.startedAtMs - a.startedAtMs);
@@ -110,13 +108,12 @@ export class Auditor {
   private async withRollbacks(lines: readonly AuditLine[]): Promise<AuditLine[]> {
     const marked = await readUndoneRuns(this.warehouse.store);
     const doubted = lines.filter(({ runId, version }) => version !== undefined && marked.has(runId));
-    const found = await pMap(
+    const found = await mapConcurrently(
       groupBy(doubted, (line) => line.table),
       async ([label, same]) => {
         const table = await this.warehouse.lake.open(parseTableLabel(label)!);
         return same.filter(({ version }) => table?.isUndone(version!) ?? true);
       },
-      { concurrency: STORE_CONCURRENCY },
     );
     const undone = new Set(found.flat());
     return lines.map((line) => (undone.has(line) ? { ...line, status: 'undone' } : line));

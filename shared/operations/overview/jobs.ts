@@ -1,12 +1,11 @@
-import pMap from 'p-map';
 import { unique } from '../../base/collections.js';
 import { type RunSummary, SILENT_MS } from '../../contracts/report.js';
 import type { Store } from '../../contracts/store.js';
 import { historyFolders, readStatus, type RunProgress } from '../../engine/run/history.js';
 import { readRecentRuns, type RecentRuns } from '../../engine/run/recent.js';
-import { nextFiring, windowAt, type Schedule } from '../../job/schedule.js';
+import { nextFiring, type Schedule, windowAt } from '../../job/schedule.js';
 import { warehouseKeys } from '../../store/paths.js';
-import { STORE_CONCURRENCY } from '../../store/records.js';
+import { mapConcurrently } from '../../store/records.js';
 import { readUndoneRuns } from '../../store/undone.js';
 
 /** A job that is given as a file or deployed, whether or not it has run. */
@@ -61,10 +60,9 @@ export async function readJobStates(
   const [stored, undone] = await Promise.all([historyFolders(store), readUndoneRuns(store)]);
   const folders = unique([...stored, ...byFolder.keys()]);
   const timesOf = scheduleTimes(clock);
-  const states = await pMap(
+  const states = await mapConcurrently(
     folders,
     async (folder) => (await stateIn(store, folder, byFolder.get(folder), clock, timesOf, undone)) ?? [],
-    { concurrency: STORE_CONCURRENCY },
   );
   const rankOf = ({ health }: JobState) => HEALTHS.indexOf(health);
   return states.flat().sort((a, b) => rankOf(a) - rankOf(b) || (a.name < b.name ? -1 : 1));

@@ -1,15 +1,14 @@
-import pMap from 'p-map';
 import { groupBy, sumOf } from '../../base/collections.js';
 import type { Report, RowCounts, StepReport } from '../../contracts/report.js';
 import type { Warehouse } from '../../contracts/services.js';
 import type { Receipt } from '../../engine/copy/receipt.js';
 import { totalsOfTables } from '../../engine/finalize/audit.js';
-import { readLoaders, type LoaderProgress } from '../../engine/load/progress.js';
+import { type LoaderProgress, readLoaders } from '../../engine/load/progress.js';
 import { explainPlan } from '../../engine/plan/explain.js';
-import { type RunPlan, hasLoaders } from '../../engine/plan/plan.js';
+import { hasLoaders, type RunPlan } from '../../engine/plan/plan.js';
 import { readLanes, readStatus, type RunStatus } from '../../engine/run/history.js';
 import { runKeys, tableLabel } from '../../store/paths.js';
-import { readRecord, STORE_CONCURRENCY } from '../../store/records.js';
+import { mapConcurrently, readRecord } from '../../store/records.js';
 import { readUndoneRuns } from '../../store/undone.js';
 
 export interface LaneStep extends StepReport {
@@ -105,23 +104,19 @@ async function tablesOf(
 ): Promise<Omit<TableDetail, 'rows'>[]> {
   const { store, lake } = warehouse;
   const isMarked = report !== undefined && (await readUndoneRuns(store)).has(plan.runId);
-  return pMap(
-    plan.tables,
-    async ({ name, source, server }, index) => {
-      // A run that is watched is read again and again, so its tables are opened only at its end.
-      const table = report && !server ? await lake.open(name) : undefined;
-      const { version, notes = [] } = report?.tables[index] ?? {};
-      const isRolledBack =
-        version !== undefined && table !== undefined && (table.isUndone(version) ?? isMarked);
-      return {
-        name: tableLabel(name),
-        source,
-        isInLake: table !== undefined,
-        isSink: server !== undefined,
-        isRolledBack,
-        notes,
-      };
-    },
-    { concurrency: STORE_CONCURRENCY },
-  );
+  return mapConcurrently(plan.tables, async ({ name, source, server }, index) => {
+    // A run that is watched is read again and again, so its tables are opened only at its end.
+    const table = report && !server ? await lake.open(name) : undefined;
+    const { version, notes = [] } = report?.tables[index] ?? {};
+    const isRolledBack =
+      version !== undefined && table !== undefined && (table.isUndone(version) ?? isMarked);
+    return {
+      name: tableLabel(name),
+      source,
+      isInLake: table !== undefined,
+      isSink: server !== undefined,
+      isRolledBack,
+      notes,
+    };
+  });
 }

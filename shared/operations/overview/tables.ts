@@ -1,7 +1,6 @@
-import pMap from 'p-map';
 import { groupBy, sumOf, unique } from '../../base/collections.js';
 import { InvalidJobError } from '../../base/errors.js';
-import { typeName, type Field } from '../../columns/types.js';
+import { type Field, typeName } from '../../columns/types.js';
 import type {
   Lake,
   LakeFile,
@@ -15,12 +14,11 @@ import type { Watermark } from '../../contracts/table-state.js';
 import { shownMark } from '../../engine/plan/watermarks.js';
 import { isAmong } from '../../job/names.js';
 import { parseTableLabel, tableLabel } from '../../store/paths.js';
-import { STORE_CONCURRENCY } from '../../store/records.js';
+import { mapConcurrently } from '../../store/records.js';
 
 const MOST_TABLES = 100;
 const MOST_PARTITIONS = 1000;
 const VERSIONS_AT_ONCE = 100;
-const concurrently = { concurrency: STORE_CONCURRENCY };
 
 export interface Column {
   readonly name: string;
@@ -83,7 +81,7 @@ export async function listTables(
   search: string,
 ): Promise<{ count: number; tables: TableListing[] }> {
   const names = (await lake.listTables()).filter((name) => tableLabel(name).includes(search.toLowerCase()));
-  const opened = await pMap(names.slice(0, MOST_TABLES), (name) => lake.open(name), concurrently);
+  const opened = await mapConcurrently(names.slice(0, MOST_TABLES), (name) => lake.open(name));
   const tables = opened.flatMap((table) => (table ? listingOf(table) : []));
   return { count: names.length - opened.length + tables.length, tables };
 }
@@ -134,7 +132,7 @@ export async function readVersions(
     { length: Math.min(first - oldest, VERSIONS_AT_ONCE) + 1 },
     (_, back) => first - back,
   );
-  const versions = await pMap(numbers, (version) => table.versionAt(version), concurrently);
+  const versions = await mapConcurrently(numbers, (version) => table.versionAt(version));
   const undone = new Set(versions.flatMap(({ action }) => (action.type === 'rollback' ? action.undoes : [])));
   const viewOf = (each: TableVersion, place: number): VersionView => ({
     ...commitOf(each),
