@@ -12,10 +12,23 @@ import type { LakeServices } from './contracts/services.js';
 import type { Sink, SinkOptions } from './contracts/sink.js';
 import type { Source, SourceOptions } from './contracts/source.js';
 import { HIVE } from './destinations/hive/connector.js';
+import { ICEBERG } from './destinations/iceberg/connector.js';
 import type { ServerConnector } from './job/connector.js';
 
 /** Every connector, in the order that messages and job.schema.json list them. */
-export const CONNECTORS = [MYSQL, POSTGRES, KAFKA, REDIS, CLICKHOUSE, MONGODB, FAKE, FILE, HIVE, PRINT];
+export const CONNECTORS = [
+  MYSQL,
+  POSTGRES,
+  KAFKA,
+  REDIS,
+  CLICKHOUSE,
+  MONGODB,
+  FAKE,
+  FILE,
+  HIVE,
+  ICEBERG,
+  PRINT,
+];
 export const SERVER_CONNECTORS = CONNECTORS.filter(
   (each): each is Extract<typeof each, ServerConnector> => !!each.server,
 );

@@ -16,6 +16,10 @@ export type BsonOrigin = 'objectid' | 'uuid' | 'decimal' | 'fields';
 export interface Field {
   readonly name: string;
   readonly type: ColumnType;
+  /** Iceberg's field id, by which a file's column is found whatever its name is now. */
+  readonly id?: number;
+  /** The ids of an array's elements, outermost first. */
+  readonly elementIds?: readonly number[];
 }
 
 export const MAX_DECIMAL_PRECISION = 38;

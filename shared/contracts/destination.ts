@@ -19,7 +19,15 @@ export interface TableDraft {
   readonly writer: Writer;
   readonly dirty: Job['dirty'];
   readonly fields: readonly Field[];
+  /** For Iceberg they are no columns: each has the name and the result type of a level of `writer.partitionBy`. */
   readonly partitionKeys: readonly Field[];
+  /** Set for a merge: the names in `fields` that identify a row. With several sources, the origin column is the last. */
+  readonly key?: readonly string[];
+  /**
+   * The lake table is to equal its source: the run overwrites all of it, or is a merge that removes deleted rows.
+   * Any other is a history, which may hold rows that the run would not read.
+   */
+  readonly isMirror?: boolean;
   /** The source's columns that are masked or left out. */
   readonly hiddenColumns: readonly string[];
   readonly lineage: Lineage;
@@ -27,7 +35,10 @@ export interface TableDraft {
   readonly hasNewMasks?: boolean;
   /** The path of the fixed partition, or '' if there is none. */
   readonly partition: string;
-  /** Whether the run reads every row, so that a partition which gets none has vanished. */
+  /**
+   * Whether the run reads every row, so that a partition which gets none has vanished. It is false for an Iceberg table
+   * that is partitioned by a constant, such as the date: the other partitions are other runs'.
+   */
   readonly isWholeCopy: boolean;
   /** The values of the time variables that choose the rows, if any do. */
   readonly timeLabel?: string;
@@ -149,7 +160,7 @@ export interface WriterOptions {
   readonly memoryBytes: number;
 }
 
-/** Each row's partition below the fixed one, as a place in `paths`. */
+/** Each row's partition below the fixed one, as a place in `paths`. For Iceberg a path is a `PartitionTuple` as JSON. */
 export interface RowPartitions {
   readonly ids: Int32Array;
   readonly paths: readonly string[];

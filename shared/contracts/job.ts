@@ -108,6 +108,8 @@ export interface Incremental {
   readonly waitSeconds: number;
   /** How far to trail the column's high mark: seconds, or a count of ids. */
   readonly margin?: number;
+  /** `"deletes": false`: a merge keeps the rows that the source no longer has. */
+  readonly keepsDeleted?: true;
 }
 
 export type Mask = 'null' | 'hash' | 'md5' | { readonly keepLast: number };
@@ -134,6 +136,7 @@ export interface TableOverride {
   readonly writer: Partial<Pick<Writer, 'table' | 'partition' | 'partitionBy' | 'mode'>> & {
     /** null turns the writer's own setting off. */
     readonly retainDays?: number | null;
+    readonly primaryKey?: readonly string[];
   };
   readonly dirty?: Job['dirty'];
 }
@@ -143,8 +146,12 @@ export type Codec = 'snappy' | 'gzip' | 'zstd' | 'none';
 export interface PartitionBy {
   /** As the writer names it, after any renaming. */
   readonly column: string;
-  /** Absent for the column's own value, which then leaves the files. */
-  readonly unit?: 'month' | 'day' | 'hour';
+  /** With none of these three it is the column's own value, which in the Hive layout then leaves the files. */
+  readonly unit?: 'year' | 'month' | 'day' | 'hour';
+  /** Iceberg's `bucket`: how many there are. */
+  readonly bucket?: number;
+  /** Iceberg's `truncate`: the width. */
+  readonly truncate?: number;
   /** The partition key. */
   readonly name: string;
 }
@@ -154,7 +161,19 @@ export type SinkEffect =
   | { readonly kind: 'adds' }
   | { readonly kind: 'replaces'; readonly partition: string; readonly isTimed: boolean };
 
+export interface IcebergSettings {
+  /** As the writer names the columns. By default the source's primary key. */
+  readonly primaryKey?: readonly string[];
+  /** The file states no mode, so an incremental table that has a key is merged. A `TableDraft` has this settled. */
+  readonly mergesIfKeyed?: true;
+  /** A data file is rewritten once this fraction of its rows is deleted. With 0 there are no delete files. */
+  readonly rewriteThreshold: number;
+  readonly keepSnapshots: number;
+}
+
 export interface Writer {
+  /** Present only for the writer `iceberg`, whose `partitionBy` is hidden and which has no fixed `partition`. */
+  readonly iceberg?: IcebergSettings;
   /** Absent for the lake. A sink has no partitions, codec, layout or retention, and keeps their defaults. */
   readonly sink?: {
     readonly kind: string;
@@ -173,8 +192,8 @@ export interface Writer {
   readonly columns?: readonly WriterColumn[];
   /** Routes to this writer the rows for which the condition is true. */
   readonly where?: SqlText;
-  /** For a sink, `overwrite` means that the run deletes rows, and an upsert is an `append`. */
-  readonly mode: 'overwrite' | 'append' | 'no_overwrite';
+  /** For a sink, `overwrite` means that the run deletes rows, and an upsert is an `append`. Only Iceberg has `merge`. */
+  readonly mode: 'overwrite' | 'append' | 'no_overwrite' | 'merge';
   readonly codec: Codec;
   readonly layout: 'auto' | 'plain';
   /** Set when the job has `metastore_properties`. */

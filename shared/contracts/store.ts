@@ -69,6 +69,8 @@ export interface Store {
   delete(keys: readonly string[]): Promise<void>;
 
   stage(key: string): Promise<Upload>;
+  /** Makes one staged file visible under its key, which no other file may ever have. Throws if it was aborted. */
+  complete(file: StagedFile): Promise<void>;
   /** Uploads under a key prefix that were neither completed nor aborted, finished or not. */
   listStaged(prefix: string): Promise<UploadName[]>;
   /** Discards an upload. One that was completed or aborted is left alone. */

@@ -10,6 +10,12 @@ export interface ObjectOperations extends Pick<Store, 'locationOf' | 'list' | 'd
   prepareCompletion(file: StagedFile): Promise<(() => Promise<boolean>) | undefined>;
 }
 
+/** `Store.complete`. */
+export async function completeObject(objects: ObjectOperations, file: StagedFile): Promise<void> {
+  const complete = await objects.prepareCompletion(file);
+  if (!(await complete?.()) && !(await objects.stat(file.key))) throw fileIsNowhere(objects, file);
+}
+
 /**
  * `Store.changeFolder` in three phases. All that is slow, or may be refused, comes in the first, which no
  * query sees; old and new files show together only from the second to the third.

@@ -63,7 +63,9 @@ export class ColumnTransform {
     this.castFunction = convert(type, cast);
     this.unfiltered = new Vector(type);
     if (!output) return;
-    const textKeys = levels.filter((level) => level.flow === index && output.type.kind === 'string');
+    const textKeys = levels.filter(
+      (level) => level.flow === index && !level.isHidden && output.type.kind === 'string',
+    );
     this.maskFunction = mask && masking(cast, mask, maskKey);
     const functionsTo = ({ via, type, maxLength }: ColumnOutput): (ColumnFunction | undefined)[] => [
       ...(via ? functionsTo(via) : []),

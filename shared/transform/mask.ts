@@ -77,3 +77,8 @@ function keepLastFunction(count: number): ColumnFunction {
     if (!isShort) text.appendBytes(bytes, kept, end);
   });
 }
+
+/** Whether different values stay different under the mask. */
+export function keepsValuesApart(mask: Mask | undefined): boolean {
+  return mask !== 'null' && typeof mask !== 'object';
+}

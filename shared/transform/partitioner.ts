@@ -4,21 +4,21 @@ import { daysFromTimestamp, microsecondsIntoDay, monthsFromDays } from '../colum
 import { checkFunction, type ColumnFunction } from '../columns/column-function.js';
 import { cellText } from '../columns/text.js';
 import type { Vector } from '../columns/vector.js';
+import { MICROSECONDS_PER_HOUR, transformFunction, tupleValueOf } from './hidden-partitions.js';
 import { BytesIds, TripleIds } from './id-tables.js';
 import { MAX_FOLDER_BYTES, NULL_PARTITION, partitionPath } from './partition-path.js';
 import type { PartitionLevel } from './spec.js';
 
 export const MAX_PARTITIONS = 100_000;
 
-const MICROSECONDS_PER_HOUR = 3_600_000_000;
 /** A text this short is its own key, in two words. */
 const PACKED_BYTES = 7;
-const UNIT_TEXT = { month: /^-?\d+-\d+/, day: /^\S+/, hour: /^\S+ \d+/ };
+const UNIT_TEXT = { year: /^-?\d+/, month: /^-?\d+-\d+/, day: /^\S+/, hour: /^\S+ \d+/ };
 
 export interface PartitionedRows {
   /** Each clean row's place in `paths`. The caller may write over it. */
   readonly ids: Int32Array;
-  /** Escaped, as in `k=v/k2=v2`. It only ever grows, so an id keeps its meaning. */
+  /** Escaped, as in `k=v/k2=v2`, or for hidden levels a `PartitionTuple` as JSON. It only ever grows, so an id keeps its meaning. */
   readonly paths: readonly string[];
 }
 
@@ -29,10 +29,11 @@ type Refine = (key: Vector, rowCount: number, ids: Int32Array) => number;
 export class Partitioner {
   private readonly paths: string[] = [];
   private readonly refiners: Refine[];
+  private transforms?: ColumnFunction[];
   private ids = new Int32Array(0);
 
   constructor(private readonly levels: readonly PartitionLevel[]) {
-    this.refiners = levels.map(({ unit }) => (unit ? byUnit(unit) : byValue()));
+    this.refiners = levels.map(({ unit, isHidden }) => (unit && !isHidden ? byUnit(unit) : byValue()));
   }
 
   /** `keys` has a vector for each level. */
@@ -40,6 +41,13 @@ export class Partitioner {
     if (this.ids.length < rowCount) this.ids = new Int32Array(2 * rowCount);
     const ids = this.ids.subarray(0, rowCount).fill(0);
     const { paths, levels } = this;
+    const isHidden = levels[0]!.isHidden;
+    if (isHidden) {
+      const transforms = (this.transforms ??= levels.map((level, at) =>
+        transformFunction(level, keys[at]!.type),
+      ));
+      keys = keys.map((key, level) => transforms[level]!(key, rowCount, () => {}));
+    }
     let count = 0;
     this.refiners.forEach((refine, level) => (count = refine(keys[level]!, rowCount, ids)));
     if (count > MAX_PARTITIONS) {
@@ -51,9 +59,11 @@ export class Partitioner {
     for (let row = 0; paths.length < count; row++) {
       if (ids[row] !== paths.length) continue;
       paths.push(
-        partitionPath(
-          levels.map(({ name, unit }, level) => ({ name, value: keyText(keys[level]!, row, unit) })),
-        ),
+        isHidden
+          ? JSON.stringify(keys.map((key) => tupleValueOf(key, row)))
+          : partitionPath(
+              levels.map(({ name, unit }, level) => ({ name, value: keyText(keys[level]!, row, unit) })),
+            ),
       );
     }
     return { ids, paths };

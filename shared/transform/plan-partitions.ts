@@ -2,8 +2,9 @@ import { InvalidJobError } from '../base/errors.js';
 import { someOf } from '../base/wording.js';
 import { familyOf, STRING } from '../columns/convert.js';
 import { typeName, type Field } from '../columns/types.js';
-import type { PartitionBy } from '../contracts/job.js';
+import type { Writer } from '../contracts/job.js';
 import type { SourceTable } from '../contracts/source.js';
+import { resultTypeOf, transformOf } from './hidden-partitions.js';
 import { NameIndex } from './names.js';
 import { isPlainKey, MAX_KEY_BYTES } from './partition-path.js';
 import type { Written } from './plan-columns.js';
@@ -18,10 +19,12 @@ export interface PlannedLevel {
 export function planLevels(
   source: SourceTable,
   written: readonly Written[],
-  partitionBy: readonly PartitionBy[],
+  { partitionBy, iceberg }: Writer,
 ): PlannedLevel[] {
   const names = new NameIndex(written, ({ output }) => output.name);
-  return partitionBy.map(({ column: wanted, unit, name }) => {
+  const taken = new Set<string>();
+  return partitionBy.map(({ column: wanted, ...level }) => {
+    const { unit, name } = level;
     const refuse = (fault: string) =>
       new InvalidJobError(`"partition_by" names "${wanted}" of ${source.label}, ${fault}`);
     const column = names.find(wanted, '"partition_by"');
@@ -40,6 +43,19 @@ export function planLevels(
       throw refuse(
         `but ${typeName(type)} has no ${unit}. Partition by its value, or "cast" it to timestamp and leave it unmasked.`,
       );
+    }
+    if (iceberg) {
+      const result = resultTypeOf(level, type);
+      if (!result) {
+        throw refuse(
+          `but ${transformOf(level)} cannot partition by ${typeName(type)}. Choose another column, or "cast" it to string.`,
+        );
+      }
+      const use = `${column.index} ${unit ? 'time' : transformOf(level)}`;
+      if (taken.has(use))
+        throw refuse('in two levels of one kind, which Iceberg does not allow. Keep the finer one.');
+      taken.add(use);
+      return { level: { flow: column.index, ...level, isHidden: true }, key: { name, type: result }, column };
     }
     if (family === 'float' || family === 'binary' || family === 'array') {
       throw refuse(

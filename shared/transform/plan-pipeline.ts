@@ -4,6 +4,8 @@ import { typeName } from '../columns/types.js';
 import type { ColumnRules, Mask, Writer } from '../contracts/job.js';
 import type { SinkTable } from '../contracts/sink.js';
 import type { SourceTable } from '../contracts/source.js';
+import { isIdentity } from './hidden-partitions.js';
+import { keepsValuesApart } from './mask.js';
 import { isSameName, NameIndex } from './names.js';
 import { applyRules, outputOf, pairColumns, type Written } from './plan-columns.js';
 import { planCondition } from './plan-conditions.js';
@@ -32,15 +34,20 @@ export function planPipeline({
   const ruled = applyRules(source, rules, originColumn);
   const written = pairColumns(source, ruled, writer.columns, pairsByPosition);
   checkNamesDiffer(source, written.map(nameInLake));
-  const levels = planLevels(source, written, writer.partitionBy);
+  const levels = planLevels(source, written, writer);
   const byValue = new Map(
-    levels.filter(({ level }) => !level.unit).map(({ column, key }) => [column, key.name]),
+    levels.filter(({ level }) => !level.unit && !level.isHidden).map(({ column, key }) => [column, key.name]),
+  );
+  // A hidden level of a column's own value may have that column's name.
+  const named = levels.filter(
+    ({ level, column }) =>
+      !(level.isHidden && isIdentity(level) && isSameName(level.name, column.output.name)),
   );
   const inFiles = written.filter((column) => !byValue.has(column));
   checkNamesDiffer(source, [
     ...inFiles.map(nameInLake),
     ...writer.partition.map(({ name }) => ({ name, label: `the key "${name}" of "partition"` })),
-    ...levels.map(({ key: { name } }) => ({ name, label: `the key "${name}" of "partition_by"` })),
+    ...named.map(({ key: { name } }) => ({ name, label: `the key "${name}" of "partition_by"` })),
   ]);
   if (inFiles.length === 0) {
     throw new InvalidJobError(
@@ -66,7 +73,9 @@ export function planPipeline({
     keyColumns: keys.every(tellsRowsApart) ? keys.map((key) => byValue.get(key) ?? key.output.name) : [],
     columns: [
       ...inFiles.map((column) => describe(source, column)),
-      ...levels.map((level) => describe(source, level.column, level)),
+      ...levels.flatMap((planned) =>
+        planned.level.isHidden ? [] : describe(source, planned.column, planned),
+      ),
     ],
     flows: plans,
     fileFlows: inFiles.map(({ index }) => index),
@@ -141,7 +150,7 @@ export function checkRulesMatch(rules: ColumnRules, sources: readonly SourceTabl
 }
 
 function tellsRowsApart(column: Written | undefined): column is Written {
-  return column !== undefined && column.plan.mask !== 'null' && typeof column.plan.mask !== 'object';
+  return column !== undefined && keepsValuesApart(column.plan.mask);
 }
 
 function nameInLake({ plan, output: { name } }: Written) {

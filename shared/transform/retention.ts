@@ -1,5 +1,6 @@
 import { DAY_MS } from '../base/time.js';
 import type { TableDraft } from '../contracts/destination.js';
+import { endDayOf, type PartitionTuple } from './hidden-partitions.js';
 import { partitionValues } from './partition-path.js';
 
 const PERIOD = /^(\d{4})-(0[1-9]|1[0-2])(?:-([0-3]\d))?(?:-\d\d)?$/;
@@ -48,12 +49,16 @@ export function isPastRetention(
   writtenAtMs: number,
   nowMs: number,
 ): boolean {
-  const { retainDays } = table.writer;
+  const { retainDays, iceberg, partitionBy } = table.writer;
   if (retainDays === undefined || partition === '') return false;
   const byRows = copiesChangedRows(table);
   const isTime = [...runTimeLevels(table, nowMs).map((is) => is && !byRows), ...rowTimeLevels(table)];
-  const dated = partitionValues(partition)
-    .map((value, level) => (isTime[level] ? endOfPeriodMs(value) : undefined))
+  const values = iceberg ? (JSON.parse(partition) as PartitionTuple) : partitionValues(partition);
+  const dated = values
+    .map((value, level) => {
+      if (!isTime[level] || value === null) return undefined;
+      return iceberg ? endDayOf(partitionBy[level]!, value) * DAY_MS : endOfPeriodMs(value);
+    })
     .find((end) => end !== undefined);
   // Rows whose own time is NULL have no age.
   if (dated === undefined && byRows) return false;

@@ -28,8 +28,10 @@ export interface TestedColumn {
   readonly isCast: boolean;
 }
 
-export interface PartitionLevel extends Pick<PartitionBy, 'name' | 'unit'> {
+export interface PartitionLevel extends Pick<PartitionBy, 'name' | 'unit' | 'bucket' | 'truncate'> {
   readonly flow: number;
+  /** Iceberg's kind: the column stays in the files, and the value is in no path. A table's levels are all of one kind. */
+  readonly isHidden?: true;
 }
 
 /** How one source table's rows become one writer's. Plain data: the plan stores it for the lanes. */

@@ -43,6 +43,23 @@ export function storeContract(createStore: () => Store | Promise<Store>): void {
     ]);
   });
 
+  it('completes one staged file, however often and by however many it is asked', async () => {
+    const [one] = await Promise.all([stage(store, 'one'), stage(store, 'other')]);
+    await Promise.all([store.complete(one), store.complete(one)]);
+    await store.complete(one);
+    await store.abort(one);
+    expect([await namesIn(store), await textAt(store, one.key)]).toEqual([['one'], 'one']);
+    expect((await store.listStaged('')).map(({ key }) => key)).toEqual([`${FOLDER}other`]);
+  });
+
+  it('refuses to complete a file that was aborted, or that has another size', async () => {
+    const [gone, cut] = await Promise.all([stage(store, 'gone'), stage(store, 'cut')]);
+    await store.abort(gone);
+    await expect(store.complete(gone)).rejects.toThrow(/is not staged/);
+    await expect(store.complete({ ...cut, sizeBytes: 9 })).rejects.toThrow(/has 3 bytes/);
+    expect(await namesIn(store)).toEqual([]);
+  });
+
   it('puts an object that is given in pieces', async () => {
     await store.put('a/b', [bytes('one, '), bytes('two')]);
     expect(await textAt(store, 'a/b')).toBe('one, two');

@@ -1,5 +1,5 @@
 import type { FolderChange, StagedFile, Store, Upload, UploadName } from '../../shared/contracts/store.js';
-import { changeObjects, type ObjectOperations } from '../../shared/store/change-objects.js';
+import { changeObjects, completeObject, type ObjectOperations } from '../../shared/store/change-objects.js';
 import { byKey, checkChange, checkKey, checkStagedSize, fileIsNowhere } from '../../shared/store/rules.js';
 
 /** Wraps one atomic operation. It may wait, throw before or after `run`, call it twice, or never return. */
@@ -96,6 +96,10 @@ export class MemoryStore implements Store {
         }),
       abort: () => this.abort({ key, uploadId }),
     };
+  }
+
+  complete(file: StagedFile) {
+    return completeObject(this.objectOperations(), file);
   }
 
   listStaged(prefix: string) {

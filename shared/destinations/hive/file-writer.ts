@@ -38,7 +38,12 @@ export function openFileWriter(
       const written = await files.finish();
       // Readers need a file to learn the schema of a partition with no rows. The commit drops it if it has some.
       if (written.length === 0 && hasFirstSplit && writer.partitionBy.length === 0) {
-        written.push({ partition: '', file: await writeEmptyFile(fields, await openFile('')), rowCount: 0 });
+        written.push({
+          partition: '',
+          file: await writeEmptyFile(fields, await openFile('')),
+          rowCount: 0,
+          rowGroups: [],
+        });
       }
       return written.map(({ partition, file, rowCount }) => ({
         ...file,

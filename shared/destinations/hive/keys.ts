@@ -11,18 +11,8 @@ import { isObject } from '../../job/document.js';
 import { checkLakeName } from '../../job/names.js';
 import type { Checked } from '../../job/schema/check.js';
 import { replacingWriterKeys } from '../../job/schema/connector-keys.js';
-import { lakeTableKeys } from '../../job/schema/lake-table.js';
-import {
-  choice,
-  connectorSection,
-  key,
-  map,
-  numberWithin,
-  object,
-  onlyDefault,
-  text,
-  wholeNumber,
-} from '../../job/schema/values.js';
+import { datePrecision, keepReplacedDays, lakeTableKeys, maxShrink } from '../../job/schema/lake-table.js';
+import { choice, connectorSection, key, map, object, onlyDefault, text } from '../../job/schema/values.js';
 import { hasVariable, type Variables } from '../../job/variables.js';
 
 export const metastoreProperties = key(
@@ -40,15 +30,9 @@ const schema = object({
   ),
   layout: key(choice('auto', 'plain'), 'plain keeps files in <db>/<table>/<partition>/ even with a catalog.'),
   metastore_properties: metastoreProperties,
-  max_shrink: key(
-    numberWithin(0, 1, 'Must be a fraction from 0 to 1, as in 0.2 for 20%.'),
-    'Refuses an overwrite that would lose more than this fraction of the rows that it replaces.',
-  ),
-  keep_replaced_days: key(wholeNumber(0), 'How long replaced files are kept for rollback. By default 7.'),
-  date_precision: key(
-    choice('second', 'millisecond'),
-    'The unit of a time that is put in an integer column.',
-  ),
+  max_shrink: maxShrink,
+  keep_replaced_days: keepReplacedDays,
+  date_precision: datePrecision,
   date_to_string_as_long: onlyDefault('false', 'For seconds since 1970, give the column the type "bigint".'),
 });
 

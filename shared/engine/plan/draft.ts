@@ -13,6 +13,7 @@ import { planPipeline, type PipelineSpec } from '../../transform/plan-pipeline.j
 import { copiesChangedRows, rowTimeLevels } from '../../transform/retention.js';
 import { conditionsOf, readsClock, templateOf } from './conditions.js';
 import type { Described } from './describe.js';
+import { followsColumn, mergeKeyOf, settleMode } from './merge-key.js';
 import { sourceIdOf, streamOf } from './watermarks.js';
 
 /** A table as the job alone defines it, with the pipeline from each of its sources. */
@@ -22,14 +23,15 @@ export function draftTable(
   writerIndex: number,
   isRefresh: boolean,
 ): { draft: TableDraft; pipelines: PipelineSpec[] } {
-  const { name, writer, dirty } = inputs[0]!.outputs[writerIndex]!;
+  const { name, writer: listed, dirty } = inputs[0]!.outputs[writerIndex]!;
+  const { writer, originColumn } = settleMode(listed, inputs);
   const planned = inputs.map(({ table, rules, reader }) =>
     planPipeline({
       source: table,
       rules,
       writer,
       pairsByPosition: reader.columns !== undefined,
-      originColumn: reader.originColumn,
+      originColumn: originColumn ?? reader.originColumn,
     }),
   );
   const pipelines = planned.map((pipeline) => inOrderOf(planned[0]!, pipeline));
@@ -62,6 +64,17 @@ export function draftTable(
       ? windowIdOf(job, inputs, writer, schedule ? windowEnd : (timeLabel ?? time))
       : undefined;
   const fixedKeys = writer.partition.map((level): Field => ({ name: level.name, type: { kind: 'string' } }));
+  const { flows, levels } = pipelines[0]!;
+  const isByConstant = levels.some(
+    ({ flow, isHidden }) => isHidden && typeof flows[flow]!.added === 'object',
+  );
+  const isWholeCopy = !isFiltered && unmarked.length > 0 && !isByConstant;
+  // Under a filter that changes from run to run, a row that this run would not read need not be a deleted one.
+  const seesDeletes =
+    subset.isFixed &&
+    inputs.every((input) => followsColumn(input) && !input.reader.incremental!.keepsDeleted);
+  const replacesAll =
+    (isWholeCopy || levels.length === 0) && !writer.partition.some(({ isTimed }) => isTimed);
 
   const draft: TableDraft = {
     name,
@@ -73,13 +86,19 @@ export function draftTable(
       type: pipelines.map(({ fields }) => fields[place]!.type).reduce(sharedType),
     })),
     partitionKeys: [...fixedKeys, ...pipelines[0]!.partitionKeys],
+    key: writer.mode === 'merge' ? mergeKeyOf(writer, inputs, pipelines) : undefined,
+    isMirror: writer.sink
+      ? undefined
+      : writer.mode === 'merge'
+        ? seesDeletes
+        : writer.mode === 'overwrite' && replacesAll,
     hiddenColumns: unique(pipelines.flatMap((pipeline) => pipeline.hiddenColumns)),
     lineage: lineageOf(
       pipelines,
       inputs.flatMap(({ rules }) => rules.exclude),
     ),
     partition: partitionPath(writer.partition),
-    isWholeCopy: !isFiltered && unmarked.length > 0,
+    isWholeCopy,
     timeLabel,
     subset: isFiltered && unmarked.length > 0 ? subset : undefined,
     windowId: appendId(at),
@@ -149,7 +168,8 @@ function checkSettingsAgree(inputs: readonly Described[], writerIndex: number): 
       '"partition"': writer.partition,
       '"partition_by"': writer.partitionBy,
       '"retain_days"': writer.retainDays,
-      '"write_mode"': writer.mode,
+      '"write_mode"': [writer.mode, writer.mode === 'append' && writer.iceberg?.mergesIfKeyed],
+      '"primary_key"': writer.iceberg?.primaryKey,
       'dirty thresholds': dirty,
     });
   };

@@ -128,14 +128,22 @@ function settingsOf(
   overrides: readonly TableOverride[],
   source: Selected['name'],
 ): { writer: Writer; dirty: Job['dirty'] } {
-  const settings = merged(overrides.map((override) => override.writer));
+  const { primaryKey, ...settings } = merged(overrides.map((override) => override.writer));
+  const { iceberg } = listed;
   const writer = {
     ...listed,
     ...settings,
     retainDays: settings.retainDays === null ? undefined : (settings.retainDays ?? listed.retainDays),
-    mode: settings.mode ?? (reader.incremental ? 'append' : listed.mode),
+    mode: settings.mode ?? (reader.incremental && listed.mode !== 'merge' ? 'append' : listed.mode),
+    ...(iceberg && {
+      iceberg: {
+        ...iceberg,
+        primaryKey: primaryKey ?? iceberg.primaryKey,
+        mergesIfKeyed: settings.mode ? undefined : iceberg.mergesIfKeyed,
+      },
+    }),
   };
-  if (reader.incremental && writer.mode !== 'append') {
+  if (reader.incremental && writer.mode !== 'append' && writer.mode !== 'merge') {
     throw new InvalidJobError(
       `${source?.table ?? 'The query'} is read incrementally, so an overwrite would replace its rows with the ` +
         'few that changed. Use "write_mode": "append".',

@@ -3,11 +3,6 @@ import { compare, readBigInt } from '../../columns/wide.js';
 import type { Leaf } from './schema.js';
 import type { ValueList } from './value-list.js';
 
-/** Longer bounds of text and binary are shortened. */
-export const MAX_BOUND_BYTES = 64;
-/** One byte more shows that a value was longer, and whether the cut falls inside a character. */
-const PREFIX_BYTES = MAX_BOUND_BYTES + 1;
-
 /** With this bit flipped, unsigned words sort as signed ones, which V8 compares faster. */
 const SIGN_BIT = 1 << 31;
 
@@ -16,6 +11,7 @@ type Bound = number | bigint | Buffer;
 export interface BoundStatistics {
   min_value?: number | bigint | Uint8Array;
   max_value?: number | bigint | Uint8Array;
+  is_min_value_exact?: boolean;
   is_max_value_exact?: boolean;
 }
 
@@ -24,14 +20,19 @@ export class Bounds {
   private min?: Bound;
   private max?: Bound;
 
-  constructor(private readonly leaf: Leaf) {}
+  /** One byte more than a bound shows that a value was longer, and whether the cut falls inside a character. */
+  private readonly prefixBytes: number;
+
+  constructor(private readonly leaf: Leaf) {
+    this.prefixBytes = leaf.maxBoundBytes + 1;
+  }
 
   addList({ buffer, count, sizeBytes }: ValueList): void {
     if (count === 0) return;
     const { type, isBytes, width } = this.leaf;
     const memory = buffer.bytes.buffer;
     if (isBytes) {
-      for (const at of findByteBounds(buffer.view, sizeBytes)) {
+      for (const at of findByteBounds(buffer.view, sizeBytes, this.prefixBytes)) {
         this.addBytes(buffer.bytes.subarray(at + 4, at + 4 + buffer.view.getInt32(at, true)));
       }
     } else if (type.kind === 'float') this.addFloats(new Float32Array(memory, 0, count));
@@ -42,7 +43,7 @@ export class Bounds {
   }
 
   addBytes(value: Buffer): void {
-    const prefix = value.subarray(0, PREFIX_BYTES);
+    const prefix = value.subarray(0, this.prefixBytes);
     if (!this.min || prefix.compare(this.min as Buffer) < 0) this.min = Buffer.from(prefix);
     if (!this.max || prefix.compare(this.max as Buffer) > 0) this.max = Buffer.from(prefix);
   }
@@ -50,20 +51,29 @@ export class Bounds {
   /** The bounds so far, as the footer takes them. The next chunk starts with none. */
   drain(): BoundStatistics {
     const { min, max } = this;
-    const { type, element } = this.leaf;
+    const { type } = this.leaf;
     this.min = this.max = undefined;
     // Readers disagree on where NaN sorts, so no bounds are safe beside it.
     if (min === undefined || max === undefined || Number.isNaN(min)) return {};
-    if (typeof max === 'object' && max.length > MAX_BOUND_BYTES) {
-      const rounded = unconvertMinMax(max, element, true, MAX_BOUND_BYTES)!;
-      const isRounded = rounded.length <= MAX_BOUND_BYTES;
-      return isRounded ? { min_value: min, max_value: rounded, is_max_value_exact: false } : {};
-    }
+    if (typeof max === 'object') return this.shorten(min as Buffer, max);
     // hyparquet-writer takes a bigint as the unscaled value, but would multiply a number by the scale.
     if (type.kind === 'decimal')
       return { min_value: BigInt(min as number), max_value: BigInt(max as number) };
     if (type.kind !== 'float' && type.kind !== 'double') return { min_value: min, max_value: max };
     return { min_value: min === 0 ? -0 : min, max_value: max === 0 ? 0 : max };
+  }
+
+  /** Text is cut between characters, and the greatest value is then rounded up. */
+  private shorten(min: Buffer, max: Buffer): BoundStatistics {
+    const { element, maxBoundBytes } = this.leaf;
+    const rounded = unconvertMinMax(max, element, true, maxBoundBytes)!;
+    if (rounded.length > maxBoundBytes) return {};
+    return {
+      min_value: unconvertMinMax(min, element, false, maxBoundBytes),
+      max_value: rounded,
+      ...(min.length > maxBoundBytes && { is_min_value_exact: false }),
+      ...(max.length > maxBoundBytes && { is_max_value_exact: false }),
+    };
   }
 
   private addNumbers(min: number | bigint, max: number | bigint): void {
@@ -122,7 +132,7 @@ function findQuadBounds(words: Int32Array, count: number): Places {
   return [min, max];
 }
 
-function findByteBounds(list: DataView, sizeBytes: number): Places {
+function findByteBounds(list: DataView, sizeBytes: number, prefixBytes: number): Places {
   let min = 0;
   let max = 0;
   let minHead = wordOf(list, 0, 0);
@@ -135,11 +145,11 @@ function findByteBounds(list: DataView, sizeBytes: number): Places {
     // Many values share a first word. Without `&&` and `||`, that makes no branch to mispredict.
     const mayBeAbove = +(head > maxHead) | (+(head === maxHead) & +(next >= maxNext));
     const mayBeBelow = +(head < minHead) | (+(head === minHead) & +(next <= minNext));
-    if (mayBeAbove && isPrefixLess(list, max, at)) {
+    if (mayBeAbove && isPrefixLess(list, max, at, prefixBytes)) {
       max = at;
       maxHead = head;
       maxNext = next;
-    } else if (mayBeBelow && isPrefixLess(list, at, min)) {
+    } else if (mayBeBelow && isPrefixLess(list, at, min, prefixBytes)) {
       min = at;
       minHead = head;
       minNext = next;
@@ -155,10 +165,10 @@ function wordOf(list: DataView, at: number, offset: number): number {
   return (left < 4 ? word & ~(-1 >>> (Math.max(0, left) << 3)) : word) ^ SIGN_BIT;
 }
 
-function isPrefixLess(list: DataView, left: number, right: number): boolean {
+function isPrefixLess(list: DataView, left: number, right: number, prefixBytes: number): boolean {
   const leftLength = list.getInt32(left, true);
   const rightLength = list.getInt32(right, true);
-  const end = Math.min(leftLength, rightLength, PREFIX_BYTES) + 4;
+  const end = Math.min(leftLength, rightLength, prefixBytes) + 4;
   for (let at = 4; at < end; at += 4) {
     const excessBits = Math.max(0, at + 4 - end) * 8;
     const leftWord = list.getUint32(left + at) >>> excessBits;

@@ -35,9 +35,10 @@ export class FileWriter {
     codec: PageCodec,
     private readonly memoryBytes: number,
     private readonly uploads: Uploads,
+    maxBoundBytes?: number,
   ) {
     const groupBytes = Math.max(memoryBytes / 2, memoryBytes - fields.length * COLUMN_BYTES);
-    this.group = new RowGroupWriter(fields, codec, groupBytes, this.pages);
+    this.group = new RowGroupWriter(fields, codec, groupBytes, this.pages, maxBoundBytes);
     this.maxRowGroups = Math.max(MIN_CHUNKS, groupBytes / MEMORY_BYTES_PER_CHUNK) / fields.length;
   }
 
@@ -61,7 +62,9 @@ export class FileWriter {
     this.file = undefined;
     const footer = encodeFooter(this.fields, file.rowGroups);
     await file.upload.write([footer]);
-    await this.uploads.finish(file.upload, partition, file.rowCount, file.sizeBytes + footer.length);
+    const rowGroups = this.fields[0]!.id === undefined ? [] : file.rowGroups;
+    const contents = { partition, rowCount: file.rowCount, rowGroups };
+    await this.uploads.finish(file.upload, contents, file.sizeBytes + footer.length);
   }
 
   private async sendRowGroup(partition: string): Promise<OpenFile> {

@@ -1,7 +1,6 @@
 import { ByteWriter } from 'hyparquet-writer';
 import { writeMetadata } from 'hyparquet-writer/src/metadata.js';
 import type { Field } from '../../columns/types.js';
-import { MAX_BOUND_BYTES } from './bounds.js';
 import type { RowGroup } from './metadata-types.js';
 import { schemaOf } from './schema.js';
 
@@ -22,7 +21,8 @@ export function encodeFooter(fields: readonly Field[], rowGroups: RowGroup[]): U
     created_by: CREATED_BY,
     metadata_length: 0,
   };
-  writeMetadata(writer, metadata, MAX_BOUND_BYTES);
+  // The bounds have been shortened already.
+  writeMetadata(writer, metadata, Infinity);
   writer.appendBytes(MAGIC);
   return writer.getBytes();
 }

@@ -8,9 +8,11 @@ import { openChunks, type ReadRange } from './reading/chunk-bytes.js';
 import { planColumn, type ColumnPlan, type ColumnReader } from './reading/column-reader.js';
 import { loadDecompressor } from './reading/decompress.js';
 import { columnsOf, type FileColumn } from './reading/file-schema.js';
+import { boundsOf, type ColumnBounds } from './reading/group-bounds.js';
 import { LeafReader, MAX_BATCH_ROWS } from './reading/leaf-reader.js';
 import { originOf } from './reading/leaf-values.js';
 import { lightBatches } from './reading/light-batches.js';
+import { matchColumns, type WantedField } from './reading/match-columns.js';
 import { PageRoom } from './reading/page-room.js';
 
 /** The footer's length and the closing mark. */
@@ -18,6 +20,7 @@ const TRAILER_BYTES = 8;
 /** Most footers, and small files whole, come with the first request. */
 const TAIL_BYTES = 128 * 1024;
 
+export type { ColumnBounds, WantedField };
 export type FileStore = Pick<Store, 'get' | 'locationOf'>;
 
 /** Row groups `from` up to, but not including, `to`. */
@@ -31,7 +34,13 @@ export interface RowGroupSize {
   readonly sizeBytes: number;
 }
 
+export interface DescribedGroup extends RowGroupSize {
+  /** One for each field of `boundsOf`. Undefined where the footer has none that can be trusted. */
+  readonly bounds?: readonly (ColumnBounds | undefined)[];
+}
+
 interface OpenFile {
+  readonly footer: Buffer;
   readonly metadata: FileMetaData;
   readonly read: ReadRange;
 }
@@ -40,14 +49,19 @@ interface OpenFile {
 export async function describeParquet(
   store: FileStore,
   file: StoredObject,
-): Promise<{ columns: FileColumn[]; groups: RowGroupSize[] }> {
+  options: { boundsOf?: readonly WantedField[] } = {},
+): Promise<{ columns: FileColumn[]; groups: DescribedGroup[] }> {
   try {
-    const { metadata } = await open(store, file);
-    const groups = metadata.row_groups.map((group) => ({
+    const { metadata, footer } = await open(store, file);
+    const columns = columnsOf(metadata);
+    const bounds =
+      options.boundsOf && boundsOf(footer, options.boundsOf, matchColumns(columns, options.boundsOf));
+    const groups = metadata.row_groups.map((group, place) => ({
+      ...(bounds && { bounds: bounds[place] }),
       rowCount: Number(group.num_rows),
       sizeBytes: sumOf(group.columns, (chunk) => Number(chunk.meta_data?.total_compressed_size ?? 0)),
     }));
-    return { columns: columnsOf(metadata), groups };
+    return { columns, groups };
   } catch (error) {
     throw explain(error, store, file);
   }
@@ -67,13 +81,15 @@ export async function readParquetFields(store: FileStore, file: StoredObject): P
 export async function* readParquet(
   store: FileStore,
   file: StoredObject,
-  fields: readonly Field[],
+  fields: readonly WantedField[],
   range?: RowGroupRange,
   skippedRows = 0,
 ): AsyncIterable<Batch> {
   try {
     const opened = await open(store, file);
-    const plans = planColumns(columnsOf(opened.metadata), fields);
+    const plans = matchColumns(columnsOf(opened.metadata), fields).map((column, place) =>
+      planColumn(fields[place]!, column),
+    );
     for (const group of opened.metadata.row_groups.slice(range?.from, range?.to)) {
       const rowCount = Number(group.num_rows);
       const room = new PageRoom(sumOf(plans, ({ leaves }) => leaves.length));
@@ -106,7 +122,8 @@ async function open(store: FileStore, { key, sizeBytes }: StoredObject): Promise
   if (mark !== 'PAR1')
     throw new Error(mark === 'PARE' ? 'it is encrypted' : 'it does not end in a Parquet footer');
   const footerStart = sizeBytes - TRAILER_BYTES - tail.readUInt32LE(tail.length - TRAILER_BYTES);
-  return { metadata: parquetMetadata(await read(footerStart, sizeBytes), { geoparquet: false }), read };
+  const footer = await read(footerStart, sizeBytes);
+  return { footer, metadata: parquetMetadata(footer, { geoparquet: false }), read };
 }
 
 function explain(error: unknown, store: FileStore, { key }: StoredObject): SailfanError {
@@ -116,14 +133,6 @@ function explain(error: unknown, store: FileStore, { key }: StoredObject): Sailf
     error instanceof RangeError || error instanceof TypeError ? 'it is damaged' : failureOf(error).message;
   const advice = reason.includes('. ') ? '' : ' Run the job that wrote it again, to replace it.';
   return new SailfanError(`${store.locationOf(key)} cannot be read: ${reason}.${advice}`, { cause: error });
-}
-
-function planColumns(columns: readonly FileColumn[], fields: readonly Field[]): ColumnPlan[] {
-  const exact = new Map(columns.map((column) => [column.name, column]));
-  const folded = new Map(columns.map((column) => [column.name.toLowerCase(), column]));
-  return fields.map((field) =>
-    planColumn(field, exact.get(field.name) ?? folded.get(field.name.toLowerCase())),
-  );
 }
 
 async function openColumns(

@@ -29,12 +29,13 @@ export class RowGroupWriter {
     codec: PageCodec,
     private readonly memoryBytes: number,
     pages: PageMemory,
+    maxBoundBytes?: number,
   ) {
     const pageBytes = Math.min(MAX_PAGE_BYTES, Math.ceil(memoryBytes / 8 / fields.length));
     const maxEntries =
       fields.length > MAX_DICTIONARY_COLUMNS ? 0 : Math.floor(MAX_DICTIONARY_ENTRIES / fields.length);
     this.columns = fields.map(
-      (field) => new ColumnWriter(leafOf(field), codec, pageBytes, pages, maxEntries),
+      (field) => new ColumnWriter(leafOf(field, maxBoundBytes), codec, pageBytes, pages, maxEntries),
     );
   }
 

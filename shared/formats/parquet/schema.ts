@@ -12,14 +12,20 @@ export interface Leaf {
   readonly width: 1 | 2 | 4;
   /** Whether the words are ranges of bytes. */
   readonly isBytes: boolean;
+  /** Longer bounds of text and binary are shortened. */
+  readonly maxBoundBytes: number;
 }
+
+/** Enough for a UUID or a SHA-256 in hex. */
+export const MAX_BOUND_BYTES = 64;
 
 export function holdsBytes({ kind }: ColumnType): boolean {
   return kind === 'string' || kind === 'binary';
 }
 
-export function leafOf({ name, type }: Field): Leaf {
-  const elements = elementsOf(name, type);
+export function leafOf(field: Field, maxBoundBytes = MAX_BOUND_BYTES): Leaf {
+  const elements = elementsOf(field);
+  let { type } = field;
   let depth = 0;
   for (; type.kind === 'array'; depth++) type = type.element;
   return {
@@ -29,6 +35,7 @@ export function leafOf({ name, type }: Field): Leaf {
     path: elements.map((element) => element.name),
     width: widthOf(type),
     isBytes: holdsBytes(type),
+    maxBoundBytes,
   };
 }
 
@@ -38,17 +45,18 @@ export function maxDefinitionOf(depth: number): number {
 }
 
 export function schemaOf(fields: readonly Field[]): SchemaElement[] {
-  return [
-    { name: 'schema', num_children: fields.length },
-    ...fields.flatMap(({ name, type }) => elementsOf(name, type)),
-  ];
+  return [{ name: 'schema', num_children: fields.length }, ...fields.flatMap(elementsOf)];
 }
 
-function elementsOf(name: string, type: ColumnType): SchemaElement[] {
-  const element: SchemaElement = { name, repetition_type: 'OPTIONAL', ...annotationsOf(type) };
+function elementsOf({ name, type, id, elementIds = [] }: Field): SchemaElement[] {
+  // Iceberg has no integer narrower than int.
+  const isWidened = id !== undefined && (type.kind === 'tinyint' || type.kind === 'smallint');
+  const annotations = annotationsOf(isWidened ? { kind: 'int' } : type);
+  const element: SchemaElement = { name, repetition_type: 'OPTIONAL', field_id: id, ...annotations };
   if (type.kind !== 'array') return [element];
   const list: SchemaElement = { name: 'list', repetition_type: 'REPEATED', num_children: 1 };
-  return [element, list, ...elementsOf('element', type.element)];
+  const inner = { name: 'element', type: type.element, id: elementIds[0], elementIds: elementIds.slice(1) };
+  return [element, list, ...elementsOf(inner)];
 }
 
 function annotationsOf(type: ColumnType): Partial<SchemaElement> {

@@ -22,6 +22,8 @@ export interface TableWriterOptions {
   readonly codec: Codec;
   /** What the writer may hold, besides a copy of the largest row. Pages and row groups are sized from it. */
   readonly memoryBytes: number;
+  /** Longer bounds of text and binary are shortened. By default 64; `Infinity` keeps them whole. */
+  readonly maxBoundBytes?: number;
   /** Stages a new file. The path is '' for rows that come without partitions. */
   readonly openFile: (partitionPath: string) => Promise<Upload>;
 }
@@ -89,8 +91,14 @@ export class TableWriter {
   }
 
   private async startFiles(): Promise<FileWriter> {
-    const { fields, codec, memoryBytes } = this.options;
-    return (this.files = new FileWriter(fields, await loadCodec(codec), memoryBytes, this.uploads));
+    const { fields, codec, memoryBytes, maxBoundBytes } = this.options;
+    return (this.files = new FileWriter(
+      fields,
+      await loadCodec(codec),
+      memoryBytes,
+      this.uploads,
+      maxBoundBytes,
+    ));
   }
 
   private async writePartitions(sorter: PartitionSorter): Promise<void> {

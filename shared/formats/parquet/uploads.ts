@@ -1,5 +1,6 @@
 import pMap from 'p-map';
 import type { StagedFile, Upload } from '../../contracts/store.js';
+import type { RowGroup } from './metadata-types.js';
 
 /** How many files may be opening, and how many finishing, while one is written. Each is a round trip to S3. */
 export const CONCURRENT_FILES = 8;
@@ -8,6 +9,11 @@ export interface WrittenFile {
   readonly partition: string;
   readonly file: StagedFile;
   readonly rowCount: number;
+  /**
+   * The footer's, with one chunk for each field. Bounds are numbers, bigints (as all decimals are, unscaled) or bytes.
+   * They take memory, so they are kept only if the fields have ids.
+   */
+  readonly rowGroups: readonly RowGroup[];
 }
 
 /** A writer's uploads. They open ahead of their turn and finish behind it, so that the encoder seldom waits. */
@@ -38,8 +44,8 @@ export class Uploads {
   }
 
   /** Waits only while too many files, or too many bytes that may be unsent, are finishing. */
-  async finish(upload: Upload, partition: string, rowCount: number, sizeBytes: number): Promise<void> {
-    const done = heldForLater(upload.finish().then((file) => ({ partition, file, rowCount })));
+  async finish(upload: Upload, contents: Omit<WrittenFile, 'file'>, sizeBytes: number): Promise<void> {
+    const done = heldForLater(upload.finish().then((file) => ({ ...contents, file })));
     this.finishing.push({ done, sizeBytes });
     this.finishingBytes += sizeBytes;
     while (this.finishing.length > CONCURRENT_FILES || this.finishingBytes > this.maxFinishingBytes) {

@@ -11,7 +11,7 @@ export function buildLakeTable(
   keys: LakeTableKeys,
   site: Site,
   variables: Variables,
-): Partial<Pick<Writer, keyof TableOverride['writer']>> {
+): Partial<Pick<Writer, Exclude<keyof TableOverride['writer'], 'primaryKey'>>> {
   const { partition: fixed, partition_by: by } = keys;
   const partition =
     fixed === undefined
@@ -22,7 +22,7 @@ export function buildLakeTable(
       ? undefined
       : site
           .at('partition_by')
-          .each(typeof by === 'string' ? listed(by) : by)
+          .each(typeof by === 'string' ? levelsIn(by) : by)
           .flatMap(([entry, at]) => at.attempt(() => partitionByOf(entry)) ?? []);
   const repeated = repeatedName([...(partition ?? []), ...(partitionBy ?? [])].map(({ name }) => name));
   if (repeated !== undefined) {
@@ -69,7 +69,40 @@ function partitionByOf(
   }
   const [, called, column] = /^(\w+) ?\((.*)\)$/.exec(entry.trim()) ?? [];
   if (called === undefined) return partitionByOf({ column: entry });
-  const unit = (['month', 'day', 'hour'] as const).find((known) => known === called.toLowerCase());
-  if (!unit) throw new InvalidJobError(`There is no ${called}(). There are month(), day() and hour().`);
+  const transform = called.toLowerCase();
+  if (transform === 'bucket' || transform === 'truncate') return sizedLevelOf(transform, column!);
+  const unit = (['year', 'month', 'day', 'hour'] as const).find((known) => known === transform);
+  if (!unit) {
+    throw new InvalidJobError(
+      `There is no ${called}(). There are month(), day() and hour(), and for Iceberg year(), bucket() and truncate().`,
+    );
+  }
   return partitionByOf({ column: column!.trim(), unit });
+}
+
+function sizedLevelOf(transform: 'bucket' | 'truncate', written: string): PartitionBy {
+  const [, digits, column] = /^\s*(\d+)\s*,\s*(\S.*?)\s*$/.exec(written) ?? [];
+  const size = Number(digits);
+  if (column === undefined || size < 1 || size >= 2 ** 31) {
+    throw new InvalidJobError(
+      `Give a number from 1 to 2147483647 and then the column, as in "${transform}(16, id)".`,
+    );
+  }
+  const name = checkLakeName(`${column}_${transform === 'bucket' ? 'bucket' : 'trunc'}`);
+  return { column: checkColumnName(column), [transform]: size, name };
+}
+
+/** The comma in `bucket(16, id)` does not end a level. */
+function levelsIn(written: string): string[] {
+  return (written.match(/(?:\([^()]*\)|[^,])+/g) ?? []).map((level) => level.trim()).filter(Boolean);
+}
+
+export function buildPrimaryKey(written: string | string[] | undefined, site: Site): string[] | undefined {
+  return site.at('primary_key').convert(written, (names) => {
+    const key = listed(names).map(checkColumnName);
+    if (key.length === 0) throw new InvalidJobError('Needs a column.');
+    const repeated = repeatedName(key);
+    if (repeated !== undefined) throw new InvalidJobError(`${repeated} is listed twice.`);
+    return key;
+  });
 }

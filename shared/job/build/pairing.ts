@@ -1,5 +1,5 @@
 import { counted } from '../../base/wording.js';
-import type { Reader, Writer } from '../../contracts/job.js';
+import type { Reader, TableOverride, Writer } from '../../contracts/job.js';
 import { isAmong } from '../names.js';
 import type { ReaderPart, WriterPart } from '../parts.js';
 import type { Site } from '../site.js';
@@ -7,7 +7,7 @@ import type { BuiltWriter } from './writer.js';
 
 const INCREMENTAL_APPENDS =
   'An incremental reader copies only new rows, which must not replace the earlier ones. Use "write_mode": "append", ' +
-  'or for a database "upsert".';
+  'for Iceberg "merge", or for a database "upsert".';
 
 /** Checks what a writer and the readers must agree on. */
 export function checkPairing(
@@ -15,7 +15,10 @@ export function checkPairing(
   writer: BuiltWriter['writer'],
   { site, isWhole }: WriterPart,
 ): void {
+  checkWriterHas(writer, writer, site);
   for (const [reader, part] of readers) {
+    for (const override of reader.overrides)
+      checkWriterHas(writer, override.writer, part.site.at('overrides', override.pattern));
     for (const columns of [reader.columns, ...reader.overrides.map((override) => override.reader.columns)]) {
       if (columns && writer.columns) checkColumns(columns, writer.columns, reader, site.at('columns'));
     }
@@ -37,6 +40,36 @@ export function checkPairing(
   const incrementalCount = readers.filter(([reader]) => reader.incremental).length;
   if (writer.table && !writer.mode && isWhole && incrementalCount > 0 && incrementalCount < readers.length) {
     site.fault('Only some of the readers are incremental, so neither mode suits this table. Divide the job.');
+  }
+}
+
+/** Overrides have the keys of both kinds of lake table, and each writer takes only its own. */
+function checkWriterHas(
+  { iceberg }: BuiltWriter['writer'],
+  { mode, primaryKey, partition = [], partitionBy = [] }: TableOverride['writer'],
+  site: Site,
+): void {
+  if (iceberg) {
+    if (mode === 'no_overwrite')
+      site.at('write_mode').fault('Iceberg has "overwrite", "append" and "merge".');
+    if (partition.length > 0) {
+      site
+        .at('partition')
+        .fault(
+          'An Iceberg table is partitioned only by its columns. Add one with the reader\'s "constants", as in ' +
+            '{"dt": "${date}"}, and name it in "partition_by".',
+        );
+    }
+    return;
+  }
+  if (mode === 'merge') site.at('write_mode').fault('Only the writer "iceberg" can merge.');
+  if (primaryKey) site.at('primary_key').fault('In an override, this works only with the writer "iceberg".');
+  if (partitionBy.some(({ unit, bucket, truncate }) => unit === 'year' || bucket || truncate)) {
+    site
+      .at('partition_by')
+      .fault(
+        'Only the writer "iceberg" has year(), bucket() and truncate(). This one has month(), day() and hour().',
+      );
   }
 }
 
@@ -76,7 +109,7 @@ function checkModes(
   statedMode: Writer['mode'] | undefined,
   writer: Site,
 ): void {
-  const replaces = (mode?: Writer['mode']) => mode !== undefined && mode !== 'append';
+  const replaces = (mode?: Writer['mode']) => mode === 'overwrite' || mode === 'no_overwrite';
   if (reader.incremental && replaces(statedMode)) writer.at('write_mode').fault(INCREMENTAL_APPENDS);
 
   for (const { pattern, ...override } of reader.overrides) {

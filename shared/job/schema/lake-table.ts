@@ -1,12 +1,16 @@
 import * as z from 'zod/mini';
-import { choice, key, object, oneOrMany, text, wholeNumber } from './values.js';
+import type { Writer } from '../../contracts/job.js';
+import { choice, key, numberWithin, object, oneOrMany, text, texts, wholeNumber } from './values.js';
 
 const partitionBy = z.union(
   [
     text,
     object({
       column: text,
-      unit: key(choice('month', 'day', 'hour'), 'Partitions by this part of a date or time.'),
+      unit: key(
+        choice('year', 'month', 'day', 'hour'),
+        'Partitions by this part of a date or time. Only Iceberg has year.',
+      ),
       name: key(text, "The partition key's name."),
     }),
   ],
@@ -31,4 +35,23 @@ export const lakeTableKeys = {
   ),
 };
 
-export type LakeTableKeys = z.output<z.ZodMiniObject<typeof lakeTableKeys>>;
+export const maxShrink = key(
+  numberWithin(0, 1, 'Must be a fraction from 0 to 1, as in 0.2 for 20%.'),
+  'Refuses an overwrite that would lose more than this fraction of the rows that it replaces.',
+);
+export const keepReplacedDays = key(
+  wholeNumber(0),
+  'How long replaced files are kept for rollback. By default 7.',
+);
+export const datePrecision = key(
+  choice('second', 'millisecond'),
+  'The unit of a time that is put in an integer column.',
+);
+export const primaryKey = key(
+  texts,
+  "Iceberg: the columns that a merge goes by, as written. By default the source's primary key.",
+);
+
+export type LakeTableKeys = Omit<z.output<z.ZodMiniObject<typeof lakeTableKeys>>, 'write_mode'> & {
+  readonly write_mode?: Writer['mode'];
+};

@@ -7,6 +7,7 @@ import type { Plan } from '../../engine/plan/plan.js';
 import { planDirectRead, readDirectly } from '../../engine/plan/read-directly.js';
 import type { PlanServices } from '../../engine/plan/servers.js';
 import { tableLabel } from '../../store/paths.js';
+import { isIdentity, tupleValueText, type PartitionTuple } from '../../transform/hidden-partitions.js';
 import { partitionValues } from '../../transform/partition-path.js';
 import type { DirtyRow } from '../../transform/pipeline.js';
 
@@ -87,17 +88,25 @@ async function previewTable(
 ): Promise<TablePreview> {
   const { name, fields, partitionKeys, writer } = plan.tables[table]!;
   const fixed = writer.partition.map((level) => level.value);
+  // A hidden level of a column's own value would only repeat that column.
+  const isShown = (_: unknown, level: number) => !writer.iceberg || !isIdentity(writer.partitionBy[level]!);
+  const levelsOf = (path: string) =>
+    writer.iceberg
+      ? (JSON.parse(path) as PartitionTuple).map((value, level) =>
+          tupleValueText(writer.partitionBy[level]!, partitionKeys[level]!.type, value),
+        )
+      : partitionValues(path);
   const rows: (string | null)[][] = [];
   const dirty: Omit<DirtyRow, 'row'>[] = [];
   for await (const { clean, partitions, dirtyRows } of readDirectly(plan, table, services)) {
     for (let row = 0; row < clean.rowCount && rows.length < limit; row++) {
-      const levels = partitions ? partitionValues(partitions.paths[partitions.ids[row]!]!) : [];
+      const levels = partitions ? levelsOf(partitions.paths[partitions.ids[row]!]!).filter(isShown) : [];
       rows.push([...clean.columns.map((vector) => cellText(vector, row)), ...fixed, ...levels]);
     }
     dirty.push(...dirtyRows.slice(0, limit - dirty.length).map(({ row: _row, ...rest }) => rest));
     if (rows.length >= limit || dirty.length >= limit) break;
   }
-  const columns = [...fields, ...partitionKeys].map((field) => ({
+  const columns = [...fields, ...partitionKeys.filter(isShown)].map((field) => ({
     name: field.name,
     type: typeName(field.type),
   }));

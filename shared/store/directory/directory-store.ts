@@ -1,11 +1,18 @@
 import { link, lstat, open, readdir, readFile, rename, rm, unlink, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { unique } from '../../base/collections.js';
-import type { FolderChange, Store, StoredObject, Upload, UploadName } from '../../contracts/store.js';
-import { byKey, checkKey, mapInFull } from '../rules.js';
+import type {
+  FolderChange,
+  StagedFile,
+  Store,
+  StoredObject,
+  Upload,
+  UploadName,
+} from '../../contracts/store.js';
+import { byKey, checkKey, checkStagedSize, fileIsNowhere, mapInFull } from '../rules.js';
 import { changeFolder } from './change-folder.js';
 import { explained } from './explain.js';
-import { createAt, filesUnder, hasCode, ifPresent, pruneUpwards } from './files.js';
+import { createAt, filesUnder, hasCode, ifPresent, pruneUpwards, unless } from './files.js';
 import { Layout, newId } from './layout.js';
 import { Swap } from './swap.js';
 import { DirectoryUpload, discardStaged } from './upload.js';
@@ -98,6 +105,18 @@ export class DirectoryStore implements Store {
 
   stage(key: string): Promise<Upload> {
     return this.explained(key, () => DirectoryUpload.begin(this.layout, checkKey(key)));
+  }
+
+  complete(file: StagedFile): Promise<void> {
+    return this.explained(file.key, async () => {
+      const source = this.layout.stagedPathOf(file);
+      const path = this.layout.pathOf(file.key);
+      const staged = await ifPresent(lstat(source));
+      if (staged) checkStagedSize(this, file, staged.size);
+      await createAt(path, { source, durable: true }, () => unless(['EEXIST'], link(source, path)));
+      if (!(await ifPresent(lstat(path)))) throw fileIsNowhere(this, file);
+      await discardStaged(this.layout, [file]);
+    });
   }
 
   listStaged(prefix: string): Promise<UploadName[]> {

@@ -9,9 +9,16 @@ import {
 } from '@aws-sdk/client-s3';
 import { chunksOf } from '../../base/collections.js';
 import type { RetryPolicy } from '../../contracts/connection.js';
-import type { FolderChange, Store, StoredObject, Upload, UploadName } from '../../contracts/store.js';
+import type {
+  FolderChange,
+  StagedFile,
+  Store,
+  StoredObject,
+  Upload,
+  UploadName,
+} from '../../contracts/store.js';
 import { DEFAULT_RETRY_POLICY, isNamed, throwBatchFailures, unlessNamed } from '../aws-calls.js';
-import { changeObjects } from '../change-objects.js';
+import { changeObjects, completeObject, type ObjectOperations } from '../change-objects.js';
 import { byKey, mapInFull } from '../rules.js';
 import { Bucket, checksumOf } from './bucket.js';
 import { copy, prepareCompletion, stat } from './objects.js';
@@ -123,19 +130,24 @@ export class S3Store implements Store {
     return abortUpload(this.bucket, file);
   }
 
+  complete(file: StagedFile): Promise<void> {
+    return completeObject(this.objectOperations(), file);
+  }
+
   changeFolder(change: FolderChange): Promise<void> {
+    return changeObjects(this.objectOperations(), change);
+  }
+
+  private objectOperations(): ObjectOperations {
     const { bucket } = this;
-    return changeObjects(
-      {
-        locationOf: (key) => this.locationOf(key),
-        list: (folder) => this.list(folder),
-        delete: (keys) => this.delete(keys),
-        stat: (key) => stat(bucket, key),
-        copy: (source, targetKey) => copy(bucket, source, targetKey),
-        prepareCompletion: (file) => prepareCompletion(bucket, file),
-      },
-      change,
-    );
+    return {
+      locationOf: (key) => this.locationOf(key),
+      list: (folder) => this.list(folder),
+      delete: (keys) => this.delete(keys),
+      stat: (key) => stat(bucket, key),
+      copy: (source, targetKey) => copy(bucket, source, targetKey),
+      prepareCompletion: (file) => prepareCompletion(bucket, file),
+    };
   }
 
   private keyOf(fullKey: string): string {

@@ -3,7 +3,7 @@ import { InvalidJobError } from '../../../base/errors.js';
 import type { Incremental, Selection, Shard, TableOverride } from '../../../contracts/job.js';
 import type { BuildContext } from '../../../job/build/context.js';
 import { statedDirty } from '../../../job/build/dirty.js';
-import { buildLakeTable } from '../../../job/build/lake-table.js';
+import { buildLakeTable, buildPrimaryKey } from '../../../job/build/lake-table.js';
 import { DEFAULT_TIMEOUT_SECONDS, timeLabelOf, buildTableNames } from '../../../job/build/reader.js';
 import { buildRules, columnsOf, layersOf } from '../../../job/build/rules.js';
 import { bitsailClass, readerClass, type OwnReader, type ReaderClass } from '../../../job/connector.js';
@@ -130,6 +130,7 @@ export function incrementalOf(keys: NonNullable<DatabaseKeys['incremental']>): I
     column: checkColumnName(keys.column),
     waitSeconds: keys.wait_seconds ?? DEFAULT_WAIT_SECONDS,
     margin: keys.margin,
+    ...(keys.deletes === false && { keepsDeleted: true }),
   };
 }
 
@@ -163,6 +164,7 @@ function buildOverride(
       ),
       ...(keys.partition === null && { partition: [] }),
       retainDays: keys.retain_days,
+      ...(keys.primary_key !== undefined && { primaryKey: buildPrimaryKey(keys.primary_key, site) }),
     },
     dirty: statedDirty(keys, site, context.parts.common.keys),
   };

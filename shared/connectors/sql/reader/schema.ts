@@ -2,7 +2,7 @@ import * as z from 'zod/mini';
 import { ruleKeys, template } from '../../../job/schema/columns.js';
 import { thresholdKeys } from '../../../job/schema/common.js';
 import { connectionKeys, readerKeys } from '../../../job/schema/connector-keys.js';
-import { lakeTableKeys } from '../../../job/schema/lake-table.js';
+import { lakeTableKeys, primaryKey } from '../../../job/schema/lake-table.js';
 import {
   choice,
   connectorSection,
@@ -43,6 +43,10 @@ const tableKeys = {
           wholeNumber(0),
           'The seconds, or ids, to trail by. A replica with no primary named needs it.',
         ),
+        deletes: key(
+          flag,
+          'Whether a merge removes the rows that the source no longer has. By default true.',
+        ),
       }),
     ),
     'Copies only the rows whose id or time is above the last run. In an override, null turns it off.',
@@ -54,6 +58,8 @@ const tableKeys = {
 const override = object({
   ...tableKeys,
   ...lakeTableKeys,
+  write_mode: key(choice('overwrite', 'append', 'no_overwrite', 'merge'), 'As on the writer.'),
+  primary_key: primaryKey,
   partition: key(z.nullable(text), "The fixed partition. null turns the writer's off."),
   retain_days: key(z.nullable(wholeNumber(1)), "As on the writer. null turns the writer's off."),
   ...thresholdKeys,

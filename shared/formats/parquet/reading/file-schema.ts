@@ -24,6 +24,7 @@ export type Node =
 
 export interface FileColumn {
   readonly name: string;
+  readonly id?: number;
   readonly node: Node;
   /** Undefined if sailfan cannot read it. */
   readonly type: ColumnType | undefined;
@@ -61,7 +62,12 @@ export function columnsOf(metadata: FileMetaData): FileColumn[] {
   return parquetSchema(metadata).children.flatMap((tree) => {
     const node = fieldOf(tree, { definition: 0, repetition: 0 });
     if (tree.element.logical_type?.type === 'NULL') return [];
-    return { name: tree.element.name, node, type: isReadable(node) ? typeOf(node) : undefined };
+    return {
+      name: tree.element.name,
+      id: tree.element.field_id,
+      node,
+      type: isReadable(node) ? typeOf(node) : undefined,
+    };
   });
 }
 

@@ -1,0 +1,107 @@
+import { InvalidJobError } from '../../base/errors.js';
+import { someOf } from '../../base/wording.js';
+import type { Writer } from '../../contracts/job.js';
+import { isAmong } from '../../job/names.js';
+import { isSameName } from '../../transform/names.js';
+import { keepsValuesApart } from '../../transform/mask.js';
+import type { ColumnPlan, PipelineSpec } from '../../transform/spec.js';
+import type { Described } from './describe.js';
+
+const DEFAULT_ORIGIN_COLUMN = '_origin';
+const OTHER_MODES = 'or give the table another "write_mode" in "overrides" or on the writer';
+
+/** Whether the reader follows a column of a table. Files and topics have none, and give a word in brackets. */
+export function followsColumn({ reader }: Described): boolean {
+  return reader.incremental !== undefined && !reader.incremental.column.startsWith('(');
+}
+
+/** The writer with its mode settled, and the origin column that a merge of several sources needs. */
+export function settleMode(
+  listed: Writer,
+  inputs: readonly Described[],
+): { writer: Writer; originColumn?: string } {
+  if (!listed.iceberg) return { writer: listed };
+  const { mergesIfKeyed, ...iceberg } = listed.iceberg;
+  // A message's offset is a key too, but no later message has the same.
+  const isKeyed = (input: Described) =>
+    iceberg.primaryKey ? input.reader.incremental : followsColumn(input) && input.table.primaryKey.length > 0;
+  const writer: Writer = {
+    ...listed,
+    iceberg,
+    mode: mergesIfKeyed && inputs.every(isKeyed) ? 'merge' : listed.mode,
+  };
+  if (writer.mode !== 'merge' || inputs.length === 1) return { writer };
+
+  const originColumn =
+    inputs.find(({ reader }) => reader.originColumn)?.reader.originColumn ?? DEFAULT_ORIGIN_COLUMN;
+  const { columns } = writer;
+  const isLeftOut =
+    columns &&
+    !isAmong(
+      columns.map(({ name }) => name),
+      originColumn,
+    );
+  return {
+    writer: isLeftOut ? { ...writer, columns: [...columns, { name: originColumn }] } : writer,
+    originColumn,
+  };
+}
+
+/** The written names of the columns that a merge goes by. */
+export function mergeKeyOf(
+  writer: Writer,
+  inputs: readonly Described[],
+  pipelines: readonly PipelineSpec[],
+): string[] {
+  const keys = inputs.map((input, place) => {
+    const { flows } = pipelines[place]!;
+    const columns = keyColumnsOf(input, flows, writer.iceberg!.primaryKey);
+    const origin = inputs.length > 1 ? flows.filter(({ added }) => added === 'origin') : [];
+    return [...columns.filter((column) => !origin.includes(column)), ...origin].map((column) =>
+      writtenName(input, column),
+    );
+  });
+  const [key] = keys as [string[]];
+  const other = keys.findIndex(
+    (each) => each.length !== key.length || !each.every((name) => isAmong(key, name)),
+  );
+  if (other < 0) return key;
+  throw new InvalidJobError(
+    `${inputs[0]!.origin} and ${inputs[other]!.origin} are merged into one table, but their primary keys differ. ` +
+      'Name the columns that identify a row of either in "primary_key".',
+  );
+}
+
+function keyColumnsOf(
+  { table, origin }: Described,
+  flows: readonly ColumnPlan[],
+  stated: readonly string[] | undefined,
+): ColumnPlan[] {
+  if (!stated) {
+    if (table.primaryKey.length > 0)
+      return table.primaryKey.map((key) => flows.find(({ name }) => name === key)!);
+    throw new InvalidJobError(
+      `A merge needs a key, and the columns read from ${origin} hold no primary key. Name the columns that identify a row in ` +
+        `"primary_key", ${OTHER_MODES}.`,
+    );
+  }
+  return stated.map((key) => {
+    const column = flows.find(({ output }) => output && isSameName(output.name, key));
+    if (column) return column;
+    throw new InvalidJobError(
+      `"primary_key" names "${key}", which is not among the columns written from ${origin}: ` +
+        `${someOf(
+          flows.flatMap(({ output }) => output?.name ?? []),
+          20,
+        )}. Use its name after any renaming.`,
+    );
+  });
+}
+
+function writtenName({ origin }: Described, { name, output, mask }: ColumnPlan): string {
+  if (output && keepsValuesApart(mask)) return output.name;
+  throw new InvalidJobError(
+    `"${name}" of ${origin} is in the key that a merge goes by, but ${output ? 'its mask gives different rows the same value' : 'it is left out'}. ` +
+      `To hide it, mask it with "hash". Otherwise name other columns in "primary_key", ${OTHER_MODES}.`,
+  );
+}
