@@ -32,6 +32,8 @@ export interface Job {
     readonly writerRows?: number;
     readonly writerBytes?: number;
   };
+  /** How long the details of its runs are kept. Absent in format 1. */
+  readonly keepRunDays?: number;
   readonly readers: readonly Reader[];
   readonly writers: readonly Writer[];
   /** Keys that BitSail files carry and that have no effect here, as dotted paths. */
@@ -61,6 +63,8 @@ export interface Reader {
   readonly select: Selection;
   readonly filter?: SqlText;
   readonly splitKey?: readonly string[];
+  /** Columns that are copied even if they are made from a masked or excluded one. `*` is all. */
+  readonly allowedDerivedColumns?: readonly string[];
   /** The columns to read, in this order. All of the table's if absent. */
   readonly columns?: readonly string[];
   readonly initSql?: SqlText;
@@ -127,7 +131,9 @@ export interface ColumnRules {
 
 export interface TableOverride {
   readonly pattern: string;
-  readonly reader: Partial<Pick<Reader, 'filter' | 'splitKey' | 'columns' | 'timeLabel'>> & {
+  readonly reader: Partial<
+    Pick<Reader, 'filter' | 'splitKey' | 'allowedDerivedColumns' | 'columns' | 'timeLabel'>
+  > & {
     /** null turns the reader's own setting off. */
     readonly incremental?: Incremental | null;
   };

@@ -41,6 +41,13 @@ export interface SourceTable<Spec = Json> {
   readonly fields: readonly SourceField[];
   /** The names of the columns that identify a row, if any do. */
   readonly primaryKey: readonly string[];
+  /**
+   * How the later of two rows is told, for a writer that keeps one for each key. With `sequence`, rows come in order,
+   * split after split. With `ranked`, each batch has a `rank`. Absent if the order is left to chance, as a server's is.
+   */
+  readonly rowOrder?: 'sequence' | 'ranked';
+  /** A column whose value grows with each new version of a row. */
+  readonly versionColumn?: string;
   /** The columns that splits are cut on, whose values therefore stand in splits and cursors. */
   readonly splitKey: readonly string[];
   /** False if the table can be read only whole, in one query. */
@@ -53,6 +60,18 @@ export interface SourceTable<Spec = Json> {
   readonly spec: Spec;
 }
 
+export interface SourceColumn extends SourceName {
+  readonly column: string;
+}
+
+/** What the values of a view's column, or of a generated one, are made from. */
+export interface Derivation {
+  /** Through every view and generated column on the way, and with those. */
+  readonly inputs: readonly SourceColumn[];
+  /** Why there may be more, as a clause: "the login may not see the definition of shop.v". */
+  readonly doubt?: string;
+}
+
 export interface Split<Range = Json> {
   /** For people, as in `1000 <= id < 2000`. It holds key values, so it stays out of logs and events. */
   readonly label: string;
@@ -62,6 +81,8 @@ export interface Split<Range = Json> {
 export interface SourceBatch extends Batch {
   /** Bytes received for these rows. */
   readonly sizeBytes: number;
+  /** A 32-bit integer. Rows of a higher rank are newer. */
+  readonly rank?: number;
   /** Zero dates that became NULL. */
   readonly zeroDates: number;
   /**
@@ -105,6 +126,8 @@ export interface Source<Spec = Json, Range = Json> {
   describe(names: readonly { schema?: string; table: string }[]): Promise<SourceTable<Spec>[]>;
   /** Describes the reader's `sql`. */
   describeQuery?(): Promise<SourceTable<Spec>>;
+  /** For each of these described tables, by the name of each column that is made from others. */
+  derivations?(tables: readonly SourceTable<Spec>[]): Promise<ReadonlyMap<string, Derivation>[]>;
   /** At least one split and about `wanted`, of near-equal rows, that together cover every row once. */
   split(table: SourceTable<Spec>, wanted: number): Promise<Split<Range>[]>;
   /**

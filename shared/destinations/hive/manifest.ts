@@ -7,8 +7,8 @@ import type { StoredObject } from '../../contracts/store.js';
 import type { Page } from './tree.js';
 
 /**
- * One version of a table: the only truth about what it holds. Versions are numbered from 1 and their keys
- * stay taken, so writing the next number with put-if-absent is a compare-and-swap.
+ * One version of a table: the only truth about what it holds. Versions are the records of a `VersionedLog`,
+ * so writing the next is a compare-and-swap.
  */
 export interface Manifest {
   readonly version: number;
@@ -85,7 +85,11 @@ export interface Entries {
     };
   };
   /** The files that one run put in one partition, by `sliceName`. */
-  slice: { readonly files: readonly StoredFile[] };
+  slice: {
+    readonly files: readonly StoredFile[];
+    /** The version that first had these rows. Absent in format 1. */
+    readonly version?: number;
+  };
   /** The append that holds a window's rows, by the window's id. */
   window: { readonly runId: string; readonly readAtMs: number; readonly partitions: readonly string[] };
   /** The last whole copy into a fixed partition, by its path. It outlives the partitions that it dropped. */

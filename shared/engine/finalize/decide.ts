@@ -4,6 +4,7 @@ import {
   CommitRefusedError,
   SailfanError,
   InvalidJobError,
+  SourceChangedError,
 } from '../../base/errors.js';
 import type { RunRef } from '../../base/ids.js';
 import type { Failed, RunTable } from '../../contracts/destination.js';
@@ -60,8 +61,14 @@ export async function decide(
 
   const abort = await decideOnRows(table, finalizing);
   if (abort) return abort;
-  const parts =
-    (await destination.loading?.pendingParts(runTable, (await finalizing.totalsOf(table)).files)) ?? [];
+  let parts: LoadTask['parts'];
+  try {
+    parts =
+      (await destination.loading?.pendingParts(runTable, (await finalizing.totalsOf(table)).files)) ?? [];
+  } catch (error) {
+    if (!(error instanceof CommitRefusedError)) throw error;
+    return { verdict: 'abort', failure: failureOf(error), isFinal: true };
+  }
   if (parts.length === 0) return commit;
   if (!signals.has(signalNames.loadFailed(table))) return { verdict: 'load', task: { table, target, parts } };
 
@@ -102,6 +109,6 @@ async function decideOnRows(table: number, finalizing: Finalizing): Promise<Abor
   return {
     verdict: 'abort',
     failure,
-    isFinal: stop?.isFinal === true || failure.name === DirtyRowsError.name,
+    isFinal: stop?.isFinal === true || [DirtyRowsError.name, SourceChangedError.name].includes(failure.name),
   };
 }

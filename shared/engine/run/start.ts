@@ -1,6 +1,7 @@
 import pMap from 'p-map';
 import { InvalidJobError } from '../../base/errors.js';
 import type { RunRef } from '../../base/ids.js';
+import { jsonWithSecrets } from '../../base/secrets.js';
 import type { Job } from '../../contracts/job.js';
 import type { Trigger } from '../../contracts/report.js';
 import type { LakeServices, Services } from '../../contracts/services.js';
@@ -15,8 +16,9 @@ import { estimatedRowsOf, holdsSnapshots, lanePlanOf, usesSnapshot, type RunPlan
 import type { PlanOptions } from '../plan/target.js';
 import { runningSummary } from './build-report.js';
 import { earlierAppendFinder } from './earlier-appends.js';
-import { recordInHistory, unknownRun } from './history.js';
+import { noPlanError, recordInHistory } from './history.js';
 import { latestRound, readRound, type Round } from './round.js';
+import { workIdOf } from './summary.js';
 
 export interface RunRequest extends Omit<PlanOptions, 'mends' | 'findEarlierAppend'> {
   /** Whether the logical time is the present, because none was given. */
@@ -65,6 +67,7 @@ export async function startRun(request: RunRequest, services: Services): Promise
       ...planned,
       runId,
       trigger,
+      workId: workIdOf(job),
       startedAtMs,
       jobFile,
       vars,
@@ -83,7 +86,7 @@ export async function startRun(request: RunRequest, services: Services): Promise
 export async function readPlan(store: Store, runId: string): Promise<RunPlan> {
   const plan = await readRecord<RunPlan>(store, runKeys.plan(runId));
   if (plan) return plan;
-  if (!(await store.get(runKeys.report({ runId, round: 0 })))) throw unknownRun(store, runId);
+  if (!(await store.get(runKeys.report({ runId, round: 0 })))) throw await noPlanError(store, runId);
   throw new InvalidJobError(
     `Run ${runId} has only its report. Either it failed before it had a plan, or its details have been deleted.`,
   );
@@ -100,6 +103,8 @@ export async function resumeRun(
   const { runId, owner } = request;
   const { store } = services;
   const plan = await readPlan(store, runId);
+  // This refuses a resume whose environment lacks the run's secrets.
+  jsonWithSecrets(plan.job);
   const last = await latestRound(store, runId);
   const lastRound = await readRound(store, last);
   if (lastRound.owner === owner) return reopen(plan, last.round, services);
