@@ -23,10 +23,11 @@ import type { EraseResult, EraseStep } from '../../shared/operations/erase/erase
 import type { ErasePlan } from '../../shared/operations/erase/plan-erase.js';
 import type { Purge } from '../../shared/operations/purge.js';
 import type { Rollback, RollbackReach } from '../../shared/operations/rollback.js';
-import { catalogOpener, CONNECTORS, openLake } from '../../shared/registry.js';
+import { CONNECTORS, openLake } from '../../shared/registry.js';
 import { openStore } from '../../shared/store/open-store.js';
 import { poll } from '../poll.js';
 import { callStep } from '../runner/steps.js';
+import { sourceServices } from '../runner/services.js';
 import type { Backend, JobCall, ResumeOrder, RunOrder, RunWatch } from './backend.js';
 import { StateMachine } from './state-machine.js';
 
@@ -49,7 +50,7 @@ export class AwsBackend implements Backend {
 
   async openWarehouse(): Promise<Warehouse> {
     const store = await openStore(this.deployment.warehouse);
-    return { store, destinationOf, lake: openLake({ store, openCatalog: catalogOpener(), now: Date.now }) };
+    return { store, destinationOf, lake: openLake({ ...sourceServices(new Map()), store }) };
   }
 
   async describe(): Promise<Description> {

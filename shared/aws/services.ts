@@ -20,14 +20,15 @@ export function createServices(settings: Settings, notifier: Notifier): Services
     checkCatalogIsOffered(address, settings);
     return openAnyCatalog(address, metastoreRetries);
   };
+  const connection: Services['connection'] = async (name) =>
+    name === NO_SERVER ? NO_SERVER_CONNECTION : openConnection(findConnection(name, settings), secrets);
   const store = new S3Store(settings.warehouse);
   return {
     store,
-    lake: openLake({ store, openCatalog, now: Date.now }),
+    lake: openLake({ store, openCatalog, connection, now: Date.now }),
     chooseCatalog: (metastore) => metastore ?? GLUE,
     openCatalog,
-    connection: async (name) =>
-      name === NO_SERVER ? NO_SERVER_CONNECTION : openConnection(findConnection(name, settings), secrets),
+    connection,
     openSource,
     destinationOf,
     openSink: (options) => openSink({ ...options, printer: storePrinter(store) }),

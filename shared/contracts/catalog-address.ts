@@ -2,7 +2,8 @@ import { InvalidJobError } from '../base/errors.js';
 
 /**
  * Names a catalog in plans and manifests: `glue`, or a Hive metastore's URIs, each as `thrift://host:port`,
- * with commas between them.
+ * with commas between them. An Iceberg REST catalog is `connection:NAME`, a URL with no login, or the ARN of an
+ * S3 table bucket.
  */
 export type CatalogAddress = string;
 
@@ -22,6 +23,23 @@ export function metastoreAddress(written: string): CatalogAddress {
   return [...new Set(uris)].join(',');
 }
 
+const CONNECTION = 'connection:';
+
+export const TABLE_BUCKET_ARN = /^arn:[a-z-]+:s3tables:(?<region>[a-z\d-]+):\d{12}:bucket\/[a-z\d_-]{3,63}$/;
+
+export function connectionAddress(name: string): CatalogAddress {
+  return CONNECTION + name;
+}
+
+/** The connection that leads to a REST catalog, if the address is one's. */
+export function connectionOf(address: CatalogAddress | undefined): string | undefined {
+  return address?.startsWith(CONNECTION) ? address.slice(CONNECTION.length) : undefined;
+}
+
+export function isMetastore(address: CatalogAddress): boolean {
+  return address.startsWith('thrift:');
+}
+
 export function urisOf(address: CatalogAddress): string[] {
   return address.split(',');
 }
@@ -33,5 +51,9 @@ export function isSameCatalog(a: CatalogAddress, b: CatalogAddress): boolean {
 
 export function describeCatalog(address: CatalogAddress | undefined): string {
   if (address === undefined) return 'no catalog';
-  return address === GLUE ? 'Glue' : `the Hive metastore at ${address}`;
+  if (address === GLUE) return 'Glue';
+  if (isMetastore(address)) return `the Hive metastore at ${address}`;
+  if (TABLE_BUCKET_ARN.test(address)) return `the table bucket ${address}`;
+  const connection = connectionOf(address);
+  return connection ? `the REST catalog "${connection}"` : `the REST catalog at ${address}`;
 }

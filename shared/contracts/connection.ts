@@ -30,6 +30,19 @@ export interface TlsSettings {
 export const SERVER_OPTIONS = ['sasl', 'auth_source', 'replica_set'] as const;
 export type ServerOptions = Readonly<Partial<Record<(typeof SERVER_OPTIONS)[number], string>>>;
 
+/** Where an Iceberg REST catalog is on its server, and how it checks who is calling. */
+export interface RestCatalogSettings {
+  /** What comes before `/v1`: '' or a path such as `/api/catalog`. */
+  readonly path: string;
+  /** The catalog's own name for a group of tables. */
+  readonly warehouse?: string;
+  /** Where a client's id and secret are exchanged for a token, if not at the catalog itself. */
+  readonly tokenUrl?: string;
+  readonly scope?: string;
+  /** Requests are signed with this process's AWS credentials, for a service such as `glue`. */
+  readonly sigv4?: { readonly service: string; readonly region?: string };
+}
+
 /** A database and its replicas. It can give a password, so it is never stored, logged or reported. */
 export interface Connection {
   /** The server that takes writes, if one is named. It is also among `replicas` when there is no other. */
@@ -41,6 +54,8 @@ export interface Connection {
   readonly tls: TlsSettings;
   /** What only some systems have, by the names in `SERVER_OPTIONS`. */
   readonly options?: ServerOptions;
+  /** Set for an Iceberg REST catalog. Its login is a client's id and secret, or with no user a bearer token. */
+  readonly catalog?: RestCatalogSettings;
   /** How many readers each replica may have at once. */
   readonly maxReaders: number;
   /** Whether `maxReaders` also holds across all the runs of the warehouse together. */

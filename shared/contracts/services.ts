@@ -31,7 +31,7 @@ export interface Services {
 }
 
 /** Enough to change a lake with no source at hand. */
-export type LakeServices = Pick<Services, 'store' | 'openCatalog' | 'now'>;
+export type LakeServices = Pick<Services, 'store' | 'openCatalog' | 'connection' | 'now'>;
 
 /** Enough to look at what is stored. */
 export type Warehouse = Pick<Services, 'store' | 'lake' | 'destinationOf'>;

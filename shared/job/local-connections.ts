@@ -4,9 +4,11 @@ import {
   DEFAULT_MAX_READERS,
   type Endpoint,
   type Login,
+  type RestCatalogSettings,
   type ServerOptions,
   type TlsSettings,
 } from '../contracts/connection.js';
+import { isCatalogUrl, parseCatalogUrl } from './catalog-url.js';
 import { type Connector, hasServer } from './connector.js';
 import {
   OPTION_PARAMETERS,
@@ -53,7 +55,8 @@ export function localConnection(
       .sort();
     throw new InvalidJobError(
       `The connection "${name}" is not defined. Set ${variable} to a URL such as ` +
-        `${EXAMPLE_URLS}. The other schemes are ${others.slice(0, -1).join(', ')} and ${others.at(-1)}.`,
+        `${EXAMPLE_URLS}. The other schemes are ${others.slice(0, -1).join(', ')} and ${others.at(-1)}. ` +
+        'An Iceberg REST catalog is https://client:secret@host/path.',
     );
   }
   try {
@@ -64,6 +67,7 @@ export function localConnection(
 }
 
 export function connectionFromUrl(url: string, connectors: readonly Connector[]): LocalConnection {
+  if (isCatalogUrl(url)) return catalogConnection(url);
   const {
     kind,
     server,
@@ -108,6 +112,10 @@ export function connectionFromUrl(url: string, connectors: readonly Connector[])
   };
 }
 
+export function catalogConnection(url: string): LocalConnection {
+  return { kind: 'iceberg', ...passwordConnection(parseCatalogUrl(url)) };
+}
+
 export interface PasswordSettings {
   readonly primary?: Endpoint;
   readonly replicas: readonly Endpoint[];
@@ -117,6 +125,7 @@ export interface PasswordSettings {
   readonly caFile?: string;
   readonly maxReaders?: number;
   readonly options?: ServerOptions;
+  readonly catalog?: RestCatalogSettings;
 }
 
 /** The password stays in a closure, where printing the connection cannot show it. */

@@ -15,7 +15,7 @@ import {
 } from '../variables.js';
 import type { BuildContext } from './context.js';
 
-const CONNECTION_NAME = /^[A-Za-z\d][\w-]{0,63}$/;
+export const CONNECTION_NAME = /^[A-Za-z\d][\w-]{0,63}$/;
 const IN_ADDRESS: ValueRule = { pattern: /^[\p{L}\p{N}_.-]+$/u, allowed: 'letters, digits, _, . and -' };
 
 /** What a connector's own keys say of its server. The keys `user_name`, `password` and `tls` win over it. */

@@ -1,5 +1,5 @@
 import { crc32 } from 'node:zlib';
-import { S3Client } from '@aws-sdk/client-s3';
+import { S3Client, type S3ClientConfig } from '@aws-sdk/client-s3';
 import { InvalidJobError } from '../../base/errors.js';
 import type { RetryPolicy } from '../../contracts/connection.js';
 import { callAws, clientSettings, type AwsError } from '../aws-calls.js';
@@ -29,7 +29,10 @@ function advise(error: AwsError): string | undefined {
   }[error.name];
 }
 
-export function createS3Client(retryPolicy: RetryPolicy): S3Client {
+/** What takes the place of this process's own AWS settings, for a bucket that a catalog lends access to. */
+export type S3Access = Pick<S3ClientConfig, 'credentials' | 'endpoint' | 'region' | 'forcePathStyle'>;
+
+export function createS3Client(retryPolicy: RetryPolicy, access?: S3Access): S3Client {
   return new S3Client({
     ...clientSettings(retryPolicy),
     forcePathStyle: Boolean(process.env.AWS_ENDPOINT_URL_S3 || process.env.AWS_ENDPOINT_URL),
@@ -39,6 +42,7 @@ export function createS3Client(retryPolicy: RetryPolicy): S3Client {
     responseChecksumValidation: 'WHEN_REQUIRED',
     // With it, the SDK opens a new connection for each part.
     expectContinueHeader: false,
+    ...access,
   });
 }
 
@@ -52,6 +56,7 @@ export class Bucket {
   constructor(
     url: string,
     private readonly retryPolicy: RetryPolicy,
+    access?: S3Access,
   ) {
     const match = WAREHOUSE_URL.exec(url);
     if (!match) {
@@ -61,7 +66,7 @@ export class Bucket {
     }
     this.name = match[1]!;
     this.prefix = match[2] ? checkKey(`${match[2]}/`) : '';
-    this.client = createS3Client(retryPolicy);
+    this.client = createS3Client(retryPolicy, access);
   }
 
   locationOf(key: string): string {

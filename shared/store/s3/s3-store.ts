@@ -20,7 +20,7 @@ import type {
 import { DEFAULT_RETRY_POLICY, isNamed, throwBatchFailures, unlessNamed } from '../aws-calls.js';
 import { changeObjects, completeObject, type ObjectOperations } from '../change-objects.js';
 import { byKey, mapInFull } from '../rules.js';
-import { Bucket, checksumOf } from './bucket.js';
+import { Bucket, checksumOf, type S3Access } from './bucket.js';
 import { copy, prepareCompletion, stat } from './objects.js';
 import { abortUpload, S3Upload } from './upload.js';
 
@@ -30,8 +30,8 @@ const KEYS_PER_REQUEST = 1000;
 export class S3Store implements Store {
   private readonly bucket: Bucket;
 
-  constructor(url: string, retryPolicy: RetryPolicy = DEFAULT_RETRY_POLICY) {
-    this.bucket = new Bucket(url, retryPolicy);
+  constructor(url: string, retryPolicy: RetryPolicy = DEFAULT_RETRY_POLICY, access?: S3Access) {
+    this.bucket = new Bucket(url, retryPolicy, access);
   }
 
   locationOf(key: string): string {
