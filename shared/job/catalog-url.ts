@@ -20,7 +20,9 @@ export function parseCatalogUrl(text: string): PasswordSettings {
   );
   const isTls = url.protocol === 'https:';
   if (login.user && !login.password) {
-    throw new InvalidJobError('Write the login as https://client:secret@host, or a token as https://:token@host.');
+    throw new InvalidJobError(
+      'Write the login as https://client:secret@host, or a token as https://:token@host.',
+    );
   }
   if (service && login.password) throw new InvalidJobError('A catalog takes a login or sigv4, and not both.');
   if (tokenUrl && !(URL.canParse(tokenUrl) && (isTls ? /^https:/ : /^https?:/).test(tokenUrl))) {
@@ -44,7 +46,10 @@ function splitLogin(text: string): { url: URL; login: PasswordSettings['login'] 
     const url = new URL(text);
     // With a bare "/" or "#" in it, the start of a login would be taken for the host.
     if (!url.hash && !url.pathname.includes('@')) {
-      return { url, login: { user: decodeURIComponent(url.username), password: decodeURIComponent(url.password) } };
+      return {
+        url,
+        login: { user: decodeURIComponent(url.username), password: decodeURIComponent(url.password) },
+      };
     }
   } catch {
     // The parser's error holds the text.

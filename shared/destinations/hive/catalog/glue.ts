@@ -11,14 +11,13 @@ import type {
 } from '../../../contracts/catalog.js';
 import type { RetryPolicy } from '../../../contracts/connection.js';
 import {
-  callAws,
   clientSettings,
   DEFAULT_RETRY_POLICY,
   isNamed,
   throwBatchFailures,
   unlessNamed,
-  type AwsError,
 } from '../../../store/aws-calls.js';
+import { callGlue, EXISTS, NOT_FOUND, STALE, subjectOf } from '../../../store/glue-calls.js';
 import { mapInFull } from '../../../store/rules.js';
 import { locationOf, newTable, readTable, updatedTable, wantedPartition } from './glue-shapes.js';
 
@@ -29,9 +28,6 @@ const PARTITIONS_PER_DELETE = 25;
 const BATCHES_AT_ONCE = 4;
 /** A write that loses a race with another writer reads again and retries, this many times at most. */
 const MAX_LOOKS = 10;
-const NOT_FOUND = 'EntityNotFoundException';
-const EXISTS = 'AlreadyExistsException';
-const STALE = 'ConcurrentModificationException';
 
 type Values = readonly string[];
 
@@ -39,18 +35,6 @@ const addressOf = (name: TableName) => ({
   DatabaseName: name.database.toLowerCase(),
   TableName: name.table.toLowerCase(),
 });
-const subjectOf = (name: TableName) => `the Glue table ${name.database}.${name.table}`;
-
-function advise(error: AwsError): string | undefined {
-  if (/lake ?formation/i.test(error.message)) {
-    return (
-      'Lake Formation governs it, so IAM alone is not enough. In Lake Formation, grant this role CREATE_TABLE ' +
-      'on the database, DESCRIBE, ALTER, INSERT and DELETE on the table, and DATA_LOCATION_ACCESS on the warehouse.'
-    );
-  }
-  if (error.name !== 'ResourceNumberLimitExceededException') return undefined;
-  return 'A Glue quota is used up. Delete old table versions or partitions, or have it raised in Service Quotas.';
-}
 
 /** Throws a batch's failures, except those with the code `expected`. True if there were none at all. */
 function checkBatch(errors: readonly { ErrorDetail?: Glue.ErrorDetail }[] = [], expected: string): boolean {
@@ -245,8 +229,7 @@ export class GlueCatalog implements Catalog {
       (sdk) => new sdk.Glue(clientSettings(this.retryPolicy)),
     );
     const glue = await this.client;
-    const call = { service: 'Glue', action: `glue:${action}`, subject: subjectOf(name), advise } as const;
-    return callAws(call, this.retryPolicy, () => attempt(glue));
+    return callGlue(action, name, this.retryPolicy, () => attempt(glue));
   }
 }
 

@@ -1,5 +1,9 @@
 import { InvalidJobError } from '../../../base/errors.js';
-import { connectionAddress, TABLE_BUCKET_ARN, type CatalogAddress } from '../../../contracts/catalog-address.js';
+import {
+  connectionAddress,
+  TABLE_BUCKET_ARN,
+  type CatalogAddress,
+} from '../../../contracts/catalog-address.js';
 import { CONNECTION_NAME } from '../../../job/build/connection.js';
 import type { BuildContext } from '../../../job/build/context.js';
 import { isCatalogUrl, parseCatalogUrl } from '../../../job/catalog-url.js';
@@ -32,7 +36,8 @@ export function buildCatalog(
           'arn:aws:s3tables:us-east-1:111122223333:bucket/lake.',
       );
     }
-    if (parseCatalogUrl(catalog).login.password) throw new InvalidJobError(`Takes no login. ${USE_A_CONNECTION}`);
+    if (parseCatalogUrl(catalog).login.password)
+      throw new InvalidJobError(`Takes no login. ${USE_A_CONNECTION}`);
     context.writtenConnectionCount++;
     // Commas separate the servers of an address.
     return new URL(catalog).href.replaceAll(',', '%2C');
