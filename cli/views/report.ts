@@ -52,8 +52,8 @@ export function reportLines(report: Report, typed: Typed): string[] {
 }
 
 function mostTellingFirst(tables: readonly TableReport[]): TableReport[] {
-  const weightOf = ({ rows, zeroDates, notes }: TableReport) =>
-    4 * Number(rows.dirty + zeroDates > 0) + 2 * Number(notes.length > 0) + Number(rows.written > 0);
+  const weightOf = ({ rows, zeroDates, notes, recopied }: TableReport) =>
+    4 * Number(rows.dirty + zeroDates > 0 || recopied !== undefined) + 2 * Number(notes.length > 0) + Number(rows.written > 0);
   return tables.toSorted((a, b) => weightOf(b) - weightOf(a));
 }
 
@@ -74,6 +74,7 @@ function committedLines(table: TableReport): string[] {
         ? []
         : [version === undefined ? `Nothing new in ${location}` : `${files}, in ${location}`]),
       ...(zeroDates > 0 ? [`${counted(zeroDates, 'zero date')} became NULL.`] : []),
+      ...(table.recopied ? [`It was copied again, since ${table.recopied}.`] : []),
       ...notes,
     ]),
   ];

@@ -30,6 +30,8 @@ function withoutSecret(message: string, secret: string): string {
  */
 export class SailfanError extends Error {
   override readonly name: string = 'SailfanError';
+  /** See `cannotGoOn`. */
+  recopyReason?: string;
 
   constructor(message: string, options?: ErrorOptions) {
     super([...secrets].reduce(withoutSecret, message), options);
@@ -62,6 +64,15 @@ export class ConflictError extends CommitRefusedError {}
 /** A table was replaced or altered while it was read, so what was read of it is of no use to a resume. */
 export class SourceChangedError extends SailfanError {
   override readonly name = 'SourceChangedError';
+}
+
+/**
+ * Marks a refusal that copying the table again would cure. A mirror is then recopied in place of being refused.
+ * `reason` completes "It was copied again, since ...".
+ */
+export function cannotGoOn<T extends SailfanError>(reason: string, refusal: T): T {
+  refusal.recopyReason = reason;
+  return refusal;
 }
 
 /** An error as it is stored and sent between processes. */

@@ -51,6 +51,8 @@ export interface TableDraft {
   readonly retryId?: string;
   /** `--refresh`: the run reads from the first row, and its rows and watermarks take the place of all earlier ones. */
   readonly isRefresh?: boolean;
+  /** Why a mirror is refreshed although the user did not ask for it. */
+  readonly recopied?: string;
   /** The run's rows are the table's own, changed. The table's state stays as it is. */
   readonly isRewrite?: boolean;
   /** Set if it differs from the one that the table's state has for this source. */
@@ -152,6 +154,8 @@ export interface PartitionFile extends DataFile {
   readonly partition: string;
   /** Its rows in order, as runs of one rank. Only a destination that asks for ranks keeps them. */
   readonly ranks?: readonly (readonly [rank: number, rowCount: number])[];
+  /** What the destination's commit needs to know of the file, such as its columns' bounds. */
+  readonly details?: Json;
 }
 
 /** One table of one run. */

@@ -51,6 +51,8 @@ export interface TableSummary {
   readonly errorName?: string;
   /** The commit was refused only because another run got in its way. */
   readonly isConflict?: true;
+  /** Why a mirror was copied again from its first row. */
+  readonly recopied?: string;
   /** The commit dropped a partition or left the table empty. The first of `notes` says so. */
   readonly hasDroppedRows?: true;
   /** The table failed, and some of its change may show all the same. */

@@ -20,6 +20,10 @@ export interface Definition {
   readonly source?: string;
   /** The server's own id for the table, within which `columnId`s hold. */
   readonly tableId?: number;
+  /** The job wrote the table as a mirror, so a run that cannot go on may copy it again unasked. */
+  readonly isMirror?: true;
+  /** For a mirror: a digest of the constants that the job adds. */
+  readonly constants?: string;
   /** In the source's order. */
   readonly columns: readonly DefinedColumn[];
 }
@@ -31,6 +35,8 @@ export interface DefinedColumn {
   readonly kind?: string;
   /** The name under which it is written. Absent if it is left out. */
   readonly output?: string;
+  /** For a mirror: a digest of the column's cast and mask, if it has either. */
+  readonly rules?: string;
   /** It is masked or left out. */
   readonly isHidden?: true;
 }

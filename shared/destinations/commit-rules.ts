@@ -1,7 +1,8 @@
 import { unique } from '../base/collections.js';
 import { CommitRefusedError, FORCE, REFRESH, ConflictError } from '../base/errors.js';
 import { digestOf } from '../base/ids.js';
-import type { TableDraft } from '../contracts/destination.js';
+import { counted } from '../base/wording.js';
+import type { TableDraft, Subset } from '../contracts/destination.js';
 import { isSameStream, type StateChange, type TableState, EMPTY_STATE } from '../contracts/table-state.js';
 import { tableLabel } from '../store/paths.js';
 
@@ -15,6 +16,7 @@ export interface EarlierWrite {
   /** Its logical time, if that is known. */
   readonly at?: string;
   readonly timeLabel?: string;
+  readonly subset?: Subset;
 }
 
 /** Sources that a table keeps definitions for. A job whose source has a date in its name would add one each day. */
@@ -126,5 +128,56 @@ export function checkKeepsHistory(
   throw new CommitRefusedError(
     `The reader uses no time variable, so this run would put today's rows in ${place}, which is older than the ` +
       `job's latest, of ${latest.at}. If that is what you want, run it with ${FORCE}.`,
+  );
+}
+
+/** With `partition_by`, two filters are meant to fill partitions of their own, so one must not replace the other's rows. */
+export function checkKeepsOtherSubsets(place: string, theirs: Subset | undefined, { subset: ours, writer }: TableDraft): void {
+  if (!theirs || !ours || theirs.conditions === ours.conditions) return;
+  if (writer.partitionBy.length === 0 || writer.overwriteOtherWindows) return;
+  // After an edit, the job's new filter stands for its old one.
+  if (theirs.job === ours.job && theirs.jobVersion !== ours.jobVersion) return;
+  throw new CommitRefusedError(
+    `${place} holds the rows that job "${theirs.job}" took with another filter or other variables, and this run would replace them. ` +
+      'Give each its own partitions. If each takes whole partitions, set "overwrite_other_windows": true on the writer.',
+  );
+}
+
+export function checkShrink(place: string, { writer: { maxShrink } }: TableDraft, had: number, has: number): void {
+  if (maxShrink === undefined || had === 0 || (had - has) / had <= maxShrink) return;
+  throw new CommitRefusedError(
+    `This run would take ${place} from ${counted(had, 'row')} to ${counted(has, 'row')}, and "max_shrink" allows it to ` +
+      `lose ${maxShrink} of them. Check the source; if the rows are rightly gone, run once with a higher "max_shrink".`,
+  );
+}
+
+/**
+ * An overwrite of a whole table may or may not hold the rows below an incremental job's watermark. If the watermark
+ * went, that job would append them again, and if it stayed, they might be missing for good. So the user must say.
+ */
+export function keepsOthersWatermarks({ watermarks }: TableState, draft: TableDraft, force: boolean): boolean {
+  const other = draft.isRefresh ? undefined : watermarks.find(({ source }) => !draft.unmarkedSources.includes(source));
+  if (!other || force) return other !== undefined;
+  throw new CommitRefusedError(
+    `Job "${other.job}" adds the new rows of ${other.source} to ${tableLabel(draft.name)}, and this run would replace the table. ` +
+      `If it writes the same rows in another form, keep that job's watermark with ${FORCE}. To drop the watermark too, use ${REFRESH}.`,
+  );
+}
+
+/** A refresh replaces the whole table, of which this run may be able to read only a part again. */
+export function checkRefreshLosesNothing(
+  state: TableState,
+  { name, watermarks, recopied }: TableDraft,
+  table: { readonly job: string; readonly jobs: readonly string[]; readonly isHistory: boolean },
+): void {
+  const otherJob = table.jobs.find((job) => job !== table.job);
+  const hasOtherStreams =
+    recopied === undefined &&
+    state.watermarks.some((old) => old.template !== undefined && !watermarks.some(({ to }) => isSameStream(old, to)));
+  if (otherJob === undefined && !hasOtherStreams && !(table.isHistory && watermarks.length === 0)) return;
+  throw new CommitRefusedError(
+    `${recopied === undefined ? 'A refresh' : `A new copy is needed, since ${recopied}. It`} replaces all of ${tableLabel(name)}, which also holds rows from ` +
+      `${otherJob === undefined ? 'runs with other times or variables' : `job "${otherJob}"`} that this run may not read again. ` +
+      `To drop those too, add ${FORCE}. To refresh only other tables, name them with --table.`,
   );
 }

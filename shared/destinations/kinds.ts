@@ -2,8 +2,9 @@
 import type { DestinationKind } from '../contracts/destination.js';
 import type { Writer } from '../contracts/job.js';
 import { HIVE_DESTINATION } from './hive/destination.js';
+import { ICEBERG_DESTINATION } from './iceberg/destination.js';
 import { STAGED } from './staged/destination.js';
 
 export function destinationOf(writer: Writer): DestinationKind {
-  return writer.sink ? STAGED : HIVE_DESTINATION;
+  return writer.sink ? STAGED : writer.iceberg ? ICEBERG_DESTINATION : HIVE_DESTINATION;
 }

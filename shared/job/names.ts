@@ -1,6 +1,8 @@
 import { InvalidJobError } from '../base/errors.js';
 import { nearestHint } from '../base/nearest.js';
 import { formatCount } from '../base/wording.js';
+import type { TableName } from '../contracts/catalog.js';
+import type { Writer } from '../contracts/job.js';
 import type { ValueRule, Variables } from './variables.js';
 
 /** Leaves room in a folder's name, which has 255 bytes, for a suffix or a value. */
@@ -109,4 +111,11 @@ export function findColumn<T extends { readonly name: string }>(
 /** A source's name may hold anything, and the lake's must be one folder that query engines do not skip. */
 export function lakeNameOf(sourceName: string): string {
   return sourceName.replace(/[^\p{L}\p{M}\p{N}_-]/gu, '_');
+}
+
+/** A lake table's name, from its writer or else from its source. */
+export function lakeTableNameOf({ database, table }: Writer, sourceTable: string | undefined): TableName {
+  const name = table ?? (sourceTable && lakeNameOf(sourceTable));
+  if (name === undefined) throw new InvalidJobError('A query has no name: give the writer a "table_name".');
+  return { database: database.toLowerCase(), table: name.toLowerCase() };
 }

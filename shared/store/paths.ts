@@ -121,6 +121,13 @@ export const tableKeys = {
   foreignFile: (version: number, key: string): string => `${foreignFolder(version)}${key}${ASIDE_SUFFIX}`,
 };
 
+const ICEBERG = `${ROOT}iceberg/`;
+
+export const icebergKeys = {
+  addresses: ICEBERG,
+  address: (name: TableName): string => `${ICEBERG}${pathOf(name)}.json`,
+};
+
 const sinkFolder = (name: TableName): string => `${ROOT}sinks/${pathOf(name)}/`;
 
 export const sinkKeys = {

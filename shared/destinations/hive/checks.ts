@@ -4,7 +4,7 @@ import { counted } from '../../base/wording.js';
 import { isSameCatalog, GLUE, describeCatalog } from '../../contracts/catalog-address.js';
 import type { DataFile, Commit } from '../../contracts/destination.js';
 import { tableLabel } from '../../store/paths.js';
-import { digestOfSources, wholeCopyError, checkKeepsOtherWindows } from '../commit-rules.js';
+import { digestOfSources, wholeCopyError, checkKeepsOtherWindows, checkKeepsOtherSubsets } from '../commit-rules.js';
 import { LakeTable } from './lake-table.js';
 import type { Entries } from './manifest.js';
 import { type HiveSpec, type HiveTarget, describePartition } from './placement.js';
@@ -30,24 +30,7 @@ export function checkReplaceable(target: HiveTarget, partition: string, entry: E
     );
   }
   checkKeepsOtherWindows(place, entry.replacedBy, target);
-
-  const [theirs, ours] = [entry.replacedBy?.subset, target.subset];
-  const { partitionBy, overwriteOtherWindows } = target.writer;
-  if (
-    !theirs ||
-    !ours ||
-    theirs.conditions === ours.conditions ||
-    partitionBy.length === 0 ||
-    overwriteOtherWindows
-  )
-    return;
-  // After an edit, the job's new filter stands for its old one.
-  if (theirs.job === ours.job && theirs.jobVersion !== ours.jobVersion) return;
-  throw new CommitRefusedError(
-    `${place} holds the rows that job "${theirs.job}" took with another filter or other variables, and this run would replace them. ` +
-      'Give each its own partitions, as "partition": "country=${country}" does. If each takes whole partitions, set ' +
-      '"overwrite_other_windows": true on the writer.',
-  );
+  checkKeepsOtherSubsets(place, entry.replacedBy?.subset, target);
 }
 
 /** A rewrite has read the table as it was when the run began, so it would lose whatever was committed since. */
@@ -63,22 +46,6 @@ export async function checkRewriteIsCurrent(
   if (!hasChanged && (last?.committedAtMs ?? 0) < readAtMs) return;
   throw new ConflictError(
     `${tableLabel(target.name)} had another commit while this run was rewriting it, whose rows would be lost. Run the job again.`,
-  );
-}
-
-export function checkShrink(
-  target: HiveTarget,
-  before: readonly DataFile[],
-  after: readonly DataFile[],
-): void {
-  const { maxShrink } = target.writer;
-  const rowsOf = (files: readonly DataFile[]) => sumOf(files, (file) => file.rowCount);
-  const [had, has] = [rowsOf(before), rowsOf(after)];
-  if (maxShrink === undefined || had === 0 || (had - has) / had <= maxShrink) return;
-  throw new CommitRefusedError(
-    `This run would take ${describePartition(target.name, target.partition)} from ${counted(had, 'row')} to ` +
-      `${counted(has, 'row')}, and "max_shrink" allows it to lose ${maxShrink} of them. Check the source; if ` +
-      'the rows are rightly gone, run once with a higher "max_shrink".',
   );
 }
 

@@ -3,7 +3,7 @@ import type { TableName } from '../../contracts/catalog.js';
 import type { Destination, DestinationKind, DestinationServices } from '../../contracts/destination.js';
 import type { Writer } from '../../contracts/job.js';
 import { EMPTY_STATE } from '../../contracts/table-state.js';
-import { lakeNameOf } from '../../job/names.js';
+import { lakeNameOf, lakeTableNameOf } from '../../job/names.js';
 import { tableLabel } from '../../store/paths.js';
 import { commitFiles, ownCommit } from './commit.js';
 import { openFileWriter } from './file-writer.js';
@@ -14,13 +14,7 @@ import { tryPublishPending } from './publish.js';
 import { abortUploads } from './uploads.js';
 
 /** A lake of Parquet files in Hive's layout, with a manifest of its own for each table. */
-export const HIVE_DESTINATION: DestinationKind<HiveSpec> = { isLake: true, nameOf, open };
-
-function nameOf({ database, table }: Writer, sourceTable: string | undefined): TableName {
-  const name = table ?? (sourceTable && lakeNameOf(sourceTable));
-  if (name === undefined) throw new InvalidJobError('A query has no name: give the writer a "table_name".');
-  return { database: database.toLowerCase(), table: name.toLowerCase() };
-}
+export const HIVE_DESTINATION: DestinationKind<HiveSpec> = { isLake: true, nameOf: lakeTableNameOf, open };
 
 function open(services: DestinationServices): Destination<HiveSpec> {
   const { store } = services;

@@ -1,25 +1,14 @@
 import { CommitRefusedError, FORCE, REFRESH } from '../../base/errors.js';
-import {
-  type DestinationServices,
-  type PlanRequest,
-  replacesPartition,
-} from '../../contracts/destination.js';
+import { type DestinationServices, type PlanRequest, replacesPartition } from '../../contracts/destination.js';
 import type { Job } from '../../contracts/job.js';
-import { isSameStream } from '../../contracts/table-state.js';
-import { tableLabel } from '../../store/paths.js';
+import { isSameStream, EMPTY_STATE } from '../../contracts/table-state.js';
+import { tableLabel, icebergKeys } from '../../store/paths.js';
 import { retypedByMasks } from '../../transform/lineage.js';
-import { checkKeepsHistory } from '../commit-rules.js';
+import { checkKeepsHistory, keepsOthersWatermarks, checkRefreshLosesNothing } from '../commit-rules.js';
 import { checkReplaceable, checkSameCatalog } from './checks.js';
 import type { LakeTable } from './lake-table.js';
 import { checkWatermarksHold } from './lost-files.js';
-import {
-  catalogOf,
-  describePartition,
-  locationOfFolder,
-  placeFiles,
-  plainFolder,
-  type HiveTarget,
-} from './placement.js';
+import { catalogOf, describePartition, locationOfFolder, placeFiles, plainFolder, type HiveTarget } from './placement.js';
 import { nextLakeState } from './propose-write.js';
 import { checkCatalogTable } from './schema.js';
 
@@ -30,15 +19,22 @@ export async function planWrite(
   { job, force }: PlanRequest,
   services: DestinationServices,
 ): Promise<HiveTarget> {
+  const stored = table.manifest?.state ?? EMPTY_STATE;
   const target = {
     ...described,
     catalog: services.chooseCatalog(described.writer.metastoreUris),
-    isRewrite: keepsOthersWatermarks(table, described, force) || described.isRewrite,
+    isRewrite: described.isRewrite ?? ((replacesPartition(described, '') && keepsOthersWatermarks(stored, described, force)) || undefined),
   };
   const { name, writer, partition, isRefresh } = target;
   if (target.watermarks.length > 0 && !force && !(isRefresh && table.manifest))
     await checkWatermarksHold(table);
-  if (isRefresh && !force) await checkRefreshLosesNothing(table, target, job);
+  if (isRefresh && !force && table.manifest?.state.lastWrite) {
+    const jobs = (await table.list('latest')).map(([writtenBy]) => writtenBy);
+    checkRefreshLosesNothing(stored, target, { job: job.name, jobs, isHistory: await isHistory(table, target) });
+  }
+  if (!table.manifest && (await services.store.get(icebergKeys.address(name)))) {
+    throw new CommitRefusedError(`${tableLabel(name)} is an Iceberg table. Use the writer "iceberg", or write to another table.`);
+  }
   checkSameCatalog(table, target);
   const { state, notes } = await nextLakeState(table, target);
 
@@ -84,38 +80,8 @@ export async function planWrite(
   };
 }
 
-/**
- * An overwrite from other sources may or may not hold the rows below an incremental job's watermark. If the watermark
- * went, that job would append them again, and if it stayed, they might be missing for good. So the user must say.
- */
-function keepsOthersWatermarks(table: LakeTable, target: HiveTarget, force: boolean): boolean {
-  if (target.isRefresh || target.isRewrite || !replacesPartition(target, '')) return false;
-  const other = table.manifest?.state.watermarks.find(
-    ({ source }) => !target.unmarkedSources.includes(source),
-  );
-  if (!other || force) return other !== undefined;
-  throw new CommitRefusedError(
-    `Job "${other.job}" adds the new rows of ${other.source} to ${tableLabel(target.name)}, and this run would replace the table. ` +
-      `If it writes the same rows in another form, keep that job's watermark with ${FORCE}. To drop the watermark too, use ${REFRESH}.`,
-  );
-}
-
-/** A refresh replaces the whole table, of which this run may be able to read only a part again. */
-async function checkRefreshLosesNothing(table: LakeTable, target: HiveTarget, job: Job): Promise<void> {
-  if (!table.manifest?.state.lastWrite) return;
-  const otherJob = (await table.list('latest')).find(([name]) => name !== job.name)?.[0];
-  const hasOtherStreams = table.manifest.state.watermarks.some(
-    (old) => old.template !== undefined && !target.watermarks.some(({ to }) => isSameStream(old, to)),
-  );
-  const isHistory =
-    target.watermarks.length === 0 &&
-    (target.writer.mode === 'append' ||
-      (target.subset?.isFixed === false && target.writer.partitionBy.length > 0) ||
-      (await table.list('partition')).length > (await table.partitionsUnder(target.partition)).length);
-  if (otherJob === undefined && !hasOtherStreams && !isHistory) return;
-  throw new CommitRefusedError(
-    `A refresh replaces all of ${tableLabel(target.name)}, which also holds rows from ` +
-      `${otherJob === undefined ? 'runs with other times or variables' : `job "${otherJob}"`} that this run may not read again. ` +
-      `To drop those too, add ${FORCE}. To refresh only other tables, name them with --table.`,
-  );
+/** Whether the table holds rows that this run's source may no longer have. */
+async function isHistory(table: LakeTable, { writer, subset, partition }: HiveTarget): Promise<boolean> {
+  if (writer.mode === 'append' || (subset?.isFixed === false && writer.partitionBy.length > 0)) return true;
+  return (await table.list('partition')).length > (await table.partitionsUnder(partition)).length;
 }

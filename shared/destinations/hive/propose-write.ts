@@ -10,38 +10,12 @@ import { isAmong } from '../../job/names.js';
 import { folderOfKey } from '../../store/paths.js';
 import { hasMask, retypedByMasks, maskOn, rulesOf, sourceOf, withTypes } from '../../transform/lineage.js';
 import { isPastRetention } from '../../transform/retention.js';
-import {
-  checkReadOrder,
-  checkWatermarks,
-  digestOfSources,
-  movesWatermark,
-  nextState,
-} from '../commit-rules.js';
+import { checkReadOrder, checkWatermarks, digestOfSources, movesWatermark, nextState, checkShrink } from '../commit-rules.js';
 import type { Proposal } from './advance.js';
-import {
-  checkIsNotWholeCopy,
-  checkReplaceable,
-  checkSameCatalog,
-  checkShrink,
-  checkRewriteIsCurrent,
-} from './checks.js';
+import { checkIsNotWholeCopy, checkReplaceable, checkSameCatalog, checkRewriteIsCurrent } from './checks.js';
 import type { LakeTable } from './lake-table.js';
-import {
-  lineageIdOf,
-  partitionOfSlice,
-  sliceName,
-  type Change,
-  type Entries,
-  type LakeState,
-} from './manifest.js';
-import {
-  catalogLocations,
-  describePartition,
-  folderOfLocation,
-  plainFolder,
-  type HiveSpec,
-  type HiveTarget,
-} from './placement.js';
+import { lineageIdOf, partitionOfSlice, sliceName, type Change, type Entries, type LakeState } from './manifest.js';
+import { catalogLocations, describePartition, folderOfLocation, plainFolder, type HiveSpec, type HiveTarget } from './placement.js';
 import { partitionsPastRetention } from './retention.js';
 import { checkPartitionKeys, evolveSchema } from './schema.js';
 import { vanishedPartitions } from './vanished.js';
@@ -144,7 +118,8 @@ export async function proposeWrite(
   ) {
     set(await table.change('copy', target.isRefresh ? '' : target.partition, { runId, readAtMs }));
   }
-  checkShrink(target, replacedFiles.flat(), [...written.values()].flat());
+  const rowsOf = (some: readonly DataFile[]) => sumOf(some, (file) => file.rowCount);
+  checkShrink(whole, target, rowsOf(replacedFiles.flat()), rowsOf([...written.values()].flat()));
 
   if (target.windowId !== undefined) {
     const earlier = await table.get('window', target.windowId);
@@ -171,7 +146,6 @@ export async function proposeWrite(
   }
 
   const { state, notes } = await nextLakeState(table, target);
-  const rowsOf = (some: readonly DataFile[]) => sumOf(some, (file) => file.rowCount);
   const rowsLost = rowsOf(files) === 0 ? rowsOf(replacedFiles.flat()) : 0;
   // The path of an older partition may hold a value that this run masks.
   const listed = (paths: readonly string[]) =>

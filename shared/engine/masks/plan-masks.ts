@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import { InvalidJobError } from '../../base/errors.js';
+import { InvalidJobError, cannotGoOn } from '../../base/errors.js';
 import { someOf } from '../../base/wording.js';
 import { replacesPartition, type Target } from '../../contracts/destination.js';
 import type { TableAdmin } from '../../contracts/lake.js';
@@ -51,10 +51,11 @@ async function checkNoConflict(table: TableAdmin, target: Target, lineages: Line
   });
   if (conflicts.length === 0) return;
   const isKey = conflicts.every((conflict) => conflict.isKey);
-  throw new InvalidJobError(
+  const refusal = new InvalidJobError(
     `The older rows of ${tableLabel(target.name)} have ${someOf(conflicts.map(({ column }) => column))} under ` +
       `${isKey ? 'another mask key' : 'another mask'}, and their clear values are not stored, so one value would have two masked forms. ` +
       `${isKey ? 'Use the old key (SAILFAN_MASK_KEY, or the secret of the deployment)' : 'Put the old mask back'}, or ` +
       "replace the table's rows by those that the source has now, with `sailfan run --refresh`.",
   );
+  throw cannotGoOn(isKey ? 'the mask key has changed' : 'a mask has changed', refusal);
 }

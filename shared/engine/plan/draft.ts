@@ -50,12 +50,18 @@ export function draftTable(
   const conditions = inputs.flatMap((input) => conditionsOf(input, writer));
   const isFiltered = conditions.length > 0 || timeLabel !== undefined;
   const isMoving = readsClock(conditions);
+  const { flows, levels } = pipelines[0]!;
+  const isByConstant = levels.some(
+    ({ flow, isHidden }) => isHidden && typeof flows[flow]!.added === 'object',
+  );
+  // A partition such as the run's date is chosen by a constant, as another is by a filter.
+  const constants = isByConstant ? inputs.map(({ rules }) => rules.constants) : [];
   const subset: Subset = {
     job: job.name,
     jobVersion: job.version,
-    conditions: digestOf([unique(conditions.map((sql) => JSON.stringify(sql))), timeLabel]),
+    conditions: digestOf([unique(conditions.map((sql) => JSON.stringify(sql))), timeLabel, ...constants]),
     sources: digestOf(inputs.map((input) => [sourceIdOf(input), input.rules.constants])),
-    isFixed: !isMoving && timeLabel === undefined && templateOf(conditions) === undefined,
+    isFixed: !isMoving && !isByConstant && timeLabel === undefined && templateOf(conditions) === undefined,
     isMoving,
   };
   const { schedule, windowEnd, at } = job.time;
@@ -64,17 +70,13 @@ export function draftTable(
       ? windowIdOf(job, inputs, writer, schedule ? windowEnd : (timeLabel ?? time))
       : undefined;
   const fixedKeys = writer.partition.map((level): Field => ({ name: level.name, type: { kind: 'string' } }));
-  const { flows, levels } = pipelines[0]!;
-  const isByConstant = levels.some(
-    ({ flow, isHidden }) => isHidden && typeof flows[flow]!.added === 'object',
-  );
   const isWholeCopy = !isFiltered && unmarked.length > 0 && !isByConstant;
   // Under a filter that changes from run to run, a row that this run would not read need not be a deleted one.
   const seesDeletes =
     subset.isFixed &&
     inputs.every((input) => followsColumn(input) && !input.reader.incremental!.keepsDeleted);
   const replacesAll =
-    (isWholeCopy || levels.length === 0) && !writer.partition.some(({ isTimed }) => isTimed);
+    (isWholeCopy || levels.length === 0 || (writer.iceberg !== undefined && subset.isFixed && !writer.overwriteOtherWindows)) && !writer.partition.some(({ isTimed }) => isTimed);
 
   const draft: TableDraft = {
     name,
@@ -100,7 +102,7 @@ export function draftTable(
     partition: partitionPath(writer.partition),
     isWholeCopy,
     timeLabel,
-    subset: isFiltered && unmarked.length > 0 ? subset : undefined,
+    subset: !isWholeCopy && unmarked.length > 0 ? subset : undefined,
     windowId: appendId(at),
     retryId: appendId(windowEnd),
     isRefresh: isRefresh || undefined,

@@ -1,6 +1,6 @@
 import pMap from 'p-map';
 import { groupBy, unique } from '../../base/collections.js';
-import { failureOf, InvalidJobError, TransientError } from '../../base/errors.js';
+import { failureOf, InvalidJobError, TransientError, SailfanError } from '../../base/errors.js';
 import { formatBytes } from '../../base/wording.js';
 import type { Target } from '../../contracts/destination.js';
 import type { Job, Reader } from '../../contracts/job.js';
@@ -21,7 +21,7 @@ export async function planScans(
   servers: Servers,
   options: PlanOptions,
 ): Promise<Pick<Plan, 'readers' | 'scans' | 'tables' | 'refused' | 'skipped'>> {
-  const { planned, skipped, refusals, known, described } = await planTables(job, services, servers, options);
+  const { planned, skipped, refusals, known, described, mirrors } = await planTables(job, services, servers, options);
   const refuse = (name: string, sources: readonly Selected[], error: Error) =>
     refusals.push({ name, source: sourceNames(sources), error });
 
@@ -77,6 +77,13 @@ export async function planScans(
       for (const { target, inputs } of group) refuse(tableLabel(target.name), inputs, error as Error);
     }
   }
+
+  const recopies = new Map(
+    refusals.flatMap(({ name, error }) =>
+      mirrors.has(name) && error instanceof SailfanError && error.recopyReason ? [[name, error.recopyReason] as const] : [],
+    ),
+  );
+  if (recopies.size > 0 && !options.recopies) return planScans(job, services, servers, { ...options, recopies });
 
   if (tables.length + skipped.length === 0) throw refusals[0]!.error;
   if (options.mends)

@@ -21,6 +21,7 @@ export interface PlannedTables {
   readonly refusals: { readonly name: string; readonly source: string; readonly error: Error }[];
   readonly described: readonly Described[];
   readonly known: KnownTables;
+  readonly mirrors: ReadonlySet<string>;
 }
 
 /**
@@ -62,6 +63,7 @@ export async function planTables(
     cause &&
     new InvalidJobError(`It is new, and is held back in case this rule was meant for it: ${cause.message}`);
 
+  const mirrors = new Set<string>();
   const planned: PlannedTable[] = [];
   const skipped: SkippedTable[] = [];
   const results = await Destinations.use({ ...services, store }, (destinations) =>
@@ -75,7 +77,7 @@ export async function planTables(
           if (stray) throw stray.error;
           if (doubt && !sources.every((table) => known.has(table))) throw doubt;
           const inputs = sources.map((each) => valueOf(answers.get(each)!));
-          return [await planTable(job, inputs, writer, { services, destinations, doubt }, options)];
+          return [await planTable(job, inputs, writer, { services, destinations, doubt, mirrors }, options)];
         } catch (error) {
           if (error instanceof TransientError) throw error;
           refusals.push({ name, source: sourceNames(sources), error: error as Error });
@@ -91,7 +93,7 @@ export async function planTables(
     else skipped.push({ name: tableLabel(name), source, windowId, retryId, appendedBy: table.appendedBy });
   }
   const described = [...answers.values()].filter((answer): answer is Described => !(answer instanceof Error));
-  return { planned, skipped, refusals, described, known };
+  return { planned, skipped, refusals, described, known, mirrors };
 }
 
 /** Each table that the job writes, with the source tables that go to it. */

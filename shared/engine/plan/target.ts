@@ -12,7 +12,7 @@ import { convertForSink } from '../../transform/plan-pipeline.js';
 import type { PipelineSpec } from '../../transform/spec.js';
 import type { Destinations } from '../destinations.js';
 import { hasNewMasks } from '../masks/plan-masks.js';
-import { definitionOf, findDefinition, checkHiddenStaysHidden, checkOldRowsStayTrue } from './definition.js';
+import { definitionOf, findDefinition, checkHiddenStaysHidden, checkOldRowsStayTrue, checkMirrorRules } from './definition.js';
 import type { Described } from './describe.js';
 import { draftTable } from './draft.js';
 import { rowOrderOf } from './row-order.js';
@@ -26,6 +26,8 @@ export interface PlanOptions {
   readonly force?: boolean;
   /** Replaces each table's rows and watermarks. */
   readonly refresh?: boolean;
+  /** By table: why a mirror is to be refreshed. */
+  readonly recopies?: ReadonlyMap<string, string>;
   /** Only the tables that one of these globs matches are planned. */
   readonly tableGlobs?: readonly string[];
   /** Finds a run that did not succeed, but has appended the same rows already. */
@@ -50,6 +52,8 @@ export interface TableContext {
   readonly destinations: Destinations;
   /** A rule that hides columns no longer matches. It may be meant for this table, unless its columns are known. */
   readonly doubt?: Error;
+  /** Gains the table's name if it has been a mirror, and the job still writes it as one. */
+  readonly mirrors: Set<string>;
 }
 
 /** Defines a table from its sources, fits it to its destination, and holds it against what earlier runs wrote. */
@@ -57,9 +61,12 @@ export async function planTable(
   job: Job,
   inputs: readonly Described[],
   writerIndex: number,
-  { services, destinations, doubt }: TableContext,
-  { force = false, refresh = false, mends = false, originsIn, findEarlierAppend }: PlanOptions,
+  { services, destinations, doubt, mirrors }: TableContext,
+  { force = false, mends = false, originsIn, findEarlierAppend, ...options }: PlanOptions,
 ): Promise<PlannedTable> {
+  const label = tableLabel(inputs[0]!.outputs[writerIndex]!.name);
+  const recopied = options.recopies?.get(label);
+  const refresh = options.refresh === true || recopied !== undefined;
   const { draft, pipelines: drafted } = draftTable(job, inputs, writerIndex, refresh);
   const destination = destinations.of(draft);
   const { columns, ...writePlan } = await destination.describe({
@@ -74,13 +81,15 @@ export async function planTable(
   const pipelines = drafted.map((spec, index) =>
     columns ? convertForSink(spec, inputs[index]!.table, columns) : spec,
   );
-  const described: Target = { ...draft, ...writePlan, fields: columns ? pipelines[0]!.fields : draft.fields };
+  const described: Target = { ...draft, ...writePlan, recopied, fields: columns ? pipelines[0]!.fields : draft.fields };
   if (!services.store && !originsIn) return { target: described, inputs, pipelines };
 
   const appendedBy = force || refresh ? undefined : await findEarlierAppend?.(described);
   if (appendedBy !== undefined) return { target: described, inputs, pipelines, appendedBy };
 
   const state = await destination.readState(described, { mends });
+  const now = definitionOf(job.name, inputs[0]!, pipelines[0]!, draft.isMirror);
+  if (now.isMirror && findDefinition(state, now)?.isMirror) mirrors.add(label);
   const startOf = (stream: Watermark, input: Described) => {
     if (originsIn) return findOrigin(stream, state);
     return refresh ? undefined : findWatermark(stream, input, draft, state, force);
@@ -93,10 +102,9 @@ export async function planTable(
 
   // A reader of the lake has no server, and calls a table what the writer does.
   const isOwnTable = ({ shard, table }: Described) =>
-    shard.connection === NO_SERVER && table.label === tableLabel(draft.name);
+    shard.connection === NO_SERVER && table.label === label;
   const isRewrite = draft.writer.mode === 'overwrite' && !refresh && inputs.every(isOwnTable);
   const [{ table: source }] = inputs as [Described];
-  const now = definitionOf(job.name, inputs[0]!, pipelines[0]!);
   const before = isRewrite ? undefined : findDefinition(state, now);
   const isRedefined = !isRewrite && digestOf(now) !== digestOf(before ?? null);
   const target = {
@@ -111,6 +119,7 @@ export async function planTable(
     // What has been sent to a queue or a cache is no table that could be wrong.
     const hasOldRows = target.isAtomic && watermarks.some(({ from }) => from?.mark !== undefined);
     if (hasOldRows && !force) checkOldRowsStayTrue(before, now, source, target);
+    if (hasOldRows && !force && mirrors.has(label)) checkMirrorRules(before, now, target);
   }
 
   const needsMaskKey = pipelines.some((pipeline) => pipeline.needsMaskKey);

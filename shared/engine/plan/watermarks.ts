@@ -1,4 +1,4 @@
-import { InvalidJobError, REFRESH, FORCE } from '../../base/errors.js';
+import { InvalidJobError, REFRESH, FORCE, cannotGoOn } from '../../base/errors.js';
 import { digestOf } from '../../base/ids.js';
 import type { TableDraft } from '../../contracts/destination.js';
 import type { Job, Writer } from '../../contracts/job.js';
@@ -45,7 +45,7 @@ export function findOrigin(stream: Watermark, { watermarks }: TableState): Water
 export function findWatermark(
   stream: Watermark,
   input: Described,
-  { name, writer, watermarks }: TableDraft,
+  { name, writer, watermarks, isMirror }: TableDraft,
   state: TableState,
   force: boolean,
 ): Watermark | undefined {
@@ -53,6 +53,7 @@ export function findWatermark(
     new InvalidJobError(
       `${tableLabel(name)} ${problem}. ${otherWayOut}. To copy the table again from its first row, run once with ${REFRESH}.`,
     );
+  const recopy = (reason: string, problem: string, otherWayOut: string) => cannotGoOn(reason, refuse(problem, otherWayOut));
   const idle = state.watermarks.filter((other) => !watermarks.some(({ to }) => isSameStream(to, other)));
   const ofSource = idle.filter(({ source }) => source === stream.source);
   const ofJob = ofSource.filter(({ job }) => job === stream.job);
@@ -65,7 +66,7 @@ export function findWatermark(
 
   if (found && found.column.toLowerCase() !== stream.column.toLowerCase()) {
     const problem = `has a watermark on ${found.column} of ${stream.source}, and the job now names ${stream.column}`;
-    throw refuse(problem, `Keep ${found.column}`);
+    throw recopy('the job has another "incremental" column', problem, `Keep ${found.column}`);
   }
   if (!same && edited.length > 1) {
     throw refuse(
@@ -74,8 +75,7 @@ export function findWatermark(
     );
   }
   if (!same && found && !force) {
-    throw refuse(
-      `was copied with another "filter", "where" or query, so older rows that the job now takes would be missing`,
+    throw recopy("the job's filter has changed", `was copied with another "filter", "where" or query, so older rows that the job now takes would be missing`,
       `If it takes none, go on from the watermark with ${FORCE}`,
     );
   }
@@ -85,6 +85,10 @@ export function findWatermark(
       'has one watermark for all values of the variables in "where", so a run for one value may have passed over the rows of another',
       `If the job has only ever run with these values, go on with ${FORCE}`,
     );
+  }
+  // A mirror has the rows of this run's sources, and no others.
+  if (isMirror && !force && idle.some((other) => other !== found && !watermarks.some(({ to }) => to.source === other.source))) {
+    throw recopy('the job reads other tables or shards than before', 'has rows from sources that the job no longer reads', `To keep them, go on with ${FORCE}`);
   }
   if (found) return found;
 
@@ -96,8 +100,7 @@ export function findWatermark(
     );
   }
   if (state.unmarkedSources.includes(stream.source)) {
-    throw refuse(
-      `has the rows of ${stream.source} from a whole copy, and a first incremental run would add them again`,
+    throw recopy('the job is now incremental', `has the rows of ${stream.source} from a whole copy, and a first incremental run would add them again`,
       'You can undo that copy with `sailfan rollback`',
     );
   }
@@ -117,8 +120,7 @@ export function findWatermark(
       tableOf(source) === tableOf(stream.source),
   );
   if (moved) {
-    throw refuse(
-      `has the rows of ${moved.source}, and the job now reads ${stream.source}, which it would add from the first row`,
+    throw recopy('the job reads another connection', `has the rows of ${moved.source}, and the job now reads ${stream.source}, which it would add from the first row`,
       `If that is the same table, give the connection its old name. If it is another, add its rows with ${FORCE}`,
     );
   }

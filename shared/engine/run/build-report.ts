@@ -174,6 +174,7 @@ function tableReport(
     name: tableLabel(target.name),
     sink: target.server?.kind,
     source: target.source,
+    recopied: target.recopied,
     status: outcome.status,
     rows: totals.rows,
     zeroDates: totals.zeroDates,

@@ -1,0 +1,38 @@
+import { CommitRefusedError } from '../../base/errors.js';
+import { describeCatalog, type CatalogAddress } from '../../contracts/catalog-address.js';
+import type { TableName } from '../../contracts/catalog.js';
+import type { Store } from '../../contracts/store.js';
+import { icebergKeys, tableKeys, tableLabel } from '../../store/paths.js';
+import { readRecord } from '../../store/records.js';
+import type { IcebergTarget } from './spec.js';
+
+/** Says which catalog has a table, so that commands which have no job can find it. It holds nothing else. */
+export interface TableAddress {
+  /** Absent for a table that is known only by its folder in the warehouse. */
+  readonly catalog?: CatalogAddress;
+}
+
+export function readAddress(store: Store, name: TableName): Promise<TableAddress | undefined> {
+  return readRecord<TableAddress>(store, icebergKeys.address(name));
+}
+
+/** Two tables of one name would share a folder, and each would take the other's files for its own. */
+export async function checkNameIsFree({ name, catalog }: IcebergTarget, store: Store): Promise<void> {
+  const known = await readAddress(store, name);
+  if (known && known.catalog !== catalog) {
+    throw new CommitRefusedError(
+      `${tableLabel(name)} is in ${describeCatalog(known.catalog)}, and this run would write it in ${describeCatalog(catalog)}. ` +
+        'Use the same catalog as before, or write to another table.',
+    );
+  }
+  if (!known && (await store.listKeys(tableKeys.state(name), 1)).length > 0) {
+    throw new CommitRefusedError(`${tableLabel(name)} is a table in Hive's layout. Write to another table.`);
+  }
+}
+
+/** Where a URI is in the warehouse, if it is there. */
+export function placeInWarehouse(store: Store, uri: string): { store: Store; key: string } | undefined {
+  const root = store.locationOf('').replace(/\/*$/, '/');
+  const path = uri.replace(/^file:\/*/, '/');
+  return path.startsWith(root) ? { store, key: path.slice(root.length) } : undefined;
+}

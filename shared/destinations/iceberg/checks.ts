@@ -1,0 +1,60 @@
+import { CommitRefusedError, ConflictError, FORCE } from '../../base/errors.js';
+import type { Commit } from '../../contracts/destination.js';
+import { checkKeepsOtherWindows, checkReadOrder, checkWatermarks, checkKeepsOtherSubsets } from '../commit-rules.js';
+import { ancestryOf } from './format/metadata.js';
+import type { IcebergSpec, IcebergTarget } from './spec.js';
+import { isRolledBackByOthers, remembersRunsSince, runsOf, shortWindowId, windowsOf } from './state.js';
+import { droppedError, type IcebergTable } from './table.js';
+
+/** Holds a run against those that wrote the table before it. The plan asks too, as a run that begins after all of them. */
+export function checkEarlierRuns(table: IcebergTable, target: IcebergTarget, readAtMs: number): void {
+  const { state, label, metadata } = table;
+  const { spec, subset, windowId, watermarks } = target;
+  if (spec.replaces === 'nothing' || watermarks.length > 0) checkReadOrder(label, state.lastOverwrite, readAtMs);
+  // Watermarks keep incremental runs in order, and an incremental refresh takes the watermark back with the rows.
+  if (watermarks.length > 0) return;
+
+  if (spec.replaces === 'partitions') {
+    const rivals = runsOf(metadata).filter(({ conditions }) => conditions === undefined || conditions === subset?.conditions);
+    for (const rival of rivals) checkReadOrder(`these rows of ${label}`, rival, readAtMs);
+  } else if (spec.replaces === 'table' || target.mode === 'merge') checkReadOrder(label, state.lastWrite, readAtMs);
+
+  if (spec.replaces === 'table' && !target.isRefresh) {
+    checkKeepsOtherWindows(label, state.lastOverwrite, target);
+    checkKeepsOtherSubsets(label, state.lastOverwrite?.subset, target);
+  }
+  if (spec.replaces === 'nothing' && windowId !== undefined && !spec.isForced && windowsOf(metadata).includes(shortWindowId(windowId))) {
+    throw new CommitRefusedError(
+      `An earlier run has added the rows of this window to ${label}, and this run would add them again. To add them all the ` +
+        `same, run it with ${FORCE}. A job that must be repeatable can merge, or overwrite with "partition_by".`,
+    );
+  }
+}
+
+/** What can have happened to the table while the run was reading. */
+export function checkCommit(table: IcebergTable, commit: Commit<IcebergSpec>): void {
+  const { target, readAtMs, decidedAtVersion } = commit;
+  const { metadata, label } = table;
+  const conflict = (what: string) => new ConflictError(`${label} ${what}. Run the job again.`);
+  if (metadata['table-uuid'] !== target.spec.uuid) throw droppedError(table.name);
+  // A twin may have been refused by a commit that has since been undone, and be deleting the run's files.
+  if (runsOf(metadata).some(({ isRollback, version }) => isRollback && version > decidedAtVersion)) {
+    throw conflict('was rolled back while this run was committing');
+  }
+  if (target.watermarks.some(({ from }) => from) && isRolledBackByOthers(metadata) && !target.spec.isForced) {
+    throw conflict('was rolled back by another program while this run was reading');
+  }
+  if (!remembersRunsSince(metadata, decidedAtVersion)) {
+    throw new CommitRefusedError(
+      `${label} has had so many commits since this run began its own that it no longer tells whether that one was made. ` +
+        'Nothing was changed now. Check the table with `sailfan verify`.',
+    );
+  }
+  checkWatermarks(table.state, target);
+  checkEarlierRuns(table, target, readAtMs);
+  const changesRows = (snapshot: { summary: Record<string, string> }) => snapshot.summary.operation !== 'replace';
+  const isSinceRead = ancestryOf(metadata).some(
+    (snapshot) => changesRows(snapshot) && (snapshot['sequence-number'] > target.baseVersion || snapshot['timestamp-ms'] >= readAtMs),
+  );
+  if (target.isRewrite && isSinceRead) throw conflict('had another commit while this run was rewriting it, whose rows would be lost');
+}

@@ -1,0 +1,100 @@
+import pMap from 'p-map';
+import { TransientError, failureOf } from '../../base/errors.js';
+import type { TableName } from '../../contracts/catalog.js';
+import type { Destination, DestinationKind, DestinationServices, RunTable } from '../../contracts/destination.js';
+import { lakeTableNameOf } from '../../job/names.js';
+import { icebergKeys, tableLabel } from '../../store/paths.js';
+import { readRecord, STORE_CONCURRENCY, writeRecord } from '../../store/records.js';
+import { checkNameIsFree, type TableAddress, placeInWarehouse } from './address.js';
+import { openIcebergCatalog } from './catalog/open.js';
+import { commitFiles, hasCommitted } from './commit.js';
+import { DataFileWriter } from './data-files.js';
+import { newTableOf, planWrite } from './plan.js';
+import { releaseFiles } from './release.js';
+import { runFolderOf, type IcebergSpec, type IcebergTarget } from './spec.js';
+import { NO_STATE } from './state.js';
+import { droppedError, IcebergTable } from './table.js';
+
+/** Iceberg tables in format 2, in a directory or a catalog. */
+export const ICEBERG_DESTINATION: DestinationKind<IcebergSpec> = { isLake: true, nameOf: lakeTableNameOf, open };
+
+function open(services: DestinationServices): Destination<IcebergSpec> {
+  const { store, now } = services;
+  const catalogOf = (target: IcebergTarget) => openIcebergCatalog(target.catalog, services);
+  const load = async (target: IcebergTarget) => IcebergTable.open(await catalogOf(target), target.name, now);
+  // `plan` goes on with the version that `readState` saw, and `commit` with the one that `inspect` saw.
+  const seen = new Map<string, { table: IcebergTable | undefined; mends?: boolean }>();
+  const recall = ({ name }: IcebergTarget) => {
+    const found = seen.get(tableLabel(name));
+    seen.delete(tableLabel(name));
+    return found;
+  };
+  const mustLoad = async (target: IcebergTarget) => (await load(target)) ?? Promise.reject(droppedError(target.name));
+
+  return {
+    describe: async ({ draft: { writer, isRefresh, windowId } }) => ({
+      mode: isRefresh && writer.mode !== 'merge' ? 'overwrite' : writer.mode,
+      isAtomic: true,
+      onRepeat: windowId === undefined ? undefined : 'doubles',
+      catalog: services.chooseCatalog(undefined),
+      baseVersion: 0,
+      notes: [],
+      spec: { uuid: '', location: '', fields: [], partitionSpec: { 'spec-id': 0, fields: [] }, replaces: 'nothing' },
+    }),
+
+    async readState(target, { mends }) {
+      await checkNameIsFree(target, store);
+      const table = await load(target);
+      seen.set(tableLabel(target.name), { table, mends });
+      return table?.state ?? NO_STATE;
+    },
+
+    async plan(target, request) {
+      const { table, mends } = recall(target)!;
+      const planned = await planWrite(table, target, request);
+      if (!mends) return planned;
+      const key = icebergKeys.address(target.name);
+      if (!(await store.get(key))) await writeRecord(store, key, { catalog: target.catalog } satisfies TableAddress);
+      if (table) return planned;
+      const catalog = await catalogOf(target);
+      const created = await catalog.create(target.name, newTableOf(target, { isLowerCase: catalog.maintainsTables }));
+      return planWrite(new IcebergTable(catalog, created, now), target, request);
+    },
+
+    openWriter: ({ runId, target }, { memoryBytes }) =>
+      new DataFileWriter({
+        ...{ fields: target.spec.fields, key: target.key, codec: target.writer.codec, memoryBytes },
+        async folder() {
+          const uri = target.spec.location + runFolderOf(runId);
+          // Only a catalog can say how to reach a table outside the warehouse.
+          return placeInWarehouse(store, uri) ?? (await mustLoad(target)).loaded.files.resolve(uri);
+        },
+      }),
+
+    async inspect({ runId, target }) {
+      const table = await load(target);
+      seen.set(tableLabel(target.name), { table });
+      return { version: table?.version ?? 0, mayBeCommitted: table !== undefined && hasCommitted(table, runId) };
+    },
+
+    commit(commit) {
+      const table = recall(commit.target)?.table;
+      return commitFiles(async () => (table && table.version >= commit.decidedAtVersion ? table : mustLoad(commit.target)), commit);
+    },
+
+    async release(tables) {
+      const notes = new Map<number, string>();
+      const release = async ({ runId, table, target }: RunTable<IcebergSpec>) => {
+        try {
+          await releaseFiles(runId, target, store, () => load(target));
+        } catch (error) {
+          if (error instanceof TransientError) throw error;
+          notes.set(table, `The run's unused files are left for a later sweep to delete: ${failureOf(error).message}`);
+        }
+      };
+      await pMap(tables, release, { concurrency: STORE_CONCURRENCY });
+      return notes;
+    },
+    close: async () => {},
+  };
+}

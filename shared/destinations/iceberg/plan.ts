@@ -1,0 +1,149 @@
+import { cannotGoOn, CommitRefusedError, FORCE, InvalidJobError, REFRESH } from '../../base/errors.js';
+import { someOf } from '../../base/wording.js';
+import type { PlanRequest } from '../../contracts/destination.js';
+import { tableLabel } from '../../store/paths.js';
+import { transformOf } from '../../transform/hidden-partitions.js';
+import { isSameName } from '../../transform/names.js';
+import { rowTimeLevels } from '../../transform/retention.js';
+import { checkRefreshLosesNothing, keepsOthersWatermarks } from '../commit-rules.js';
+import { checkEarlierRuns } from './checks.js';
+import { currentSchemaOf, NO_PARTITION_ID, stringifyJson, type NewTable, type PartitionSpec, type SchemaField, type TableMetadata } from './format/metadata.js';
+import { evolveColumns, fieldOf, type Evolution } from './format/schema.js';
+import type { IcebergSpec, IcebergTarget } from './spec.js';
+import { isRolledBackByOthers, NO_STATE } from './state.js';
+import type { IcebergTable } from './table.js';
+
+/** The table that a first run creates, before it reads a row, so that its files can have their field ids. */
+export function newTableOf(target: IcebergTarget, { isLowerCase }: { isLowerCase: boolean }): NewTable {
+  const { columns } = evolveColumns(undefined, 0, namedFields(target, isLowerCase), true);
+  return {
+    schema: { type: 'struct', 'schema-id': 0, fields: columns },
+    spec: partitionSpecOf(target, columns, undefined),
+    properties: { 'write.parquet.compression-codec': target.writer.codec === 'none' ? 'uncompressed' : target.writer.codec },
+  };
+}
+
+/** Athena finds no column of an S3 table whose name has a capital. */
+function namedFields({ fields }: IcebergTarget, isLowerCase: boolean) {
+  return isLowerCase ? fields.map((field) => ({ ...field, name: field.name.toLowerCase() })) : fields;
+}
+
+/** Holds a target against the table, and works out its columns and partitions. Without a table it only checks the job. */
+export async function planWrite(
+  table: IcebergTable | undefined,
+  described: IcebergTarget,
+  { job, force }: PlanRequest,
+): Promise<IcebergTarget> {
+  const { name, writer, subset, isRefresh, mode } = described;
+  const isByPartition = !isRefresh && writer.partitionBy.length > 0 && subset !== undefined && (!subset.isFixed || writer.overwriteOtherWindows);
+  const replaces: IcebergSpec['replaces'] = isRefresh || mode === 'overwrite' ? (isByPartition ? 'partitions' : 'table') : 'nothing';
+  if (writer.retainDays !== undefined && !rowTimeLevels(described).includes(true)) {
+    throw new InvalidJobError(
+      `"retain_days" drops the partitions of ${tableLabel(name)} by their own date. Add a level such as "partition_by": ["day(created_at)"].`,
+    );
+  }
+  if (!table) return { ...described, spec: { ...described.spec, replaces } };
+
+  const { metadata, state } = table;
+  const hasRows = (await table.liveFiles()).length > 0;
+  const isRewrite = described.isRewrite ?? (replaces === 'table' && keepsOthersWatermarks(state, described, force));
+  if (isRefresh && hasRows && !force) {
+    const isHistory = writer.mode === 'append' || (subset?.isFixed === false && writer.partitionBy.length > 0);
+    checkRefreshLosesNothing(state, described, { job: job.name, jobs: state.jobs, isHistory });
+  }
+  if (replaces === 'nothing' && !force) checkCanGoOn(table, described, hasRows);
+
+  const schema = currentSchemaOf(metadata);
+  const keepsRows = hasRows && replaces !== 'table';
+  const written = namedFields(described, table.catalog.maintainsTables);
+  const evolution = evolveColumns(schema, metadata['last-column-id'], written, !keepsRows || described.isMirror === true);
+  if (keepsRows) checkOldRowsFit(evolution, described);
+  const { columns, lastColumnId } = evolution;
+  const schemaChange = { columns, lastColumnId, baseSchemaId: schema['schema-id'], baseLastColumnId: metadata['last-column-id'] };
+  const target: IcebergTarget = {
+    ...described,
+    isRewrite: isRewrite || undefined,
+    baseVersion: table.version,
+    notes: [...described.notes, ...(table.snapshot ? notesOf(evolution) : [])],
+    spec: {
+      uuid: metadata['table-uuid'],
+      location: table.uriOf(''),
+      fields: described.fields.map((field) => ({ ...fieldOf(columnOf(columns, field.name)), type: field.type })),
+      partitionSpec: partitionSpecOf(described, columns, metadata),
+      schemaChange: stringifyJson(columns) === stringifyJson(schema.fields) ? undefined : schemaChange,
+      replaces,
+      isForced: force || undefined,
+    },
+  };
+  checkEarlierRuns(table, target, Infinity);
+  return target;
+}
+
+function columnOf(columns: readonly SchemaField[], name: string): SchemaField {
+  return columns.find((column) => isSameName(column.name, name))!;
+}
+
+/** For a run that adds to the rows that are there. */
+function checkCanGoOn(table: IcebergTable, target: IcebergTarget, hasRows: boolean): void {
+  const { state, label } = table;
+  const refuse = (reason: string) =>
+    cannotGoOn(reason, new CommitRefusedError(`${label} cannot be added to: ${reason}. To copy it again, run once with ${REFRESH}. To go on all the same, use ${FORCE}.`));
+  if (target.watermarks.length > 0 && isRolledBackByOthers(table.metadata)) {
+    throw refuse('another program rolled it back, so its watermark is ahead of its rows');
+  }
+  if (target.watermarks.length > 0 && hasRows && state === NO_STATE) throw refuse('it has rows that sailfan did not write');
+  const keyOf = (key: readonly string[] | undefined) => key?.map((name) => name.toLowerCase()).sort().join(', ');
+  if (target.mode === 'merge' && hasRows && target.watermarks.length > 0 && keyOf(state.key) !== keyOf(target.key)) {
+    throw refuse(state.key ? `its rows were merged by ${keyOf(state.key)}, and the key is now ${keyOf(target.key)}` : 'its rows were not merged by a key');
+  }
+}
+
+function checkOldRowsFit({ retyped, added, dropped }: Evolution, { name, isMirror }: IcebergTarget): void {
+  const changed = retyped.find(({ isNew }) => isNew);
+  if (changed) {
+    const reason = `column ${changed.name} was ${changed.was} and is now ${changed.now}`;
+    throw cannotGoOn(
+      reason,
+      new CommitRefusedError(
+        `In ${tableLabel(name)}, ${reason}, which its older files cannot be read as. Keep the type with "cast", give the column a ` +
+          `new name with "rename", or replace the table's rows by running once with ${REFRESH}.`,
+      ),
+    );
+  }
+  // A column that was only renamed would be NULL in every row that does not change.
+  if (isMirror && added.length > 0 && dropped.length > 0) {
+    const reason = `${someOf(dropped)} is gone and ${someOf(added)} is new, as after a rename`;
+    throw cannotGoOn(reason, new CommitRefusedError(`In ${tableLabel(name)}, ${reason}. Run once with ${REFRESH}.`));
+  }
+}
+
+function notesOf({ added, dropped, retyped, columns }: Evolution): string[] {
+  return [
+    ...added.map((name) => `Column ${name} is new.`),
+    ...retyped.map(({ name, was, now }) => `Column ${name} changes from ${was} to ${now}.`),
+    ...dropped.map((name) =>
+      columns.some((column) => column.name === name)
+        ? `Column ${name} is no longer written. It stays, and is NULL in new rows.`
+        : `Column ${name} is dropped.`,
+    ),
+  ];
+}
+
+/** One of the table's specs, or else its next. Older files keep the spec that they were written with. */
+function partitionSpecOf({ writer }: IcebergTarget, columns: readonly SchemaField[], metadata: TableMetadata | undefined): PartitionSpec {
+  const specs = metadata?.['partition-specs'] ?? [];
+  const known = specs.flatMap((spec) => spec.fields);
+  let lastId = metadata?.['last-partition-id'] ?? NO_PARTITION_ID;
+  const fields = writer.partitionBy.map((level) => {
+    const [source, transform] = [columnOf(columns, level.column), transformOf(level)];
+    const same = known.findLast((field) => field['source-id'] === source.id && field.transform === transform);
+    if (same) return same;
+    const wanted = transform === 'identity' ? source.name : level.name;
+    // Engines show the fields of all specs side by side, so two of them cannot share a name.
+    const name = known.some((field) => field.name === wanted) ? `${wanted}_${lastId + 1}` : wanted;
+    return { 'source-id': source.id, 'field-id': ++lastId, name, transform };
+  });
+  const idsOf = (spec: Pick<PartitionSpec, 'fields'>) => spec.fields.map((field) => field['field-id']).join();
+  const nextId = Math.max(-1, ...specs.map((spec) => spec['spec-id'])) + 1;
+  return specs.find((spec) => idsOf(spec) === idsOf({ fields })) ?? { 'spec-id': nextId, fields };
+}

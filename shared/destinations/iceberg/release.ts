@@ -1,0 +1,29 @@
+import type { Store } from '../../contracts/store.js';
+import { mapInFull } from '../../store/rules.js';
+import { placeInWarehouse } from './address.js';
+import { runFolderOf, type IcebergTarget } from './spec.js';
+import { remembersRunsSince, runsOf } from './state.js';
+import type { IcebergTable } from './table.js';
+
+/** Deletes what a run that has ended wrote in the table's folder and did not commit. */
+export async function releaseFiles(
+  runId: string,
+  { spec, baseVersion }: IcebergTarget,
+  warehouse: Store,
+  load: () => Promise<IcebergTable | undefined>,
+): Promise<void> {
+  const folder = spec.location + runFolderOf(runId);
+  const table = await load();
+  if (table?.catalog.maintainsTables) return;
+  const place = placeInWarehouse(warehouse, folder) ?? (await table?.loaded.files.resolve(folder));
+  if (!place) return;
+  const { store, key } = place;
+  await mapInFull(await store.listStaged(key), (upload) => store.abort(upload));
+
+  const version = table && runsOf(table.metadata).find((run) => run.runId === runId)?.version;
+  const snapshot = table?.metadata.snapshots?.find((each) => each['sequence-number'] === version);
+  // Without the run's snapshot it is not known which files it had. The removal of orphans looks at every snapshot.
+  if (table && (version === undefined ? !remembersRunsSince(table.metadata, baseVersion) : !snapshot)) return;
+  const committed = new Set((snapshot ? await table!.entries(snapshot) : []).map(({ file }) => file.path));
+  await store.delete((await store.listKeys(key)).filter((each) => !committed.has(folder + each.slice(key.length))));
+}

@@ -1,0 +1,35 @@
+import type { Field } from '../../columns/types.js';
+import type { Target } from '../../contracts/destination.js';
+import type { PartitionSpec, SchemaField } from './format/metadata.js';
+
+/** What the plan settles for the lanes and the commit. */
+export interface IcebergSpec {
+  readonly uuid: string;
+  readonly location: string;
+  /** The target's fields, with their ids. */
+  readonly fields: readonly Field[];
+  readonly partitionSpec: PartitionSpec;
+  /** Set if the commit changes the table's columns, which must then still be those that the plan saw. */
+  readonly schemaChange?: {
+    readonly columns: readonly SchemaField[];
+    readonly lastColumnId: number;
+    readonly baseSchemaId: number;
+    readonly baseLastColumnId: number;
+  };
+  /** What the run's rows take the place of: nothing, every row, or the partitions that they are in. */
+  readonly replaces: 'nothing' | 'table' | 'partitions';
+  /** The run was started with `--force`. */
+  readonly isForced?: boolean;
+}
+
+export type IcebergTarget = Target<IcebergSpec>;
+
+/** Where one run's data files and delete files are, below the table's location. */
+export function runFolderOf(runId: string): string {
+  return `data/${runId}/`;
+}
+
+/** The run that wrote a file, or undefined if sailfan did not. */
+export function runOfPath(path: string): string | undefined {
+  return /\/data\/(\d{8}T\d{6}Z-[0-9a-f]{10})\/[^/]+$/.exec(path)?.[1];
+}

@@ -1,0 +1,114 @@
+import { SailfanError } from '../../base/errors.js';
+import type { Outcome } from '../../contracts/destination.js';
+import type { LakeTableState, VersionAction } from '../../contracts/lake.js';
+import { EMPTY_STATE } from '../../contracts/table-state.js';
+import { FORMAT_VERSION } from '../../store/migrations.js';
+import type { EarlierWrite } from '../commit-rules.js';
+import { ancestryOf, type Snapshot, type TableMetadata } from './format/metadata.js';
+
+// All that sailfan knows of an Iceberg table is in the table's own properties, set in the same commit as its rows.
+// Other engines keep properties when they compact files and expire snapshots.
+
+export const PROPERTIES = {
+  /** An `IcebergState`. Each snapshot of sailfan's has a copy in its summary, for rollback. */
+  state: 'sailfan.state',
+  /** The id and sequence number of the snapshot that the state belongs to. */
+  snapshot: 'sailfan.snapshot',
+  /** The latest `RunEntry`s, oldest first. */
+  runs: 'sailfan.runs',
+  /** The windows that appends have added, as short ids with spaces between them. */
+  windows: 'sailfan.windows',
+  /** In a snapshot's summary: a `SnapshotAction`. */
+  action: 'sailfan.action',
+} as const;
+
+const MOST_RUNS = 50;
+const MOST_WINDOWS = 5000;
+const WINDOW_ID_LENGTH = 10;
+
+export interface IcebergState extends LakeTableState {
+  /** The columns that the last merge matched rows by. */
+  readonly key?: readonly string[];
+  /** The jobs whose rows it holds. */
+  readonly jobs: readonly string[];
+  readonly lastWrite?: EarlierWrite;
+  /** The last write that replaced every row. */
+  readonly lastOverwrite?: EarlierWrite;
+  /** As the last job to write the table asked. */
+  readonly upkeep?: { readonly keepReplacedDays: number; readonly keepSnapshots: number };
+}
+
+export const NO_STATE: IcebergState = {
+  ...EMPTY_STATE,
+  ...{ fields: [], partitionKeys: [], lineages: {}, masks: [], hiddenColumns: [], jobs: [] },
+};
+
+/** Why sailfan made a snapshot, with what the run's report says of it. */
+export type SnapshotAction = (VersionAction | { readonly type: 'compact' }) &
+  Partial<Pick<Extract<Outcome, { status: 'committed' }>, 'notes' | 'hasDroppedRows' | 'unusedPartitions'>>;
+
+/** A run's commit or a rollback. It outlives its snapshot, so that a repeated commit knows that it has happened. */
+export interface RunEntry {
+  readonly runId: string;
+  readonly version: number;
+  readonly readAtMs: number;
+  /** As in `Subset`. */
+  readonly conditions?: string;
+  readonly isRollback?: true;
+}
+
+export function encodeState(state: IcebergState): string {
+  return JSON.stringify({ format: FORMAT_VERSION, ...state });
+}
+
+/** From a table's properties or a snapshot's summary. Undefined if sailfan wrote neither. */
+export function decodeState(holder: Readonly<Record<string, string>> | undefined): IcebergState | undefined {
+  const text = holder?.[PROPERTIES.state];
+  if (text === undefined) return undefined;
+  const { format, ...state } = JSON.parse(text) as IcebergState & { format: number };
+  if (format === FORMAT_VERSION) return state;
+  throw new SailfanError(`The table's property ${PROPERTIES.state} has format ${format}. Upgrade sailfan.`);
+}
+
+/** Undefined for another engine's snapshot. */
+export function actionOf({ summary }: Snapshot): SnapshotAction | undefined {
+  const text = summary[PROPERTIES.action];
+  return text === undefined ? undefined : (JSON.parse(text) as SnapshotAction);
+}
+
+export function runsOf({ properties }: TableMetadata): RunEntry[] {
+  return JSON.parse(properties?.[PROPERTIES.runs] ?? '[]') as RunEntry[];
+}
+
+/** Whether every run that committed after `version` is still listed. */
+export function remembersRunsSince(metadata: TableMetadata, version: number): boolean {
+  const runs = runsOf(metadata);
+  return runs.length < MOST_RUNS || runs[0]!.version <= version;
+}
+
+export function withRun(metadata: TableMetadata, run: RunEntry): Record<string, string> {
+  return { [PROPERTIES.runs]: JSON.stringify([...runsOf(metadata), run].slice(-MOST_RUNS)) };
+}
+
+export function windowsOf({ properties }: TableMetadata): string[] {
+  return properties?.[PROPERTIES.windows]?.split(' ').filter(Boolean) ?? [];
+}
+
+export function shortWindowId(windowId: string): string {
+  return windowId.slice(0, WINDOW_ID_LENGTH);
+}
+
+export function withWindows(windows: readonly string[]): Record<string, string> {
+  return { [PROPERTIES.windows]: windows.slice(-MOST_WINDOWS).join(' ') };
+}
+
+/** Whether another engine has taken the table back past sailfan's last commit, which leaves the state ahead of the rows. */
+export function isRolledBackByOthers(metadata: TableMetadata): boolean {
+  const [id, sequenceNumber] = metadata.properties?.[PROPERTIES.snapshot]?.split(' ') ?? [];
+  if (id === undefined) return false;
+  const ancestry = ancestryOf(metadata);
+  if (ancestry.some((snapshot) => String(snapshot['snapshot-id']) === id)) return false;
+  // If all that is left is newer, then sailfan's snapshot has only expired.
+  const oldest = ancestry.at(-1);
+  return !oldest || oldest['sequence-number'] < Number(sequenceNumber);
+}
