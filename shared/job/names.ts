@@ -1,7 +1,8 @@
 import { InvalidJobError } from '../base/errors.js';
 import { nearestHint } from '../base/nearest.js';
 import { formatCount } from '../base/wording.js';
-import type { ColumnRules } from '../contracts/job.js';
+import type { TableName } from '../contracts/catalog.js';
+import type { ColumnRules, Writer } from '../contracts/job.js';
 import type { ValueRule, Variables } from './variables.js';
 
 /** Leaves room in a folder's name, which has 255 bytes, for a suffix or a value. */
@@ -115,4 +116,11 @@ export function lakeNameOf(sourceName: string): string {
 /** The columns that the rules mask or exclude. */
 export function hiddenBy({ exclude, mask }: ColumnRules): string[] {
   return [...exclude, ...mask.map(({ column }) => column)];
+}
+
+/** A lake table's name, from its writer or else from its source. */
+export function lakeTableNameOf({ database, table }: Writer, sourceTable: string | undefined): TableName {
+  const name = table ?? (sourceTable && lakeNameOf(sourceTable));
+  if (name === undefined) throw new InvalidJobError('A query has no name: give the writer a "table_name".');
+  return { database: database.toLowerCase(), table: name.toLowerCase() };
 }

@@ -76,7 +76,9 @@ export class ColumnTransform {
     this.castFunction = convert(type, cast, 'cast');
     this.unfiltered = new Vector(type);
     if (!output) return;
-    const textKeys = levels.filter((level) => level.flow === index && output.type.kind === 'string');
+    const textKeys = levels.filter(
+      (level) => level.flow === index && !level.isHidden && output.type.kind === 'string',
+    );
     this.maskFunction = mask && masking(cast, mask, maskKey);
     if (mask) isSourceValue = false;
     const functionsTo = ({ via, type, maxLength }: ColumnOutput): (ColumnFunction | undefined)[] => [

@@ -3,7 +3,7 @@ import { InvalidJobError } from '../../../base/errors.js';
 import type { Incremental, Selection, Shard, TableOverride } from '../../../contracts/job.js';
 import type { BuildContext } from '../../../job/build/context.js';
 import { statedDirty } from '../../../job/build/dirty.js';
-import { buildLakeTable } from '../../../job/build/lake-table.js';
+import { buildLakeTable, buildPrimaryKey } from '../../../job/build/lake-table.js';
 import { DEFAULT_TIMEOUT_SECONDS, timeLabelOf, buildTableNames } from '../../../job/build/reader.js';
 import { buildRules, columnsOf, layersOf } from '../../../job/build/rules.js';
 import { bitsailClass, readerClass, type OwnReader, type ReaderClass } from '../../../job/connector.js';
@@ -134,6 +134,7 @@ export function incrementalOf(keys: NonNullable<DatabaseKeys['incremental']>): I
     waitSeconds: keys.wait_seconds ?? DEFAULT_WAIT_SECONDS,
     margin: keys.margin,
     lateSeconds: keys.late_seconds ?? DEFAULT_LATE_SECONDS,
+    ...(keys.deletes === false && { keepsDeleted: true }),
   };
 }
 
@@ -167,6 +168,7 @@ function buildOverride(
       ),
       ...(keys.partition === null && { partition: [] }),
       retainDays: keys.retain_days,
+      ...(keys.primary_key !== undefined && { primaryKey: buildPrimaryKey(keys.primary_key, site) }),
     },
     dirty: statedDirty(keys, site, context.parts.common.keys),
   };
