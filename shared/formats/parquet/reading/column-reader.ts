@@ -1,9 +1,11 @@
-import { typeName, type ColumnType, type Field } from '../../../columns/types.js';
+import { takeRows } from '../../../columns/take.js';
+import { typeName, type ColumnType } from '../../../columns/types.js';
 import { Vector } from '../../../columns/vector.js';
 import { leavesOf, type FileColumn, type LeafNode, type Node } from './file-schema.js';
 import { MAX_BATCH_ROWS, type LeafReader, type OnFault } from './leaf-reader.js';
 import { leafTypeOf } from './leaf-types.js';
 import { canReadAs } from './leaf-values.js';
+import type { WantedField } from './match-columns.js';
 import { NestedLeaf } from './nested-leaf.js';
 import { arrayAssembler, jsonAssembler } from './nested-rows.js';
 
@@ -22,9 +24,12 @@ export interface ColumnPlan {
   open(readers: readonly LeafReader[]): ColumnReader;
 }
 
-/** A column that the file lacks is NULL. Throws if the file's type cannot stand for the field's. */
-export function planColumn({ name, type }: Field, stored: FileColumn | undefined): ColumnPlan {
-  if (!stored) return { leaves: [], open: () => nullReader(type) };
+/** Throws if the file's type cannot stand for the field's. */
+export function planColumn(
+  { name, type, whenAbsent }: WantedField,
+  stored: FileColumn | undefined,
+): ColumnPlan {
+  if (!stored) return { leaves: [], open: () => constantReader(whenAbsent ?? nullRow(type)) };
   if (!stored.type)
     throw new Error(`its column ${name} has a type that sailfan cannot read. Leave it out with "columns"`);
   const { node } = stored;
@@ -79,14 +84,22 @@ function nestedReader(
   };
 }
 
-function nullReader(type: ColumnType): ColumnReader {
+function nullRow(type: ColumnType): Vector {
   const vector = new Vector(type);
+  vector.reserve(1);
+  vector.nullCount = 1;
+  return vector;
+}
+
+const FIRST_ROWS = new Int32Array(MAX_BATCH_ROWS);
+
+function constantReader(value: Vector): ColumnReader {
+  const vector = new Vector(value.type);
   return {
     rowsReady: () => MAX_BATCH_ROWS,
     load: async () => {},
     take(count) {
-      vector.reserve(count);
-      vector.nullCount = count;
+      takeRows(value, FIRST_ROWS, count, vector);
       return vector;
     },
   };

@@ -20,7 +20,18 @@ export interface LeafNode extends Levels {
 export type Node =
   | LeafNode
   | (Levels & { readonly kind: 'list' | 'map'; readonly children: readonly Node[] })
-  | (Levels & { readonly kind: 'struct'; readonly children: readonly Node[]; readonly names: string[] });
+  | (Levels & {
+      readonly kind: 'struct';
+      readonly children: readonly Node[];
+      readonly members: readonly Member[];
+    });
+
+export interface Member {
+  readonly name: string;
+  readonly id?: number;
+  /** Its place among the struct's children. Absent if the file lacks it, so that it is NULL. */
+  readonly child?: number;
+}
 
 export interface FileColumn {
   readonly name: string;
@@ -48,8 +59,15 @@ export function columnsOf(metadata: FileMetaData): FileColumn[] {
     const [entry] = children;
     if (!/^(LIST|MAP)/.test(annotation) || entry?.element.repetition_type !== 'REPEATED') {
       // A variant looks like a struct, but its parts mean nothing to a reader that cannot decode them.
-      const names = annotation === 'VARIANT' ? [] : children.map((child) => child.element.name);
-      return { kind: 'struct', ...levels, names, children: children.map((child) => fieldOf(child, levels)) };
+      const members = (annotation === 'VARIANT' ? [] : children).map(
+        ({ element: { name, field_id: id } }, child) => ({ name, id, child }),
+      );
+      return {
+        kind: 'struct',
+        ...levels,
+        members,
+        children: children.map((child) => fieldOf(child, levels)),
+      };
     }
     const isMap = annotation !== 'LIST' && entry.children.length === 2;
     const parts =
@@ -90,7 +108,7 @@ export function leavesOf(node: Node): LeafNode[] {
 
 function isReadable(node: Node): boolean {
   if (node.kind === 'leaf') return leafTypeOf(node.element) !== undefined;
-  return (node.kind !== 'struct' || node.names.length > 0) && node.children.every(isReadable);
+  return (node.kind !== 'struct' || node.members.length > 0) && node.children.every(isReadable);
 }
 
 function typeOf(node: Node): ColumnType {

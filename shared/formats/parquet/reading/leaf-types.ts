@@ -1,6 +1,11 @@
 import type { LogicalType, ParquetType, SchemaElement } from 'hyparquet';
 import { parseFloat16 } from 'hyparquet/src/convert.js';
-import { cellFunction, relabelFunction, textFunction, type ColumnFunction } from '../../../columns/column-function.js';
+import {
+  cellFunction,
+  relabelFunction,
+  textFunction,
+  type ColumnFunction,
+} from '../../../columns/column-function.js';
 import { STRING } from '../../../columns/convert.js';
 import { writeFloat } from '../../../columns/floats.js';
 import { MAX_DECIMAL_PRECISION, widthOf, type ColumnType } from '../../../columns/types.js';
@@ -60,11 +65,7 @@ export function leafTypeOf(element: SchemaElement): LeafType | undefined {
     case 'TIME':
       return texts(timeOfDay(logical.unit));
     case 'UUID':
-      return texts((stored, row) =>
-        bytesOf(stored, row)
-          .toString('hex')
-          .replace(/(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-'),
-      );
+      return texts((stored, row) => uuidText(bytesOf(stored, row)));
     case 'FLOAT16':
       return cells({ kind: 'float' }, (stored, row, output) =>
         writeFloat(output, row, parseFloat16(bytesOf(stored, row))!),
@@ -88,6 +89,10 @@ function logicalTypeOf({
   if (name === 'DECIMAL') return { type: name, precision: precision!, scale };
   if (name === 'UTF8' || name === 'ENUM' || name === 'JSON') return { type: 'STRING' };
   return name === 'DATE' ? { type: name } : undefined;
+}
+
+export function uuidText(bytes: Buffer): string {
+  return bytes.toString('hex').replace(/(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-');
 }
 
 function bytesOf({ bytes, words }: Vector, row: number): Buffer {

@@ -95,13 +95,20 @@ export function jsonAssembler(root: Node, leaves: readonly NestedLeaf[], type: C
     }
     const parts = node.children.map(printerOf);
     if (node.kind === 'struct') {
-      const leads = node.names.map((name, index) =>
+      const leads = node.members.map(({ name }, index) =>
         Buffer.from(`${index ? ',' : '{'}${JSON.stringify(name)}:`),
       );
+      const members = node.members.map(({ child }) =>
+        child === undefined ? () => put(NULL) : parts[child]!,
+      );
+      const dropped = parts.filter((part) => !members.includes(part));
       return () => {
-        for (let index = 0; index < parts.length; index++) {
+        const start = text.length;
+        for (const pass of dropped) pass();
+        text.length = start;
+        for (let index = 0; index < members.length; index++) {
           put(leads[index]!);
-          parts[index]!();
+          members[index]!();
         }
         put(CLOSE_OBJECT);
       };
