@@ -19,9 +19,9 @@ function shop({ hasKey = true } = {}) {
   };
 }
 
-async function draftOf({ reader = {}, writer = {}, ...source }: any) {
+async function draftOf({ reader = {}, writer = {}, vars = {}, ...source }: any) {
   const { world, services } = shop(source);
-  const job = world.job({ reader, writer: { ...ICEBERG, ...writer }, vars: { note: 'x' } });
+  const job = world.job({ reader, writer: { ...ICEBERG, ...writer }, vars });
   return (await planDirectRead(job, services)).tables[0];
 }
 
@@ -54,7 +54,7 @@ describe('an Iceberg table of a job', () => {
     ['one with a fixed filter', { reader: { incremental, filter: 'id > 0' } }, 'merge', ['id'], true],
     [
       'one with a variable in its filter',
-      { reader: { incremental, filter: "note = '${note}'" } },
+      { reader: { incremental, filter: "note = '${note}'" }, vars: { note: 'x' } },
       'merge',
       ['id'],
       false,
@@ -62,7 +62,7 @@ describe('an Iceberg table of a job', () => {
     [
       'one with a hashed and renamed key',
       {
-        reader: { incremental, primary_key: undefined, mask: { note: 'md5' }, rename: { note: 'n' } },
+        reader: { incremental, mask: { note: 'md5' }, rename: { note: 'n' } },
         writer: { primary_key: ['id', 'n'] },
       },
       'merge',
