@@ -1,0 +1,53 @@
+import { KeyIndex } from './key-index.js';
+
+/** What a merge makes of an old row. */
+export const STAYS = 0;
+export const UPDATED = 1;
+/** The table had its key twice, and the change takes the place of both rows. */
+export const DOUBLE = 2;
+/** Its key is neither changed nor listed. */
+export const UNKNOWN = 3;
+
+const LISTED = -1;
+const MATCHED = -2;
+
+/** The keys of a change, each with the place of its last row, and the keys that the source was seen to have. */
+export class ChangeSet {
+  private readonly index: KeyIndex;
+  private readonly files: Int32Array;
+  private readonly positions: Int32Array;
+
+  /** `onOvertaken` is told of each changed row that a later one of the same key takes the place of. */
+  constructor(
+    capacity: number,
+    private readonly onOvertaken: (file: number, position: number) => void,
+  ) {
+    this.index = new KeyIndex(capacity);
+    this.files = new Int32Array(capacity);
+    this.positions = new Int32Array(capacity);
+  }
+
+  /** Changes come first, in the source's order. */
+  addChange(codes: Int32Array, at: number, file: number, position: number): void {
+    const { size } = this.index;
+    const entry = this.index.add(codes, at);
+    if (entry < size) this.onOvertaken(this.files[entry]!, this.positions[entry]!);
+    this.files[entry] = file;
+    this.positions[entry] = position;
+  }
+
+  addListed(codes: Int32Array, at: number): void {
+    const { size } = this.index;
+    if (this.index.add(codes, at) === size) this.files[size] = LISTED;
+  }
+
+  /** Call it once for each live old row. */
+  match(codes: Int32Array, at: number): number {
+    const entry = this.index.find(codes, at);
+    if (entry < 0) return UNKNOWN;
+    const file = this.files[entry];
+    if (file === LISTED) return STAYS;
+    this.files[entry] = MATCHED;
+    return file === MATCHED ? DOUBLE : UPDATED;
+  }
+}

@@ -1,0 +1,134 @@
+import type { Field } from '../../../columns/types.js';
+import type { Vector } from '../../../columns/vector.js';
+import { WORD } from '../../../columns/wide.js';
+import type { ColumnBounds } from '../../../formats/parquet/read-file.js';
+import { holdsBytes } from '../../../formats/parquet/schema.js';
+import type { ContentFile } from '../format/manifests.js';
+import { icebergTypeOf } from '../format/schema.js';
+import { decodeBound } from '../format/values.js';
+
+// Values are compared by rank: a double that never falls as the value rises. Two values may share a rank, so a file
+// may be read in vain, but is never skipped wrongly.
+
+/** A double holds this many bytes exactly. */
+const RANKED_BYTES = 6;
+/** Far more than a decimal's rank can be off by. */
+const SLACK = 1e-12;
+/** A rank takes 8 bytes for each changed row, and later columns of a key seldom rule out more. */
+const RANKED_COLUMNS = 2;
+
+export function boundsOfFile(file: ContentFile, { id, type }: Field): ColumnBounds {
+  const decode = (bound: string | undefined) =>
+    bound === undefined ? undefined : decodeBound(icebergTypeOf(type) as string, Buffer.from(bound, 'latin1'));
+  return {
+    lower: decode(file.lowerBounds?.[id!]),
+    upper: decode(file.upperBounds?.[id!]),
+    mayHaveNull: file.nullCounts?.[id!] !== 0,
+  };
+}
+
+/** Where the keys of a change lie. It starts from the bounds of the change's files, and can take each key instead. */
+export class KeyBounds {
+  private readonly columns: { readonly place: number; readonly ranks: Ranks }[];
+
+  constructor(key: readonly Field[], changes: readonly ContentFile[]) {
+    // NaN lies outside the bounds of floats, and lists have none.
+    this.columns = [...key.entries()]
+      .filter(([, { type }]) => !['float', 'double', 'array'].includes(type.kind))
+      .slice(0, RANKED_COLUMNS)
+      .map(([place, field]) => ({
+        place,
+        ranks: new Ranks(changes.map((file) => boundsOfFile(file, field))),
+      }));
+  }
+
+  /** Gives a function that must be shown every key of the change before `mayOverlap` is called again. */
+  narrow(rowCount: number): (key: readonly Vector[], rowCount: number) => void {
+    for (const { ranks } of this.columns) ranks.clear(rowCount);
+    return (key, count) => this.columns.forEach(({ place, ranks }) => ranks.add(key[place]!, count));
+  }
+
+  /** `boundsOf` takes a column's place in the key. */
+  mayOverlap(boundsOf: (place: number) => ColumnBounds): boolean {
+    return this.columns.every(({ place, ranks }) => ranks.mayOverlap(boundsOf(place)));
+  }
+}
+
+/** Intervals of one column's ranks. Their starts and their ends are sorted apart. */
+class Ranks {
+  /** Text often starts alike, as in `order-000123`, so it is ranked by what follows. */
+  private readonly prefix: Uint8Array;
+  private starts: Float64Array;
+  private ends: Float64Array;
+  private count: number;
+  private isSorted = false;
+  private hasNull: boolean;
+
+  constructor(files: readonly ColumnBounds[]) {
+    this.prefix = commonPrefixOf(files.flatMap(({ lower, upper }) => [lower, upper]));
+    this.starts = Float64Array.from(files, ({ lower }) => this.rankOfBound(lower, -1));
+    this.ends = Float64Array.from(files, ({ upper }) => this.rankOfBound(upper, 1));
+    this.count = files.length;
+    this.hasNull = files.some(({ mayHaveNull }) => mayHaveNull);
+  }
+
+  clear(capacity: number): void {
+    this.starts = this.ends = new Float64Array(capacity);
+    this.count = 0;
+    this.hasNull = this.isSorted = false;
+  }
+
+  add({ type, words, width, present, bytes, nullCount }: Vector, rowCount: number): void {
+    const isBytes = holdsBytes(type);
+    this.hasNull ||= nullCount > 0;
+    for (let row = 0; row < rowCount; row++) {
+      if (!present[row]) continue;
+      let rank = words[(row + 1) * width - 1]!;
+      if (isBytes) rank = this.rankOfBytes(bytes, words[2 * row]!, rank);
+      else for (let word = width - 2; word >= 0; word--) rank = rank * WORD + (words[row * width + word]! >>> 0);
+      this.starts[this.count++] = rank;
+    }
+  }
+
+  mayOverlap({ lower, upper, mayHaveNull }: ColumnBounds): boolean {
+    if (this.hasNull && mayHaveNull) return true;
+    if (!this.isSorted) for (const ranks of new Set([this.starts, this.ends])) ranks.subarray(0, this.count).sort();
+    this.isSorted = true;
+    const [low, high] = [this.rankOfBound(lower, -1), this.rankOfBound(upper, 1)];
+    return this.countOf(this.starts, (start) => start <= high) > this.countOf(this.ends, (end) => end < low);
+  }
+
+  /** How many ranks pass a test that holds for the lowest ones. */
+  private countOf(ranks: Float64Array, passes: (rank: number) => boolean): number {
+    let low = 0;
+    for (let high = this.count; low < high; ) {
+      const middle = (low + high) >>> 1;
+      if (passes(ranks[middle]!)) low = middle + 1;
+      else high = middle;
+    }
+    return low;
+  }
+
+  private rankOfBound(bound: ColumnBounds['lower'], outward: 1 | -1): number {
+    if (bound === undefined) return outward * Infinity;
+    if (bound instanceof Uint8Array) return this.rankOfBytes(bound, 0, bound.length);
+    return Number(bound) + outward * Math.abs(Number(bound)) * SLACK;
+  }
+
+  private rankOfBytes(bytes: Uint8Array, start: number, end: number): number {
+    const { prefix } = this;
+    for (let at = 0; at < prefix.length; at++, start++) {
+      if (start === end || bytes[start]! < prefix[at]!) return -Infinity;
+      if (bytes[start]! > prefix[at]!) return Infinity;
+    }
+    let rank = 0;
+    for (let at = start; at < start + RANKED_BYTES; at++) rank = rank * 256 + (at < end ? bytes[at]! : 0);
+    return rank;
+  }
+}
+
+function commonPrefixOf(bounds: readonly ColumnBounds['lower'][]): Uint8Array {
+  const [first = new Uint8Array(), ...others] = bounds.filter((bound) => bound instanceof Uint8Array);
+  const length = first.findIndex((byte, at) => others.some((other) => other[at] !== byte));
+  return length < 0 ? first : first.subarray(0, length);
+}
