@@ -53,7 +53,7 @@ export function reportLines(report: Report, typed: Typed): string[] {
 
 function mostTellingFirst(tables: readonly TableReport[]): TableReport[] {
   const weightOf = ({ rows, zeroDates, notes }: TableReport) =>
-    4 * Number(rows.dirty + zeroDates > 0) + 2 * Number(notes.length > 0) + Number(rows.written > 0);
+    4 * Number(rows.dirty + zeroDates > 0) + 2 * Number(notes.length > 0) + Number(rows.written + (rows.deleted ?? 0) > 0);
   return tables.toSorted((a, b) => weightOf(b) - weightOf(a));
 }
 
@@ -79,11 +79,12 @@ function committedLines(table: TableReport): string[] {
   ];
 }
 
-function rowCounts({ read, written, dirty, filtered }: Report['rows']): string {
+function rowCounts({ read, written, dirty, filtered, inserted, updated, deleted }: Report['rows']): string {
   const counts = [`${counted(read, 'row')} read`, `${formatCount(written)} written`];
   if (dirty > 0) counts.push(`${formatCount(dirty)} dirty`);
   if (filtered > 0) counts.push(`${formatCount(filtered)} filtered out`);
-  return counts.join(', ');
+  if (inserted === undefined) return counts.join(', ');
+  return `${counts.join(', ')}; ${formatCount(inserted)} inserted, ${formatCount(updated!)} updated, ${formatCount(deleted!)} deleted`;
 }
 
 export function stateOfLake(report: Report): string {

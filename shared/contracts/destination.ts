@@ -1,15 +1,17 @@
 import type { Failure } from '../base/errors.js';
 import type { Json } from '../base/json.js';
 import type { Batch, DirtyCell } from '../columns/batch.js';
+import type { IntegerRange } from '../columns/integer-ranges.js';
 import type { Field } from '../columns/types.js';
 import type { CatalogAddress } from './catalog-address.js';
 import type { TableName } from './catalog.js';
 import type { Job, Writer } from './job.js';
 import type { Lineage } from './lineage.js';
+import type { MergeCounts } from './report.js';
 import type { Services } from './services.js';
 import type { SinkTable } from './sink.js';
 import type { SourceTable } from './source.js';
-import type { StagedFile } from './store.js';
+import type { StagedFile, StoredObject } from './store.js';
 import type { TableState, WatermarkMove, Definition } from './table-state.js';
 
 /** One table that a run writes, as far as the job and the source define it. */
@@ -195,10 +197,26 @@ export interface Rivalry {
   lastHeartbeatMs(runId: string): Promise<number>;
 }
 
-export interface Commit<Spec = Json> extends RunTable<Spec>, Rivalry {
-  readonly job: Pick<Job, 'name' | 'version' | 'time'>;
+/** What a run saw of its source's keys, besides those of the rows that it staged. A row with any other key is deleted. */
+export interface SourceKeys {
+  /** Parquet files in the warehouse, whose columns are the table's `key`. */
+  readonly files: readonly (StoredObject & { readonly rowCount: number })[];
+  /** Where the key's first column is in one of these ranges, the source has every key that the table has. */
+  readonly unchanged: readonly IntegerRange[];
+}
+
+/** What the lanes staged for one table. */
+export interface StagedRows<Spec = Json> extends RunTable<Spec> {
   /** In the order in which the source gave their rows. */
   readonly files: readonly PartitionFile[];
+  /** Set for a merge that removes deleted rows. */
+  readonly sourceKeys?: SourceKeys;
+}
+
+export interface Commit<Spec = Json> extends StagedRows<Spec>, Rivalry {
+  readonly job: Pick<Job, 'name' | 'version' | 'time'>;
+  /** Whether it may throw `TasksFirst`. */
+  readonly canWait?: boolean;
   /** The version that `inspect` gave when the run decided to commit. */
   readonly decidedAtVersion: number;
   /** Set when the run is being stopped, or cleaned up after a failure. */
@@ -223,6 +241,7 @@ export type Outcome =
       readonly notes: readonly string[];
       /** As in a table's report. */
       readonly hasDroppedRows?: true;
+      readonly merged?: MergeCounts;
     }
   | (Failed & {
       readonly status: 'failed';
@@ -230,11 +249,10 @@ export type Outcome =
       readonly isPartial?: boolean;
     });
 
-/** A staged file that a loader takes to the destination's server. */
-export interface StagedPart {
-  /** Counts from 0 in its table. */
-  readonly index: number;
-  readonly file: DataFile;
+/** A piece of the work between the lanes and the commit. Plain data, to which a destination adds its own. */
+export interface Task {
+  /** The rows that it works through. */
+  readonly rowCount: number;
 }
 
 export interface LoadOptions extends Rivalry {
@@ -245,19 +263,29 @@ export interface LoadOptions extends Rivalry {
   pace(batch: Batch): Promise<void>;
 }
 
-export type LoadEvent =
-  | { readonly kind: 'loaded'; readonly part: StagedPart }
-  /** Another run may be sending the same rows. Nothing more is loaded until the next call. */
+export type TaskEvent =
+  | { readonly kind: 'done'; readonly task: Task }
+  /** Another run may be sending the same rows. Nothing more is done until the next call. */
   | { readonly kind: 'wait' };
 
-/** The work between the lanes and the commit, which the engine spreads over loaders. */
-export interface Loading<Spec = Json> {
-  /** The parts that are still to be loaded. It is first called once the rows have passed the audit, and may refuse them. */
-  pendingParts(table: RunTable<Spec>, files: readonly PartitionFile[]): Promise<StagedPart[]>;
-  /** Passes over the parts that are loaded already. The caller may stop after any event. */
-  load(table: RunTable<Spec>, parts: readonly StagedPart[], options: LoadOptions): AsyncIterable<LoadEvent>;
-  /** Undefined until `pendingParts` has been called. */
-  progress(table: RunTable<Spec>): Promise<{ loadedCount: number; partCount: number } | undefined>;
+/** The work between the lanes and the commit, which the engine spreads over loaders: sending parts, or a large merge. */
+export interface Tasks<Spec = Json> {
+  /**
+   * The tasks that can be done now. It is first called once the rows have passed the audit, and again after each
+   * group of loaders, until it gives none. It may refuse the rows.
+   */
+  pending(rows: StagedRows<Spec>): Promise<Task[]>;
+  /** Passes over the tasks that are done already. The caller may stop after any event. */
+  run(table: RunTable<Spec>, tasks: readonly Task[], options: LoadOptions): AsyncIterable<TaskEvent>;
+  /** Needed if the destination is not atomic. Undefined until `pending` has been called. */
+  progress?(table: RunTable<Spec>): Promise<{ loadedCount: number; partCount: number } | undefined>;
+}
+
+/** Thrown by a commit that `canWait`, when a rival's commit has left it more to do than fits in a step. */
+export class TasksFirst extends Error {
+  constructor(readonly tasks: readonly Task[]) {
+    super('The commit needs more tasks.');
+  }
 }
 
 /**
@@ -275,7 +303,7 @@ export interface Destination<Spec = Json> {
   /** Finds the converted values that the destination would refuse, round or cut. It opens no connection. */
   createCheck?(target: Target<Spec>): Promise<((batch: Batch) => DirtyCell[]) | undefined>;
   openWriter(table: RunTable<Spec>, options: WriterOptions): FragmentWriter;
-  readonly loading?: Loading<Spec>;
+  readonly tasks?: Tasks<Spec>;
 
   /** `mayBeCommitted` is false only if no call of `commit` for this table has taken effect. */
   inspect(table: RunTable<Spec>): Promise<{ version: number; mayBeCommitted: boolean }>;

@@ -1,7 +1,14 @@
 import type { Failure } from '../base/errors.js';
 import { counted } from '../base/wording.js';
 
-export interface RowCounts {
+/** What a merge did to its table. */
+export interface MergeCounts {
+  readonly inserted: number;
+  readonly updated: number;
+  readonly deleted: number;
+}
+
+export interface RowCounts extends Partial<MergeCounts> {
   readonly read: number;
   readonly written: number;
   readonly dirty: number;

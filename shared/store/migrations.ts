@@ -43,7 +43,7 @@ const UPGRADES: Record<number, readonly Upgrade[]> = {
     ],
     [
       /^\.sailfan\/runs\/[^/]+\/round-\d+\/loaders\//,
-      (loader) => ({ ...loader, tasks: loader.tasks.map(withTargetFrom1) }),
+      (loader) => ({ ...loader, tasks: loader.tasks.map(withTargetFrom1).map(withTasksFrom1) }),
     ],
     [
       /^\.sailfan\/tables\/[^/]+\/[^/]+\/manifests\//,
@@ -86,6 +86,10 @@ function withScan({ feed, ...rest }: any) {
 
 function withTargetFrom1(holder: any) {
   return { ...holder, target: targetFrom1(holder.target) };
+}
+
+function withTasksFrom1({ parts, ...table }: any) {
+  return { ...table, tasks: parts.map((part: any) => ({ ...part, rowCount: part.file.rowCount })) };
 }
 
 /** Format 1 has the written columns' names, and those of the hidden ones, but not the source's order or types. */

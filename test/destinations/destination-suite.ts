@@ -86,11 +86,11 @@ export function destinationSuite(create: () => DestinationUnderTest, { isAtomic 
         }),
       /** Gives the parts that it loaded. */
       load: (files) =>
-        call(async ({ loading }) => {
+        call(async ({ tasks }) => {
           const options = { ...rivalry, plannedAtMs: readAtMs, signal: NEVER_ABORTED, pace: async () => {} };
           const events = [];
-          const parts = (await loading?.pendingParts(table, files)) ?? [];
-          for await (const event of loading?.load(table, parts, options) ?? []) events.push(event);
+          const parts = (await tasks?.pending({ ...table, files })) ?? [];
+          for await (const event of tasks?.run(table, parts, options) ?? []) events.push(event);
           return events;
         }),
       commit: (files, decidedAtVersion = 0) =>

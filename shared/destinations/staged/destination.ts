@@ -86,7 +86,7 @@ function open(services: DestinationServices): Destination<SinkSpec> {
         { fields, memoryBytes },
         spec.duplicates?.rowOrder !== undefined,
       ),
-    loading: sinkLoading(services, sinks),
+    tasks: sinkLoading(services, sinks),
 
     // Only `Sink.release` can tell whether a commit took effect, and asking it would end the load.
     inspect: async ({ target }) => ({ version: target.baseVersion, mayBeCommitted: true }),

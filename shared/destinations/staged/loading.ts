@@ -1,5 +1,5 @@
 import type { Batch } from '../../columns/batch.js';
-import type { DestinationServices, LoadOptions, Loading, StagedPart } from '../../contracts/destination.js';
+import type { DataFile, DestinationServices, LoadOptions, Task, Tasks } from '../../contracts/destination.js';
 import type { Load, Part, Sink } from '../../contracts/sink.js';
 import { runKeys } from '../../store/paths.js';
 import { checkWatermarks, movesWatermark } from '../commit-rules.js';
@@ -17,8 +17,15 @@ import {
 import type { SinkPool } from './sink-pool.js';
 import { readSinkState } from './sink-state.js';
 
+/** A staged file that a loader takes to the sink. */
+interface StagedPart extends Task {
+  /** Counts from 0 in its table. */
+  readonly index: number;
+  readonly file: DataFile;
+}
+
 /** Sends staged parts to their sink, and marks each as loaded. The sink bears a part that comes twice. */
-export function sinkLoading(services: DestinationServices, sinks: SinkPool): Loading<SinkSpec> {
+export function sinkLoading(services: DestinationServices, sinks: SinkPool): Tasks<SinkSpec> {
   const { store } = services;
 
   /** False while another run may be sending the same rows. */
@@ -52,13 +59,13 @@ export function sinkLoading(services: DestinationServices, sinks: SinkPool): Loa
   });
 
   return {
-    async pendingParts(table, files) {
-      const parts = (await claimParts(store, table, files)).map((file, index) => ({ index, file }));
+    async pending({ files, ...table }) {
+      const parts = (await claimParts(store, table, files)).map((file, index) => ({ index, file, rowCount: file.rowCount }));
       const loaded = await loadedParts(store, table);
       return parts.filter(({ index }) => !loaded.has(index));
     },
 
-    async *load(table, parts, options) {
+    async *run(table, parts: readonly StagedPart[], options) {
       const { runId, target } = table;
       const loaded = await loadedParts(store, table);
       const pending = parts.filter(({ index }) => !loaded.has(index));
@@ -69,7 +76,7 @@ export function sinkLoading(services: DestinationServices, sinks: SinkPool): Loa
       for (const part of pending) {
         await sinks.use(target, (sink) => sink.loadPart(load, partOf(part, load, options), options.signal));
         await store.put(runKeys.loadedParts(runId, table.table) + part.index, new Uint8Array());
-        yield { kind: 'loaded', part };
+        yield { kind: 'done', task: part };
       }
     },
 

@@ -2,7 +2,7 @@ import { groupBy, sumOf } from '../../base/collections.js';
 import { DirtyRowsError, InvalidJobError, SailfanError } from '../../base/errors.js';
 import { counted, formatCount } from '../../base/wording.js';
 import { missingFromBoth, type MissingKey } from '../../columns/batch.js';
-import type { PartitionFile, Target } from '../../contracts/destination.js';
+import type { PartitionFile, SourceKeys, Target } from '../../contracts/destination.js';
 import type { DirtyGroup, RowCounts, SplitReport } from '../../contracts/report.js';
 import type { Fragment, Receipt, SplitCounts } from '../copy/receipt.js';
 import type { Plan } from '../plan/plan.js';
@@ -17,6 +17,7 @@ export interface TableTotals {
   readonly splits: readonly SplitReport[];
   /** What a commit takes. */
   readonly files: readonly PartitionFile[];
+  readonly sourceKeys?: SourceKeys;
   readonly zeroDates: number;
   readonly missingKeys: readonly MissingKey[];
   readonly dirty: readonly DirtyGroup[];

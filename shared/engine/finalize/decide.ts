@@ -40,7 +40,7 @@ export interface Finalizing {
   readonly reachBack?: ReachBack;
 }
 
-/** What this caller would decide, or else the parts that must be loaded first. */
+/** What this caller would decide, or else the tasks that must be done first. */
 export async function decide(
   runTable: RunTable,
   finalizing: Finalizing,
@@ -56,21 +56,21 @@ export async function decide(
     if (earlier?.verdict === 'commit') return commit;
   }
   // Rows that all show already are committed even by a stop, or the next run would send them again.
-  const sent = target.isAtomic ? undefined : await destination.loading?.progress(runTable);
+  const sent = target.isAtomic ? undefined : await destination.tasks?.progress?.(runTable);
   if (sent && sent.loadedCount > 0 && sent.loadedCount === sent.partCount) return commit;
 
   const abort = await decideOnRows(table, finalizing);
   if (abort) return abort;
-  let parts: LoadTask['parts'];
+  const { files, sourceKeys } = await finalizing.totalsOf(table);
+  let tasks: LoadTask['tasks'];
   try {
-    parts =
-      (await destination.loading?.pendingParts(runTable, (await finalizing.totalsOf(table)).files)) ?? [];
+    tasks = (await destination.tasks?.pending({ ...runTable, files, sourceKeys })) ?? [];
   } catch (error) {
     if (!(error instanceof CommitRefusedError)) throw error;
     return { verdict: 'abort', failure: failureOf(error), isFinal: true };
   }
-  if (parts.length === 0) return commit;
-  if (!signals.has(signalNames.loadFailed(table))) return { verdict: 'load', task: { table, target, parts } };
+  if (tasks.length === 0) return commit;
+  if (!signals.has(signalNames.loadFailed(table))) return { verdict: 'load', task: { table, target, tasks } };
 
   const failure = await readFailure(services.store, ref, signalNames.loadFailed(table));
   // Keep a table that is not atomic resumable, so that parts already sent are not sent again. An atomic one has

@@ -1,10 +1,11 @@
 import { SailfanError } from '../../base/errors.js';
 import { formatCount } from '../../base/wording.js';
-import type { Failed, Outcome, RunTable } from '../../contracts/destination.js';
+import { TasksFirst, type Failed, type Outcome, type RunTable } from '../../contracts/destination.js';
 import { runKeys } from '../../store/paths.js';
 import { claimRecord, readRecord } from '../../store/records.js';
 import type { LoadTask } from '../load/loaders.js';
 import { lastHeartbeatMs } from '../run/history.js';
+import { signalNames } from '../run/round.js';
 import { decide, type Decision, type Finalizing } from './decide.js';
 
 /** Whether no resume can change it. */
@@ -31,8 +32,13 @@ export async function finalizeTable(
     decision = await claimRecord(store, decisionKey, proposed);
   }
   const outcome = await (decision.verdict === 'commit'
-    ? commit(runTable, decision.atVersion, finalizing)
+    ? commit(runTable, decision.atVersion, finalizing).catch((error: unknown) => {
+        if (error instanceof TasksFirst) return error;
+        throw error;
+      })
     : abort(runTable, decision, finalizing));
+  if (outcome instanceof TasksFirst)
+    return { status: 'needs-load', task: { table, target: runTable.target, tasks: outcome.tasks } };
   return isLasting(outcome) ? claimRecord(store, outcomeKey, outcome) : outcome;
 }
 
@@ -52,6 +58,8 @@ async function commit(
   if (!totals.isComplete) totals = await finalizing.totalsOf(runTable.table, { fresh: true });
   return destinations.of(runTable.target).commit({
     ...{ ...runTable, job: plan.job, files: totals.files, decidedAtVersion, stop, signal },
+    sourceKeys: totals.sourceKeys,
+    canWait: !stop && !finalizing.signals.has(signalNames.loadFailed(runTable.table)),
     readAtMs: plan.startedAtMs,
     lastHeartbeatMs: (rival) => lastHeartbeatMs(services.store, rival),
   });
@@ -63,7 +71,7 @@ async function abort(
   { destinations }: Finalizing,
 ): Promise<Outcome> {
   const { target } = runTable;
-  const sent = target.isAtomic ? undefined : await destinations.of(target).loading?.progress(runTable);
+  const sent = target.isAtomic ? undefined : await destinations.of(target).tasks?.progress?.(runTable);
   if (!sent) return { status: 'failed', failure, isFinal };
   const message = `${failure.message} Some rows may have been written. Parts sent whole: ${formatCount(sent.loadedCount)} of ${formatCount(sent.partCount)}.`;
   return { status: 'failed', failure: { ...failure, message }, isFinal, isPartial: true };

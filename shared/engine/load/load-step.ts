@@ -20,9 +20,10 @@ import { readLoader, writeLoader } from './progress.js';
 const RIVAL_WAIT_SECONDS = 5;
 
 const TOO_LONG =
-  'The server did not take one part before its Lambda ran out of time. Look there for a lock that holds it up.';
+  'A loader did not finish one task before its Lambda ran out of time. If it writes to a server, look there for a lock ' +
+  'that holds it up.';
 
-/** Loads parts until the deadline. The destination marks each, so a step that dies loses one part's work at most. */
+/** Does tasks until the deadline. The destination marks each, so a step that dies loses one task's work at most. */
 export function runLoadStep(
   ref: LoaderRef & { readonly failures: number },
   deadline: number,
@@ -42,7 +43,7 @@ async function openLoader(ref: LoaderRef, step: Step<LoadTask>): Promise<Worker<
     readLoader(store, ref),
   ]);
   let { task: firstLeft = 0, rowsLoaded = 0 } = last ?? {};
-  let partCount = 0;
+  let doneCount = 0;
   let hasRival = false;
   step.onProgress(rowsLoaded);
   const report = () => {
@@ -52,10 +53,10 @@ async function openLoader(ref: LoaderRef, step: Step<LoadTask>): Promise<Worker<
     return writeLoader(store, ref, { rowsLoaded, task: firstLeft, stepCount, durationMs, updatedAtMs });
   };
 
-  const { connection, address } = plan.tasks[0]!.target.server!;
-  const { isLimitShared, maxReaders } = await services.connection(connection);
-  const lease = isLimitShared ? new ConnectionLease(address, randomId(), services) : undefined;
-  const hasRoom = (await lease?.take(maxReaders)) ?? true;
+  const { server } = plan.tasks[0]!.target;
+  const connection = server && (await services.connection(server.connection));
+  const lease = connection?.isLimitShared ? new ConnectionLease(server!.address, randomId(), services) : undefined;
+  const hasRoom = (await lease?.take(connection!.maxReaders)) ?? true;
 
   const throttle = new Throttle(plan.speed, services.now());
   const options: LoadOptions = {
@@ -73,19 +74,20 @@ async function openLoader(ref: LoaderRef, step: Step<LoadTask>): Promise<Worker<
     },
   };
 
-  /** False if parts are left for the next step. */
-  async function load({ table, target, parts }: LoadTask): Promise<boolean> {
+  /** False if tasks are left for the next step. */
+  async function load({ table, target, tasks }: LoadTask): Promise<boolean> {
     const hasFailed = () => heartbeat.signals.has(signalNames.loadFailed(table));
     if (hasFailed()) return true;
     for await (const event of step.destinations
       .of(target)
-      .loading!.load({ runId, table, target }, parts, options)) {
+      .tasks!.run({ runId, table, target }, tasks, options)) {
       hasRival = event.kind === 'wait';
       if (event.kind === 'wait') return false;
-      partCount++;
-      step.onProgress((rowsLoaded += event.part.file.rowCount));
+      doneCount++;
+      // A merge's tasks pass over old rows, and load none.
+      if (server) step.onProgress((rowsLoaded += event.task.rowCount));
       if (hasFailed()) break;
-      if (services.now() >= step.deadline && event.part !== parts.at(-1)) return false;
+      if (services.now() >= step.deadline && event.task !== tasks.at(-1)) return false;
     }
     return true;
   }
@@ -101,7 +103,7 @@ async function openLoader(ref: LoaderRef, step: Step<LoadTask>): Promise<Worker<
     beat: () => [report(), ...(lease ? [lease.renew()] : [])],
     // A lease that cannot be deleted runs out by itself, and nothing that is committed depends on progress.
     close: async () => void (await Promise.allSettled([lease?.release(), report()])),
-    save: async () => (partCount > 0 ? 'progress' : 'none'),
+    save: async () => (doneCount > 0 ? 'progress' : 'none'),
     async giveUp(task, failure) {
       await failLoads(store, ref, [task], failure);
       firstLeft++;
@@ -115,7 +117,7 @@ async function openLoader(ref: LoaderRef, step: Step<LoadTask>): Promise<Worker<
   };
 }
 
-/** For a caller whose own retries of a step are spent. Finalize then fails the tables that lack a part. */
+/** For a caller whose own retries of a step are spent. Finalize then fails the tables with a task left. */
 export async function recordLoaderFailure(
   ref: LoaderRef,
   failure: Failure,

@@ -1,7 +1,7 @@
 import pMap from 'p-map';
 import { groupBy } from '../../base/collections.js';
 import { randomId, type RunRef } from '../../base/ids.js';
-import type { Target, StagedPart } from '../../contracts/destination.js';
+import type { Target, Task } from '../../contracts/destination.js';
 import type { Job } from '../../contracts/job.js';
 import type { Services } from '../../contracts/services.js';
 import { runKeys } from '../../store/paths.js';
@@ -9,11 +9,11 @@ import { STORE_CONCURRENCY, writeRecord } from '../../store/records.js';
 import { dealEvenly } from '../plan/lanes.js';
 import type { RunPlan } from '../plan/plan.js';
 
-/** Parts of one table that are still to be loaded. */
+/** Tasks of one table that are still to be done. */
 export interface LoadTask {
   readonly table: number;
   readonly target: Target;
-  readonly parts: readonly StagedPart[];
+  readonly tasks: readonly Task[];
 }
 
 /** All that one loader needs: one connection, working through its tasks in order. */
@@ -27,7 +27,7 @@ export interface LoaderPlan {
 
 /** What Finalize asks for before it can go on. */
 export interface Loaders {
-  /** Twin calls of Finalize may share out the parts differently, so each group of loaders has a name. */
+  /** Twin calls of Finalize may share out the tasks differently, so each group of loaders has a name. */
   readonly loadId: string;
   readonly loaderCount: number;
 }
@@ -36,10 +36,12 @@ export interface LoaderRef extends RunRef, Pick<Loaders, 'loadId'> {
   readonly loader: number;
 }
 
-/** A part costs about this many rows' time besides its own. */
-const PART_OVERHEAD_ROWS = 1000;
+/** A task costs about this many rows' time besides its own. */
+const TASK_OVERHEAD_ROWS = 1000;
+/** The loaders that work on the lake alone need no connection, so their tasks decide how many there are. */
+const MOST_LAKE_LOADERS = 100;
 
-/** Shares out the parts among loaders, and stores the plan of each. */
+/** Shares out the tasks among loaders, and stores the plan of each. */
 export async function planLoad(
   ref: RunRef,
   plan: RunPlan,
@@ -47,21 +49,24 @@ export async function planLoad(
   { store, now }: Pick<Services, 'store' | 'now'>,
 ): Promise<Loaders> {
   const inOrder = tasks.toSorted((a, b) => a.table - b.table);
-  const groups = [...groupBy(inOrder, ({ target }) => target.server!.connection)].flatMap(
+  const { writers, parallelism } = plan.job;
+  const stated = Math.max(...writers.map((writer) => writer.parallelism ?? 0));
+  const lakeLimit = stated || Math.min(parallelism.max, MOST_LAKE_LOADERS);
+  const groups = [...groupBy(inOrder, ({ target }) => target.server?.connection)].flatMap(
     ([connection, some]) =>
       dealEvenly(
-        some.flatMap((task) => task.parts.map((part) => ({ task, part }))),
-        plan.loaderLimits[connection]!,
-        ({ part }) => part.file.rowCount + PART_OVERHEAD_ROWS,
+        some.flatMap((table) => table.tasks.map((task) => ({ table, task }))),
+        connection === undefined ? lakeLimit : plan.loaderLimits[connection]!,
+        ({ task }) => task.rowCount + TASK_OVERHEAD_ROWS,
       ),
   );
   const loadId = randomId();
   await pMap(
     groups,
     (group, loader) => {
-      const own = [...groupBy(group, ({ task }) => task)].map(([task, dealt]) => ({
-        ...task,
-        parts: dealt.map(({ part }) => part),
+      const own = [...groupBy(group, ({ table }) => table)].map(([table, dealt]) => ({
+        ...table,
+        tasks: dealt.map(({ task }) => task),
       }));
       const loaderPlan: LoaderPlan = {
         speed: plan.job.speed,

@@ -129,7 +129,7 @@ export function holdsSnapshots(plan: Plan): boolean {
 }
 
 export function hasLoaders(plan: Plan): boolean {
-  return Object.keys(plan.loaderLimits).length > 0;
+  return plan.tables.some(({ server, key }) => server ?? key);
 }
 
 export function runTablesOf({ runId, tables }: RunPlan): RunTable[] {

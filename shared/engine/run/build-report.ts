@@ -3,7 +3,7 @@ import { DirtyRowsError, type Failure, isRefusal } from '../../base/errors.js';
 import { startOfRun, digestOf } from '../../base/ids.js';
 import { someOf } from '../../base/wording.js';
 import type { Outcome, Target, PartitionFile } from '../../contracts/destination.js';
-import type { Report, RunSummary, TableReport } from '../../contracts/report.js';
+import type { MergeCounts, Report, RunSummary, TableReport } from '../../contracts/report.js';
 import type { Store } from '../../contracts/store.js';
 import { tableKeys, tableLabel } from '../../store/paths.js';
 import type { Receipt } from '../copy/receipt.js';
@@ -118,7 +118,7 @@ export function buildReport(
     ...runningSummary(plan),
     status: failed.length > 0 ? 'failed' : 'succeeded',
     endedAt: new Date(nowMs).toISOString(),
-    rows: addRows(tables.map((table) => table.rows)),
+    rows: { ...addRows(tables.map((table) => table.rows)), ...addMerges(outcomes) },
     tableCounts: { committed: tables.length - failed.length, failed: failed.length },
     sizeBytes: sumOf(tables, (table) => table.sizeBytes),
     modelledCostUsd: modelCostUsd({
@@ -175,7 +175,7 @@ function tableReport(
     sink: target.server?.kind,
     source: target.source,
     status: outcome.status,
-    rows: totals.rows,
+    rows: { ...totals.rows, ...addMerges([outcome]) },
     zeroDates: totals.zeroDates,
     partition: target.partition,
     partitionCount: unique(files.map((file) => file.partition)).length,
@@ -200,6 +200,13 @@ function tableReport(
         }),
     splits: totals.splits,
   };
+}
+
+function addMerges(outcomes: readonly Outcome[]): MergeCounts | undefined {
+  const merges = outcomes.flatMap((outcome) => (outcome.status === 'committed' && outcome.merged) || []);
+  if (merges.length === 0) return undefined;
+  const total = (name: keyof MergeCounts) => sumOf(merges, (counts) => counts[name]);
+  return { inserted: total('inserted'), updated: total('updated'), deleted: total('deleted') };
 }
 
 function keptFiles(outcome: Outcome, { files }: TableTotals): readonly PartitionFile[] {

@@ -115,7 +115,10 @@ export async function readStatus(store: Store, runId: string): Promise<RunStatus
   const progress: RunProgress = {
     rowsRead: sumOf(all, (lane) => lane.rowsRead),
     estimatedRows: estimatedRowsOf(plan),
-    rowsLoaded: loaders.length > 0 ? sumOf(loaders, (loader) => loader.rowsLoaded) : undefined,
+    rowsLoaded:
+      loaders.length > 0 && plan.tables.some(({ server }) => server)
+        ? sumOf(loaders, (loader) => loader.rowsLoaded)
+        : undefined,
     laneCount: plan.lanes.length,
     waitingLanes: all.filter((lane) => lane.isWaiting).length,
     updatedAt: new Date(updatedAtMs).toISOString(),

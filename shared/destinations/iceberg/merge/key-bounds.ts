@@ -1,11 +1,10 @@
 import type { Field } from '../../../columns/types.js';
 import type { Vector } from '../../../columns/vector.js';
 import { WORD } from '../../../columns/wide.js';
-import type { ColumnBounds } from '../../../formats/parquet/read-file.js';
 import { holdsBytes } from '../../../formats/parquet/schema.js';
 import type { ContentFile } from '../format/manifests.js';
 import { icebergTypeOf } from '../format/schema.js';
-import { decodeBound } from '../format/values.js';
+import { decodeBound, type Value } from '../format/values.js';
 
 // Values are compared by rank: a double that never falls as the value rises. Two values may share a rank, so a file
 // may be read in vain, but is never skipped wrongly.
@@ -17,13 +16,20 @@ const SLACK = 1e-12;
 /** A rank takes 8 bytes for each changed row, and later columns of a key seldom rule out more. */
 const RANKED_COLUMNS = 2;
 
-export function boundsOfFile(file: ContentFile, { id, type }: Field): ColumnBounds {
+/** What is known of one column of a file or a row group. */
+export interface Extent {
+  readonly min?: Value;
+  readonly max?: Value;
+  readonly nullCount?: number;
+}
+
+export function extentOf(file: ContentFile, { id, type }: Field): Extent {
   const decode = (bound: string | undefined) =>
     bound === undefined ? undefined : decodeBound(icebergTypeOf(type) as string, Buffer.from(bound, 'latin1'));
   return {
-    lower: decode(file.lowerBounds?.[id!]),
-    upper: decode(file.upperBounds?.[id!]),
-    mayHaveNull: file.nullCounts?.[id!] !== 0,
+    min: decode(file.lowerBounds?.[id!]),
+    max: decode(file.upperBounds?.[id!]),
+    nullCount: file.nullCounts?.[id!],
   };
 }
 
@@ -38,7 +44,7 @@ export class KeyBounds {
       .slice(0, RANKED_COLUMNS)
       .map(([place, field]) => ({
         place,
-        ranks: new Ranks(changes.map((file) => boundsOfFile(file, field))),
+        ranks: new Ranks(changes.map((file) => extentOf(file, field))),
       }));
   }
 
@@ -48,9 +54,9 @@ export class KeyBounds {
     return (key, count) => this.columns.forEach(({ place, ranks }) => ranks.add(key[place]!, count));
   }
 
-  /** `boundsOf` takes a column's place in the key. */
-  mayOverlap(boundsOf: (place: number) => ColumnBounds): boolean {
-    return this.columns.every(({ place, ranks }) => ranks.mayOverlap(boundsOf(place)));
+  /** `extentAt` takes a column's place in the key. */
+  mayOverlap(extentAt: (place: number) => Extent): boolean {
+    return this.columns.every(({ place, ranks }) => ranks.mayOverlap(extentAt(place)));
   }
 }
 
@@ -64,12 +70,12 @@ class Ranks {
   private isSorted = false;
   private hasNull: boolean;
 
-  constructor(files: readonly ColumnBounds[]) {
-    this.prefix = commonPrefixOf(files.flatMap(({ lower, upper }) => [lower, upper]));
-    this.starts = Float64Array.from(files, ({ lower }) => this.rankOfBound(lower, -1));
-    this.ends = Float64Array.from(files, ({ upper }) => this.rankOfBound(upper, 1));
+  constructor(files: readonly Extent[]) {
+    this.prefix = commonPrefixOf(files.flatMap(({ min, max }) => [min, max]));
+    this.starts = Float64Array.from(files, ({ min }) => this.rankOfBound(min, -1));
+    this.ends = Float64Array.from(files, ({ max }) => this.rankOfBound(max, 1));
     this.count = files.length;
-    this.hasNull = files.some(({ mayHaveNull }) => mayHaveNull);
+    this.hasNull = files.some(({ nullCount }) => nullCount !== 0);
   }
 
   clear(capacity: number): void {
@@ -90,11 +96,11 @@ class Ranks {
     }
   }
 
-  mayOverlap({ lower, upper, mayHaveNull }: ColumnBounds): boolean {
-    if (this.hasNull && mayHaveNull) return true;
+  mayOverlap({ min, max, nullCount }: Extent): boolean {
+    if (this.hasNull && nullCount !== 0) return true;
     if (!this.isSorted) for (const ranks of new Set([this.starts, this.ends])) ranks.subarray(0, this.count).sort();
     this.isSorted = true;
-    const [low, high] = [this.rankOfBound(lower, -1), this.rankOfBound(upper, 1)];
+    const [low, high] = [this.rankOfBound(min, -1), this.rankOfBound(max, 1)];
     return this.countOf(this.starts, (start) => start <= high) > this.countOf(this.ends, (end) => end < low);
   }
 
@@ -109,7 +115,7 @@ class Ranks {
     return low;
   }
 
-  private rankOfBound(bound: ColumnBounds['lower'], outward: 1 | -1): number {
+  private rankOfBound(bound: Extent['min'], outward: 1 | -1): number {
     if (bound === undefined) return outward * Infinity;
     if (bound instanceof Uint8Array) return this.rankOfBytes(bound, 0, bound.length);
     return Number(bound) + outward * Math.abs(Number(bound)) * SLACK;
@@ -127,7 +133,7 @@ class Ranks {
   }
 }
 
-function commonPrefixOf(bounds: readonly ColumnBounds['lower'][]): Uint8Array {
+function commonPrefixOf(bounds: readonly Extent['min'][]): Uint8Array {
   const [first = new Uint8Array(), ...others] = bounds.filter((bound) => bound instanceof Uint8Array);
   const length = first.findIndex((byte, at) => others.some((other) => other[at] !== byte));
   return length < 0 ? first : first.subarray(0, length);

@@ -82,8 +82,7 @@ export class ShuffleWriter {
 }
 
 export interface Bucket {
-  /** For each object. */
-  readonly recordCounts: readonly number[];
+  readonly recordCount: number;
   /** In the order of the objects. */
   read(): AsyncIterable<Int32Array>;
 }
@@ -101,11 +100,12 @@ export async function openBucket(
   };
   const pieceBytes = PIECE_BYTES - (PIECE_BYTES % (4 * width));
   const pieces: { key: string; start: number; end: number }[] = [];
-  const recordCounts: number[] = [];
+  let [recordCount, place] = [0, 0];
   const offsetsOf = (key: string) => get(key, bucket * OFFSET_BYTES, (bucket + 2) * OFFSET_BYTES);
   for await (const offsets of pMapIterable(keys, offsetsOf, { concurrency: CONCURRENT_READS })) {
     const [first, end] = [offsets.readDoubleLE(0), offsets.readDoubleLE(OFFSET_BYTES)];
-    const key = keys[recordCounts.push((end - first) / 4 / width) - 1]!;
+    const key = keys[place++]!;
+    recordCount += (end - first) / 4 / width;
     for (let start = first; start < end; start += pieceBytes)
       pieces.push({ key, start, end: Math.min(end, start + pieceBytes) });
   }
@@ -114,5 +114,5 @@ export async function openBucket(
     const aligned = bytes.byteOffset % 4 === 0 ? bytes : new Uint8Array(bytes);
     return new Int32Array(aligned.buffer, aligned.byteOffset, aligned.length / 4);
   };
-  return { recordCounts, read: () => pMapIterable(pieces, wordsOf, { concurrency: CONCURRENT_READS }) };
+  return { recordCount, read: () => pMapIterable(pieces, wordsOf, { concurrency: CONCURRENT_READS }) };
 }

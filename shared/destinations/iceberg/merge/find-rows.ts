@@ -1,0 +1,225 @@
+import pMap from 'p-map';
+import { sumOf } from '../../../base/collections.js';
+import type { Store } from '../../../contracts/store.js';
+import type { TableFiles } from '../catalog/table-files.js';
+import { ChangeSet, DOUBLE, STAYS, UNKNOWN, UPDATED } from './change-set.js';
+import { readDeleted } from './delete-files.js';
+import { CODE_WORDS, KeyCoder, spreadOf } from './key-codes.js';
+import { LIMITS } from './limits.js';
+import { Positions } from './positions.js';
+import { readGroups, readRows, type GroupFilter, type PlacedBatch } from './read-rows.js';
+import { openBucket, ShuffleWriter } from './shuffle.js';
+import { keyCountOf, Reach, type Merge, type Slice, type Work } from './work.js';
+
+// Two ways to find the rows that a merge removes. If one task can hold all the keys, each task loads them and looks up
+// its own files' rows. Otherwise all keys are shuffled into buckets, and each bucket's losses are shuffled back by file.
+
+/** A code, a file and a position. The position is inverted for an old row that the source is known to have. */
+const KEY_WORDS = CODE_WORDS + 2;
+/** A target and a position. The position is inverted for a row that is updated. */
+const LOSS_WORDS = 2;
+const BUCKET_SEED = 0x5bd1e995;
+export const FILE_CONCURRENCY = 4;
+/** With more changed rows, their ranks take too much memory, and rule out little. */
+const MOST_RANKED_ROWS = 1 << 20;
+
+export interface Place {
+  readonly files: TableFiles;
+  readonly warehouse: Store;
+  /** Where in the warehouse the tasks of this work keep what they hand on. */
+  readonly folder: string;
+  readonly signal?: AbortSignal;
+}
+
+/** The rows that one target loses. */
+export interface Loss {
+  /** With the rows that were deleted before. */
+  readonly deleted: Positions;
+  /** Of this merge's: all, and those that a changed row takes the place of. */
+  count: number;
+  updated: number;
+}
+
+/** By place in `targets`. */
+export type Losses = Map<number, Loss>;
+
+async function openLoss({ files }: Place, work: Work, target: number): Promise<Loss> {
+  return { deleted: await readDeleted(files, work.targets[target]!), count: 0, updated: 0 };
+}
+
+function lose(loss: Loss, position: number, isUpdated: boolean): void {
+  loss.deleted.add(position);
+  loss.count++;
+  if (isUpdated) loss.updated++;
+}
+
+function coderOf({ key, salt }: Merge): KeyCoder {
+  return new KeyCoder(
+    key.map(({ type }) => type),
+    salt,
+  );
+}
+
+function readListed({ warehouse }: Place, { key, sourceKeys }: Merge, file: number, isWanted?: GroupFilter) {
+  const byName = key.map(({ name, type }) => ({ name, type }));
+  return readGroups(warehouse, sourceKeys!.files[file]!, byName, isWanted);
+}
+
+/** Reads the changes' keys, with which `reach` rules out more than with their files' bounds. */
+export async function readChanges(
+  place: Place,
+  merge: Merge,
+  reach: Reach,
+  take?: (batch: PlacedBatch, file: number) => void,
+): Promise<void> {
+  const rowCount = sumOf(merge.changes, (file) => file.rowCount);
+  const narrow = rowCount <= MOST_RANKED_ROWS ? reach.bounds.narrow(rowCount) : undefined;
+  for (const [index, file] of narrow || take ? merge.changes.entries() : []) {
+    for await (const batch of readRows(place.files, file, merge.key)) {
+      place.signal?.throwIfAborted();
+      narrow?.(batch.columns, batch.rowCount);
+      take?.(batch, index);
+    }
+  }
+}
+
+/** Finds a group's losses with no shuffle. */
+export async function lookUp(place: Place, work: Work, group: readonly number[]): Promise<Losses> {
+  const [coder, reach] = [coderOf(work), new Reach(work)];
+  const losses: Losses = new Map();
+  for (const target of group) if (target < work.foldCount) losses.set(target, await openLoss(place, work, target));
+  const changes = new ChangeSet(keyCountOf(work), (file, position) => {
+    if (file < work.foldCount && losses.has(file)) lose(losses.get(file)!, position, false);
+  });
+  await readChanges(place, work, reach, ({ columns, rowCount, first }, file) => {
+    const codes = coder.encode(columns, rowCount);
+    for (let row = 0; row < rowCount; row++) changes.addChange(codes, row * CODE_WORDS, file, first + row);
+  });
+  const old = group.filter((target) => target >= work.foldCount && reach.hasFile(work.targets[target]!.file));
+  for (const file of old.length > 0 ? (work.sourceKeys?.files.keys() ?? []) : []) {
+    for await (const { columns, rowCount } of readListed(place, work, file)) {
+      const codes = coder.encode(columns, rowCount);
+      for (let row = 0; row < rowCount; row++) changes.addListed(codes, row * CODE_WORDS);
+    }
+  }
+
+  const removesUnknown = work.sourceKeys !== undefined;
+  const matchBatch = ({ columns, rowCount, first }: PlacedBatch, loss: Loss) => {
+    const codes = coder.encode(columns, rowCount);
+    for (let row = 0; row < rowCount; row++) {
+      if (loss.deleted.has(first + row)) continue;
+      const verdict = changes.match(codes, row * CODE_WORDS);
+      if (verdict === UNKNOWN ? removesUnknown && reach.unchanged.placeOf(columns[0]!, row) < 0 : verdict !== STAYS)
+        lose(loss, first + row, verdict === UPDATED);
+    }
+  };
+  const matchFile = async (target: number) => {
+    for await (const batch of readRows(place.files, work.targets[target]!.file, work.key, (at) => reach.has(at))) {
+      place.signal?.throwIfAborted();
+      if (!losses.has(target)) losses.set(target, await openLoss(place, work, target));
+      matchBatch(batch, losses.get(target)!);
+    }
+  };
+  await pMap(old, matchFile, { concurrency: FILE_CONCURRENCY });
+  return losses;
+}
+
+async function shuffle(
+  { warehouse, folder }: Place,
+  name: string,
+  writer: ShuffleWriter,
+  fill: (writer: ShuffleWriter) => Promise<void>,
+): Promise<void> {
+  try {
+    await fill(writer);
+    await writer.save(warehouse, folder + name);
+  } finally {
+    writer.close();
+  }
+}
+
+/** The first stage of a shuffle: deals the keys of some files to buckets. */
+export function scanKeys(place: Place, work: Work, scan: number): Promise<void> {
+  const { scans, bucketCount } = work.shuffle!;
+  const [coder, reach] = [coderOf(work), new Reach(work)];
+  const deal = (writer: ShuffleWriter, { columns, rowCount, first }: PlacedBatch, file: number, deleted?: Positions) => {
+    const codes = coder.encode(columns, rowCount);
+    const { words } = writer;
+    for (let row = 0; row < rowCount; row++) {
+      if (deleted?.has(first + row)) continue;
+      const at = writer.add((spreadOf(codes, row * CODE_WORDS, BUCKET_SEED) >>> 1) % bucketCount);
+      for (let word = 0; word < CODE_WORDS; word++) words[at + word] = codes[row * CODE_WORDS + word]!;
+      const isLive = deleted && (!work.sourceKeys || reach.unchanged.placeOf(columns[0]!, row) >= 0);
+      words[at + CODE_WORDS] = file;
+      words[at + CODE_WORDS + 1] = isLive ? ~(first + row) : first + row;
+    }
+  };
+  const read = ({ role, file, from, to }: Slice) => {
+    const isWanted: GroupFilter = (at, first) => first >= from && first < to && (role !== 'targets' || reach.has(at));
+    if (role === 'listed') return readListed(place, work, file, isWanted);
+    return readRows(place.files, role === 'changes' ? work.changes[file]! : work.targets[file]!.file, work.key, isWanted);
+  };
+  return shuffle(place, `scan-${scan}`, new ShuffleWriter(KEY_WORDS, bucketCount), async (writer) => {
+    for (const slice of scans[scan]!) {
+      const deleted = slice.role === 'targets' ? await readDeleted(place.files, work.targets[slice.file]!) : undefined;
+      for await (const batch of read(slice)) {
+        place.signal?.throwIfAborted();
+        deal(writer, batch, slice.file, deleted);
+      }
+    }
+  });
+}
+
+/** The second stage: matches the keys of one bucket, and deals the losses to the groups of their files. */
+export function matchKeys(place: Place, work: Work, bucket: number): Promise<void> {
+  const { scans } = work.shuffle!;
+  const groupOf = new Int32Array(work.targets.length);
+  work.groups.forEach((targets, group) => targets.forEach((target) => (groupOf[target] = group)));
+  const open = (role: Slice['role']) => {
+    const keys = scans.flatMap(([slice], scan) => (slice!.role === role ? `${place.folder}scan-${scan}` : []));
+    return openBucket(place.warehouse, keys, bucket, KEY_WORDS);
+  };
+
+  return shuffle(place, `match-${bucket}`, new ShuffleWriter(LOSS_WORDS, work.groups.length), async (writer) => {
+    const send = (target: number, position: number) => {
+      const at = writer.add(groupOf[target]!);
+      writer.words[at] = target;
+      writer.words[at + 1] = position;
+    };
+    const [changed, listed] = [await open('changes'), await open('listed')];
+    // A bucket can have far more rows than its share, but only by having keys many times.
+    const capacity = Math.min(changed.recordCount + listed.recordCount, LIMITS.indexKeys + 1000);
+    const changes = new ChangeSet(capacity, (file, position) => file < work.foldCount && send(file, position));
+    for await (const words of changed.read()) {
+      for (let at = 0; at < words.length; at += KEY_WORDS)
+        changes.addChange(words, at, words[at + CODE_WORDS]!, words[at + CODE_WORDS + 1]!);
+    }
+    for await (const words of listed.read())
+      for (let at = 0; at < words.length; at += KEY_WORDS) changes.addListed(words, at);
+    for await (const words of (await open('targets')).read()) {
+      place.signal?.throwIfAborted();
+      for (let at = 0; at < words.length; at += KEY_WORDS) {
+        const verdict = changes.match(words, at);
+        const marked = words[at + CODE_WORDS + 1]!;
+        const position = marked < 0 ? ~marked : marked;
+        if (verdict === UPDATED) send(words[at + CODE_WORDS]!, ~position);
+        else if (verdict === DOUBLE || (verdict === UNKNOWN && marked >= 0)) send(words[at + CODE_WORDS]!, position);
+      }
+    }
+  });
+}
+
+/** A group's losses, from the second stage of a shuffle. */
+export async function collect(place: Place, work: Work, group: number): Promise<Losses> {
+  const keys = Array.from({ length: work.shuffle!.bucketCount }, (_, bucket) => `${place.folder}match-${bucket}`);
+  const losses: Losses = new Map();
+  for await (const words of (await openBucket(place.warehouse, keys, group, LOSS_WORDS)).read()) {
+    for (let at = 0; at < words.length; at += LOSS_WORDS) {
+      const target = words[at]!;
+      const marked = words[at + 1]!;
+      if (!losses.has(target)) losses.set(target, await openLoss(place, work, target));
+      lose(losses.get(target)!, marked < 0 ? ~marked : marked, marked < 0);
+    }
+  }
+  return losses;
+}
