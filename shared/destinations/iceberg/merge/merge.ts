@@ -1,0 +1,215 @@
+import pMap from 'p-map';
+import { sumOf } from '../../../base/collections.js';
+import { CommitRefusedError, TransientError } from '../../../base/errors.js';
+import { randomId } from '../../../base/ids.js';
+import { TasksFirst } from '../../../contracts/destination.js';
+import type { Commit, RunTable, StagedRows, Task, Tasks } from '../../../contracts/destination.js';
+import type { MergeCounts } from '../../../contracts/report.js';
+import type { Store } from '../../../contracts/store.js';
+import { runKeys } from '../../../store/paths.js';
+import { claimRecord, requireRecord, STORE_CONCURRENCY } from '../../../store/records.js';
+import { isSameName } from '../../../transform/names.js';
+import { contentFileOf } from '../data-files.js';
+import type { ContentFile } from '../format/manifests.js';
+import { currentSchemaOf } from '../format/metadata.js';
+import { fieldOf, isWritable } from '../format/schema.js';
+import { runFolderOf, type IcebergSpec, type IcebergTarget } from '../spec.js';
+import type { IcebergTable } from '../table.js';
+import type { FileWithDeletes } from './delete-files.js';
+import { readChanges, type Place } from './find-rows.js';
+import { changesOfTask, inTurn, nameOfTask, runTask, type FileChange } from './run-task.js';
+import { isSmall, planWork, Reach, stagesOf, type Merge, type MergeTask, type Work } from './work.js';
+
+// A merge is worked out file by file, and what it does to a file holds until a rival removes that file or deletes from
+// it. A large merge is stored as a numbered pass, whose tasks loaders do. What rivals leave to do makes the next pass.
+
+const WORK = 'work';
+/** Marks a pass that cannot be finished, since a rival has removed files that it reads. */
+const ABANDONED = 'abandoned';
+
+interface PassTask extends MergeTask, Task {
+  readonly pass: number;
+}
+
+export interface MergePlan {
+  readonly added: ContentFile[];
+  readonly removed: ContentFile[];
+  readonly counts: MergeCounts;
+}
+
+/** By the file's path. */
+type Changes = Map<string, FileChange>;
+
+/** What earlier tries of a commit worked out in this process. */
+const remembered = new WeakMap<object, Changes>();
+
+const scratchOf = ({ runId, table }: RunTable<IcebergSpec>) => `${runKeys.parts(runId, table)}merge/`;
+
+/** What a merge does to this version of the table. It writes the delete files and the rewritten files. */
+export async function planMerge(table: IcebergTable, commit: Commit<IcebergSpec>, warehouse: Store): Promise<MergePlan> {
+  const merge = mergeOf(table, commit);
+  const live = await table.liveFiles();
+  const changes = remembered.get(commit) ?? new Map<string, FileChange>();
+  remembered.set(commit, changes);
+  const { tasks, work } = await findWork(table, commit, warehouse, changes, commit.canWait === true);
+  if (tasks) throw new TasksFirst(tasks);
+
+  const folder = `${scratchOf(commit)}${randomId()}/`;
+  const place = { files: table.loaded.files, warehouse, folder, signal: commit.signal };
+  for (const task of stagesOf(work).flat()) {
+    const done = await changesOfTask(place, work, task).catch(async (error: unknown) => {
+      if (await hasLostFiles(await table.reload(), work))
+        throw new TransientError(`${table.label} changed while it was being read.`);
+      throw error;
+    });
+    for (const change of done) changes.set(change.path, change);
+  }
+
+  const plan = { added: [] as ContentFile[], removed: [] as ContentFile[] };
+  let [overtaken, lost, updated] = [0, 0, 0];
+  for (const file of merge.changes) {
+    const change = changes.get(file.path);
+    plan.added.push(...(change?.isRemoved ? [] : [file]), ...(change?.added ?? []));
+    overtaken += change?.lostRows ?? 0;
+  }
+  const [folded, needed] = [new Set<ContentFile>(), new Set<ContentFile>()];
+  for (const { file, deletes } of live) {
+    const change = changeOf(changes, { file, deletes });
+    for (const each of deletes) (change?.lostRows ? folded : needed).add(each);
+    if (!change) continue;
+    plan.added.push(...change.added);
+    if (change.isRemoved) plan.removed.push(file);
+    lost += change.lostRows;
+    updated += change.updatedRows;
+  }
+  plan.removed.push(...[...folded].filter((file) => !needed.has(file)));
+  const keyCount = sumOf(merge.changes, (file) => file.rowCount) - overtaken;
+  // Two tasks may each take a row for the updated one, if the table had its key twice.
+  updated = Math.min(updated, keyCount);
+  return { ...plan, counts: { inserted: keyCount - updated, updated, deleted: lost - updated } };
+}
+
+export function mergeTasks(warehouse: Store, load: (target: IcebergTarget) => Promise<IcebergTable>): Tasks<IcebergSpec> {
+  return {
+    async pending(rows) {
+      return (await findWork(await load(rows.target), rows, warehouse, new Map(), true)).tasks ?? [];
+    },
+
+    async *run(runTable, tasks: readonly PassTask[], { signal }) {
+      const table = await load(runTable.target);
+      const folder = `${scratchOf(runTable)}${tasks[0]!.pass}/`;
+      const done = new Set(await warehouse.listKeys(folder));
+      if (!done.has(folder + WORK) || done.has(folder + ABANDONED)) return;
+      const work = await requireRecord<Work>(warehouse, folder + WORK);
+      for (const task of tasks.filter((each) => !done.has(folder + nameOfTask(each)))) {
+        try {
+          await runTask({ files: table.loaded.files, warehouse, folder, signal }, work, task);
+        } catch (error) {
+          if (signal.aborted || !(await hasLostFiles(await table.reload(), work))) throw error;
+          return await warehouse.put(folder + ABANDONED, new Uint8Array());
+        }
+        yield { kind: 'done', task };
+      }
+    },
+  };
+}
+
+/** Adds what loaders have worked out to `changes`. What is left is either for loaders, or to be done here. */
+async function findWork(
+  table: IcebergTable,
+  rows: StagedRows<IcebergSpec>,
+  warehouse: Store,
+  changes: Changes,
+  canWait: boolean,
+): Promise<{ tasks: PassTask[]; work?: undefined } | { tasks?: undefined; work: Work }> {
+  const scratch = scratchOf(rows);
+  const stored = new Set(await warehouse.listKeys(scratch));
+  const tasksOf = (work: Work, pass: number) =>
+    stagesOf(work)
+      .map((stage) => stage.filter((task) => !stored.has(`${scratch}${pass}/${nameOfTask(task)}`)))
+      .find((stage) => stage.length > 0)
+      ?.map((task) => ({ ...task, pass }));
+
+  let pass = 0;
+  for (; stored.has(`${scratch}${pass}/${WORK}`); pass++) {
+    const folder = `${scratch}${pass}/`;
+    const work = await requireRecord<Work>(warehouse, folder + WORK);
+    const tasks = canWait && !stored.has(folder + ABANDONED) && tasksOf(work, pass);
+    if (tasks) return { tasks };
+    const keys = stagesOf(work)
+      .at(-1)!
+      .map((task) => folder + nameOfTask(task))
+      .filter((key) => stored.has(key));
+    const read = (key: string) => requireRecord<{ changes: FileChange[] }>(warehouse, key);
+    for (const result of await pMap(keys, read, { concurrency: STORE_CONCURRENCY }))
+      for (const change of result.changes) changes.set(change.path, change);
+  }
+
+  const merge = mergeOf(table, rows);
+  const reach = new Reach(merge);
+  const folds = !rows.target.hasUniqueKeys && merge.changes.some(({ path }) => !changes.has(path));
+  const isLeft = (each: FileWithDeletes) => !changeOf(changes, each) && reach.hasFile(each.file);
+  const left = (await table.liveFiles()).filter(isLeft).map(({ file, deletes }) => ({
+    file: slim(file, merge),
+    deletes: deletes.map((each) => ({ ...each, splitOffsets: undefined })),
+  }));
+  let work = planWork(merge, left, folds);
+  if (isSmall(work) || !canWait) return { work };
+
+  // A few keys that lie far apart have bounds that hold the whole table.
+  const place: Place = { files: table.loaded.files, warehouse, folder: scratch };
+  await inTurn(() => readChanges(place, merge, reach));
+  work = planWork(merge, left.filter(isLeft), folds);
+  if (isSmall(work)) return { work };
+  return { tasks: tasksOf(await claimRecord(warehouse, `${scratch}${pass}/${WORK}`, work), pass)! };
+}
+
+function mergeOf(table: IcebergTable, { runId, target, files, sourceKeys }: StagedRows<IcebergSpec>): Merge {
+  const { spec, writer } = target;
+  const columns = spec.schemaChange?.columns ?? currentSchemaOf(table.metadata).fields;
+  const fields = columns.map(fieldOf);
+  const { rewriteThreshold } = writer.iceberg!;
+  const foreign = columns.find(({ type }) => !isWritable(type));
+  if (foreign && rewriteThreshold === 0) {
+    throw new CommitRefusedError(
+      `sailfan cannot write the type of ${foreign.name}, so it cannot rewrite the files of ${table.label}. Remove ` +
+        '"rewrite_threshold": 0, or drop that column.',
+    );
+  }
+  const folder = table.uriOf(runFolderOf(runId));
+  const key = target.key!.map((name) => {
+    const { id } = spec.fields.find((field) => isSameName(field.name, name))!;
+    const field = fields.find((each) => each.id === id);
+    if (field) return { ...field, name };
+    throw new CommitRefusedError(`The key column ${name} of ${table.label} was dropped during the run.`);
+  });
+  return {
+    ...{ folder, fields, key, codec: writer.codec, salt: runId + spec.uuid, sourceKeys },
+    // No fraction of a file's rows reaches 2.
+    rewriteThreshold: foreign ? 2 : rewriteThreshold,
+    changes: files.map((file) => contentFileOf(file, folder, spec.partitionSpec['spec-id'])),
+  };
+}
+
+/** With the metrics of the key alone, which keeps a stored pass small. */
+function slim(file: ContentFile, { key }: Merge): ContentFile {
+  const { content, path, format, specId, partition, rowCount, sizeBytes } = file;
+  const ofKey = <T>(metric: Readonly<Record<number, T>> = {}) =>
+    Object.fromEntries(key.map(({ id }) => [id!, metric[id!]!]));
+  return {
+    ...{ content, path, format, specId, partition, rowCount, sizeBytes },
+    ...{ nullCounts: ofKey(file.nullCounts), lowerBounds: ofKey(file.lowerBounds), upperBounds: ofKey(file.upperBounds) },
+  };
+}
+
+/** Undefined unless it was worked out for the file with just these delete files. */
+function changeOf(changes: Changes, { file, deletes }: FileWithDeletes): FileChange | undefined {
+  const change = changes.get(file.path);
+  const isSame = change?.deletePaths.length === deletes.length && deletes.every(({ path }) => change.deletePaths.includes(path));
+  return isSame ? change : undefined;
+}
+
+async function hasLostFiles(table: IcebergTable, { targets, foldCount }: Work): Promise<boolean> {
+  const live = new Set((await table.entries()).map(({ file }) => file.path));
+  return targets.slice(foldCount).some(({ file, deletes }) => [file, ...deletes].some(({ path }) => !live.has(path)));
+}
