@@ -124,6 +124,18 @@ export function condaInstall(
   });
 }
 
+/** Class path entries for jars from Maven Central, each given as `group:artifact:version`, without their dependencies. */
+export async function mavenJars(...artifacts: string[]): Promise<string[]> {
+  const fetchJar = (artifact: string) =>
+    cached(artifact.split(':')[1]!, artifact, async (folder) => {
+      announce(`installing ${artifact} from Maven Central into ${folder}`);
+      const goal = ['org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy', `-Dartifact=${artifact}`];
+      const maven = await aptProgram('mvn', 'maven');
+      await withLock('maven', () => run(maven, ['-B', '-q', ...goal, `-DoutputDirectory=${folder}`], { cwd: cacheFolder() }));
+    });
+  return (await Promise.all(artifacts.map(fetchJar))).map((folder) => join(folder, '*'));
+}
+
 /** Whether `aptInstall` can work here without asking for a password. */
 export async function canUseApt(): Promise<boolean> {
   if (!findProgram('apt-get')) return false;

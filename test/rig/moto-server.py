@@ -6,8 +6,10 @@ Usage: moto-server.py PORT
 import copy
 import logging
 import sys
+import threading
 
 from moto.glue import responses as glue
+from moto.glue.exceptions import GlueClientError
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import make_server
 
@@ -27,6 +29,22 @@ def mend_glue_partitions():
 
     glue.GlueBackend.get_partitions = allow_empty_filter
     glue.GlueResponse.batch_get_partition = add_unprocessed_keys
+
+
+def mend_glue_versions():
+    """Glue refuses an update whose VersionId is stale, and Iceberg's commits depend on that."""
+    update_table = glue.GlueResponse.update_table
+    lock = threading.Lock()
+
+    def compare_and_swap(self):
+        given = self.parameters
+        with lock:
+            table = self.glue_backend.get_table(given["DatabaseName"], given["TableInput"]["Name"])
+            if given.get("VersionId") not in (None, table.as_dict()["VersionId"]):
+                raise GlueClientError("ConcurrentModificationException", "Update table failed due to concurrent modifications.")
+            return update_table(self)
+
+    glue.GlueResponse.update_table = compare_and_swap
 
 
 class ShallowCopy:
@@ -49,6 +67,7 @@ def create_app(service):
 
 if __name__ == "__main__":
     mend_glue_partitions()
+    mend_glue_versions()
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
     app = DomainDispatcherApplication(create_app)
     make_server("127.0.0.1", int(sys.argv[1]), app, threaded=True).serve_forever()

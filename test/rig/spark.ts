@@ -3,6 +3,9 @@ import { condaInstall } from './install.js';
 import { scratchFolder } from './scratch.js';
 
 export const SPARK_VERSION = '4.1.2';
+export const ICEBERG_VERSION = '1.12.0';
+/** It holds iceberg-core, with all that it depends on. */
+export const ICEBERG_RUNTIME = `org.apache.iceberg:iceberg-spark-runtime-4.1_2.13:${ICEBERG_VERSION}`;
 
 /** The arguments that make `java` run a source file with Spark's jars, which hold Hive's metastore too. */
 export async function sparkJavaArgs(sourceFile: string, jars: readonly string[] = []): Promise<string[]> {
