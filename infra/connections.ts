@@ -21,7 +21,7 @@ export function connectionSettings(
 ): Record<string, ConnectionSettings> {
   return Object.fromEntries(
     Object.entries(connections).map(([name, connection]): [string, ConnectionSettings] => {
-      const { database, maxReaders, tls, caFile, iam, secretArn, options, allowWrites } = connection;
+      const { database, maxReaders, tls, caFile, iam, secretArn, options, catalog, allowWrites } = connection;
       return [
         name,
         {
@@ -29,6 +29,7 @@ export function connectionSettings(
           database,
           maxReaders,
           options,
+          catalog,
           allowWrites,
           tls: { mode: tls, ca: caFile && readAuthorities(caFile, name) },
           login: iam ? { iamUser: iam.user } : secretArn ? { secretArn } : undefined,

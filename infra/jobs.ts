@@ -67,6 +67,7 @@ function checkJob(
     connections,
     databases: lake.databases,
     metastores: lake.metastores,
+    tableBuckets: lake.tableBuckets,
     readDatabases: lake.readDatabases,
     fileFolders: files.folders,
   };

@@ -46,6 +46,12 @@ export class Network extends Construct {
     for (const uri of lake.metastores) {
       this.securityGroup.addEgressRule(Peer.anyIpv4(), Port.tcp(Number(new URL(uri).port)), 'Metastores');
     }
+    for (const { catalog } of Object.values(connections)) {
+      if (!catalog?.tokenUrl) continue;
+      const { port, protocol } = new URL(catalog.tokenUrl);
+      const tokenPort = Number(port || (protocol === 'https:' ? 443 : 80));
+      this.securityGroup.addEgressRule(Peer.anyIpv4(), Port.tcp(tokenPort), 'OAuth2 tokens');
+    }
     this.addEndpoints(network);
   }
 

@@ -15,16 +15,26 @@ const WRITE_CATALOG = [
   ...['Create', 'Update', 'Delete'].flatMap(onPartitions),
 ];
 
-/** What each function may do. Finalize and Cleanup log in only where jobs may write, and lanes read a table's files only in `readDatabases`. */
+// S3 Tables checks calls to S3 on a table's files against its own two actions for data.
+const USE_TABLE = ['GetTableMetadataLocation', 'GetTableData', 'PutTableData'].map((name) => `s3tables:${name}`);
+
+/**
+ * What each function may do. Finalize and Cleanup log in only where jobs may write. Lanes commit nothing, and read a
+ * Hive table's files only in `readDatabases`.
+ */
 export function permissionsOf(
   stack: Stack,
   props: CheckedProps,
   lake: Lake,
   maskKeySecretArn: string,
 ): Record<FunctionName, PolicyStatement[]> {
-  const { databases, readDatabases } = props.lake;
+  const { databases, readDatabases, tableBuckets } = props.lake;
   const state = lake.arnOfFolder('.sailfan/');
   const tables = databases.map((database) => lake.arnOfFolder(`${database}/`));
+  const inIcebergTables = (folder: string) =>
+    databases.map((database) => lake.arnOfFolder(`${database}/*/${folder}/`));
+  const bucketTables = tableBuckets.map((arn) => `${arn}/table/*`);
+  const useTableBuckets = [...allow(['s3tables:GetTableBucket'], tableBuckets), ...allow(USE_TABLE, bucketTables)];
   const glueArn = (resource: string) => stack.formatArn({ service: 'glue', resource });
   const catalogOf = (names: readonly string[]) =>
     names.flatMap((name) => ['catalog', `database/${name}`, `table/${name}/*`].map(glueArn));
@@ -94,11 +104,19 @@ export function permissionsOf(
     // Moving a file aside copies it with its tags.
     ...allow(['s3:GetObjectTagging', 's3:PutObjectTagging'], [state, ...tables]),
     ...allow([...READ_CATALOG, ...WRITE_CATALOG], catalog),
+    ...useTableBuckets,
+    ...allow(['s3tables:UpdateTableMetadataLocation'], bucketTables),
   ];
 
   return {
     // Plan finishes what a killed run left half published, and a resume first settles the round before.
-    plan: [...commit, ...login, ...files, ...mask],
+    plan: [
+      ...commit,
+      ...login,
+      ...files,
+      ...mask,
+      ...allow(['s3tables:CreateNamespace', 's3tables:CreateTable'], tableBuckets),
+    ],
     lane: [
       ...bucket,
       ...login,
@@ -106,6 +124,10 @@ export function permissionsOf(
       ...mask,
       ...allow([...READ_WRITE, 's3:DeleteObject'], [state]),
       ...allow(STAGE, tables),
+      // Lanes complete Iceberg's data files, and as loaders they read and rewrite them for a merge.
+      ...allow(['s3:GetObject', 's3:ListMultipartUploadParts', 's3:DeleteObject'], inIcebergTables('data')),
+      ...allow(['s3:GetObject'], inIcebergTables('metadata')),
+      ...useTableBuckets,
       // An append stages its files wherever the catalog has the partition.
       ...allow(READ_CATALOG, catalog),
     ],

@@ -2,6 +2,7 @@ import { Token } from 'aws-cdk-lib';
 import { z } from 'zod';
 import { ENVIRONMENT_NAME_PATTERN } from '../shared/aws/names.js';
 import { InvalidJobError } from '../shared/base/errors.js';
+import { TABLE_BUCKET_ARN } from '../shared/contracts/catalog-address.js';
 import { DEFAULT_MAX_READERS, SERVER_OPTIONS } from '../shared/contracts/connection.js';
 import { SERVER_CONNECTORS } from '../shared/registry.js';
 
@@ -28,6 +29,17 @@ const port = z
     'Expected a port',
   );
 
+const RestCatalog = z.strictObject({
+  /** What comes before `/v1` in its URLs. */
+  path: z.string().regex(/^(\/[\w.~%-]+)*$/, 'Expected a path such as /api/catalog').default(''),
+  warehouse: z.string().optional(),
+  /** Where a client's id and secret are exchanged for a token, if not at the catalog itself. */
+  tokenUrl: z.string().regex(/^https?:\/\/[^\s/@]+\/\S*$/, 'Expected a URL with no login').optional(),
+  scope: z.string().optional(),
+  /** Signs requests as the function's role, which `catalogRoles` lets you grant to. */
+  sigv4: z.strictObject({ service: z.string(), region: z.string().optional() }).optional(),
+});
+
 const Connection = z
   .strictObject({
     /** What the server is. Needed only if no deployed job tells, so that a pasted job finds its client. */
@@ -53,6 +65,8 @@ const Connection = z
     anonymous: z.literal(true).optional(),
     /** Kafka's SASL mechanism, and MongoDB's database of logins and replica set. */
     options: z.partialRecord(z.enum(SERVER_OPTIONS), z.string()).optional(),
+    /** Makes it an Iceberg REST catalog. The secret holds a client's id and secret, or '' and a bearer token. */
+    catalog: RestCatalog.optional(),
     /** Lets jobs write here. Whoever can start an execution can then do so. */
     allowWrites: z.boolean().default(false),
     password: z.never('Store the password in Secrets Manager, and give "secretArn"').optional(),
@@ -67,10 +81,15 @@ const Connection = z
   })
   .refine((each) => each.host !== undefined || each.replicas.length > 0, 'Give "host", "replicas" or both')
   .refine(
-    (each) => [each.secretArn, each.iam, each.anonymous].filter(Boolean).length === 1,
+    (each) => [each.secretArn, each.iam, each.anonymous ?? each.catalog?.sigv4].filter(Boolean).length === 1,
     'Give "secretArn" or "iam", or else "anonymous": true',
   )
-  .refine((each) => each.tls === 'verify' || !each.iam, 'IAM login needs TLS');
+  .refine((each) => each.tls === 'verify' || !each.iam, 'IAM login needs TLS')
+  .refine((each) => !each.catalog || !each.iam, 'A catalog signs with "catalog.sigv4", and takes no "iam"')
+  .refine(
+    (each) => each.tls === 'off' || !each.catalog?.tokenUrl?.startsWith('http:'),
+    'A "tokenUrl" must begin with https://, unless "tls" is "off"',
+  );
 
 const ENDPOINT_SERVICES = ['s3', 'glue', 'secretsmanager', 'events'] as const;
 
@@ -82,7 +101,7 @@ const Network = z
     /** More security groups for the functions, beside the one that is made for them. */
     securityGroupIds: z.array(id('sg')).max(4).default([]),
     /** The VPC endpoints to create. Leave out those that the VPC has, or all of them if it has NAT. */
-    endpoints: z.array(z.enum(ENDPOINT_SERVICES)).default([...ENDPOINT_SERVICES]),
+    endpoints: z.array(z.enum([...ENDPOINT_SERVICES, 's3tables'])).default(() => [...ENDPOINT_SERVICES]),
     /** The subnets' route tables, for the S3 endpoint. */
     routeTableIds: z.array(id('rtb')).default([]),
     /** All of the VPC's address ranges. A new endpoint takes the whole VPC's calls, so it must admit them. */
@@ -112,6 +131,8 @@ const Lake = z.strictObject({
         .regex(/^thrift:\/\/[a-z0-9_.-]+:[1-9]\d{0,4}$/, 'Expected thrift://host:9083, in lower case'),
     )
     .default([]),
+  /** Every S3 table bucket that a job's `catalog` may name. */
+  tableBuckets: z.array(z.string().regex(TABLE_BUCKET_ARN, "Expected a table bucket's ARN")).max(5).default([]),
   /** If absent, a bucket is created, and kept when the stack is destroyed. */
   existingBucket: like(/^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$/, "a bucket's name").optional(),
   /** The lake's folder in the bucket. */
@@ -189,7 +210,9 @@ const Place = z.object({
 export type Environment = Omit<SailfanProps, 'name'> & z.input<typeof Place>;
 
 export function checkProps(props: SailfanProps): CheckedProps {
-  return check(Props, props, props.name);
+  const checked = check(Props, props, props.name);
+  if (checked.lake.tableBuckets.length > 0 && !props.network.endpoints) checked.network.endpoints.push('s3tables');
+  return checked;
 }
 
 export function checkPlace(environment: Environment, name: string): z.output<typeof Place> {

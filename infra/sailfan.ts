@@ -61,6 +61,7 @@ export class Sailfan extends Construct {
       warehouse: lake.warehouse,
       databases: props.lake.databases,
       metastores: props.lake.metastores,
+      tableBuckets: props.lake.tableBuckets,
       readDatabases: props.lake.readDatabases,
       fileFolders: props.files.folders,
       maskKeySecretArn,

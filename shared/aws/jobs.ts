@@ -5,9 +5,10 @@ import type { PlanOptions } from '../engine/plan/target.js';
 import { bindJob } from '../job/bind.js';
 import { writtenPaths, type PathKeys } from '../job/file-paths.js';
 import { parseJobFile, type JobFile } from '../job/job-file.js';
+import type { Site } from '../job/site.js';
 import { ENVIRONMENT_VARIABLE, hasVariable } from '../job/variables.js';
 import { CONNECTORS } from '../registry.js';
-import { checkCatalogIsOffered } from './catalogs.js';
+import { checkCatalogIsOffered, checkTableBucketIsOffered } from './catalogs.js';
 import type { JobInput } from './deployment.js';
 import { findConnection } from './find-connection.js';
 import { jobFileOf, readFromLayer, type Settings } from './settings.js';
@@ -18,10 +19,12 @@ export const UNSPLIT_LIMIT_BYTES = 4e9;
 /** The connections, databases and folders that a deployment lets its jobs use. */
 interface Offer extends Pick<
   Settings,
-  'environment' | 'databases' | 'readDatabases' | 'metastores' | 'fileFolders'
+  'environment' | 'databases' | 'readDatabases' | 'metastores' | 'tableBuckets' | 'fileFolders'
 > {
   readonly connections: Readonly<Record<string, { readonly allowWrites: boolean }>>;
 }
+
+const LAKE_KINDS = ['hive', 'iceberg'];
 
 const USE_A_CONNECTION =
   'Store the login in Secrets Manager, add it with its hosts to the environment\'s "connections", and give the ' +
@@ -47,25 +50,30 @@ export function checkDeployable(file: JobFile, offer: Offer): void {
     );
   }
   for (const name of file.connectionNames) findConnection(name, offer);
-  for (const { site } of file.parts.writers)
-    checkMayWrite((site.at('connection').value as string)?.trim(), offer);
+  const textAt = (site: Site, key: string) => (site.at(key).value as string | undefined)?.trim() ?? '';
+  for (const { site } of file.parts.writers) {
+    const named = [textAt(site, 'connection'), textAt(site, 'catalog')];
+    for (const name of named.filter((each) => file.connectionNames.includes(each))) checkMayWrite(name, offer);
+  }
+  for (const { site } of [...file.parts.readers, ...file.parts.writers])
+    checkTableBucketIsOffered(textAt(site, 'catalog'), offer);
   // A name with a variable in it is checked when a run fills it in.
   const fixed = file.parts.writers
-    .flatMap(({ connector, site }) => (connector.kind === 'hive' ? (site.at('db_name').value as string) : []))
+    .flatMap(({ connector, site }) => (LAKE_KINDS.includes(connector.kind) ? (site.at('db_name').value as string) : []))
     .filter((name) => !hasVariable(name));
   checkDatabases(fixed, offer);
   for (const { connector, site } of file.parts.readers) {
     const name = site.at('db_name').value as string | undefined;
-    if (connector.kind === 'hive' && !hasVariable(name ?? '')) checkMayRead(name, offer);
+    if (LAKE_KINDS.includes(connector.kind) && !hasVariable(name ?? '')) checkMayRead(name, offer);
   }
   const paths = file.parts.readers.flatMap(({ connector, site }) =>
-    ['file', 'hive'].includes(connector.kind) ? writtenPaths(site.value as PathKeys) : [],
+    ['file', ...LAKE_KINDS].includes(connector.kind) ? writtenPaths(site.value as PathKeys) : [],
   );
   for (const path of paths) checkFilesAreOffered(path.replace(/^s3[an]:/, 's3:'), offer);
 }
 
-function checkMayWrite(name: string | undefined, offer: Offer): void {
-  if (!name || findConnection(name, offer).allowWrites) return;
+function checkMayWrite(name: string, offer: Offer): void {
+  if (findConnection(name, offer).allowWrites) return;
   throw new InvalidJobError(
     `The job writes to the connection "${name}", which the environment "${offer.environment}" may only read. Give ` +
       'the connection "allowWrites": true and deploy.',
@@ -153,7 +161,7 @@ export function bindDeployedJob(
     job.writers.flatMap(({ sink, database }) => (sink ? [] : database)),
     offer,
   );
-  for (const { kind, database } of job.readers) if (kind === 'hive') checkMayRead(database, offer);
+  for (const { kind, database } of job.readers) if (LAKE_KINDS.includes(kind)) checkMayRead(database, offer);
   for (const { metastoreUris } of job.writers) if (metastoreUris) checkCatalogIsOffered(metastoreUris, offer);
   return job;
 }

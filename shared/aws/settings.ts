@@ -28,6 +28,8 @@ export interface Settings {
   readonly readDatabases: readonly string[];
   /** The URIs of the Hive metastores that jobs may reach. */
   readonly metastores: readonly string[];
+  /** The ARNs of the S3 table buckets that jobs may use. */
+  readonly tableBuckets: readonly string[];
   /** The folders on S3 that jobs may read files in. Each ends in `/`. */
   readonly fileFolders: readonly string[];
   readonly maskKeySecretArn: string;

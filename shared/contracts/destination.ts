@@ -4,6 +4,7 @@ import type { Batch, DirtyCell } from '../columns/batch.js';
 import type { Field } from '../columns/types.js';
 import type { CatalogAddress } from './catalog-address.js';
 import type { TableName } from './catalog.js';
+import type { RetryPolicy } from './connection.js';
 import type { Job, Writer } from './job.js';
 import type { Lineage } from './lineage.js';
 import type { Services } from './services.js';
@@ -302,4 +303,6 @@ export interface DestinationKind<Spec = unknown> {
   /** Names a table in reports and in the warehouse. `sourceTable` is absent for a query. */
   nameOf(writer: Writer, sourceTable: string | undefined, job: string): TableName;
   open(services: DestinationServices): Destination<Spec>;
+  /** For `doctor`: looks a table up in the catalog, where that takes another client than `Services.openCatalog`. */
+  lookUp?(catalog: CatalogAddress, name: TableName, services: DestinationServices, retryPolicy: RetryPolicy): Promise<unknown>;
 }

@@ -168,6 +168,8 @@ export type SinkEffect =
   | { readonly kind: 'replaces'; readonly partition: string; readonly isTimed: boolean };
 
 export interface IcebergSettings {
+  /** The address of a REST catalog, if the job names one. */
+  readonly catalog?: string;
   /** As the writer names the columns. By default the source's primary key. */
   readonly primaryKey?: readonly string[];
   /** The file states no mode, so an incremental table that has a key is merged. A `TableDraft` has this settled. */

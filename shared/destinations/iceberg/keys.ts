@@ -24,6 +24,7 @@ import {
   text,
   wholeNumber,
 } from '../../job/schema/values.js';
+import { buildCatalog, catalogKey } from './catalog/key.js';
 
 export const DEFAULT_REWRITE_THRESHOLD = 0.3;
 export const DEFAULT_KEEP_SNAPSHOTS = 20;
@@ -40,6 +41,7 @@ const schema = object({
     choice('overwrite', 'append', 'merge'),
     'By default overwrite. For an incremental reader it is merge if the table has a key, and else append.',
   ),
+  catalog: catalogKey,
   primary_key: primaryKey,
   rewrite_threshold: key(
     numberWithin(0, 1, 'Must be a fraction from 0 to 1, as in 0.3 for 30%.'),
@@ -67,6 +69,7 @@ function buildIcebergWriter(part: Checked<z.output<typeof schema>>, context: Bui
   const { partition = [], partitionBy = [], ...table } = buildLakeTable(keys, site, variables);
   return {
     iceberg: {
+      catalog: buildCatalog(keys.catalog, site, context),
       primaryKey: buildPrimaryKey(keys.primary_key, site),
       mergesIfKeyed: keys.write_mode === undefined || undefined,
       rewriteThreshold: keys.rewrite_threshold ?? DEFAULT_REWRITE_THRESHOLD,

@@ -7,8 +7,8 @@ import type { Check } from './check.js';
 import { checkCatalog, checkStore } from './lake.js';
 import { checkConnection, checkGrants } from './sources.js';
 
-/** A run bears with a silent metastore for three minutes, which is too long for someone who waits for a check. */
-const METASTORE_RETRY_POLICY: RetryPolicy = { retries: 0, firstDelayMs: 0, silenceMs: CONNECT_TIMEOUT_MS };
+/** A run bears with a silent catalog for minutes, which is too long for someone who waits for a check. */
+const CATALOG_RETRY_POLICY: RetryPolicy = { retries: 0, firstDelayMs: 0, silenceMs: CONNECT_TIMEOUT_MS };
 
 export interface DoctorRequest {
   readonly jobs: readonly Job[];
@@ -22,7 +22,7 @@ export interface DoctorRequest {
 export async function runDoctor(request: DoctorRequest, given: PlanServices): Promise<Check[]> {
   const services: PlanServices = {
     ...given,
-    openCatalog: (address) => given.openCatalog(address, METASTORE_RETRY_POLICY),
+    openCatalog: (address) => given.openCatalog(address, CATALOG_RETRY_POLICY),
   };
   const { jobs } = request;
   const { store } = services;
@@ -31,10 +31,17 @@ export async function runDoctor(request: DoctorRequest, given: PlanServices): Pr
   );
   for (const [name, reader] of jobs.flatMap(usesOf)) readers.set(name, reader ?? readers.get(name));
   readers.delete(NO_SERVER);
-  const databases = new Map<string, [catalog: string, database: string]>();
+  const catalogChecks = new Map<string, () => Promise<Check>>();
   for (const writer of jobs.flatMap((job) => job.writers.filter(({ sink }) => !sink))) {
-    const [catalog, database] = [services.chooseCatalog(writer.metastoreUris), writer.database.toLowerCase()];
-    if (store && catalog) databases.set(`${catalog} ${database}`, [catalog, database]);
+    const catalog = services.chooseCatalog(writer.iceberg?.catalog ?? writer.metastoreUris);
+    if (!store || !catalog) continue;
+    const name = { database: writer.database.toLowerCase(), table: 'sailfan_doctor' };
+    const lookUp = async () => {
+      const kind = services.destinationOf(writer);
+      if (kind.lookUp) return kind.lookUp(catalog, name, { ...services, store }, CATALOG_RETRY_POLICY);
+      return (await services.openCatalog(catalog)).getTable(name);
+    };
+    catalogChecks.set(`${catalog} ${name.database}`, () => checkCatalog(catalog, name.database, lookUp));
   }
 
   const [connections, lake] = await Promise.all([
@@ -43,7 +50,7 @@ export async function runDoctor(request: DoctorRequest, given: PlanServices): Pr
     }),
     Promise.all([
       ...(store ? [checkStore(store)] : []),
-      ...[...databases.values()].map((place) => checkCatalog(...place, services)),
+      ...[...catalogChecks.values()].map((check) => check()),
     ]),
   ]);
 

@@ -1,7 +1,6 @@
 import { SailfanError } from '../../base/errors.js';
 import { randomId } from '../../base/ids.js';
-import { describeCatalog, GLUE, type CatalogAddress } from '../../contracts/catalog-address.js';
-import type { Services } from '../../contracts/services.js';
+import { describeCatalog, GLUE, isMetastore, type CatalogAddress } from '../../contracts/catalog-address.js';
 import type { Store } from '../../contracts/store.js';
 import { attempt, type Check } from './check.js';
 
@@ -39,15 +38,16 @@ export function checkStore(store: Store): Promise<Check> {
 export function checkCatalog(
   address: CatalogAddress,
   database: string,
-  services: Pick<Services, 'openCatalog'>,
+  lookUp: () => Promise<unknown>,
 ): Promise<Check> {
   const mend =
     address === GLUE
       ? "Check that Glue can be reached (from a VPC, by its endpoint or NAT), the catalog's resource policy and key, " +
         'and, under Lake Formation, that the environment has "lake.lakeFormation".'
-      : 'Check "metastore_properties", and that the metastore admits this machine or the functions\' security group.';
+      : `Check "${isMetastore(address) ? 'metastore_properties' : 'catalog'}", and that the catalog admits this machine ` +
+        "or the functions' security group.";
   return attempt({ area: 'catalog', subject: `database ${database}`, mend }, async () => {
-    await (await services.openCatalog(address)).getTable({ database, table: 'sailfan_doctor' });
+    await lookUp();
     return `Its tables can be looked up in ${describeCatalog(address)}.`;
   });
 }
