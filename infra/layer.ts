@@ -3,7 +3,13 @@ import { dirname, join, resolve } from 'node:path';
 import { Stage, Token, Tokenization } from 'aws-cdk-lib';
 import { Code, LayerVersion } from 'aws-cdk-lib/aws-lambda';
 import type { Construct } from 'constructs';
-import { jobFileOf, LAYER_VARIABLE, SETTINGS_FILE, type Deferred, type Settings } from '../shared/aws/settings.js';
+import {
+  jobFileOf,
+  LAYER_VARIABLE,
+  SETTINGS_FILE,
+  type Deferred,
+  type Settings,
+} from '../shared/aws/settings.js';
 import { InvalidJobError } from '../shared/base/errors.js';
 import type { CheckedJob } from './jobs.js';
 

@@ -16,7 +16,9 @@ const WRITE_CATALOG = [
 ];
 
 // S3 Tables checks calls to S3 on a table's files against its own two actions for data.
-const USE_TABLE = ['GetTableMetadataLocation', 'GetTableData', 'PutTableData'].map((name) => `s3tables:${name}`);
+const USE_TABLE = ['GetTableMetadataLocation', 'GetTableData', 'PutTableData'].map(
+  (name) => `s3tables:${name}`,
+);
 
 /**
  * What each function may do. Finalize and Cleanup log in only where jobs may write. Lanes commit nothing, and read a
@@ -34,7 +36,10 @@ export function permissionsOf(
   const inIcebergTables = (folder: string) =>
     databases.map((database) => lake.arnOfFolder(`${database}/*/${folder}/`));
   const bucketTables = tableBuckets.map((arn) => `${arn}/table/*`);
-  const useTableBuckets = [...allow(['s3tables:GetTableBucket'], tableBuckets), ...allow(USE_TABLE, bucketTables)];
+  const useTableBuckets = [
+    ...allow(['s3tables:GetTableBucket'], tableBuckets),
+    ...allow(USE_TABLE, bucketTables),
+  ];
   const glueArn = (resource: string) => stack.formatArn({ service: 'glue', resource });
   const catalogOf = (names: readonly string[]) =>
     names.flatMap((name) => ['catalog', `database/${name}`, `table/${name}/*`].map(glueArn));

@@ -31,10 +31,16 @@ const port = z
 
 const RestCatalog = z.strictObject({
   /** What comes before `/v1` in its URLs. */
-  path: z.string().regex(/^(\/[\w.~%-]+)*$/, 'Expected a path such as /api/catalog').default(''),
+  path: z
+    .string()
+    .regex(/^(\/[\w.~%-]+)*$/, 'Expected a path such as /api/catalog')
+    .default(''),
   warehouse: z.string().optional(),
   /** Where a client's id and secret are exchanged for a token, if not at the catalog itself. */
-  tokenUrl: z.string().regex(/^https?:\/\/[^\s/@]+\/\S*$/, 'Expected a URL with no login').optional(),
+  tokenUrl: z
+    .string()
+    .regex(/^https?:\/\/[^\s/@]+\/\S*$/, 'Expected a URL with no login')
+    .optional(),
   scope: z.string().optional(),
   /** Signs requests as the function's role, which `catalogRoles` lets you grant to. */
   sigv4: z.strictObject({ service: z.string(), region: z.string().optional() }).optional(),
@@ -132,7 +138,10 @@ const Lake = z.strictObject({
     )
     .default([]),
   /** Every S3 table bucket that a job's `catalog` may name. */
-  tableBuckets: z.array(z.string().regex(TABLE_BUCKET_ARN, "Expected a table bucket's ARN")).max(5).default([]),
+  tableBuckets: z
+    .array(z.string().regex(TABLE_BUCKET_ARN, "Expected a table bucket's ARN"))
+    .max(5)
+    .default([]),
   /** If absent, a bucket is created, and kept when the stack is destroyed. */
   existingBucket: like(/^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$/, "a bucket's name").optional(),
   /** The lake's folder in the bucket. */
@@ -211,7 +220,8 @@ export type Environment = Omit<SailfanProps, 'name'> & z.input<typeof Place>;
 
 export function checkProps(props: SailfanProps): CheckedProps {
   const checked = check(Props, props, props.name);
-  if (checked.lake.tableBuckets.length > 0 && !props.network.endpoints) checked.network.endpoints.push('s3tables');
+  if (checked.lake.tableBuckets.length > 0 && !props.network.endpoints)
+    checked.network.endpoints.push('s3tables');
   return checked;
 }
 

@@ -7,7 +7,15 @@ import { lineitemColumns } from '../lineitem.js';
 import { checkOutput, measureProgram, type Result } from '../measure.js';
 import type { Outcome, Settings } from '../scenarios.js';
 import { memoryTarget } from '../targets.js';
-import { type Lake, lineitemLake, readyMade, runWriter, shareOf, SHIP_DAYS, writerTargets } from './writers.js';
+import {
+  type Lake,
+  lineitemLake,
+  readyMade,
+  runWriter,
+  shareOf,
+  SHIP_DAYS,
+  writerTargets,
+} from './writers.js';
 
 /** The mock holds every message in memory. */
 const ROW_SHARE = 1 / 3;

@@ -53,7 +53,9 @@ export function reportLines(report: Report, typed: Typed): string[] {
 
 function mostTellingFirst(tables: readonly TableReport[]): TableReport[] {
   const weightOf = ({ rows, zeroDates, notes, recopied }: TableReport) =>
-    4 * Number(rows.dirty + zeroDates > 0 || recopied !== undefined) + 2 * Number(notes.length > 0) + Number(rows.written + (rows.deleted ?? 0) > 0);
+    4 * Number(rows.dirty + zeroDates > 0 || recopied !== undefined) +
+    2 * Number(notes.length > 0) +
+    Number(rows.written + (rows.deleted ?? 0) > 0);
   return tables.toSorted((a, b) => weightOf(b) - weightOf(a));
 }
 

@@ -53,13 +53,16 @@ export function checkDeployable(file: JobFile, offer: Offer): void {
   const textAt = (site: Site, key: string) => (site.at(key).value as string | undefined)?.trim() ?? '';
   for (const { site } of file.parts.writers) {
     const named = [textAt(site, 'connection'), textAt(site, 'catalog')];
-    for (const name of named.filter((each) => file.connectionNames.includes(each))) checkMayWrite(name, offer);
+    for (const name of named.filter((each) => file.connectionNames.includes(each)))
+      checkMayWrite(name, offer);
   }
   for (const { site } of [...file.parts.readers, ...file.parts.writers])
     checkTableBucketIsOffered(textAt(site, 'catalog'), offer);
   // A name with a variable in it is checked when a run fills it in.
   const fixed = file.parts.writers
-    .flatMap(({ connector, site }) => (LAKE_KINDS.includes(connector.kind) ? (site.at('db_name').value as string) : []))
+    .flatMap(({ connector, site }) =>
+      LAKE_KINDS.includes(connector.kind) ? (site.at('db_name').value as string) : [],
+    )
     .filter((name) => !hasVariable(name));
   checkDatabases(fixed, offer);
   for (const { connector, site } of file.parts.readers) {

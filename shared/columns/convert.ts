@@ -1,4 +1,10 @@
-import { chain, checkFunction, relabelFunction, textFunction, type ColumnFunction } from './column-function.js';
+import {
+  chain,
+  checkFunction,
+  relabelFunction,
+  textFunction,
+  type ColumnFunction,
+} from './column-function.js';
 import { arrayToArray, textToArrayOfText } from './convert-arrays.js';
 import { cellText, MAX_SCALAR_TEXT_BYTES, writeScalarText } from './text.js';
 import { typeName, type ColumnType } from './types.js';

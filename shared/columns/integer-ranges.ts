@@ -49,7 +49,11 @@ export class IntegerRanges {
 
   private search(low: number, high: number): number {
     const { words } = this;
-    for (let first = 0, end = words.length >> 2, place = this.last; first < end; place = (first + end) >>> 1) {
+    for (
+      let first = 0, end = words.length >> 2, place = this.last;
+      first < end;
+      place = (first + end) >>> 1
+    ) {
       const at = place << 2;
       if (high < words[at + 1]! || (high === words[at + 1] && low >>> 0 < words[at]! >>> 0)) end = place;
       else if (high > words[at + 3]! || (high === words[at + 3] && low >>> 0 > words[at + 2]! >>> 0))

@@ -338,5 +338,10 @@ export interface DestinationKind<Spec = unknown> {
   nameOf(writer: Writer, sourceTable: string | undefined, job: string): TableName;
   open(services: DestinationServices): Destination<Spec>;
   /** For `doctor`: looks a table up in the catalog, where that takes another client than `Services.openCatalog`. */
-  lookUp?(catalog: CatalogAddress, name: TableName, services: DestinationServices, retryPolicy: RetryPolicy): Promise<unknown>;
+  lookUp?(
+    catalog: CatalogAddress,
+    name: TableName,
+    services: DestinationServices,
+    retryPolicy: RetryPolicy,
+  ): Promise<unknown>;
 }

@@ -4,7 +4,13 @@ import { CommitRefusedError, FORCE, REFRESH, ConflictError } from '../base/error
 import { digestOf } from '../base/ids.js';
 import { counted } from '../base/wording.js';
 import type { TableDraft, Subset } from '../contracts/destination.js';
-import { isSameStream, type StateChange, type TableState, type Watermark, EMPTY_STATE } from '../contracts/table-state.js';
+import {
+  isSameStream,
+  type StateChange,
+  type TableState,
+  type Watermark,
+  EMPTY_STATE,
+} from '../contracts/table-state.js';
 import { tableLabel } from '../store/paths.js';
 
 // The reasons to refuse a commit, for every destination. Each is a way in which it would lose or double rows.
@@ -144,7 +150,11 @@ export function checkKeepsHistory(
 }
 
 /** With `partition_by`, two filters are meant to fill partitions of their own, so one must not replace the other's rows. */
-export function checkKeepsOtherSubsets(place: string, theirs: Subset | undefined, { subset: ours, writer }: TableDraft): void {
+export function checkKeepsOtherSubsets(
+  place: string,
+  theirs: Subset | undefined,
+  { subset: ours, writer }: TableDraft,
+): void {
   if (!theirs || !ours || theirs.conditions === ours.conditions) return;
   if (writer.partitionBy.length === 0 || writer.overwriteOtherWindows) return;
   // After an edit, the job's new filter stands for its old one.
@@ -155,7 +165,12 @@ export function checkKeepsOtherSubsets(place: string, theirs: Subset | undefined
   );
 }
 
-export function checkShrink(place: string, { writer: { maxShrink } }: TableDraft, had: number, has: number): void {
+export function checkShrink(
+  place: string,
+  { writer: { maxShrink } }: TableDraft,
+  had: number,
+  has: number,
+): void {
   if (maxShrink === undefined || had === 0 || (had - has) / had <= maxShrink) return;
   throw new CommitRefusedError(
     `This run would take ${place} from ${counted(had, 'row')} to ${counted(has, 'row')}, and "max_shrink" allows it to ` +
@@ -167,8 +182,14 @@ export function checkShrink(place: string, { writer: { maxShrink } }: TableDraft
  * An overwrite of a whole table may or may not hold the rows below an incremental job's watermark. If the watermark
  * went, that job would append them again, and if it stayed, they might be missing for good. So the user must say.
  */
-export function keepsOthersWatermarks({ watermarks }: TableState, draft: TableDraft, force: boolean): boolean {
-  const other = draft.isRefresh ? undefined : watermarks.find(({ source }) => !draft.unmarkedSources.includes(source));
+export function keepsOthersWatermarks(
+  { watermarks }: TableState,
+  draft: TableDraft,
+  force: boolean,
+): boolean {
+  const other = draft.isRefresh
+    ? undefined
+    : watermarks.find(({ source }) => !draft.unmarkedSources.includes(source));
   if (!other || force) return other !== undefined;
   throw new CommitRefusedError(
     `Job "${other.job}" adds the new rows of ${other.source} to ${tableLabel(draft.name)}, and this run would replace the table. ` +
@@ -185,7 +206,9 @@ export function checkRefreshLosesNothing(
   const otherJob = table.jobs.find((job) => job !== table.job);
   const hasOtherStreams =
     recopied === undefined &&
-    state.watermarks.some((old) => old.template !== undefined && !watermarks.some(({ to }) => isSameStream(old, to)));
+    state.watermarks.some(
+      (old) => old.template !== undefined && !watermarks.some(({ to }) => isSameStream(old, to)),
+    );
   if (otherJob === undefined && !hasOtherStreams && !(table.isHistory && watermarks.length === 0)) return;
   throw new CommitRefusedError(
     `${recopied === undefined ? 'A refresh' : `A new copy is needed, since ${recopied}. It`} replaces all of ${tableLabel(name)}, which also holds rows from ` +

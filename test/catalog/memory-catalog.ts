@@ -1,5 +1,11 @@
 import { SailfanError } from '../../shared/base/errors.js';
-import type { Catalog, CatalogPartition, CatalogTable, TableDefinition, TableName } from '../../shared/contracts/catalog.js';
+import type {
+  Catalog,
+  CatalogPartition,
+  CatalogTable,
+  TableDefinition,
+  TableName,
+} from '../../shared/contracts/catalog.js';
 import { columnOf, mergeColumns } from '../../shared/destinations/hive/catalog/columns.js';
 import { directly, type Around } from '../store/memory-store.js';
 

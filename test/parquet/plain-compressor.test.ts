@@ -5,7 +5,13 @@ import { describe, expect, it, vi } from 'vitest';
 import { loadCodec } from '../../shared/formats/parquet/codecs.js';
 import { PlainCompressor } from '../../shared/formats/parquet/plain-compressor.js';
 import { leafOf } from '../../shared/formats/parquet/schema.js';
-import { compressValues, encodeByteStrings, encodePairs, MAX_INPUT_BYTES, type ValueEncoder } from '../../shared/formats/parquet/snappy-values.js';
+import {
+  compressValues,
+  encodeByteStrings,
+  encodePairs,
+  MAX_INPUT_BYTES,
+  type ValueEncoder,
+} from '../../shared/formats/parquet/snappy-values.js';
 
 const LEVELS = Buffer.from([2, 0, 0, 0, 2, 1]);
 const RUNS = { seed: 1, numRuns: 500 };

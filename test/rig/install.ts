@@ -135,7 +135,9 @@ export async function mavenJars(...artifacts: string[]): Promise<string[]> {
       announce(`installing ${artifact} from Maven Central into ${folder}`);
       const goal = ['org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy', `-Dartifact=${artifact}`];
       const maven = await aptProgram('mvn', 'maven');
-      await withLock('maven', () => run(maven, ['-B', '-q', ...goal, `-DoutputDirectory=${folder}`], { cwd: cacheFolder() }));
+      await withLock('maven', () =>
+        run(maven, ['-B', '-q', ...goal, `-DoutputDirectory=${folder}`], { cwd: cacheFolder() }),
+      );
     });
   return (await Promise.all(artifacts.map(fetchJar))).map((folder) => join(folder, '*'));
 }

@@ -4,7 +4,14 @@ import { S3Store } from '../../shared/store/s3/s3-store.js';
 import { partSizeBytes } from '../../shared/store/s3/upload.js';
 import { useAws } from '../rig/aws.js';
 import { asideKeyOf, bytes, changeOf, FOLDER, namesIn, stage, storeContract, textAt } from './contract.js';
-import { loseReply, s3Error, startFaultProxy, staySilent, type Fault, type FaultProxy } from './fault-proxy.js';
+import {
+  loseReply,
+  s3Error,
+  startFaultProxy,
+  staySilent,
+  type Fault,
+  type FaultProxy,
+} from './fault-proxy.js';
 
 const RETRY_POLICY = { retries: 4, firstDelayMs: 1, silenceMs: 60_000 };
 const MIB = 2 ** 20;

@@ -2,7 +2,14 @@
 import { isUtf8 } from 'node:buffer';
 import type { Comparison, Key, KeyPart } from '../sql/key-range.js';
 import type { Client } from './client.js';
-import { type Column, convertedOrRaw, factsOf, fixedSizeOf, isStoredAsUtf8, RAW_TEXT_MARK } from './columns.js';
+import {
+  type Column,
+  convertedOrRaw,
+  factsOf,
+  fixedSizeOf,
+  isStoredAsUtf8,
+  RAW_TEXT_MARK,
+} from './columns.js';
 import { dateText, timeText } from './decode-times.js';
 import { nullBitIndexOf, nullMapBytes, PacketReader, withinBounds, type WireColumn } from './packets.js';
 import { quoteName, quoteText } from './quote.js';

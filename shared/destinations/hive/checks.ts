@@ -4,7 +4,12 @@ import { counted } from '../../base/wording.js';
 import { isSameCatalog, GLUE, describeCatalog } from '../../contracts/catalog-address.js';
 import type { DataFile, Commit } from '../../contracts/destination.js';
 import { tableLabel } from '../../store/paths.js';
-import { digestOfSources, wholeCopyError, checkKeepsOtherWindows, checkKeepsOtherSubsets } from '../commit-rules.js';
+import {
+  digestOfSources,
+  wholeCopyError,
+  checkKeepsOtherWindows,
+  checkKeepsOtherSubsets,
+} from '../commit-rules.js';
 import { LakeTable } from './lake-table.js';
 import type { Entries } from './manifest.js';
 import { type HiveSpec, type HiveTarget, describePartition } from './placement.js';

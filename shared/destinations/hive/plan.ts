@@ -1,5 +1,9 @@
 import { CommitRefusedError, FORCE, REFRESH } from '../../base/errors.js';
-import { type DestinationServices, type PlanRequest, replacesPartition } from '../../contracts/destination.js';
+import {
+  type DestinationServices,
+  type PlanRequest,
+  replacesPartition,
+} from '../../contracts/destination.js';
 import type { Job } from '../../contracts/job.js';
 import { isSameStream, EMPTY_STATE } from '../../contracts/table-state.js';
 import { tableLabel, icebergKeys } from '../../store/paths.js';
@@ -8,7 +12,14 @@ import { checkKeepsHistory, keepsOthersWatermarks, checkRefreshLosesNothing } fr
 import { checkReplaceable, checkSameCatalog } from './checks.js';
 import type { LakeTable } from './lake-table.js';
 import { checkWatermarksHold } from './lost-files.js';
-import { catalogOf, describePartition, locationOfFolder, placeFiles, plainFolder, type HiveTarget } from './placement.js';
+import {
+  catalogOf,
+  describePartition,
+  locationOfFolder,
+  placeFiles,
+  plainFolder,
+  type HiveTarget,
+} from './placement.js';
 import { nextLakeState } from './propose-write.js';
 import { checkCatalogTable } from './schema.js';
 
@@ -23,17 +34,25 @@ export async function planWrite(
   const target = {
     ...described,
     catalog: services.chooseCatalog(described.writer.metastoreUris),
-    isRewrite: described.isRewrite ?? ((replacesPartition(described, '') && keepsOthersWatermarks(stored, described, force)) || undefined),
+    isRewrite:
+      described.isRewrite ??
+      ((replacesPartition(described, '') && keepsOthersWatermarks(stored, described, force)) || undefined),
   };
   const { name, writer, partition, isRefresh } = target;
   if (target.watermarks.length > 0 && !force && !(isRefresh && table.manifest))
     await checkWatermarksHold(table);
   if (isRefresh && !force && table.manifest?.state.lastWrite) {
     const jobs = (await table.list('latest')).map(([writtenBy]) => writtenBy);
-    checkRefreshLosesNothing(stored, target, { job: job.name, jobs, isHistory: await isHistory(table, target) });
+    checkRefreshLosesNothing(stored, target, {
+      job: job.name,
+      jobs,
+      isHistory: await isHistory(table, target),
+    });
   }
   if (!table.manifest && (await services.store.get(icebergKeys.address(name)))) {
-    throw new CommitRefusedError(`${tableLabel(name)} is an Iceberg table. Use the writer "iceberg", or write to another table.`);
+    throw new CommitRefusedError(
+      `${tableLabel(name)} is an Iceberg table. Use the writer "iceberg", or write to another table.`,
+    );
   }
   checkSameCatalog(table, target);
   const { state, notes } = await nextLakeState(table, target);

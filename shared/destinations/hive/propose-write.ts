@@ -10,12 +10,33 @@ import { isAmong } from '../../job/names.js';
 import { folderOfKey } from '../../store/paths.js';
 import { hasMask, retypedByMasks, maskOn, rulesOf, sourceOf, withTypes } from '../../transform/lineage.js';
 import { isPastRetention } from '../../transform/retention.js';
-import { checkReadOrder, checkWatermarks, digestOfSources, movesWatermark, nextState, checkShrink } from '../commit-rules.js';
+import {
+  checkReadOrder,
+  checkWatermarks,
+  digestOfSources,
+  movesWatermark,
+  nextState,
+  checkShrink,
+} from '../commit-rules.js';
 import type { Proposal } from './advance.js';
 import { checkIsNotWholeCopy, checkReplaceable, checkSameCatalog, checkRewriteIsCurrent } from './checks.js';
 import type { LakeTable } from './lake-table.js';
-import { lineageIdOf, partitionOfSlice, sliceName, type Change, type Entries, type LakeState } from './manifest.js';
-import { catalogLocations, describePartition, folderOfLocation, plainFolder, type HiveSpec, type HiveTarget } from './placement.js';
+import {
+  lineageIdOf,
+  partitionOfSlice,
+  sliceName,
+  type Change,
+  type Entries,
+  type LakeState,
+} from './manifest.js';
+import {
+  catalogLocations,
+  describePartition,
+  folderOfLocation,
+  plainFolder,
+  type HiveSpec,
+  type HiveTarget,
+} from './placement.js';
 import { partitionsPastRetention } from './retention.js';
 import { checkPartitionKeys, evolveSchema } from './schema.js';
 import { vanishedPartitions } from './vanished.js';

@@ -1,6 +1,11 @@
 import { CommitRefusedError, ConflictError, FORCE } from '../../base/errors.js';
 import type { Commit } from '../../contracts/destination.js';
-import { checkKeepsOtherWindows, checkReadOrder, checkWatermarks, checkKeepsOtherSubsets } from '../commit-rules.js';
+import {
+  checkKeepsOtherWindows,
+  checkReadOrder,
+  checkWatermarks,
+  checkKeepsOtherSubsets,
+} from '../commit-rules.js';
 import { ancestryOf } from './format/metadata.js';
 import type { IcebergSpec, IcebergTarget } from './spec.js';
 import { isRolledBackByOthers, remembersRunsSince, runsOf, shortWindowId, windowsOf } from './state.js';
@@ -10,20 +15,29 @@ import { droppedError, type IcebergTable } from './table.js';
 export function checkEarlierRuns(table: IcebergTable, target: IcebergTarget, readAtMs: number): void {
   const { state, label, metadata } = table;
   const { spec, subset, windowId, watermarks } = target;
-  if (spec.replaces === 'nothing' || watermarks.length > 0) checkReadOrder(label, state.lastOverwrite, readAtMs);
+  if (spec.replaces === 'nothing' || watermarks.length > 0)
+    checkReadOrder(label, state.lastOverwrite, readAtMs);
   // Watermarks keep incremental runs in order, and an incremental refresh takes the watermark back with the rows.
   if (watermarks.length > 0) return;
 
   if (spec.replaces === 'partitions') {
-    const rivals = runsOf(metadata).filter(({ conditions }) => conditions === undefined || conditions === subset?.conditions);
+    const rivals = runsOf(metadata).filter(
+      ({ conditions }) => conditions === undefined || conditions === subset?.conditions,
+    );
     for (const rival of rivals) checkReadOrder(`these rows of ${label}`, rival, readAtMs);
-  } else if (spec.replaces === 'table' || target.mode === 'merge') checkReadOrder(label, state.lastWrite, readAtMs);
+  } else if (spec.replaces === 'table' || target.mode === 'merge')
+    checkReadOrder(label, state.lastWrite, readAtMs);
 
   if (spec.replaces === 'table' && !target.isRefresh) {
     checkKeepsOtherWindows(label, state.lastOverwrite, target);
     checkKeepsOtherSubsets(label, state.lastOverwrite?.subset, target);
   }
-  if (spec.replaces === 'nothing' && windowId !== undefined && !spec.isForced && windowsOf(metadata).includes(shortWindowId(windowId))) {
+  if (
+    spec.replaces === 'nothing' &&
+    windowId !== undefined &&
+    !spec.isForced &&
+    windowsOf(metadata).includes(shortWindowId(windowId))
+  ) {
     throw new CommitRefusedError(
       `An earlier run has added the rows of this window to ${label}, and this run would add them again. To add them all the ` +
         `same, run it with ${FORCE}. A job that must be repeatable can merge, or overwrite with "partition_by".`,
@@ -52,9 +66,13 @@ export function checkCommit(table: IcebergTable, commit: Commit<IcebergSpec>): v
   }
   checkWatermarks(table.state, target);
   checkEarlierRuns(table, target, readAtMs);
-  const changesRows = (snapshot: { summary: Record<string, string> }) => snapshot.summary.operation !== 'replace';
+  const changesRows = (snapshot: { summary: Record<string, string> }) =>
+    snapshot.summary.operation !== 'replace';
   const isSinceRead = ancestryOf(metadata).some(
-    (snapshot) => changesRows(snapshot) && (snapshot['sequence-number'] > target.baseVersion || snapshot['timestamp-ms'] >= readAtMs),
+    (snapshot) =>
+      changesRows(snapshot) &&
+      (snapshot['sequence-number'] > target.baseVersion || snapshot['timestamp-ms'] >= readAtMs),
   );
-  if (target.isRewrite && isSinceRead) throw conflict('had another commit while this run was rewriting it, whose rows would be lost');
+  if (target.isRewrite && isSinceRead)
+    throw conflict('had another commit while this run was rewriting it, whose rows would be lost');
 }

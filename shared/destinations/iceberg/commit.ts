@@ -12,18 +12,30 @@ import { CONTENT, type ContentFile } from './format/manifests.js';
 import { currentSchemaOf, specOf, type TableUpdate } from './format/metadata.js';
 import type { TableChange } from './snapshot.js';
 import { runFolderOf, runOfPath, type IcebergSpec, type IcebergTarget } from './spec.js';
-import { actionOf, runsOf, shortWindowId, windowsOf, withRun, withWindows, type IcebergState } from './state.js';
+import {
+  actionOf,
+  runsOf,
+  shortWindowId,
+  windowsOf,
+  withRun,
+  withWindows,
+  type IcebergState,
+} from './state.js';
 import type { IcebergTable } from './table.js';
 
 /** Each lost race means that a rival has committed, so only a table under a flood of writers loses this many. */
 const MOST_TRIES = 20;
 
 /** Commits a run's files as one snapshot. After a lost race it works the change out again, on the rival's version. */
-export async function commitFiles(open: () => Promise<IcebergTable>, commit: Commit<IcebergSpec>): Promise<Outcome> {
+export async function commitFiles(
+  open: () => Promise<IcebergTable>,
+  commit: Commit<IcebergSpec>,
+): Promise<Outcome> {
   try {
     let table = await open();
     for (let tries = 0; !hasCommitted(table, commit.runId); tries++) {
-      if (tries === MOST_TRIES) throw new TransientError(`Other writers keep committing to ${table.label} first.`);
+      if (tries === MOST_TRIES)
+        throw new TransientError(`Other writers keep committing to ${table.label} first.`);
       checkCommit(table, commit);
       const change = await changeOf(table, commit);
       if (!change) break;
@@ -59,37 +71,58 @@ async function changeOf(table: IcebergTable, commit: Commit<IcebergSpec>): Promi
 
   // A backfill ages partitions by its own time, so that it does not drop what it has just written.
   const nowMs = Math.min(readAtMs, Date.parse(job.time.at));
-  const isExpired = (file: ContentFile) => file.specId === specId && isPastRetention(target, partitionPathOf(file), nowMs, nowMs);
+  const isExpired = (file: ContentFile) =>
+    file.specId === specId && isPastRetention(target, partitionPathOf(file), nowMs, nowMs);
   const written = commit.files.map((file) => contentFileOf(file, table.uriOf(runFolderOf(runId)), specId));
   const added = written.filter((file) => !isExpired(file));
   const replaced = replacedFiles(table, target, live, added);
   const expired = live.filter((file) => isExpired(file) && !replaced.has(file));
   const removed = [...replaced, ...expired];
   const rowsOf = (files: Iterable<ContentFile>) => sumOf(files, (file) => file.rowCount);
-  const deletes = new Set((await table.liveFiles()).flatMap(({ file, deletes }) => (replaced.has(file) ? deletes : [])));
+  const deletes = new Set(
+    (await table.liveFiles()).flatMap(({ file, deletes }) => (replaced.has(file) ? deletes : [])),
+  );
   const rowsReplaced = Math.max(0, rowsOf(replaced) - rowsOf(deletes));
   checkShrink(table.label, target, rowsReplaced, rowsOf(added));
 
-  const isIdle = added.length + removed.length + updates.length === 0 && !movesWatermark(target) && !target.definition;
+  const isIdle =
+    added.length + removed.length + updates.length === 0 && !movesWatermark(target) && !target.definition;
   if (isIdle && table.snapshot) return undefined;
 
   const unusedPartitions = unique(written.filter(isExpired).map(partitionPathOf));
   const agedCount = unique([...expired.map(partitionPathOf), ...unusedPartitions]).length;
   const losses = [
-    ...(rowsReplaced > 0 && added.length === 0 ? [`The run has no rows, and removes the ${counted(rowsReplaced, 'row')} that it replaces.`] : []),
+    ...(rowsReplaced > 0 && added.length === 0
+      ? [`The run has no rows, and removes the ${counted(rowsReplaced, 'row')} that it replaces.`]
+      : []),
     ...(agedCount > 0 ? [`"retain_days" drops ${counted(agedCount, 'partition')}.`] : []),
   ];
   const earlierWindows = spec.replaces === 'table' ? [] : windowsOf(table.metadata);
   // A window that had no rows yet may be tried again.
-  const windows = windowId === undefined || written.length === 0 ? earlierWindows : [...earlierWindows, shortWindowId(windowId)];
+  const windows =
+    windowId === undefined || written.length === 0
+      ? earlierWindows
+      : [...earlierWindows, shortWindowId(windowId)];
   return {
-    action: { type: 'write', runId, job: job.name, notes: [...losses, ...target.notes], hasDroppedRows: losses.length > 0 || undefined, unusedPartitions },
+    action: {
+      type: 'write',
+      runId,
+      job: job.name,
+      notes: [...losses, ...target.notes],
+      hasDroppedRows: losses.length > 0 || undefined,
+      unusedPartitions,
+    },
     added,
     removed,
     updates,
     state: stateAfter(table, commit, live.length === removed.length),
     properties: {
-      ...withRun(table.metadata, { runId, version: table.version + 1, readAtMs, conditions: target.subset?.conditions }),
+      ...withRun(table.metadata, {
+        runId,
+        version: table.version + 1,
+        readAtMs,
+        conditions: target.subset?.conditions,
+      }),
       ...(windows.length + windowsOf(table.metadata).length > 0 && withWindows(windows)),
     },
   };
@@ -109,7 +142,11 @@ function replacedFiles(
     );
   }
   const { conditions, isMoving } = target.subset!;
-  const sameRuns = new Set(runsOf(table.metadata).filter((run) => run.conditions === conditions && !isMoving).map((run) => run.runId));
+  const sameRuns = new Set(
+    runsOf(table.metadata)
+      .filter((run) => run.conditions === conditions && !isMoving)
+      .map((run) => run.runId),
+  );
   const isOwn = (file: ContentFile) => sameRuns.has(runOfPath(file.path) ?? '');
   const partitions = new Set(added.map(partitionPathOf));
   const replaced = live.filter((file) => isOwn(file) || partitions.has(partitionPathOf(file)));
@@ -126,29 +163,47 @@ function layoutUpdates({ metadata, label }: IcebergTable, { spec }: IcebergTarge
   const current = currentSchemaOf(metadata);
   const known = metadata['partition-specs'].find((each) => each['spec-id'] === partitionSpec['spec-id']);
   const isSchemaSound = schemaChange
-    ? current['schema-id'] === schemaChange.baseSchemaId && metadata['last-column-id'] === schemaChange.baseLastColumnId
+    ? current['schema-id'] === schemaChange.baseSchemaId &&
+      metadata['last-column-id'] === schemaChange.baseLastColumnId
     : spec.fields.every(({ id }) => current.fields.some((field) => field.id === id && !field.required));
   const isSpecSound = !known || JSON.stringify(known) === JSON.stringify(partitionSpec);
   if (!isSchemaSound || !isSpecSound) {
-    throw new ConflictError(`The columns or partitions of ${label} were changed while this run was reading. Run the job again.`);
+    throw new ConflictError(
+      `The columns or partitions of ${label} were changed while this run was reading. Run the job again.`,
+    );
   }
 
   const updates: TableUpdate[] = [];
   if (schemaChange) {
     const schemaId = Math.max(...metadata.schemas.map((schema) => schema['schema-id'])) + 1;
     const schema = { type: 'struct', 'schema-id': schemaId, fields: schemaChange.columns } as const;
-    updates.push({ action: 'add-schema', schema, 'last-column-id': schemaChange.lastColumnId }, { action: 'set-current-schema', 'schema-id': -1 });
+    updates.push(
+      { action: 'add-schema', schema, 'last-column-id': schemaChange.lastColumnId },
+      { action: 'set-current-schema', 'schema-id': -1 },
+    );
   }
   if (!known) updates.push({ action: 'add-spec', spec: partitionSpec });
-  if (known !== specOf(metadata)) updates.push({ action: 'set-default-spec', 'spec-id': known ? known['spec-id'] : -1 });
+  if (known !== specOf(metadata))
+    updates.push({ action: 'set-default-spec', 'spec-id': known ? known['spec-id'] : -1 });
   return updates;
 }
 
-function stateAfter({ state }: IcebergTable, { target, job, readAtMs }: Commit<IcebergSpec>, isEmptied: boolean): IcebergState {
+function stateAfter(
+  { state }: IcebergTable,
+  { target, job, readAtMs }: Commit<IcebergSpec>,
+  isEmptied: boolean,
+): IcebergState {
   const { writer, isRewrite, timeLabel, subset } = target;
   const replacesAll = target.spec.replaces === 'table' && !isRewrite;
-  const write = { readAtMs: Math.max(readAtMs, replacesAll ? 0 : (state.lastWrite?.readAtMs ?? 0)), at: job.time.at, timeLabel, subset };
-  const lastWrite = isRewrite ? state : { key: target.mode === 'merge' ? target.key : undefined, hiddenColumns: target.hiddenColumns };
+  const write = {
+    readAtMs: Math.max(readAtMs, replacesAll ? 0 : (state.lastWrite?.readAtMs ?? 0)),
+    at: job.time.at,
+    timeLabel,
+    subset,
+  };
+  const lastWrite = isRewrite
+    ? state
+    : { key: target.mode === 'merge' ? target.key : undefined, hiddenColumns: target.hiddenColumns };
   const rules = rulesOf(target.lineage);
   return {
     ...state,
@@ -174,9 +229,13 @@ async function checkFilesRemain(table: IcebergTable, { runId, files }: Commit<Ic
   if (files.length === 0) return;
   const { store, key } = await table.loaded.files.resolve(table.uriOf(runFolderOf(runId)));
   const present = table.catalog.maintainsTables
-    ? await mapInFull(files, async (file) => ((await store.get(file.key, { start: 0, end: 1 })) ? file.key : ''))
+    ? await mapInFull(files, async (file) =>
+        (await store.get(file.key, { start: 0, end: 1 })) ? file.key : '',
+      )
     : await store.listKeys(key);
   const keys = new Set(present);
   if (files.every((file) => keys.has(file.key))) return;
-  throw new ConflictError(`Files that this run wrote for ${table.label} have been deleted, probably as orphans. Run the job again.`);
+  throw new ConflictError(
+    `Files that this run wrote for ${table.label} have been deleted, probably as orphans. Run the job again.`,
+  );
 }

@@ -1,7 +1,12 @@
 import pMap from 'p-map';
 import { TransientError, failureOf } from '../../base/errors.js';
 import type { TableName } from '../../contracts/catalog.js';
-import type { Destination, DestinationKind, DestinationServices, RunTable } from '../../contracts/destination.js';
+import type {
+  Destination,
+  DestinationKind,
+  DestinationServices,
+  RunTable,
+} from '../../contracts/destination.js';
 import { lakeTableNameOf } from '../../job/names.js';
 import { icebergKeys, tableLabel } from '../../store/paths.js';
 import { readRecord, STORE_CONCURRENCY, writeRecord } from '../../store/records.js';
@@ -16,7 +21,11 @@ import { NO_STATE } from './state.js';
 import { droppedError, IcebergTable } from './table.js';
 
 /** Iceberg tables in format 2, in a directory or a catalog. */
-export const ICEBERG_DESTINATION: DestinationKind<IcebergSpec> = { isLake: true, nameOf: lakeTableNameOf, open };
+export const ICEBERG_DESTINATION: DestinationKind<IcebergSpec> = {
+  isLake: true,
+  nameOf: lakeTableNameOf,
+  open,
+};
 
 function open(services: DestinationServices): Destination<IcebergSpec> {
   const { store, now } = services;
@@ -29,7 +38,8 @@ function open(services: DestinationServices): Destination<IcebergSpec> {
     seen.delete(tableLabel(name));
     return found;
   };
-  const mustLoad = async (target: IcebergTarget) => (await load(target)) ?? Promise.reject(droppedError(target.name));
+  const mustLoad = async (target: IcebergTarget) =>
+    (await load(target)) ?? Promise.reject(droppedError(target.name));
 
   return {
     describe: async ({ draft: { writer, isRefresh, windowId } }) => ({
@@ -39,7 +49,13 @@ function open(services: DestinationServices): Destination<IcebergSpec> {
       catalog: services.chooseCatalog(undefined),
       baseVersion: 0,
       notes: [],
-      spec: { uuid: '', location: '', fields: [], partitionSpec: { 'spec-id': 0, fields: [] }, replaces: 'nothing' },
+      spec: {
+        uuid: '',
+        location: '',
+        fields: [],
+        partitionSpec: { 'spec-id': 0, fields: [] },
+        replaces: 'nothing',
+      },
     }),
 
     async readState(target, { mends }) {
@@ -54,10 +70,14 @@ function open(services: DestinationServices): Destination<IcebergSpec> {
       const planned = await planWrite(table, target, request);
       if (!mends) return planned;
       const key = icebergKeys.address(target.name);
-      if (!(await store.get(key))) await writeRecord(store, key, { catalog: target.catalog } satisfies TableAddress);
+      if (!(await store.get(key)))
+        await writeRecord(store, key, { catalog: target.catalog } satisfies TableAddress);
       if (table) return planned;
       const catalog = await catalogOf(target);
-      const created = await catalog.create(target.name, newTableOf(target, { isLowerCase: catalog.maintainsTables }));
+      const created = await catalog.create(
+        target.name,
+        newTableOf(target, { isLowerCase: catalog.maintainsTables }),
+      );
       return planWrite(new IcebergTable(catalog, created, now), target, request);
     },
 
@@ -74,12 +94,18 @@ function open(services: DestinationServices): Destination<IcebergSpec> {
     async inspect({ runId, target }) {
       const table = await load(target);
       seen.set(tableLabel(target.name), { table });
-      return { version: table?.version ?? 0, mayBeCommitted: table !== undefined && hasCommitted(table, runId) };
+      return {
+        version: table?.version ?? 0,
+        mayBeCommitted: table !== undefined && hasCommitted(table, runId),
+      };
     },
 
     commit(commit) {
       const table = recall(commit.target)?.table;
-      return commitFiles(async () => (table && table.version >= commit.decidedAtVersion ? table : mustLoad(commit.target)), commit);
+      return commitFiles(
+        async () => (table && table.version >= commit.decidedAtVersion ? table : mustLoad(commit.target)),
+        commit,
+      );
     },
 
     async release(tables) {
@@ -89,7 +115,10 @@ function open(services: DestinationServices): Destination<IcebergSpec> {
           await releaseFiles(runId, target, store, () => load(target));
         } catch (error) {
           if (error instanceof TransientError) throw error;
-          notes.set(table, `The run's unused files are left for a later sweep to delete: ${failureOf(error).message}`);
+          notes.set(
+            table,
+            `The run's unused files are left for a later sweep to delete: ${failureOf(error).message}`,
+          );
         }
       };
       await pMap(tables, release, { concurrency: STORE_CONCURRENCY });

@@ -18,10 +18,17 @@ export function withDeletes(entries: readonly ManifestEntry[]): LiveFile[] {
     .map((entry) => {
       const { referencedPath, lowerBounds, upperBounds } = entry.file;
       const only = referencedPath && asBound(referencedPath);
-      return { ...entry, lower: only ?? lowerBounds?.[DELETE_FIELD_IDS.path], upper: only ?? upperBounds?.[DELETE_FIELD_IDS.path] };
+      return {
+        ...entry,
+        lower: only ?? lowerBounds?.[DELETE_FIELD_IDS.path],
+        upper: only ?? upperBounds?.[DELETE_FIELD_IDS.path],
+      };
     });
   // Most name one data file, and are looked up by it, so that many files do not cost their square.
-  const byPlace = groupBy(deletes, ({ file, lower, upper }) => partitionKeyOf(file) + (lower === upper ? (lower ?? '') : ''));
+  const byPlace = groupBy(
+    deletes,
+    ({ file, lower, upper }) => partitionKeyOf(file) + (lower === upper ? (lower ?? '') : ''),
+  );
 
   return entries
     .filter(({ file }) => file.content === CONTENT.data)
@@ -29,7 +36,8 @@ export function withDeletes(entries: readonly ManifestEntry[]): LiveFile[] {
       const [partition, path] = [partitionKeyOf(entry.file), asBound(entry.file.path)];
       const candidates = [...(byPlace.get(partition + path) ?? []), ...(byPlace.get(partition) ?? [])];
       const applying = candidates.filter(
-        ({ sequenceNumber, lower = '', upper = path }) => sequenceNumber >= entry.sequenceNumber && lower <= path && path <= upper,
+        ({ sequenceNumber, lower = '', upper = path }) =>
+          sequenceNumber >= entry.sequenceNumber && lower <= path && path <= upper,
       );
       return { ...entry, deletes: applying.map(({ file }) => file) };
     });

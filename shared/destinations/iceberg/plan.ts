@@ -7,7 +7,15 @@ import { isSameName } from '../../transform/names.js';
 import { rowTimeLevels } from '../../transform/retention.js';
 import { checkRefreshLosesNothing, keepsOthersWatermarks } from '../commit-rules.js';
 import { checkEarlierRuns } from './checks.js';
-import { currentSchemaOf, NO_PARTITION_ID, stringifyJson, type NewTable, type PartitionSpec, type SchemaField, type TableMetadata } from './format/metadata.js';
+import {
+  currentSchemaOf,
+  NO_PARTITION_ID,
+  stringifyJson,
+  type NewTable,
+  type PartitionSpec,
+  type SchemaField,
+  type TableMetadata,
+} from './format/metadata.js';
 import { evolveColumns, fieldOf, type Evolution } from './format/schema.js';
 import type { IcebergSpec, IcebergTarget } from './spec.js';
 import { isRolledBackByOthers, NO_STATE } from './state.js';
@@ -19,7 +27,10 @@ export function newTableOf(target: IcebergTarget, { isLowerCase }: { isLowerCase
   return {
     schema: { type: 'struct', 'schema-id': 0, fields: columns },
     spec: partitionSpecOf(target, columns, undefined),
-    properties: { 'write.parquet.compression-codec': target.writer.codec === 'none' ? 'uncompressed' : target.writer.codec },
+    properties: {
+      'write.parquet.compression-codec':
+        target.writer.codec === 'none' ? 'uncompressed' : target.writer.codec,
+    },
   };
 }
 
@@ -35,8 +46,13 @@ export async function planWrite(
   { job, force }: PlanRequest,
 ): Promise<IcebergTarget> {
   const { name, writer, subset, isRefresh, mode } = described;
-  const isByPartition = !isRefresh && writer.partitionBy.length > 0 && subset !== undefined && (!subset.isFixed || writer.overwriteOtherWindows);
-  const replaces: IcebergSpec['replaces'] = isRefresh || mode === 'overwrite' ? (isByPartition ? 'partitions' : 'table') : 'nothing';
+  const isByPartition =
+    !isRefresh &&
+    writer.partitionBy.length > 0 &&
+    subset !== undefined &&
+    (!subset.isFixed || writer.overwriteOtherWindows);
+  const replaces: IcebergSpec['replaces'] =
+    isRefresh || mode === 'overwrite' ? (isByPartition ? 'partitions' : 'table') : 'nothing';
   if (writer.retainDays !== undefined && !rowTimeLevels(described).includes(true)) {
     throw new InvalidJobError(
       `"retain_days" drops the partitions of ${tableLabel(name)} by their own date. Add a level such as "partition_by": ["day(created_at)"].`,
@@ -46,9 +62,11 @@ export async function planWrite(
 
   const { metadata, state } = table;
   const hasRows = (await table.liveFiles()).length > 0;
-  const isRewrite = described.isRewrite ?? (replaces === 'table' && keepsOthersWatermarks(state, described, force));
+  const isRewrite =
+    described.isRewrite ?? (replaces === 'table' && keepsOthersWatermarks(state, described, force));
   if (isRefresh && hasRows && !force) {
-    const isHistory = writer.mode === 'append' || (subset?.isFixed === false && writer.partitionBy.length > 0);
+    const isHistory =
+      writer.mode === 'append' || (subset?.isFixed === false && writer.partitionBy.length > 0);
     checkRefreshLosesNothing(state, described, { job: job.name, jobs: state.jobs, isHistory });
   }
   if (replaces === 'nothing' && !force) checkCanGoOn(table, described, hasRows);
@@ -56,10 +74,20 @@ export async function planWrite(
   const schema = currentSchemaOf(metadata);
   const keepsRows = hasRows && replaces !== 'table';
   const written = namedFields(described, table.catalog.maintainsTables);
-  const evolution = evolveColumns(schema, metadata['last-column-id'], written, !keepsRows || described.isMirror === true);
+  const evolution = evolveColumns(
+    schema,
+    metadata['last-column-id'],
+    written,
+    !keepsRows || described.isMirror === true,
+  );
   if (keepsRows) checkOldRowsFit(evolution, described);
   const { columns, lastColumnId } = evolution;
-  const schemaChange = { columns, lastColumnId, baseSchemaId: schema['schema-id'], baseLastColumnId: metadata['last-column-id'] };
+  const schemaChange = {
+    columns,
+    lastColumnId,
+    baseSchemaId: schema['schema-id'],
+    baseLastColumnId: metadata['last-column-id'],
+  };
   const target: IcebergTarget = {
     ...described,
     isRewrite: isRewrite || undefined,
@@ -68,7 +96,10 @@ export async function planWrite(
     spec: {
       uuid: metadata['table-uuid'],
       location: table.uriOf(''),
-      fields: described.fields.map((field) => ({ ...fieldOf(columnOf(columns, field.name)), type: field.type })),
+      fields: described.fields.map((field) => ({
+        ...fieldOf(columnOf(columns, field.name)),
+        type: field.type,
+      })),
       partitionSpec: partitionSpecOf(described, columns, metadata),
       schemaChange: stringifyJson(columns) === stringifyJson(schema.fields) ? undefined : schemaChange,
       replaces,
@@ -87,14 +118,33 @@ function columnOf(columns: readonly SchemaField[], name: string): SchemaField {
 function checkCanGoOn(table: IcebergTable, target: IcebergTarget, hasRows: boolean): void {
   const { state, label } = table;
   const refuse = (reason: string) =>
-    cannotGoOn(reason, new CommitRefusedError(`${label} cannot be added to: ${reason}. To copy it again, run once with ${REFRESH}. To go on all the same, use ${FORCE}.`));
+    cannotGoOn(
+      reason,
+      new CommitRefusedError(
+        `${label} cannot be added to: ${reason}. To copy it again, run once with ${REFRESH}. To go on all the same, use ${FORCE}.`,
+      ),
+    );
   if (target.watermarks.length > 0 && isRolledBackByOthers(table.metadata)) {
     throw refuse('another program rolled it back, so its watermark is ahead of its rows');
   }
-  if (target.watermarks.length > 0 && hasRows && state === NO_STATE) throw refuse('it has rows that sailfan did not write');
-  const keyOf = (key: readonly string[] | undefined) => key?.map((name) => name.toLowerCase()).sort().join(', ');
-  if (target.mode === 'merge' && hasRows && target.watermarks.length > 0 && keyOf(state.key) !== keyOf(target.key)) {
-    throw refuse(state.key ? `its rows were merged by ${keyOf(state.key)}, and the key is now ${keyOf(target.key)}` : 'its rows were not merged by a key');
+  if (target.watermarks.length > 0 && hasRows && state === NO_STATE)
+    throw refuse('it has rows that sailfan did not write');
+  const keyOf = (key: readonly string[] | undefined) =>
+    key
+      ?.map((name) => name.toLowerCase())
+      .sort()
+      .join(', ');
+  if (
+    target.mode === 'merge' &&
+    hasRows &&
+    target.watermarks.length > 0 &&
+    keyOf(state.key) !== keyOf(target.key)
+  ) {
+    throw refuse(
+      state.key
+        ? `its rows were merged by ${keyOf(state.key)}, and the key is now ${keyOf(target.key)}`
+        : 'its rows were not merged by a key',
+    );
   }
 }
 
@@ -113,7 +163,10 @@ function checkOldRowsFit({ retyped, added, dropped }: Evolution, { name, isMirro
   // A column that was only renamed would be NULL in every row that does not change.
   if (isMirror && added.length > 0 && dropped.length > 0) {
     const reason = `${someOf(dropped)} is gone and ${someOf(added)} is new, as after a rename`;
-    throw cannotGoOn(reason, new CommitRefusedError(`In ${tableLabel(name)}, ${reason}. Run once with ${REFRESH}.`));
+    throw cannotGoOn(
+      reason,
+      new CommitRefusedError(`In ${tableLabel(name)}, ${reason}. Run once with ${REFRESH}.`),
+    );
   }
 }
 
@@ -130,7 +183,11 @@ function notesOf({ added, dropped, retyped, columns }: Evolution): string[] {
 }
 
 /** One of the table's specs, or else its next. Older files keep the spec that they were written with. */
-function partitionSpecOf({ writer }: IcebergTarget, columns: readonly SchemaField[], metadata: TableMetadata | undefined): PartitionSpec {
+function partitionSpecOf(
+  { writer }: IcebergTarget,
+  columns: readonly SchemaField[],
+  metadata: TableMetadata | undefined,
+): PartitionSpec {
   const specs = metadata?.['partition-specs'] ?? [];
   const known = specs.flatMap((spec) => spec.fields);
   let lastId = metadata?.['last-partition-id'] ?? NO_PARTITION_ID;

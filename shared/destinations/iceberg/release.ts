@@ -25,5 +25,7 @@ export async function releaseFiles(
   // Without the run's snapshot it is not known which files it had. The removal of orphans looks at every snapshot.
   if (table && (version === undefined ? !remembersRunsSince(table.metadata, baseVersion) : !snapshot)) return;
   const committed = new Set((snapshot ? await table!.entries(snapshot) : []).map(({ file }) => file.path));
-  await store.delete((await store.listKeys(key)).filter((each) => !committed.has(folder + each.slice(key.length))));
+  await store.delete(
+    (await store.listKeys(key)).filter((each) => !committed.has(folder + each.slice(key.length))),
+  );
 }

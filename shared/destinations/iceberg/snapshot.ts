@@ -2,7 +2,15 @@ import { randomBytes, randomUUID } from 'node:crypto';
 import { chunksOf, groupBy, sumOf } from '../../base/collections.js';
 import { SailfanError } from '../../base/errors.js';
 import { mapInFull } from '../../store/rules.js';
-import { CONTENT, encodeManifest, encodeManifestList, STATUS, type ContentFile, type ManifestEntry, type ManifestFile } from './format/manifests.js';
+import {
+  CONTENT,
+  encodeManifest,
+  encodeManifestList,
+  STATUS,
+  type ContentFile,
+  type ManifestEntry,
+  type ManifestFile,
+} from './format/manifests.js';
 import { applyUpdates, type Snapshot, type TableUpdate } from './format/metadata.js';
 import { withDeletes } from './live-files.js';
 import { encodeState, PROPERTIES, type IcebergState, type SnapshotAction } from './state.js';
@@ -47,10 +55,17 @@ export async function writeSnapshot(
   const before = await table.entries();
   const removedPaths = new Set(change.removed.map(({ path }) => path));
   const staying = before.filter(({ file }) => !removedPaths.has(file.path));
-  const fresh = change.added.map((file): ManifestEntry => ({ status: STATUS.added, snapshotId, sequenceNumber, fileSequenceNumber: sequenceNumber, file }));
+  const fresh = change.added.map((file): ManifestEntry => ({
+    status: STATUS.added,
+    snapshotId,
+    sequenceNumber,
+    fileSequenceNumber: sequenceNumber,
+    file,
+  }));
   checkIsSound(table, [...staying, ...fresh], before.length - staying.length === removedPaths.size);
   const needed = new Set(withDeletes([...staying, ...fresh]).flatMap(({ deletes }) => deletes));
-  const isLive = ({ file }: ManifestEntry) => !removedPaths.has(file.path) && (file.content !== CONTENT.positionDeletes || needed.has(file));
+  const isLive = ({ file }: ManifestEntry) =>
+    !removedPaths.has(file.path) && (file.content !== CONTENT.positionDeletes || needed.has(file));
   const added = fresh.filter(({ file }) => file.content === CONTENT.data || needed.has(file));
 
   const kept: ManifestFile[] = [];
@@ -58,11 +73,21 @@ export async function writeSnapshot(
   for (const manifest of await table.manifests()) {
     const own = await table.entriesOf(manifest);
     // Equality deletes have fields that are not read, and so could not be written again.
-    const isSmall = own.length < SMALL_MANIFEST_ENTRIES && own.every(({ file }) => file.content !== CONTENT.equalityDeletes);
+    const isSmall =
+      own.length < SMALL_MANIFEST_ENTRIES &&
+      own.every(({ file }) => file.content !== CONTENT.equalityDeletes);
     if (!isSmall && own.every(isLive)) kept.push(manifest);
-    else for (const entry of own) entries.push(isLive(entry) ? { ...entry, status: STATUS.existing } : { ...entry, status: STATUS.deleted, snapshotId });
+    else
+      for (const entry of own)
+        entries.push(
+          isLive(entry)
+            ? { ...entry, status: STATUS.existing }
+            : { ...entry, status: STATUS.deleted, snapshotId },
+        );
   }
-  const groups = [...groupBy(entries, ({ file }) => `${file.specId} ${file.content === CONTENT.data}`).values()];
+  const groups = [
+    ...groupBy(entries, ({ file }) => `${file.specId} ${file.content === CONTENT.data}`).values(),
+  ];
   const chunks = groups.flatMap((group) => chunksOf(group, MOST_MANIFEST_ENTRIES));
   const manifests = await mapInFull([...chunks.entries()], async ([place, chunk]) => {
     const { bytes, manifest } = encodeManifest(chunk, `${prefix}-m${place}.avro`, head, metadata);
@@ -84,13 +109,23 @@ export async function writeSnapshot(
       ...stored,
     },
   };
-  const properties = { ...change.properties, ...stored, [PROPERTIES.snapshot]: `${snapshotId} ${sequenceNumber}` };
+  const properties = {
+    ...change.properties,
+    ...stored,
+    [PROPERTIES.snapshot]: `${snapshotId} ${sequenceNumber}`,
+  };
   const expiries = updates.filter((update) => update.action === 'remove-snapshots');
   return {
     updates: [
       ...updates.filter((update) => update.action !== 'remove-snapshots'),
       { action: 'add-snapshot', snapshot },
-      { action: 'set-snapshot-ref', 'ref-name': 'main', ...table.metadata.refs?.main, type: 'branch', 'snapshot-id': snapshotId },
+      {
+        action: 'set-snapshot-ref',
+        'ref-name': 'main',
+        ...table.metadata.refs?.main,
+        type: 'branch',
+        'snapshot-id': snapshotId,
+      },
       { action: 'set-properties', updates: properties },
       ...expiries,
     ],
@@ -99,7 +134,11 @@ export async function writeSnapshot(
 }
 
 /** Readers report neither of these faults. They give the rows twice. */
-function checkIsSound(table: IcebergTable, entries: readonly ManifestEntry[], removesOnlyLive: boolean): void {
+function checkIsSound(
+  table: IcebergTable,
+  entries: readonly ManifestEntry[],
+  removesOnlyLive: boolean,
+): void {
   if (removesOnlyLive && new Set(entries.map(({ file }) => file.path)).size === entries.length) return;
   throw new SailfanError(
     `A commit to ${table.label} would list a file twice, or remove one that is gone, so it was not made. ` +
@@ -115,12 +154,21 @@ function operationOf(added: readonly ContentFile[], removed: readonly ContentFil
 }
 
 /** Later writers add to these totals, and lose any that is left out. */
-function countsOf(added: readonly ContentFile[], removed: readonly ContentFile[], all: readonly ContentFile[]) {
+function countsOf(
+  added: readonly ContentFile[],
+  removed: readonly ContentFile[],
+  all: readonly ContentFile[],
+) {
   const counts: Record<string, string> = {};
-  const sides = [['added', 'added', added], ['deleted', 'removed', removed], ['total', 'total', all]] as const;
+  const sides = [
+    ['added', 'added', added],
+    ['deleted', 'removed', removed],
+    ['total', 'total', all],
+  ] as const;
   for (const [ofData, ofOthers, files] of sides) {
     const byContent = groupBy(files, (file) => file.content);
-    const rowsOf = (content: ContentFile['content']) => sumOf(byContent.get(content) ?? [], (file) => file.rowCount);
+    const rowsOf = (content: ContentFile['content']) =>
+      sumOf(byContent.get(content) ?? [], (file) => file.rowCount);
     const dataCount = byContent.get(CONTENT.data)?.length ?? 0;
     const figures = {
       [`${ofData}-records`]: rowsOf(CONTENT.data),
@@ -130,7 +178,8 @@ function countsOf(added: readonly ContentFile[], removed: readonly ContentFile[]
       [`${ofOthers}-position-deletes`]: rowsOf(CONTENT.positionDeletes),
       [`${ofOthers}-equality-deletes`]: rowsOf(CONTENT.equalityDeletes),
     };
-    for (const [name, figure] of Object.entries(figures)) if (figure > 0 || files === all) counts[name] = String(figure);
+    for (const [name, figure] of Object.entries(figures))
+      if (figure > 0 || files === all) counts[name] = String(figure);
   }
   return counts;
 }

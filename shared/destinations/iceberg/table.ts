@@ -8,7 +8,13 @@ import { mapInFull } from '../../store/rules.js';
 import type { IcebergCatalog, LoadedTable } from './catalog/catalog.js';
 import { CONTENT, decodeManifest, decodeManifestList, DELETE_FIELD_IDS, STATUS } from './format/manifests.js';
 import type { ContentFile, ManifestEntry, ManifestFile } from './format/manifests.js';
-import { currentSchemaOf, currentSnapshotOf, type Snapshot, type TableMetadata, type TableUpdate } from './format/metadata.js';
+import {
+  currentSchemaOf,
+  currentSnapshotOf,
+  type Snapshot,
+  type TableMetadata,
+  type TableUpdate,
+} from './format/metadata.js';
 import { fieldOf } from './format/schema.js';
 import { withDeletes, type LiveFile } from './live-files.js';
 import { writeSnapshot, type TableChange } from './snapshot.js';
@@ -34,13 +40,19 @@ export class IcebergTable {
     const version = this.metadata['format-version'];
     if (version !== 2) {
       const wayOut = version < 2 ? "Set the table's format-version to 2" : 'Use another table';
-      throw new CommitRefusedError(`${this.label} has Iceberg format ${version}, and sailfan works with format 2. ${wayOut}.`);
+      throw new CommitRefusedError(
+        `${this.label} has Iceberg format ${version}, and sailfan works with format 2. ${wayOut}.`,
+      );
     }
     this.snapshot = currentSnapshotOf(this.metadata);
     this.state = decodeState(this.metadata.properties) ?? NO_STATE;
   }
 
-  static async open(catalog: IcebergCatalog, name: TableName, now: () => number): Promise<IcebergTable | undefined> {
+  static async open(
+    catalog: IcebergCatalog,
+    name: TableName,
+    now: () => number,
+  ): Promise<IcebergTable | undefined> {
     const loaded = await catalog.load(name);
     return loaded && new IcebergTable(catalog, loaded, now);
   }
@@ -73,7 +85,9 @@ export class IcebergTable {
   /** A data file or a delete file as `readParquet` takes it. */
   async locate({ path, sizeBytes, format }: ContentFile): Promise<[Store, StoredObject]> {
     if (format !== undefined) {
-      throw new CommitRefusedError(`${this.label} has ${format} files, and sailfan reads only Parquet. Rewrite them as Parquet first.`);
+      throw new CommitRefusedError(
+        `${this.label} has ${format} files, and sailfan reads only Parquet. Rewrite them as Parquet first.`,
+      );
     }
     const { store, key } = await this.loaded.files.resolve(path);
     return [store, { key, sizeBytes }];
@@ -88,7 +102,8 @@ export class IcebergTable {
   async delete(uris: readonly string[]): Promise<void> {
     if (this.catalog.maintainsTables) return;
     const places = await Promise.all(uris.map((uri) => this.loaded.files.resolve(uri)));
-    for (const [store, same] of groupBy(places, (place) => place.store)) await store.delete(same.map(({ key }) => key));
+    for (const [store, same] of groupBy(places, (place) => place.store))
+      await store.delete(same.map(({ key }) => key));
   }
 
   async manifests(snapshot = this.snapshot): Promise<ManifestFile[]> {
@@ -99,7 +114,9 @@ export class IcebergTable {
   /** A manifest's live entries. */
   entriesOf(manifest: ManifestFile): Promise<ManifestEntry[]> {
     return this.parse(manifest.manifest_path, async (bytes) =>
-      (await decodeManifest(bytes, manifest, this.metadata)).filter(({ status }) => status !== STATUS.deleted),
+      (await decodeManifest(bytes, manifest, this.metadata)).filter(
+        ({ status }) => status !== STATUS.deleted,
+      ),
     );
   }
 
@@ -143,15 +160,25 @@ export class IcebergTable {
       if ((await this.reload()).loaded.metadataLocation !== this.loaded.metadataLocation) {
         throw new TransientError(`${this.label} changed while it was being read.`);
       }
-      throw new SailfanError(`${uri}, a part of ${this.label}, is missing. Restore it, or drop the table and copy it again.`);
+      throw new SailfanError(
+        `${uri}, a part of ${this.label}, is missing. Restore it, or drop the table and copy it again.`,
+      );
     };
     if (!this.parsed.has(uri)) {
-      this.parsed.set(uri, read().catch((error: unknown) => { this.parsed.delete(uri); throw error; }));
+      this.parsed.set(
+        uri,
+        read().catch((error: unknown) => {
+          this.parsed.delete(uri);
+          throw error;
+        }),
+      );
     }
     return this.parsed.get(uri) as Promise<T>;
   }
 }
 
 export function droppedError(name: TableName): CommitRefusedError {
-  return new ConflictError(`${tableLabel(name)} was dropped, or dropped and made again, during the run. Run the job again.`);
+  return new ConflictError(
+    `${tableLabel(name)} was dropped, or dropped and made again, during the run. Run the job again.`,
+  );
 }

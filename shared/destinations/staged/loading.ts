@@ -60,7 +60,11 @@ export function sinkLoading(services: DestinationServices, sinks: SinkPool): Tas
 
   return {
     async pending({ files, ...table }) {
-      const parts = (await claimParts(store, table, files)).map((file, index) => ({ index, file, rowCount: file.rowCount }));
+      const parts = (await claimParts(store, table, files)).map((file, index) => ({
+        index,
+        file,
+        rowCount: file.rowCount,
+      }));
       const loaded = await loadedParts(store, table);
       return parts.filter(({ index }) => !loaded.has(index));
     },

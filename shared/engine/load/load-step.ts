@@ -55,7 +55,9 @@ async function openLoader(ref: LoaderRef, step: Step<LoadTask>): Promise<Worker<
 
   const { server } = plan.tasks[0]!.target;
   const connection = server && (await services.connection(server.connection));
-  const lease = connection?.isLimitShared ? new ConnectionLease(server!.address, randomId(), services) : undefined;
+  const lease = connection?.isLimitShared
+    ? new ConnectionLease(server!.address, randomId(), services)
+    : undefined;
   const hasRoom = (await lease?.take(connection!.maxReaders)) ?? true;
 
   const throttle = new Throttle(plan.speed, services.now());

@@ -12,18 +12,30 @@ import type { Described } from './describe.js';
 import { sourceIdOf } from './watermarks.js';
 
 /** A table's sources agree on their columns, so the first stands for all. */
-export function definitionOf(job: string, input: Described, { flows }: PipelineSpec, isMirror = false): Definition {
+export function definitionOf(
+  job: string,
+  input: Described,
+  { flows }: PipelineSpec,
+  isMirror = false,
+): Definition {
   const columns = input.table.fields.map(({ name, type, columnId }, place): DefinedColumn => {
     const { cast, mask, output } = flows[place]!;
     return {
       name,
       columnId,
       kind: type.kind,
-      output: output?.name, rules: isMirror && (cast ?? mask) ? digestOf([cast, mask]) : undefined,
+      output: output?.name,
+      rules: isMirror && (cast ?? mask) ? digestOf([cast, mask]) : undefined,
       isHidden: mask || !output ? true : undefined,
     };
   });
-  return { job, source: sourceIdOf(input), tableId: input.table.tableId, columns, ...(isMirror && { isMirror, constants: digestOf(input.rules.constants) }) };
+  return {
+    job,
+    source: sourceIdOf(input),
+    tableId: input.table.tableId,
+    columns,
+    ...(isMirror && { isMirror, constants: digestOf(input.rules.constants) }),
+  };
 }
 
 /** The last definition of the same source or, if the source has been given another name, of the same job. */
@@ -118,11 +130,22 @@ export function checkOldRowsStayTrue(
 /** A mirror's old rows must be what the job would make of them now. */
 export function checkMirrorRules(before: Definition, now: Definition, target: Target): void {
   const changed = now.columns.filter(({ name, output, rules }) =>
-    before.columns.some((old) => isSameName(old.name, name) && old.output && output && (old.output !== output || old.rules !== rules)),
+    before.columns.some(
+      (old) =>
+        isSameName(old.name, name) && old.output && output && (old.output !== output || old.rules !== rules),
+    ),
   );
   // A constant with a time variable changes at every run, and says when its row was copied.
   const isEdited = target.watermarks.some(({ from, to }) => from?.jobVersion !== to.jobVersion);
   if (changed.length === 0 && !(isEdited && before.constants !== now.constants)) return;
-  const reason = changed.length > 0 ? `the job's rules for ${namesOf(changed)} have changed` : "the job's constants have changed";
-  throw cannotGoOn(reason, new InvalidJobError(`${tableLabel(target.name)} must be copied again, since ${reason}. Run once with ${REFRESH}.`));
+  const reason =
+    changed.length > 0
+      ? `the job's rules for ${namesOf(changed)} have changed`
+      : "the job's constants have changed";
+  throw cannotGoOn(
+    reason,
+    new InvalidJobError(
+      `${tableLabel(target.name)} must be copied again, since ${reason}. Run once with ${REFRESH}.`,
+    ),
+  );
 }

@@ -76,7 +76,10 @@ export function draftTable(
     subset.isFixed &&
     inputs.every((input) => followsColumn(input) && !input.reader.incremental!.keepsDeleted);
   const replacesAll =
-    (isWholeCopy || levels.length === 0 || (writer.iceberg !== undefined && subset.isFixed && !writer.overwriteOtherWindows)) && !writer.partition.some(({ isTimed }) => isTimed);
+    (isWholeCopy ||
+      levels.length === 0 ||
+      (writer.iceberg !== undefined && subset.isFixed && !writer.overwriteOtherWindows)) &&
+    !writer.partition.some(({ isTimed }) => isTimed);
 
   const draft: TableDraft = {
     name,

@@ -21,7 +21,12 @@ export async function planScans(
   servers: Servers,
   options: PlanOptions,
 ): Promise<Pick<Plan, 'readers' | 'scans' | 'tables' | 'refused' | 'skipped'>> {
-  const { planned, skipped, refusals, known, described, mirrors } = await planTables(job, services, servers, options);
+  const { planned, skipped, refusals, known, described, mirrors } = await planTables(
+    job,
+    services,
+    servers,
+    options,
+  );
   const refuse = (name: string, sources: readonly Selected[], error: Error) =>
     refusals.push({ name, source: sourceNames(sources), error });
 
@@ -77,10 +82,13 @@ export async function planScans(
 
   const recopies = new Map(
     refusals.flatMap(({ name, error }) =>
-      mirrors.has(name) && error instanceof SailfanError && error.recopyReason ? [[name, error.recopyReason] as const] : [],
+      mirrors.has(name) && error instanceof SailfanError && error.recopyReason
+        ? [[name, error.recopyReason] as const]
+        : [],
     ),
   );
-  if (recopies.size > 0 && !options.recopies) return planScans(job, services, servers, { ...options, recopies });
+  if (recopies.size > 0 && !options.recopies)
+    return planScans(job, services, servers, { ...options, recopies });
 
   if (tables.length + skipped.length === 0) throw refusals[0]!.error;
   if (options.mends)

@@ -12,7 +12,13 @@ import { convertForSink } from '../../transform/plan-pipeline.js';
 import type { PipelineSpec } from '../../transform/spec.js';
 import type { Destinations } from '../destinations.js';
 import { hasNewMasks } from '../masks/plan-masks.js';
-import { definitionOf, findDefinition, checkHiddenStaysHidden, checkOldRowsStayTrue, checkMirrorRules } from './definition.js';
+import {
+  definitionOf,
+  findDefinition,
+  checkHiddenStaysHidden,
+  checkOldRowsStayTrue,
+  checkMirrorRules,
+} from './definition.js';
 import type { Described } from './describe.js';
 import { draftTable } from './draft.js';
 import { rowOrderOf } from './row-order.js';
@@ -81,7 +87,12 @@ export async function planTable(
   const pipelines = drafted.map((spec, index) =>
     columns ? convertForSink(spec, inputs[index]!.table, columns) : spec,
   );
-  const described: Target = { ...draft, ...writePlan, recopied, fields: columns ? pipelines[0]!.fields : draft.fields };
+  const described: Target = {
+    ...draft,
+    ...writePlan,
+    recopied,
+    fields: columns ? pipelines[0]!.fields : draft.fields,
+  };
   if (!services.store && !originsIn) return { target: described, inputs, pipelines };
 
   const appendedBy = force || refresh ? undefined : await findEarlierAppend?.(described);
@@ -101,8 +112,7 @@ export async function planTable(
   if (originsIn) return { target: { ...described, watermarks }, inputs, pipelines };
 
   // A reader of the lake has no server, and calls a table what the writer does.
-  const isOwnTable = ({ shard, table }: Described) =>
-    shard.connection === NO_SERVER && table.label === label;
+  const isOwnTable = ({ shard, table }: Described) => shard.connection === NO_SERVER && table.label === label;
   const isRewrite = draft.writer.mode === 'overwrite' && !refresh && inputs.every(isOwnTable);
   const [{ table: source }] = inputs as [Described];
   const before = isRewrite ? undefined : findDefinition(state, now);

@@ -53,7 +53,8 @@ export function findWatermark(
     new InvalidJobError(
       `${tableLabel(name)} ${problem}. ${otherWayOut}. To copy the table again from its first row, run once with ${REFRESH}.`,
     );
-  const recopy = (reason: string, problem: string, otherWayOut: string) => cannotGoOn(reason, refuse(problem, otherWayOut));
+  const recopy = (reason: string, problem: string, otherWayOut: string) =>
+    cannotGoOn(reason, refuse(problem, otherWayOut));
   const idle = state.watermarks.filter((other) => !watermarks.some(({ to }) => isSameStream(to, other)));
   const ofSource = idle.filter(({ source }) => source === stream.source);
   const ofJob = ofSource.filter(({ job }) => job === stream.job);
@@ -75,7 +76,9 @@ export function findWatermark(
     );
   }
   if (!same && found && !force) {
-    throw recopy("the job's filter has changed", `was copied with another "filter", "where" or query, so older rows that the job now takes would be missing`,
+    throw recopy(
+      "the job's filter has changed",
+      `was copied with another "filter", "where" or query, so older rows that the job now takes would be missing`,
       `If it takes none, go on from the watermark with ${FORCE}`,
     );
   }
@@ -87,8 +90,16 @@ export function findWatermark(
     );
   }
   // A mirror has the rows of this run's sources, and no others.
-  if (isMirror && !force && idle.some((other) => other !== found && !watermarks.some(({ to }) => to.source === other.source))) {
-    throw recopy('the job reads other tables or shards than before', 'has rows from sources that the job no longer reads', `To keep them, go on with ${FORCE}`);
+  if (
+    isMirror &&
+    !force &&
+    idle.some((other) => other !== found && !watermarks.some(({ to }) => to.source === other.source))
+  ) {
+    throw recopy(
+      'the job reads other tables or shards than before',
+      'has rows from sources that the job no longer reads',
+      `To keep them, go on with ${FORCE}`,
+    );
   }
   if (found) return found;
 
@@ -100,7 +111,9 @@ export function findWatermark(
     );
   }
   if (state.unmarkedSources.includes(stream.source)) {
-    throw recopy('the job is now incremental', `has the rows of ${stream.source} from a whole copy, and a first incremental run would add them again`,
+    throw recopy(
+      'the job is now incremental',
+      `has the rows of ${stream.source} from a whole copy, and a first incremental run would add them again`,
       'You can undo that copy with `sailfan rollback`',
     );
   }
@@ -120,7 +133,9 @@ export function findWatermark(
       tableOf(source) === tableOf(stream.source),
   );
   if (moved) {
-    throw recopy('the job reads another connection', `has the rows of ${moved.source}, and the job now reads ${stream.source}, which it would add from the first row`,
+    throw recopy(
+      'the job reads another connection',
+      `has the rows of ${moved.source}, and the job now reads ${stream.source}, which it would add from the first row`,
       `If that is the same table, give the connection its old name. If it is another, add its rows with ${FORCE}`,
     );
   }

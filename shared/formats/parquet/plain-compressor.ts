@@ -1,7 +1,13 @@
 import { sumOf } from '../../base/collections.js';
 import type { PageCodec } from './codecs.js';
 import type { Leaf } from './schema.js';
-import { compressValues, encodeByteStrings, encodePairs, MAX_INPUT_BYTES, type ValueEncoder } from './snappy-values.js';
+import {
+  compressValues,
+  encodeByteStrings,
+  encodePairs,
+  MAX_INPUT_BYTES,
+  type ValueEncoder,
+} from './snappy-values.js';
 
 /** How much larger than the library's a page may be, for the time that it saves. */
 const MAX_GROWTH = 1.04;

@@ -2,7 +2,17 @@ import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from 'v
 import type { Source, SourceTable } from '../../../shared/contracts/source.js';
 import { rowsOf } from '../../columns/vectors.js';
 import { startServer, type TestDatabase, type TestServer } from '../../rig/databases.js';
-import { databaseWith, describeOne, idsOf, NEVER, readRows, readSplits, sequence, sourceOn, upTo } from '../sources.js';
+import {
+  databaseWith,
+  describeOne,
+  idsOf,
+  NEVER,
+  readRows,
+  readSplits,
+  sequence,
+  sourceOn,
+  upTo,
+} from '../sources.js';
 
 const ROWS = 42_000;
 

@@ -28,8 +28,11 @@ export async function readDeleted(files: TableFiles, { file, deletes }: FileWith
   };
   for (const each of deletes) {
     const bounds = [each.lowerBounds?.[PATH.id!], each.upperBounds?.[PATH.id!]];
-    const isOwn = each.referencedPath === file.path || bounds.every((bound) => bound === path.toString('latin1'));
-    const batches = isOwn ? readRows(files, each, [POSITION]) : readRows(files, each, [POSITION, PATH], mayHavePath);
+    const isOwn =
+      each.referencedPath === file.path || bounds.every((bound) => bound === path.toString('latin1'));
+    const batches = isOwn
+      ? readRows(files, each, [POSITION])
+      : readRows(files, each, [POSITION, PATH], mayHavePath);
     for await (const { rowCount, columns } of batches) {
       const [{ words }, paths] = columns as [Vector, Vector?];
       for (let row = 0; row < rowCount; row++) {
@@ -50,7 +53,7 @@ export function* deleteRowsOf(path: string, deleted: Positions): Iterable<Batch>
     vector.present.fill(1);
   }
   for (let row = 0; row < BATCH_ROWS; row++) paths.words[2 * row + 1] = paths.bytes.length;
-  for (let position = deleted.next(0); position >= 0; ) {
+  for (let position = deleted.next(0); position >= 0;) {
     let rowCount = 0;
     for (; position >= 0 && rowCount < BATCH_ROWS; position = deleted.next(position + 1))
       positions.words[2 * rowCount++] = position;

@@ -87,7 +87,8 @@ export async function readChanges(
 export async function lookUp(place: Place, work: Work, group: readonly number[]): Promise<Losses> {
   const [coder, reach] = [coderOf(work), new Reach(work)];
   const losses: Losses = new Map();
-  for (const target of group) if (target < work.foldCount) losses.set(target, await openLoss(place, work, target));
+  for (const target of group)
+    if (target < work.foldCount) losses.set(target, await openLoss(place, work, target));
   const changes = new ChangeSet(keyCountOf(work), (file, position) => {
     if (file < work.foldCount && losses.has(file)) lose(losses.get(file)!, position, false);
   });
@@ -109,12 +110,18 @@ export async function lookUp(place: Place, work: Work, group: readonly number[])
     for (let row = 0; row < rowCount; row++) {
       if (loss.deleted.has(first + row)) continue;
       const verdict = changes.match(codes, row * CODE_WORDS);
-      if (verdict === UNKNOWN ? removesUnknown && reach.unchanged.placeOf(columns[0]!, row) < 0 : verdict !== STAYS)
+      if (
+        verdict === UNKNOWN
+          ? removesUnknown && reach.unchanged.placeOf(columns[0]!, row) < 0
+          : verdict !== STAYS
+      )
         lose(loss, first + row, verdict === UPDATED);
     }
   };
   const matchFile = async (target: number) => {
-    for await (const batch of readRows(place.files, work.targets[target]!.file, work.key, (at) => reach.has(at))) {
+    for await (const batch of readRows(place.files, work.targets[target]!.file, work.key, (at) =>
+      reach.has(at),
+    )) {
       place.signal?.throwIfAborted();
       if (!losses.has(target)) losses.set(target, await openLoss(place, work, target));
       matchBatch(batch, losses.get(target)!);
@@ -142,7 +149,12 @@ async function shuffle(
 export function scanKeys(place: Place, work: Work, scan: number): Promise<void> {
   const { scans, bucketCount } = work.shuffle!;
   const [coder, reach] = [coderOf(work), new Reach(work)];
-  const deal = (writer: ShuffleWriter, { columns, rowCount, first }: PlacedBatch, file: number, deleted?: Positions) => {
+  const deal = (
+    writer: ShuffleWriter,
+    { columns, rowCount, first }: PlacedBatch,
+    file: number,
+    deleted?: Positions,
+  ) => {
     const codes = coder.encode(columns, rowCount);
     const { words } = writer;
     for (let row = 0; row < rowCount; row++) {
@@ -155,13 +167,20 @@ export function scanKeys(place: Place, work: Work, scan: number): Promise<void> 
     }
   };
   const read = ({ role, file, from, to }: Slice) => {
-    const isWanted: GroupFilter = (at, first) => first >= from && first < to && (role !== 'targets' || reach.has(at));
+    const isWanted: GroupFilter = (at, first) =>
+      first >= from && first < to && (role !== 'targets' || reach.has(at));
     if (role === 'listed') return readListed(place, work, file, isWanted);
-    return readRows(place.files, role === 'changes' ? work.changes[file]! : work.targets[file]!.file, work.key, isWanted);
+    return readRows(
+      place.files,
+      role === 'changes' ? work.changes[file]! : work.targets[file]!.file,
+      work.key,
+      isWanted,
+    );
   };
   return shuffle(place, `scan-${scan}`, new ShuffleWriter(KEY_WORDS, bucketCount), async (writer) => {
     for (const slice of scans[scan]!) {
-      const deleted = slice.role === 'targets' ? await readDeleted(place.files, work.targets[slice.file]!) : undefined;
+      const deleted =
+        slice.role === 'targets' ? await readDeleted(place.files, work.targets[slice.file]!) : undefined;
       for await (const batch of read(slice)) {
         place.signal?.throwIfAborted();
         deal(writer, batch, slice.file, deleted);
@@ -176,42 +195,56 @@ export function matchKeys(place: Place, work: Work, bucket: number): Promise<voi
   const groupOf = new Int32Array(work.targets.length);
   work.groups.forEach((targets, group) => targets.forEach((target) => (groupOf[target] = group)));
   const open = (role: Slice['role']) => {
-    const keys = scans.flatMap(([slice], scan) => (slice!.role === role ? `${place.folder}scan-${scan}` : []));
+    const keys = scans.flatMap(([slice], scan) =>
+      slice!.role === role ? `${place.folder}scan-${scan}` : [],
+    );
     return openBucket(place.warehouse, keys, bucket, KEY_WORDS);
   };
 
-  return shuffle(place, `match-${bucket}`, new ShuffleWriter(LOSS_WORDS, work.groups.length), async (writer) => {
-    const send = (target: number, position: number) => {
-      const at = writer.add(groupOf[target]!);
-      writer.words[at] = target;
-      writer.words[at + 1] = position;
-    };
-    const [changed, listed] = [await open('changes'), await open('listed')];
-    // A bucket can have far more rows than its share, but only by having keys many times.
-    const capacity = Math.min(changed.recordCount + listed.recordCount, LIMITS.indexKeys + 1000);
-    const changes = new ChangeSet(capacity, (file, position) => file < work.foldCount && send(file, position));
-    for await (const words of changed.read()) {
-      for (let at = 0; at < words.length; at += KEY_WORDS)
-        changes.addChange(words, at, words[at + CODE_WORDS]!, words[at + CODE_WORDS + 1]!);
-    }
-    for await (const words of listed.read())
-      for (let at = 0; at < words.length; at += KEY_WORDS) changes.addListed(words, at);
-    for await (const words of (await open('targets')).read()) {
-      place.signal?.throwIfAborted();
-      for (let at = 0; at < words.length; at += KEY_WORDS) {
-        const verdict = changes.match(words, at);
-        const marked = words[at + CODE_WORDS + 1]!;
-        const position = marked < 0 ? ~marked : marked;
-        if (verdict === UPDATED) send(words[at + CODE_WORDS]!, ~position);
-        else if (verdict === DOUBLE || (verdict === UNKNOWN && marked >= 0)) send(words[at + CODE_WORDS]!, position);
+  return shuffle(
+    place,
+    `match-${bucket}`,
+    new ShuffleWriter(LOSS_WORDS, work.groups.length),
+    async (writer) => {
+      const send = (target: number, position: number) => {
+        const at = writer.add(groupOf[target]!);
+        writer.words[at] = target;
+        writer.words[at + 1] = position;
+      };
+      const [changed, listed] = [await open('changes'), await open('listed')];
+      // A bucket can have far more rows than its share, but only by having keys many times.
+      const capacity = Math.min(changed.recordCount + listed.recordCount, LIMITS.indexKeys + 1000);
+      const changes = new ChangeSet(
+        capacity,
+        (file, position) => file < work.foldCount && send(file, position),
+      );
+      for await (const words of changed.read()) {
+        for (let at = 0; at < words.length; at += KEY_WORDS)
+          changes.addChange(words, at, words[at + CODE_WORDS]!, words[at + CODE_WORDS + 1]!);
       }
-    }
-  });
+      for await (const words of listed.read())
+        for (let at = 0; at < words.length; at += KEY_WORDS) changes.addListed(words, at);
+      for await (const words of (await open('targets')).read()) {
+        place.signal?.throwIfAborted();
+        for (let at = 0; at < words.length; at += KEY_WORDS) {
+          const verdict = changes.match(words, at);
+          const marked = words[at + CODE_WORDS + 1]!;
+          const position = marked < 0 ? ~marked : marked;
+          if (verdict === UPDATED) send(words[at + CODE_WORDS]!, ~position);
+          else if (verdict === DOUBLE || (verdict === UNKNOWN && marked >= 0))
+            send(words[at + CODE_WORDS]!, position);
+        }
+      }
+    },
+  );
 }
 
 /** A group's losses, from the second stage of a shuffle. */
 export async function collect(place: Place, work: Work, group: number): Promise<Losses> {
-  const keys = Array.from({ length: work.shuffle!.bucketCount }, (_, bucket) => `${place.folder}match-${bucket}`);
+  const keys = Array.from(
+    { length: work.shuffle!.bucketCount },
+    (_, bucket) => `${place.folder}match-${bucket}`,
+  );
   const losses: Losses = new Map();
   for await (const words of (await openBucket(place.warehouse, keys, group, LOSS_WORDS)).read()) {
     for (let at = 0; at < words.length; at += LOSS_WORDS) {

@@ -25,7 +25,9 @@ export interface Extent {
 
 export function extentOf(file: ContentFile, { id, type }: Field): Extent {
   const decode = (bound: string | undefined) =>
-    bound === undefined ? undefined : decodeBound(icebergTypeOf(type) as string, Buffer.from(bound, 'latin1'));
+    bound === undefined
+      ? undefined
+      : decodeBound(icebergTypeOf(type) as string, Buffer.from(bound, 'latin1'));
   return {
     min: decode(file.lowerBounds?.[id!]),
     max: decode(file.upperBounds?.[id!]),
@@ -91,14 +93,16 @@ class Ranks {
       if (!present[row]) continue;
       let rank = words[(row + 1) * width - 1]!;
       if (isBytes) rank = this.rankOfBytes(bytes, words[2 * row]!, rank);
-      else for (let word = width - 2; word >= 0; word--) rank = rank * WORD + (words[row * width + word]! >>> 0);
+      else
+        for (let word = width - 2; word >= 0; word--) rank = rank * WORD + (words[row * width + word]! >>> 0);
       this.starts[this.count++] = rank;
     }
   }
 
   mayOverlap({ min, max, nullCount }: Extent): boolean {
     if (this.hasNull && nullCount !== 0) return true;
-    if (!this.isSorted) for (const ranks of new Set([this.starts, this.ends])) ranks.subarray(0, this.count).sort();
+    if (!this.isSorted)
+      for (const ranks of new Set([this.starts, this.ends])) ranks.subarray(0, this.count).sort();
     this.isSorted = true;
     const [low, high] = [this.rankOfBound(min, -1), this.rankOfBound(max, 1)];
     return this.countOf(this.starts, (start) => start <= high) > this.countOf(this.ends, (end) => end < low);
@@ -107,7 +111,7 @@ class Ranks {
   /** How many ranks pass a test that holds for the lowest ones. */
   private countOf(ranks: Float64Array, passes: (rank: number) => boolean): number {
     let low = 0;
-    for (let high = this.count; low < high; ) {
+    for (let high = this.count; low < high;) {
       const middle = (low + high) >>> 1;
       if (passes(ranks[middle]!)) low = middle + 1;
       else high = middle;

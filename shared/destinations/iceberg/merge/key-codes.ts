@@ -46,7 +46,8 @@ export class KeyCoder {
     const view = viewOf(column.bytes);
     const isBytes = holdsBytes(column.type);
     for (let row = 0; row < rowCount; row++) {
-      if (isBytes && present[row]) absorb(codes, row * CODE_WORDS, view, words[2 * row]!, words[2 * row + 1]!);
+      if (isBytes && present[row])
+        absorb(codes, row * CODE_WORDS, view, words[2 * row]!, words[2 * row + 1]!);
       else if (isBytes) absorb(codes, row * CODE_WORDS, view, 0, -1);
       else {
         const end = this.spell(column, row, 0);
@@ -62,7 +63,8 @@ export class KeyCoder {
     view.setInt8(at++, vector.present[cell]!);
     if (!vector.present[cell]) return at;
     if (!elements && !holdsBytes(vector.type)) {
-      for (let word = 0; word < width; word++) view.setInt32(at + 4 * word, words[cell * width + word]!, true);
+      for (let word = 0; word < width; word++)
+        view.setInt32(at + 4 * word, words[cell * width + word]!, true);
       return at + 4 * width;
     }
     const start = words[2 * cell]!;

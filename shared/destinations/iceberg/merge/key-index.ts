@@ -26,7 +26,8 @@ export class KeyIndex {
     const slot = this.slotOf(from, at, hash);
     if (this.slots[slot] !== 0) return (this.slots[slot]! & ENTRY_MASK) - 1;
     if (this.size === this.capacity) throw new Error('The index of keys is full.');
-    for (let word = 0; word < CODE_WORDS; word++) this.codes[this.size * CODE_WORDS + word] = from[at + word]!;
+    for (let word = 0; word < CODE_WORDS; word++)
+      this.codes[this.size * CODE_WORDS + word] = from[at + word]!;
     this.slots[slot] = (hash & ~ENTRY_MASK) | ++this.size;
     return this.size - 1;
   }

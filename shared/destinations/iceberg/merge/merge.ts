@@ -46,7 +46,11 @@ const remembered = new WeakMap<object, Changes>();
 const scratchOf = ({ runId, table }: RunTable<IcebergSpec>) => `${runKeys.parts(runId, table)}merge/`;
 
 /** What a merge does to this version of the table. It writes the delete files and the rewritten files. */
-export async function planMerge(table: IcebergTable, commit: Commit<IcebergSpec>, warehouse: Store): Promise<MergePlan> {
+export async function planMerge(
+  table: IcebergTable,
+  commit: Commit<IcebergSpec>,
+  warehouse: Store,
+): Promise<MergePlan> {
   const merge = mergeOf(table, commit);
   const live = await table.liveFiles();
   const changes = remembered.get(commit) ?? new Map<string, FileChange>();
@@ -89,7 +93,10 @@ export async function planMerge(table: IcebergTable, commit: Commit<IcebergSpec>
   return { ...plan, counts: { inserted: keyCount - updated, updated, deleted: lost - updated } };
 }
 
-export function mergeTasks(warehouse: Store, load: (target: IcebergTarget) => Promise<IcebergTable>): Tasks<IcebergSpec> {
+export function mergeTasks(
+  warehouse: Store,
+  load: (target: IcebergTarget) => Promise<IcebergTable>,
+): Tasks<IcebergSpec> {
   return {
     async pending(rows) {
       return (await findWork(await load(rows.target), rows, warehouse, new Map(), true)).tasks ?? [];
@@ -198,18 +205,26 @@ function slim(file: ContentFile, { key }: Merge): ContentFile {
     Object.fromEntries(key.map(({ id }) => [id!, metric[id!]!]));
   return {
     ...{ content, path, format, specId, partition, rowCount, sizeBytes },
-    ...{ nullCounts: ofKey(file.nullCounts), lowerBounds: ofKey(file.lowerBounds), upperBounds: ofKey(file.upperBounds) },
+    ...{
+      nullCounts: ofKey(file.nullCounts),
+      lowerBounds: ofKey(file.lowerBounds),
+      upperBounds: ofKey(file.upperBounds),
+    },
   };
 }
 
 /** Undefined unless it was worked out for the file with just these delete files. */
 function changeOf(changes: Changes, { file, deletes }: FileWithDeletes): FileChange | undefined {
   const change = changes.get(file.path);
-  const isSame = change?.deletePaths.length === deletes.length && deletes.every(({ path }) => change.deletePaths.includes(path));
+  const isSame =
+    change?.deletePaths.length === deletes.length &&
+    deletes.every(({ path }) => change.deletePaths.includes(path));
   return isSame ? change : undefined;
 }
 
 async function hasLostFiles(table: IcebergTable, { targets, foldCount }: Work): Promise<boolean> {
   const live = new Set((await table.entries()).map(({ file }) => file.path));
-  return targets.slice(foldCount).some(({ file, deletes }) => [file, ...deletes].some(({ path }) => !live.has(path)));
+  return targets
+    .slice(foldCount)
+    .some(({ file, deletes }) => [file, ...deletes].some(({ path }) => !live.has(path)));
 }

@@ -57,7 +57,12 @@ export async function* readGroups(
 }
 
 /** The wanted row groups, with neighbours joined. */
-async function runsOf(store: FileStore, file: StoredObject, fields: readonly WantedField[], isWanted: GroupFilter) {
+async function runsOf(
+  store: FileStore,
+  file: StoredObject,
+  fields: readonly WantedField[],
+  isWanted: GroupFilter,
+) {
   const { groups } = await describeParquet(store, file, { boundsOf: fields });
   const runs: { from: number; to: number; first: number }[] = [];
   let first = 0;

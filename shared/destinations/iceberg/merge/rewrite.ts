@@ -41,7 +41,8 @@ export async function* readLiveRows(
   for await (const batch of readRows(files, file, fields)) {
     if (rows.length < batch.rowCount) rows = new Int32Array(batch.rowCount);
     let rowCount = 0;
-    for (let row = 0; row < batch.rowCount; row++) if (!deleted.has(batch.first + row)) rows[rowCount++] = row;
+    for (let row = 0; row < batch.rowCount; row++)
+      if (!deleted.has(batch.first + row)) rows[rowCount++] = row;
     if (rowCount === batch.rowCount) yield batch;
     if (rowCount === batch.rowCount || rowCount === 0) continue;
     columns.forEach((column, place) => takeRows(batch.columns[place]!, rows, rowCount, column));
@@ -80,7 +81,9 @@ async function writeFiles(
   const { store, key: prefix } = await files.resolve(folder);
   const writer = new TableWriter({
     ...{ fields, codec },
-    ...(isData ? { memoryBytes: DATA_MEMORY_BYTES } : { memoryBytes: DELETES_MEMORY_BYTES, maxBoundBytes: Infinity }),
+    ...(isData
+      ? { memoryBytes: DATA_MEMORY_BYTES }
+      : { memoryBytes: DELETES_MEMORY_BYTES, maxBoundBytes: Infinity }),
     openFile: () => store.stage(`${prefix}${randomId()}${randomId()}${isData ? '' : '-deletes'}.parquet`),
   });
   try {

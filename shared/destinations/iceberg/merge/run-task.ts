@@ -1,7 +1,15 @@
 import pMap from 'p-map';
 import { claimRecord } from '../../../store/records.js';
 import type { ContentFile } from '../format/manifests.js';
-import { collect, FILE_CONCURRENCY, lookUp, matchKeys, scanKeys, type Loss, type Place } from './find-rows.js';
+import {
+  collect,
+  FILE_CONCURRENCY,
+  lookUp,
+  matchKeys,
+  scanKeys,
+  type Loss,
+  type Place,
+} from './find-rows.js';
 import { readLiveRows, writeDataFiles, writeDeleteFiles } from './rewrite.js';
 import type { MergeTask, Work } from './work.js';
 
@@ -31,7 +39,8 @@ export const nameOfTask = ({ stage, index }: MergeTask): string => `${stage}-${i
 /** A task is done once the object with its name exists. The last stage's holds the changes. */
 export async function runTask(place: Place, work: Work, task: MergeTask): Promise<void> {
   const changes = await changesOfTask(place, work, task);
-  if (task.stage === 'remove') await claimRecord(place.warehouse, place.folder + nameOfTask(task), { changes });
+  if (task.stage === 'remove')
+    await claimRecord(place.warehouse, place.folder + nameOfTask(task), { changes });
 }
 
 export function changesOfTask(place: Place, work: Work, { stage, index }: MergeTask): Promise<FileChange[]> {
@@ -51,7 +60,11 @@ async function removeRows(place: Place, work: Work, group: number): Promise<File
   };
   const change = (target: number) => changeFile(place, work, target, losses.get(target), isRewritten(target));
   return [
-    ...(await pMap(targets.filter((target) => !isRewritten(target)), change, { concurrency: FILE_CONCURRENCY })),
+    ...(await pMap(
+      targets.filter((target) => !isRewritten(target)),
+      change,
+      { concurrency: FILE_CONCURRENCY },
+    )),
     ...(await pMap(targets.filter(isRewritten), change, { concurrency: 1 })),
   ];
 }

@@ -68,8 +68,13 @@ export class ShuffleWriter {
     let [piece, filled] = [Buffer.allocUnsafe(PIECE_BYTES), 0];
     for (let bucket = 0; bucket < bucketCount; bucket++) {
       for (const run of runs) {
-        for (let at = run[bucket]!; at < run[bucket + 1]!; ) {
-          const length = this.spill.read(at, Math.min(run[bucket + 1]! - at, PIECE_BYTES - filled), piece, filled);
+        for (let at = run[bucket]!; at < run[bucket + 1]!;) {
+          const length = this.spill.read(
+            at,
+            Math.min(run[bucket + 1]! - at, PIECE_BYTES - filled),
+            piece,
+            filled,
+          );
           at += length;
           if ((filled += length) < PIECE_BYTES) continue;
           yield piece;

@@ -151,7 +151,7 @@ function weightsOf(merge: Merge, targets: readonly FileWithDeletes[]): number[] 
   const priceOf = (place: number) => needs[place]! / targets[place]!.file.sizeBytes;
   const weights = targets.map(({ file }) => file.rowCount / LIMITS.rows + 1 / LIMITS.files);
   const changedRows = rowsOf(merge.changes);
-  
+
   const reachable = [...targets.keys()].filter((place) => needs[place]! <= changedRows);
   const bytesOf = (place: number) => targets[place]!.file.sizeBytes;
   let [rowsLeft, mostBytes] = [changedRows, 0];
