@@ -16,6 +16,7 @@ it('gives the smallest job its defaults', () => {
     parallelism: { min: 1, max: 512, ratio: 1, chain: false },
     dirty: { maxCount: 0, samples: 50 },
     speed: {},
+    keepRunDays: 30,
     readers: [
       {
         kind: 'mysql',

@@ -115,7 +115,7 @@ function build(part: Part, context: BuildContext): OwnReader {
     select: { by: 'names', tables: [tableNameOf(paths[0]?.base ?? '')] },
     // Watermarks are stored by filter. With the paths as the filter, new paths get a new watermark and other edits keep it.
     filter: settings.patterns,
-    incremental: settings.collect && { column: '(files)', waitSeconds: 0 },
+    incremental: settings.collect && { column: '(files)', waitSeconds: 0, listsFiles: true },
   };
 }
 

@@ -75,7 +75,9 @@ export function findWatermark(
       'Put the filter back as it was',
     );
   }
-  if (!same && found && !force) {
+  const hasOnlyNewPaths =
+    input.reader.incremental!.listsFiles && (found?.where ?? stream.where) === stream.where;
+  if (!same && found && !force && !hasOnlyNewPaths) {
     throw recopy(
       "the job's filter has changed",
       `was copied with another "filter", "where" or query, so older rows that the job now takes would be missing`,
