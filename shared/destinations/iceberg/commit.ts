@@ -1,15 +1,17 @@
-import { groupBy, sumOf, unique } from '../../base/collections.js';
+import { sumOf, unique } from '../../base/collections.js';
 import { CommitRefusedError, ConflictError, failureOf, TransientError } from '../../base/errors.js';
 import { counted } from '../../base/wording.js';
-import type { Commit, Outcome } from '../../contracts/destination.js';
+import { TasksFirst, type Commit, type Outcome } from '../../contracts/destination.js';
+import type { Store } from '../../contracts/store.js';
 import { mapInFull } from '../../store/rules.js';
 import { hasMask, rulesOf } from '../../transform/lineage.js';
 import { isPastRetention } from '../../transform/retention.js';
 import { checkShrink, movesWatermark, nextState } from '../commit-rules.js';
 import { checkCommit } from './checks.js';
 import { contentFileOf, partitionPathOf } from './data-files.js';
-import { CONTENT, type ContentFile } from './format/manifests.js';
+import type { ContentFile } from './format/manifests.js';
 import { currentSchemaOf, specOf, type TableUpdate } from './format/metadata.js';
+import { planMerge } from './merge/merge.js';
 import type { TableChange } from './snapshot.js';
 import { runFolderOf, runOfPath, type IcebergSpec, type IcebergTarget } from './spec.js';
 import {
@@ -30,6 +32,7 @@ const MOST_TRIES = 20;
 export async function commitFiles(
   open: () => Promise<IcebergTable>,
   commit: Commit<IcebergSpec>,
+  warehouse: Store,
 ): Promise<Outcome> {
   try {
     let table = await open();
@@ -37,14 +40,14 @@ export async function commitFiles(
       if (tries === MOST_TRIES)
         throw new TransientError(`Other writers keep committing to ${table.label} first.`);
       checkCommit(table, commit);
-      const change = await changeOf(table, commit);
+      const change = await changeOf(table, commit, warehouse);
       if (!change) break;
       await checkFilesRemain(table, commit);
       table = (await table.commit(change)) ?? (await table.reload());
     }
     return outcomeOf(table, commit);
   } catch (error) {
-    if (error instanceof TransientError) throw error;
+    if (error instanceof TransientError || error instanceof TasksFirst) throw error;
     return { status: 'failed', failure: failureOf(error), isFinal: error instanceof CommitRefusedError };
   }
 }
@@ -56,13 +59,20 @@ export function hasCommitted(table: IcebergTable, runId: string): boolean {
 function outcomeOf(table: IcebergTable, { runId, target }: Commit<IcebergSpec>): Outcome {
   const version = runsOf(table.metadata).find((run) => run.runId === runId)?.version;
   const snapshot = table.metadata.snapshots?.find((each) => each['sequence-number'] === version);
-  const { type, notes = [], unusedPartitions = [], hasDroppedRows } = (snapshot && actionOf(snapshot)) ?? {};
+  const action = snapshot && actionOf(snapshot);
+  const { notes = [], unusedPartitions = [], hasDroppedRows } = action ?? {};
+  const isIdleMerge = version === undefined && target.mode === 'merge';
+  const merged = isIdleMerge ? { inserted: 0, updated: 0, deleted: 0 } : action?.merged;
   const location = target.spec.location.replace(/^file:\/\/|\/$/g, '');
-  return { status: 'committed', version, location, notes, unusedPartitions, hasDroppedRows };
+  return { status: 'committed', version, location, notes, unusedPartitions, hasDroppedRows, merged };
 }
 
 /** What the run does to this version of the table, or undefined if it changes nothing. */
-async function changeOf(table: IcebergTable, commit: Commit<IcebergSpec>): Promise<TableChange | undefined> {
+async function changeOf(
+  table: IcebergTable,
+  commit: Commit<IcebergSpec>,
+  warehouse: Store,
+): Promise<TableChange | undefined> {
   const { runId, target, job, readAtMs } = commit;
   const { spec, windowId } = target;
   const specId = spec.partitionSpec['spec-id'];
@@ -73,17 +83,19 @@ async function changeOf(table: IcebergTable, commit: Commit<IcebergSpec>): Promi
   const nowMs = Math.min(readAtMs, Date.parse(job.time.at));
   const isExpired = (file: ContentFile) =>
     file.specId === specId && isPastRetention(target, partitionPathOf(file), nowMs, nowMs);
+  const merge = target.mode === 'merge' ? await planMerge(table, commit, warehouse) : undefined;
   const written = commit.files.map((file) => contentFileOf(file, table.uriOf(runFolderOf(runId)), specId));
-  const added = written.filter((file) => !isExpired(file));
+  const added = (merge?.added ?? written).filter((file) => !isExpired(file));
   const replaced = replacedFiles(table, target, live, added);
   const expired = live.filter((file) => isExpired(file) && !replaced.has(file));
-  const removed = [...replaced, ...expired];
+  const removed = unique([...replaced, ...expired, ...(merge?.removed ?? [])]);
   const rowsOf = (files: Iterable<ContentFile>) => sumOf(files, (file) => file.rowCount);
   const deletes = new Set(
     (await table.liveFiles()).flatMap(({ file, deletes }) => (replaced.has(file) ? deletes : [])),
   );
   const rowsReplaced = Math.max(0, rowsOf(replaced) - rowsOf(deletes));
-  checkShrink(table.label, target, rowsReplaced, rowsOf(added));
+  if (merge) checkShrink(table.label, target, merge.rowsBefore, merge.rowsAfter);
+  else checkShrink(table.label, target, rowsReplaced, rowsOf(added));
 
   const isIdle =
     added.length + removed.length + updates.length === 0 && !movesWatermark(target) && !target.definition;
@@ -94,6 +106,9 @@ async function changeOf(table: IcebergTable, commit: Commit<IcebergSpec>): Promi
   const losses = [
     ...(rowsReplaced > 0 && added.length === 0
       ? [`The run has no rows, and removes the ${counted(rowsReplaced, 'row')} that it replaces.`]
+      : []),
+    ...(merge?.rowsAfter === 0 && merge.counts.deleted > 0 && replaced.size === 0
+      ? [`The source has no rows, so the run deletes the table's ${counted(merge.rowsBefore, 'row')}.`]
       : []),
     ...(agedCount > 0 ? [`"retain_days" drops ${counted(agedCount, 'partition')}.`] : []),
   ];
@@ -111,11 +126,12 @@ async function changeOf(table: IcebergTable, commit: Commit<IcebergSpec>): Promi
       notes: [...losses, ...target.notes],
       hasDroppedRows: losses.length > 0 || undefined,
       unusedPartitions,
+      merged: merge?.counts,
     },
     added,
     removed,
     updates,
-    state: stateAfter(table, commit, live.length === removed.length),
+    state: stateAfter(table, commit, live.length === replaced.size + expired.length),
     properties: {
       ...withRun(table.metadata, {
         runId,

@@ -14,6 +14,7 @@ import { checkNameIsFree, type TableAddress, placeInWarehouse } from './address.
 import { openIcebergCatalog } from './catalog/open.js';
 import { commitFiles, hasCommitted } from './commit.js';
 import { DataFileWriter } from './data-files.js';
+import { mergeTasks } from './merge/merge.js';
 import { newTableOf, planWrite } from './plan.js';
 import { releaseFiles } from './release.js';
 import { runFolderOf, type IcebergSpec, type IcebergTarget } from './spec.js';
@@ -91,6 +92,8 @@ function open(services: DestinationServices): Destination<IcebergSpec> {
         },
       }),
 
+    tasks: mergeTasks(store, mustLoad),
+
     async inspect({ runId, target }) {
       const table = await load(target);
       seen.set(tableLabel(target.name), { table });
@@ -105,6 +108,7 @@ function open(services: DestinationServices): Destination<IcebergSpec> {
       return commitFiles(
         async () => (table && table.version >= commit.decidedAtVersion ? table : mustLoad(commit.target)),
         commit,
+        store,
       );
     },
 

@@ -45,7 +45,12 @@ export const NO_STATE: IcebergState = {
 
 /** Why sailfan made a snapshot, with what the run's report says of it. */
 export type SnapshotAction = (VersionAction | { readonly type: 'compact' }) &
-  Partial<Pick<Extract<Outcome, { status: 'committed' }>, 'notes' | 'hasDroppedRows' | 'unusedPartitions'>>;
+  Partial<
+    Pick<
+      Extract<Outcome, { status: 'committed' }>,
+      'notes' | 'hasDroppedRows' | 'unusedPartitions' | 'merged'
+    >
+  >;
 
 /** A run's commit or a rollback. It outlives its snapshot, so that a repeated commit knows that it has happened. */
 export interface RunEntry {

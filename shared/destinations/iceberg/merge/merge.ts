@@ -35,6 +35,9 @@ export interface MergePlan {
   readonly added: ContentFile[];
   readonly removed: ContentFile[];
   readonly counts: MergeCounts;
+  /** The table's live rows. */
+  readonly rowsBefore: number;
+  readonly rowsAfter: number;
 }
 
 /** By the file's path. */
@@ -90,7 +93,11 @@ export async function planMerge(
   const keyCount = sumOf(merge.changes, (file) => file.rowCount) - overtaken;
   // Two tasks may each take a row for the updated one, if the table had its key twice.
   updated = Math.min(updated, keyCount);
-  return { ...plan, counts: { inserted: keyCount - updated, updated, deleted: lost - updated } };
+  const liveRows = sumOf(live, ({ file }) => file.rowCount);
+  const rowsBefore = Math.max(0, liveRows - sumOf(new Set([...folded, ...needed]), (file) => file.rowCount));
+  if (commit.target.spec.replaces === 'table') lost = rowsBefore;
+  const counts = { inserted: keyCount - updated, updated, deleted: lost - updated };
+  return { ...plan, counts, rowsBefore, rowsAfter: rowsBefore - lost + keyCount };
 }
 
 export function mergeTasks(
@@ -99,6 +106,7 @@ export function mergeTasks(
 ): Tasks<IcebergSpec> {
   return {
     async pending(rows) {
+      if (rows.target.mode !== 'merge') return [];
       return (await findWork(await load(rows.target), rows, warehouse, new Map(), true)).tasks ?? [];
     },
 
@@ -156,7 +164,8 @@ async function findWork(
   const reach = new Reach(merge);
   const folds = !rows.target.hasUniqueKeys && merge.changes.some(({ path }) => !changes.has(path));
   const isLeft = (each: FileWithDeletes) => !changeOf(changes, each) && reach.hasFile(each.file);
-  const left = (await table.liveFiles()).filter(isLeft).map(({ file, deletes }) => ({
+  const old = rows.target.spec.replaces === 'table' ? [] : await table.liveFiles();
+  const left = old.filter(isLeft).map(({ file, deletes }) => ({
     file: slim(file, merge),
     deletes: deletes.map((each) => ({ ...each, splitOffsets: undefined })),
   }));
