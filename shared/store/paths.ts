@@ -127,6 +127,8 @@ const ICEBERG = `${ROOT}iceberg/`;
 export const icebergKeys = {
   addresses: ICEBERG,
   address: (name: TableName): string => `${ICEBERG}${pathOf(name)}.json`,
+  /** Lists of files that the table no longer needs. */
+  garbage: (name: TableName): string => `${ROOT}garbage/${pathOf(name)}/`,
 };
 
 const sinkFolder = (name: TableName): string => `${ROOT}sinks/${pathOf(name)}/`;

@@ -58,6 +58,13 @@ export interface Snapshot {
 export interface SnapshotRef {
   readonly 'snapshot-id': bigint;
   readonly type: 'branch' | 'tag';
+  readonly 'min-snapshots-to-keep'?: number;
+  readonly 'max-snapshot-age-ms'?: number;
+}
+
+export interface StatisticsFile {
+  readonly 'snapshot-id': bigint;
+  readonly 'statistics-path': string;
 }
 
 export interface TableMetadata {
@@ -81,8 +88,8 @@ export interface TableMetadata {
   readonly refs?: Readonly<Record<string, SnapshotRef>>;
   readonly 'snapshot-log'?: readonly { readonly 'snapshot-id': bigint; readonly 'timestamp-ms': number }[];
   readonly 'metadata-log'?: readonly { readonly 'metadata-file': string; readonly 'timestamp-ms': number }[];
-  readonly statistics?: readonly { readonly 'snapshot-id': bigint }[];
-  readonly 'partition-statistics'?: readonly { readonly 'snapshot-id': bigint }[];
+  readonly statistics?: readonly StatisticsFile[];
+  readonly 'partition-statistics'?: readonly StatisticsFile[];
 }
 
 /** The changes of the REST protocol. A REST catalog applies them itself, and the others call `applyUpdates`. */

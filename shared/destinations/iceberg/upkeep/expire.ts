@@ -1,0 +1,81 @@
+import { TransientError } from '../../../base/errors.js';
+import type { Store } from '../../../contracts/store.js';
+import { ancestryOf, type Snapshot, type TableMetadata } from '../format/metadata.js';
+import type { IcebergTable } from '../table.js';
+import { deleteGarbage, listAsGarbage } from './garbage.js';
+import { filesReachedBy, unreachedAmong } from './reach.js';
+
+const MOST_TRIES = 20;
+
+/** Why sailfan deletes none of this table's old snapshots or files, as a clause. Undefined if it may. */
+export function whyNothingExpires({ catalog, metadata }: IcebergTable): string | undefined {
+  if (catalog.maintainsTables) return 'its catalog expires snapshots and deletes their files itself';
+  if (metadata.properties?.['gc.enabled']?.toLowerCase() === 'false')
+    return 'its property gc.enabled is false';
+  return undefined;
+}
+
+/**
+ * The snapshots that must stay, each with the name of a tag or a branch that holds it. A branch holds its newest
+ * snapshot, and those that `main` does not have.
+ */
+export function heldSnapshotsOf(metadata: TableMetadata): Map<bigint, string> {
+  const parents = new Map(
+    metadata.snapshots?.map((each) => [each['snapshot-id'], each['parent-snapshot-id']]),
+  );
+  const onMain = new Set(ancestryOf(metadata).map((snapshot) => snapshot['snapshot-id']));
+  const held = new Map<bigint, string>();
+  for (const [name, { type, 'snapshot-id': head }] of Object.entries(metadata.refs ?? {})) {
+    held.set(head, name);
+    if (type === 'tag') continue;
+    for (let id = parents.get(head); id !== undefined && !onMain.has(id); id = parents.get(id))
+      held.set(id, name);
+  }
+  return held.set(metadata['current-snapshot-id'] ?? -1n, 'main');
+}
+
+/**
+ * Removes the chosen snapshots, and deletes at once all that only they reached, with whatever earlier expiries have
+ * left for running queries. `choose` is asked again after a lost race. A repeat finishes what a crash cut short.
+ *
+ * It passes over `heldSnapshotsOf` the table, and does nothing if there is a reason `whyNothingExpires`. The table
+ * that it returns shows which snapshots are left.
+ */
+export async function expireSnapshots(
+  start: IcebergTable,
+  warehouse: Store,
+  choose: (table: IcebergTable) => readonly Snapshot[] | Promise<readonly Snapshot[]>,
+): Promise<IcebergTable> {
+  for (let table = start, tries = 0; tries < MOST_TRIES; table = await table.reload(), tries++) {
+    if (whyNothingExpires(table)) return table;
+    if (!(await tryToExpire(table, warehouse, await choose(table), table.now()))) continue;
+    const newest = await table.reload();
+    await deleteGarbage(newest, warehouse, { dueByMs: Infinity });
+    return newest;
+  }
+  throw new TransientError(`Other writers keep committing to ${start.label} first.`);
+}
+
+/** Removes snapshots, and lists their files as garbage that is due at `dueMs`. Undefined if a rival was first. */
+export async function tryToExpire(
+  table: IcebergTable,
+  warehouse: Store,
+  chosen: readonly Snapshot[],
+  dueMs: number,
+): Promise<IcebergTable | undefined> {
+  const held = heldSnapshotsOf(table.metadata);
+  const leaving = chosen.filter((snapshot) => !held.has(snapshot['snapshot-id']));
+  if (leaving.length === 0) return table;
+  const ids = leaving.map((snapshot) => snapshot['snapshot-id']);
+  const staying = table.metadata.snapshots!.filter((snapshot) => !ids.includes(snapshot['snapshot-id']));
+  const existedAt = Math.max(...leaving.map((snapshot) => snapshot['sequence-number']));
+  const uris = await unreachedAmong(table, await filesReachedBy(table, leaving), staying, existedAt);
+  await listAsGarbage(table, warehouse, { uris, existedAt }, dueMs);
+  return table.update([{ action: 'remove-snapshots', 'snapshot-ids': ids }]);
+}
+
+/** Deletes the table's earlier metadata files, whose states hold watermarks. Each commit keeps only the last few. */
+export async function deleteEarlierMetadata(table: IcebergTable): Promise<void> {
+  if (whyNothingExpires(table)) return;
+  await table.delete((table.metadata['metadata-log'] ?? []).map((entry) => entry['metadata-file']));
+}
