@@ -336,7 +336,8 @@ export interface DestinationKind<Spec = unknown> {
   readonly isLake: boolean;
   /** Names a table in reports and in the warehouse. `sourceTable` is absent for a query. */
   nameOf(writer: Writer, sourceTable: string | undefined, job: string): TableName;
-  open(services: DestinationServices): Destination<Spec>;
+  /** It may first load its code, which a job that writes elsewhere is then spared. */
+  open(services: DestinationServices): Promise<Destination<Spec>>;
   /** For `doctor`: looks a table up in the catalog, where that takes another client than `Services.openCatalog`. */
   lookUp?(
     catalog: CatalogAddress,

@@ -2,7 +2,7 @@
 import type { DestinationKind } from '../contracts/destination.js';
 import type { Writer } from '../contracts/job.js';
 import { HIVE_DESTINATION } from './hive/destination.js';
-import { ICEBERG_DESTINATION } from './iceberg/destination.js';
+import { ICEBERG_DESTINATION } from './iceberg/kind.js';
 import { STAGED } from './staged/destination.js';
 
 export function destinationOf(writer: Writer): DestinationKind {

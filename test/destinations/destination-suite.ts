@@ -29,7 +29,7 @@ export function destinationSuite(create: () => DestinationUnderTest, { isAtomic 
     const [writer] = job.writers;
     const kind = services.destinationOf(writer);
     const call = async (action) => {
-      const destination = kind.open(services);
+      const destination = await kind.open(services);
       return action(destination).finally(() => destination.close());
     };
     const readAtMs = services.now();

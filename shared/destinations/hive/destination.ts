@@ -16,7 +16,7 @@ import { abortUploads } from './uploads.js';
 /** A lake of Parquet files in Hive's layout, with a manifest of its own for each table. */
 export const HIVE_DESTINATION: DestinationKind<HiveSpec> = { isLake: true, nameOf: lakeTableNameOf, open };
 
-function open(services: DestinationServices): Destination<HiveSpec> {
+async function open(services: DestinationServices): Promise<Destination<HiveSpec>> {
   const { store } = services;
   // `plan` goes on with the version that `readState` saw, and `commit` with the one that `inspect` saw.
   const seen = new Map<string, LakeTable>();

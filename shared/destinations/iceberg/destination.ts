@@ -1,13 +1,7 @@
 import pMap from 'p-map';
 import { TransientError, failureOf } from '../../base/errors.js';
 import type { TableName } from '../../contracts/catalog.js';
-import type {
-  Destination,
-  DestinationKind,
-  DestinationServices,
-  RunTable,
-} from '../../contracts/destination.js';
-import { lakeTableNameOf } from '../../job/names.js';
+import type { Destination, DestinationServices, RunTable } from '../../contracts/destination.js';
 import { icebergKeys, tableLabel } from '../../store/paths.js';
 import { readRecord, STORE_CONCURRENCY, writeRecord } from '../../store/records.js';
 import { checkNameIsFree, type TableAddress, placeInWarehouse } from './address.js';
@@ -21,14 +15,7 @@ import { runFolderOf, type IcebergSpec, type IcebergTarget } from './spec.js';
 import { NO_STATE } from './state.js';
 import { droppedError, IcebergTable } from './table.js';
 
-/** Iceberg tables in format 2, in a directory or a catalog. */
-export const ICEBERG_DESTINATION: DestinationKind<IcebergSpec> = {
-  isLake: true,
-  nameOf: lakeTableNameOf,
-  open,
-};
-
-function open(services: DestinationServices): Destination<IcebergSpec> {
+export function openIceberg(services: DestinationServices): Destination<IcebergSpec> {
   const { store, now } = services;
   const catalogOf = (target: IcebergTarget) => openIcebergCatalog(target.catalog, services);
   const load = async (target: IcebergTarget) => IcebergTable.open(await catalogOf(target), target.name, now);
@@ -47,7 +34,7 @@ function open(services: DestinationServices): Destination<IcebergSpec> {
       mode: isRefresh && writer.mode !== 'merge' ? 'overwrite' : writer.mode,
       isAtomic: true,
       onRepeat: windowId === undefined ? undefined : 'doubles',
-      catalog: services.chooseCatalog(undefined),
+      catalog: services.chooseCatalog(writer.iceberg!.catalog),
       baseVersion: 0,
       notes: [],
       spec: {

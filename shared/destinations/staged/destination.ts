@@ -31,7 +31,7 @@ function nameOf({ sink, database, table }: Writer, sourceTable: string | undefin
   return { database: escape(levels.join('.')), table: escape(table ?? sourceTable ?? job) };
 }
 
-function open(services: DestinationServices): Destination<SinkSpec> {
+async function open(services: DestinationServices): Promise<Destination<SinkSpec>> {
   const { store } = services;
   const sinks = new SinkPool(services);
   /** By table: what `readState` found. */

@@ -50,8 +50,9 @@ export interface TaskResult {
 export async function copyTask(task: LaneTask, start: Position, step: LaneContext): Promise<TaskResult> {
   const { ids, services, heartbeat, progress, throttle, signal } = step;
   const startedAtMs = services.now();
+  const destinations = await Promise.all(task.tables.map(({ target }) => step.destinations.of(target)));
   const all = task.tables.flatMap(({ index }, place) =>
-    step.isOpen(index) ? [new Output(task, place, step)] : [],
+    step.isOpen(index) ? [new Output(task, place, destinations[place]!, step)] : [],
   );
   tuneV8ForColumns(Math.max(...all.map(({ target }) => target.fields.length)));
   let outputs = all;

@@ -1,6 +1,6 @@
 import { sumOf } from '../../base/collections.js';
 import { missingFromBoth, type MissingKey } from '../../columns/batch.js';
-import type { Target, FragmentWriter, RowPartitions } from '../../contracts/destination.js';
+import type { Destination, Target, FragmentWriter, RowPartitions } from '../../contracts/destination.js';
 import type { SourceBatch } from '../../contracts/source.js';
 import { tableKeys } from '../../store/paths.js';
 import { createPipeline, type Pipeline } from '../../transform/pipeline.js';
@@ -33,14 +33,15 @@ export class Output {
   constructor(
     private readonly task: LaneTask,
     private readonly place: number,
-    private readonly step: Pick<LaneContext, 'ids' | 'services' | 'destinations'>,
+    private readonly destination: Destination,
+    private readonly step: Pick<LaneContext, 'ids' | 'services'>,
   ) {
     const { index: table, target } = task.tables[place]!;
     [this.table, this.target] = [table, target];
     const { runId, lane } = step.ids;
     const attempt = `${lane}-${step.ids.attempt}`;
     const memoryBytes = Math.floor(WRITER_MEMORY_BYTES / task.tables.length);
-    this.writer = step.destinations.of(target).openWriter({ runId, table, target }, { attempt, memoryBytes });
+    this.writer = destination.openWriter({ runId, table, target }, { attempt, memoryBytes });
     this.overlap = new OverlapFilter(
       target,
       tableKeys.runOverlaps(target.name, runId) + attempt,
@@ -67,7 +68,7 @@ export class Output {
         pipeline: createPipeline(spec, {
           maskKey,
           origin: input.origin,
-          check: await this.step.destinations.of(this.target).createCheck?.(this.target),
+          check: await this.destination.createCheck?.(this.target),
         }),
         partitionIds: [],
       };

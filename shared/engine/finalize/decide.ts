@@ -48,7 +48,7 @@ export async function decide(
 ): Promise<Decision | { verdict: 'load'; task: LoadTask }> {
   const { table, target } = runTable;
   const { ref, signals, services } = finalizing;
-  const destination = finalizing.destinations.of(target);
+  const destination = await finalizing.destinations.of(target);
   const { version, mayBeCommitted } = await destination.inspect(runTable);
   const commit = { verdict: 'commit', atVersion: version } as const;
   // An earlier round may have committed, and then failed to publish or lost the answer. That can only be finished.

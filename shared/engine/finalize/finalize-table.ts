@@ -57,7 +57,8 @@ async function commit(
   // Whoever decided saw every receipt, and this caller may have looked before the last was written.
   let totals = await finalizing.totalsOf(runTable.table);
   if (!totals.isComplete) totals = await finalizing.totalsOf(runTable.table, { fresh: true });
-  return destinations.of(runTable.target).commit({
+  const destination = await destinations.of(runTable.target);
+  return destination.commit({
     ...{ ...runTable, job: plan.job, files: totals.files, decidedAtVersion, stop, signal },
     target: withOverlaps(runTable.target, totals.overlapFiles),
     sourceKeys: totals.sourceKeys,
@@ -73,7 +74,8 @@ async function abort(
   { destinations }: Finalizing,
 ): Promise<Outcome> {
   const { target } = runTable;
-  const sent = target.isAtomic ? undefined : await destinations.of(target).tasks?.progress?.(runTable);
+  const destination = await destinations.of(target);
+  const sent = target.isAtomic ? undefined : await destination.tasks?.progress?.(runTable);
   if (!sent) return { status: 'failed', failure, isFinal };
   const message = `${failure.message} Some rows may have been written. Parts sent whole: ${formatCount(sent.loadedCount)} of ${formatCount(sent.partCount)}.`;
   return { status: 'failed', failure: { ...failure, message }, isFinal, isPartial: true };

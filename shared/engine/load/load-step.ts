@@ -80,9 +80,8 @@ async function openLoader(ref: LoaderRef, step: Step<LoadTask>): Promise<Worker<
   async function load({ table, target, tasks }: LoadTask): Promise<boolean> {
     const hasFailed = () => heartbeat.signals.has(signalNames.loadFailed(table));
     if (hasFailed()) return true;
-    for await (const event of step.destinations
-      .of(target)
-      .tasks!.run({ runId, table, target }, tasks, options)) {
+    const destination = await step.destinations.of(target);
+    for await (const event of destination.tasks!.run({ runId, table, target }, tasks, options)) {
       hasRival = event.kind === 'wait';
       if (event.kind === 'wait') return false;
       doneCount++;

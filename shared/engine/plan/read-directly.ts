@@ -39,7 +39,7 @@ export async function* readDirectly(
     const spec = input.pipelines[tables.indexOf(table)]!;
     const maskKey = spec.needsMaskKey ? await services.maskKey() : undefined;
     const check = await Destinations.use(services, async (destinations) =>
-      destinations.of(target).createCheck?.(target),
+      (await destinations.of(target)).createCheck?.(target),
     );
     const pipeline = createPipeline(spec, { maskKey, origin: input.origin, check });
     const codec = await keyCodecOf(input, services);

@@ -74,7 +74,7 @@ export async function planTable(
   const recopied = options.recopies?.get(label);
   const refresh = options.refresh === true || recopied !== undefined;
   const { draft, pipelines: drafted } = draftTable(job, inputs, writerIndex, refresh);
-  const destination = destinations.of(draft);
+  const destination = await destinations.of(draft);
   const { columns, ...writePlan } = await destination.describe({
     job,
     draft,
