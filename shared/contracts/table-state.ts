@@ -34,6 +34,8 @@ export interface DefinedColumn {
   readonly columnId?: number;
   /** The kind of its type, such as `string`. */
   readonly kind?: string;
+  /** For a mirror: the server's own name for its type. */
+  readonly sourceType?: string;
   /** The name under which it is written. Absent if it is left out. */
   readonly output?: string;
   /** For a mirror: a digest of the column's cast and mask, if it has either. */

@@ -90,7 +90,8 @@ export function destinationSuite(create: () => DestinationUnderTest, { isAtomic 
           const options = { ...rivalry, plannedAtMs: readAtMs, signal: NEVER_ABORTED, pace: async () => {} };
           const events = [];
           const parts = (await tasks?.pending({ ...table, files })) ?? [];
-          for await (const event of tasks?.run(table, parts, options) ?? []) events.push(event);
+          if (parts.length > 0)
+            for await (const event of tasks.run(table, parts, options)) events.push(event);
           return events;
         }),
       commit: (files, decidedAtVersion = 0) =>

@@ -1,6 +1,7 @@
 import { describe } from 'vitest';
 import { MemoryServer } from '../engine/memory-sink.js';
 import { LAYOUTS, SINK, World } from '../engine/world.js';
+import { IcebergWorld, orphans } from '../iceberg/tables.js';
 import { destinationSuite } from './destination-suite.js';
 
 describe.each(LAYOUTS)('the Hive-layout lake in $name', (layout) => {
@@ -11,6 +12,18 @@ describe.each(LAYOUTS)('the Hive-layout lake in $name', (layout) => {
       job: (mode) => world.job({ writer: { write_mode: mode } }),
       visibleRows: () => world.visibleRows(),
       staged: () => world.store.listStaged(''),
+    };
+  });
+});
+
+describe.each(['directory', 's3'])('Iceberg in a store like %s', (like) => {
+  destinationSuite(() => {
+    const world = new IcebergWorld({ like });
+    return {
+      services: world.services(),
+      job: (mode) => world.job({ writer: { write_mode: mode } }),
+      visibleRows: () => world.visibleRows(),
+      staged: async () => [...(await world.store.listStaged('')), ...(await orphans(world.store))],
     };
   });
 });

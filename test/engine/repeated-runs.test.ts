@@ -2,16 +2,19 @@ import { describe, expect, it } from 'vitest';
 import { TransientError } from '../../shared/base/errors.js';
 import { finalizeRun } from '../../shared/engine/finalize/finalize.js';
 import { findRollbacks, rollBack } from '../../shared/operations/rollback.js';
+import { ICEBERG, visibleRows } from '../iceberg/tables.js';
 import { BAD } from './memory-source.js';
 import { ordersOf, SINK, World } from './world.js';
 
 const AS_A_SCHEDULER = { usesClock: true };
 const inLake = async (world) => (await world.visibleRows()).length;
+const inIceberg = async (world) => (await visibleRows(world.store)).length;
 const inDatabase = async (world) => world.server.rows('orders').length;
 
 const APPENDS = [
   { name: "the lake's dt=${date}", writer: { write_mode: 'append', partition: 'dt=${date}' }, count: inLake },
   { name: 'the lake', writer: { write_mode: 'append' }, count: inLake },
+  { name: 'Iceberg', writer: { ...ICEBERG, write_mode: 'append' }, count: inIceberg },
   { name: 'a database', writer: SINK, count: inDatabase },
   { name: 'a database, by window', reader: { filter: "day = '${date}'" }, writer: SINK, count: inDatabase },
 ];

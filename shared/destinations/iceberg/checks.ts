@@ -1,4 +1,4 @@
-import { CommitRefusedError, ConflictError, FORCE } from '../../base/errors.js';
+import { CommitRefusedError, ConflictError } from '../../base/errors.js';
 import type { Commit } from '../../contracts/destination.js';
 import {
   checkKeepsOtherWindows,
@@ -8,40 +8,29 @@ import {
 } from '../commit-rules.js';
 import { ancestryOf } from './format/metadata.js';
 import type { IcebergSpec, IcebergTarget } from './spec.js';
-import { isRolledBackByOthers, remembersRunsSince, runsOf, shortWindowId, windowsOf } from './state.js';
+import { isRolledBackByOthers, remembersRunsSince, runsOf } from './state.js';
 import { droppedError, type IcebergTable } from './table.js';
+import { tagOf } from './tags.js';
 
 /** Holds a run against those that wrote the table before it. The plan asks too, as a run that begins after all of them. */
 export function checkEarlierRuns(table: IcebergTable, target: IcebergTarget, readAtMs: number): void {
   const { state, label, metadata } = table;
-  const { spec, subset, windowId, watermarks } = target;
-  if (spec.replaces === 'nothing' || watermarks.length > 0)
+  const { spec, watermarks } = target;
+  if (spec.replaces !== 'table' || watermarks.length > 0)
     checkReadOrder(label, state.lastOverwrite, readAtMs);
   // Watermarks keep incremental runs in order, and an incremental refresh takes the watermark back with the rows.
   if (watermarks.length > 0) return;
 
-  if (spec.replaces === 'partitions') {
-    const rivals = runsOf(metadata).filter(
-      ({ conditions }) => conditions === undefined || conditions === subset?.conditions,
-    );
+  const tag = tagOf(target);
+  if (spec.replaces === 'table' || target.mode === 'merge') checkReadOrder(label, state.lastWrite, readAtMs);
+  else if (tag !== undefined) {
+    const rivals = runsOf(metadata).filter((run) => run.tag === tag);
     for (const rival of rivals) checkReadOrder(`these rows of ${label}`, rival, readAtMs);
-  } else if (spec.replaces === 'table' || target.mode === 'merge')
-    checkReadOrder(label, state.lastWrite, readAtMs);
+  }
 
   if (spec.replaces === 'table' && !target.isRefresh) {
     checkKeepsOtherWindows(label, state.lastOverwrite, target);
     checkKeepsOtherSubsets(label, state.lastOverwrite?.subset, target);
-  }
-  if (
-    spec.replaces === 'nothing' &&
-    windowId !== undefined &&
-    !spec.isForced &&
-    windowsOf(metadata).includes(shortWindowId(windowId))
-  ) {
-    throw new CommitRefusedError(
-      `An earlier run has added the rows of this window to ${label}, and this run would add them again. To add them all the ` +
-        `same, run it with ${FORCE}. A job that must be repeatable can merge, or overwrite with "partition_by".`,
-    );
   }
 }
 

@@ -1,29 +1,32 @@
 import { sumOf, unique } from '../../base/collections.js';
 import { CommitRefusedError, ConflictError, failureOf, TransientError } from '../../base/errors.js';
+import { notAfter } from '../../base/time.js';
 import { counted } from '../../base/wording.js';
 import { TasksFirst, type Commit, type Outcome } from '../../contracts/destination.js';
 import type { Store } from '../../contracts/store.js';
 import { mapInFull } from '../../store/rules.js';
 import { hasMask, rulesOf } from '../../transform/lineage.js';
-import { isPastRetention } from '../../transform/retention.js';
 import { checkShrink, movesWatermark, nextState } from '../commit-rules.js';
 import { checkCommit } from './checks.js';
 import { contentFileOf, partitionPathOf } from './data-files.js';
 import type { ContentFile } from './format/manifests.js';
 import { currentSchemaOf, specOf, type TableUpdate } from './format/metadata.js';
 import { planMerge } from './merge/merge.js';
+import { replacedFiles } from './replaced-files.js';
+import { retentionOf } from './retention.js';
 import type { TableChange } from './snapshot.js';
-import { runFolderOf, runOfPath, type IcebergSpec, type IcebergTarget } from './spec.js';
+import { runFolderOf, type IcebergSpec, type IcebergTarget } from './spec.js';
 import {
   actionOf,
   runsOf,
-  shortWindowId,
+  windowEntryOf,
   windowsOf,
   withRun,
   withWindows,
   type IcebergState,
 } from './state.js';
 import type { IcebergTable } from './table.js';
+import { tagOf } from './tags.js';
 
 /** Each lost race means that a rival has committed, so only a table under a flood of writers loses this many. */
 const MOST_TRIES = 20;
@@ -39,11 +42,18 @@ export async function commitFiles(
     for (let tries = 0; !hasCommitted(table, commit.runId); tries++) {
       if (tries === MOST_TRIES)
         throw new TransientError(`Other writers keep committing to ${table.label} first.`);
-      checkCommit(table, commit);
-      const change = await changeOf(table, commit, warehouse);
-      if (!change) break;
-      await checkFilesRemain(table, commit);
-      table = (await table.commit(change)) ?? (await table.reload());
+      try {
+        checkCommit(table, commit);
+        const change = await changeOf(table, commit, warehouse);
+        if (!change) break;
+        await checkFilesRemain(table, commit);
+        table = (await table.commit(change)) ?? (await table.reload());
+      } catch (error) {
+        if (error instanceof TransientError || error instanceof TasksFirst) throw error;
+        // A twin may have committed since this version, and deleted the files that its commit had no use for.
+        table = await table.reload();
+        if (!hasCommitted(table, commit.runId)) throw error;
+      }
     }
     return outcomeOf(table, commit);
   } catch (error) {
@@ -74,32 +84,32 @@ async function changeOf(
   warehouse: Store,
 ): Promise<TableChange | undefined> {
   const { runId, target, job, readAtMs } = commit;
-  const { spec, windowId } = target;
+  const { spec } = target;
+  const tag = tagOf(target);
   const specId = spec.partitionSpec['spec-id'];
   const updates = layoutUpdates(table, target);
   const live = (await table.liveFiles()).map(({ file }) => file);
 
   // A backfill ages partitions by its own time, so that it does not drop what it has just written.
   const nowMs = Math.min(readAtMs, Date.parse(job.time.at));
-  const isExpired = (file: ContentFile) =>
-    file.specId === specId && isPastRetention(target, partitionPathOf(file), nowMs, nowMs);
+  const isExpired = retentionOf(target, nowMs);
   const merge = target.mode === 'merge' ? await planMerge(table, commit, warehouse) : undefined;
   const written = commit.files.map((file) => contentFileOf(file, table.uriOf(runFolderOf(runId)), specId));
   const added = (merge?.added ?? written).filter((file) => !isExpired(file));
-  const replaced = replacedFiles(table, target, live, added);
+  const superseded = await replacedFiles(table, target, added, readAtMs);
+  const replaced = new Set(superseded.map(({ file }) => file));
   const expired = live.filter((file) => isExpired(file) && !replaced.has(file));
   const removed = unique([...replaced, ...expired, ...(merge?.removed ?? [])]);
   const rowsOf = (files: Iterable<ContentFile>) => sumOf(files, (file) => file.rowCount);
-  const deletes = new Set(
-    (await table.liveFiles()).flatMap(({ file, deletes }) => (replaced.has(file) ? deletes : [])),
-  );
+  const deletes = new Set(superseded.flatMap(({ deletes }) => deletes));
   const rowsReplaced = Math.max(0, rowsOf(replaced) - rowsOf(deletes));
   if (merge) checkShrink(table.label, target, merge.rowsBefore, merge.rowsAfter);
   else checkShrink(table.label, target, rowsReplaced, rowsOf(added));
 
   const isIdle =
     added.length + removed.length + updates.length === 0 && !movesWatermark(target) && !target.definition;
-  if (isIdle && table.snapshot) return undefined;
+  // An overwrite is recorded even if it had no rows to replace, so that an earlier read cannot follow it.
+  if (isIdle && table.snapshot && spec.replaces === 'nothing') return undefined;
 
   const unusedPartitions = unique(written.filter(isExpired).map(partitionPathOf));
   const agedCount = unique([...expired.map(partitionPathOf), ...unusedPartitions]).length;
@@ -113,11 +123,7 @@ async function changeOf(
     ...(agedCount > 0 ? [`"retain_days" drops ${counted(agedCount, 'partition')}.`] : []),
   ];
   const earlierWindows = spec.replaces === 'table' ? [] : windowsOf(table.metadata);
-  // A window that had no rows yet may be tried again.
-  const windows =
-    windowId === undefined || written.length === 0
-      ? earlierWindows
-      : [...earlierWindows, shortWindowId(windowId)];
+  const windows = tag === undefined ? earlierWindows : [...earlierWindows, windowEntryOf(tag, rowsOf(added))];
   return {
     action: {
       type: 'write',
@@ -137,40 +143,11 @@ async function changeOf(
         runId,
         version: table.version + 1,
         readAtMs,
-        conditions: target.subset?.conditions,
+        tag,
       }),
       ...(windows.length + windowsOf(table.metadata).length > 0 && withWindows(windows)),
     },
   };
-}
-
-function replacedFiles(
-  table: IcebergTable,
-  target: IcebergTarget,
-  live: readonly ContentFile[],
-  added: readonly ContentFile[],
-): Set<ContentFile> {
-  const { replaces, partitionSpec } = target.spec;
-  if (replaces !== 'partitions') return new Set(replaces === 'table' ? live : []);
-  if (live.some((file) => file.specId !== partitionSpec['spec-id'])) {
-    throw new CommitRefusedError(
-      `${table.label} has files that were partitioned in another way, so the run cannot tell which rows it replaces. Put "partition_by" back as it was, or write to a new table.`,
-    );
-  }
-  const { conditions, isMoving } = target.subset!;
-  const sameRuns = new Set(
-    runsOf(table.metadata)
-      .filter((run) => run.conditions === conditions && !isMoving)
-      .map((run) => run.runId),
-  );
-  const isOwn = (file: ContentFile) => sameRuns.has(runOfPath(file.path) ?? '');
-  const partitions = new Set(added.map(partitionPathOf));
-  const replaced = live.filter((file) => isOwn(file) || partitions.has(partitionPathOf(file)));
-  if (replaced.every(isOwn) || target.writer.overwriteOtherWindows) return new Set(replaced);
-  throw new CommitRefusedError(
-    `This run would replace partitions of ${table.label} that hold the rows of another window or of other variables. Partition the ` +
-      'table so that each has its own. If each run takes whole partitions, set "overwrite_other_windows": true on the writer.',
-  );
 }
 
 /** The changes of schema and partitioning that the plan chose. The run's files have their ids, so those must still hold. */
@@ -220,6 +197,7 @@ function stateAfter(
   const lastWrite = isRewrite
     ? state
     : { key: target.mode === 'merge' ? target.key : undefined, hiddenColumns: target.hiddenColumns };
+  const latest = { at: notAfter(job.time.at, readAtMs), job: job.name, tag: tagOf(target) };
   const rules = rulesOf(target.lineage);
   return {
     ...state,
@@ -235,6 +213,7 @@ function stateAfter(
     lineages: { '': target.lineage },
     masks: state.jobs.length === 0 && isEmptied ? rules : rules.filter((rule) => hasMask(state.masks, rule)),
     lastWrite: write,
+    latest: !replacesAll && state.latest && state.latest.at > latest.at ? state.latest : latest,
     lastOverwrite: target.spec.replaces === 'table' ? write : state.lastOverwrite,
     upkeep: { keepReplacedDays: writer.keepReplacedDays, keepSnapshots: writer.iceberg!.keepSnapshots },
   };

@@ -18,6 +18,8 @@ export interface DataFileOptions {
   readonly key?: readonly string[];
   readonly codec: Codec;
   readonly memoryBytes: number;
+  /** See `tags.ts`. */
+  readonly tag?: string;
   /** The folder for the files. It is asked for at the first row. */
   readonly folder: () => Promise<{ store: Store; key: string }>;
 }
@@ -30,7 +32,7 @@ export class DataFileWriter implements FragmentWriter {
   constructor(private readonly options: DataFileOptions) {
     const openFile = async () => {
       const { store, key } = await (this.folder ??= options.folder());
-      return store.stage(`${key}${randomId()}${randomId()}.parquet`);
+      return store.stage(`${key}${options.tag ? `${options.tag}-` : ''}${randomId()}${randomId()}.parquet`);
     };
     this.files = new TableWriter({ ...options, openFile });
   }

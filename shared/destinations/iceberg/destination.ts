@@ -12,8 +12,9 @@ import { mergeTasks } from './merge/merge.js';
 import { newTableOf, planWrite } from './plan.js';
 import { releaseFiles } from './release.js';
 import { runFolderOf, type IcebergSpec, type IcebergTarget } from './spec.js';
-import { NO_STATE } from './state.js';
+import { NO_STATE, remembersRunsSince } from './state.js';
 import { droppedError, IcebergTable } from './table.js';
+import { tagOf } from './tags.js';
 
 export function openIceberg(services: DestinationServices): Destination<IcebergSpec> {
   const { store, now } = services;
@@ -33,6 +34,7 @@ export function openIceberg(services: DestinationServices): Destination<IcebergS
     describe: async ({ draft: { writer, isRefresh, windowId } }) => ({
       mode: isRefresh && writer.mode !== 'merge' ? 'overwrite' : writer.mode,
       isAtomic: true,
+      // A repeat replaces its window's rows only until they are compacted, so a scheduler's retry must leave them alone.
       onRepeat: windowId === undefined ? undefined : 'doubles',
       catalog: services.chooseCatalog(writer.iceberg!.catalog),
       baseVersion: 0,
@@ -72,6 +74,7 @@ export function openIceberg(services: DestinationServices): Destination<IcebergS
     openWriter: ({ runId, target }, { memoryBytes }) =>
       new DataFileWriter({
         ...{ fields: target.spec.fields, key: target.key, codec: target.writer.codec, memoryBytes },
+        tag: tagOf(target),
         async folder() {
           const uri = target.spec.location + runFolderOf(runId);
           // Only a catalog can say how to reach a table outside the warehouse.
@@ -82,12 +85,18 @@ export function openIceberg(services: DestinationServices): Destination<IcebergS
     tasks: mergeTasks(store, mustLoad),
 
     async inspect({ runId, target }) {
-      const table = await load(target);
+      let table: IcebergTable | undefined;
+      try {
+        table = await load(target);
+      } catch (error) {
+        if (error instanceof TransientError) throw error;
+        // The commit meets the same fault, and fails this table alone.
+        return { version: target.baseVersion, mayBeCommitted: true };
+      }
       seen.set(tableLabel(target.name), { table });
-      return {
-        version: table?.version ?? 0,
-        mayBeCommitted: table !== undefined && hasCommitted(table, runId),
-      };
+      if (!table) return { version: 0, mayBeCommitted: false };
+      const isForgotten = !remembersRunsSince(table.metadata, target.baseVersion);
+      return { version: table.version, mayBeCommitted: isForgotten || hasCommitted(table, runId) };
     },
 
     commit(commit) {

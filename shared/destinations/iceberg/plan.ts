@@ -1,3 +1,4 @@
+import { unique } from '../../base/collections.js';
 import { cannotGoOn, CommitRefusedError, FORCE, InvalidJobError, REFRESH } from '../../base/errors.js';
 import { someOf } from '../../base/wording.js';
 import type { PlanRequest } from '../../contracts/destination.js';
@@ -5,11 +6,12 @@ import { tableLabel } from '../../store/paths.js';
 import { transformOf } from '../../transform/hidden-partitions.js';
 import { isSameName } from '../../transform/names.js';
 import { rowTimeLevels } from '../../transform/retention.js';
-import { checkRefreshLosesNothing, keepsOthersWatermarks } from '../commit-rules.js';
+import { checkKeepsHistory, checkRefreshLosesNothing, keepsOthersWatermarks } from '../commit-rules.js';
 import { checkEarlierRuns } from './checks.js';
 import {
   currentSchemaOf,
   NO_PARTITION_ID,
+  specOf,
   stringifyJson,
   type NewTable,
   type PartitionSpec,
@@ -17,13 +19,16 @@ import {
   type TableMetadata,
 } from './format/metadata.js';
 import { evolveColumns, fieldOf, type Evolution } from './format/schema.js';
+import type { LiveFile } from './live-files.js';
+import { replacedFiles } from './replaced-files.js';
 import type { IcebergSpec, IcebergTarget } from './spec.js';
 import { isRolledBackByOthers, NO_STATE } from './state.js';
 import type { IcebergTable } from './table.js';
+import { tagOf } from './tags.js';
 
 /** The table that a first run creates, before it reads a row, so that its files can have their field ids. */
 export function newTableOf(target: IcebergTarget, { isLowerCase }: { isLowerCase: boolean }): NewTable {
-  const { columns } = evolveColumns(undefined, 0, namedFields(target, isLowerCase), true);
+  const { columns } = evolveColumns(undefined, 0, namedFields(target, isLowerCase), 'resets');
   return {
     schema: { type: 'struct', 'schema-id': 0, fields: columns },
     spec: partitionSpecOf(target, columns, undefined),
@@ -74,13 +79,15 @@ export async function planWrite(
   const schema = currentSchemaOf(metadata);
   const keepsRows = hasRows && replaces !== 'table';
   const written = namedFields(described, table.catalog.maintainsTables);
-  const evolution = evolveColumns(
-    schema,
-    metadata['last-column-id'],
-    written,
-    !keepsRows || described.isMirror === true,
-  );
-  if (keepsRows) checkOldRowsFit(evolution, described);
+  const rule = isRefresh ? 'resets' : keepsRows && !described.isMirror ? 'adds' : 'follows';
+  const evolved = evolveColumns(schema, metadata['last-column-id'], written, rule);
+  // A history keeps the columns that are no longer written, and only the first run without one should speak of it.
+  const wasWritten = (column: string) => state.fields.some((field) => isSameName(field.name, column));
+  const evolution = rule === 'adds' ? { ...evolved, dropped: evolved.dropped.filter(wasWritten) } : evolved;
+  if (keepsRows) {
+    checkOldRowsFit(evolution, described, force);
+    checkPartitionColumnsStay(table, await table.liveFiles(), evolution);
+  }
   const { columns, lastColumnId } = evolution;
   const schemaChange = {
     columns,
@@ -107,6 +114,16 @@ export async function planWrite(
     },
   };
   checkEarlierRuns(table, target, Infinity);
+  const replaced = await replacedFiles(table, target, [], Infinity);
+  const { latest } = state;
+  if (
+    replaces === 'partitions' &&
+    replaced.length > 0 &&
+    !force &&
+    latest?.job === job.name &&
+    latest.tag !== tagOf(target)
+  )
+    checkKeepsHistory(`a partition of ${table.label}`, latest, target, job.time.at);
   return target;
 }
 
@@ -148,7 +165,11 @@ function checkCanGoOn(table: IcebergTable, target: IcebergTarget, hasRows: boole
   }
 }
 
-function checkOldRowsFit({ retyped, added, dropped }: Evolution, { name, isMirror }: IcebergTarget): void {
+function checkOldRowsFit(
+  { retyped, added, dropped }: Evolution,
+  { name, isMirror, watermarks }: IcebergTarget,
+  force: boolean,
+): void {
   const changed = retyped.find(({ isNew }) => isNew);
   if (changed) {
     const reason = `column ${changed.name} was ${changed.was} and is now ${changed.now}`;
@@ -161,13 +182,36 @@ function checkOldRowsFit({ retyped, added, dropped }: Evolution, { name, isMirro
     );
   }
   // A column that was only renamed would be NULL in every row that does not change.
-  if (isMirror && added.length > 0 && dropped.length > 0) {
+  const goesOn = isMirror || watermarks.some(({ from }) => from?.mark !== undefined);
+  if (goesOn && !force && added.length > 0 && dropped.length > 0) {
     const reason = `${someOf(dropped)} is gone and ${someOf(added)} is new, as after a rename`;
     throw cannotGoOn(
       reason,
-      new CommitRefusedError(`In ${tableLabel(name)}, ${reason}. Run once with ${REFRESH}.`),
+      new CommitRefusedError(
+        `In ${tableLabel(name)}, ${reason}, and the new column would be NULL in the older rows. Keep the old name with "rename", ` +
+          `copy every row again with ${REFRESH}, or go on all the same with ${FORCE}.`,
+      ),
     );
   }
+}
+
+/** Engines cannot plan a query of files that are partitioned by a column which the table no longer has. */
+function checkPartitionColumnsStay(
+  { metadata, label }: IcebergTable,
+  live: readonly LiveFile[],
+  { columns }: Evolution,
+): void {
+  const specs = unique(live.map(({ file }) => file.specId)).map((id) => specOf(metadata, id));
+  const sources = new Set(specs.flatMap(({ fields }) => fields.map((field) => field['source-id'])));
+  const gone = currentSchemaOf(metadata).fields.find(
+    ({ id }) => sources.has(id) && !columns.some((column) => column.id === id),
+  );
+  if (!gone) return;
+  const reason = `its files are partitioned by ${gone.name}, which is gone`;
+  throw cannotGoOn(
+    reason,
+    new CommitRefusedError(`${label} cannot be added to: ${reason}. Run once with ${REFRESH}.`),
+  );
 }
 
 function notesOf({ added, dropped, retyped, columns }: Evolution): string[] {

@@ -66,7 +66,7 @@ export async function writeSnapshot(
   const needed = new Set(withDeletes([...staying, ...fresh]).flatMap(({ deletes }) => deletes));
   const isLive = ({ file }: ManifestEntry) =>
     !removedPaths.has(file.path) && (file.content !== CONTENT.positionDeletes || needed.has(file));
-  const added = fresh.filter(({ file }) => file.content === CONTENT.data || needed.has(file));
+  const added = fresh.filter(({ file }) => file.content !== CONTENT.positionDeletes || needed.has(file));
 
   const kept: ManifestFile[] = [];
   const entries = [...added];

@@ -16,7 +16,7 @@ export const PROPERTIES = {
   snapshot: 'sailfan.snapshot',
   /** The latest `RunEntry`s, oldest first. */
   runs: 'sailfan.runs',
-  /** The windows that appends have added, as short ids with spaces between them. */
+  /** For each run whose files have a tag, `<start of the tag>:<rows>`, with spaces between them, oldest first. */
   windows: 'sailfan.windows',
   /** In a snapshot's summary: a `SnapshotAction`. */
   action: 'sailfan.action',
@@ -24,7 +24,7 @@ export const PROPERTIES = {
 
 const MOST_RUNS = 50;
 const MOST_WINDOWS = 5000;
-const WINDOW_ID_LENGTH = 10;
+const WINDOW_ID_LENGTH = 11;
 
 export interface IcebergState extends LakeTableState {
   /** The columns that the last merge matched rows by. */
@@ -32,6 +32,8 @@ export interface IcebergState extends LakeTableState {
   /** The jobs whose rows it holds. */
   readonly jobs: readonly string[];
   readonly lastWrite?: EarlierWrite;
+  /** The write with the latest logical time, and the tag of its files. */
+  readonly latest?: { readonly at: string; readonly job: string; readonly tag?: string };
   /** The last write that replaced every row. */
   readonly lastOverwrite?: EarlierWrite;
   /** As the last job to write the table asked. */
@@ -57,8 +59,8 @@ export interface RunEntry {
   readonly runId: string;
   readonly version: number;
   readonly readAtMs: number;
-  /** As in `Subset`. */
-  readonly conditions?: string;
+  /** That of its files. */
+  readonly tag?: string;
   readonly isRollback?: true;
 }
 
@@ -99,8 +101,14 @@ export function windowsOf({ properties }: TableMetadata): string[] {
   return properties?.[PROPERTIES.windows]?.split(' ').filter(Boolean) ?? [];
 }
 
-export function shortWindowId(windowId: string): string {
-  return windowId.slice(0, WINDOW_ID_LENGTH);
+/** How many rows the last run with this tag wrote. */
+export function rowsOfWindow(metadata: TableMetadata, tag: string): number {
+  const entry = windowsOf(metadata).findLast((each) => each.startsWith(tag.slice(0, WINDOW_ID_LENGTH)));
+  return Number(entry?.split(':')[1] ?? 0);
+}
+
+export function windowEntryOf(tag: string, rowCount: number): string {
+  return `${tag.slice(0, WINDOW_ID_LENGTH)}:${rowCount}`;
 }
 
 export function withWindows(windows: readonly string[]): Record<string, string> {

@@ -5,6 +5,7 @@ import {
   SailfanError,
   InvalidJobError,
   SourceChangedError,
+  TransientError,
 } from '../../base/errors.js';
 import type { RunRef } from '../../base/ids.js';
 import type { Failed, RunTable } from '../../contracts/destination.js';
@@ -54,7 +55,7 @@ export async function decide(
   // An earlier round may have committed, and then failed to publish or lost the answer. That can only be finished.
   for (let round = 0; mayBeCommitted && round < ref.round; round++) {
     const earlier = await readRecord<Decision>(services.store, runKeys.decision({ ...ref, round }, table));
-    if (earlier?.verdict === 'commit') return commit;
+    if (earlier?.verdict === 'commit') return earlier;
   }
   // Rows that all show already are committed even by a stop, or the next run would send them again.
   const sent = target.isAtomic ? undefined : await destination.tasks?.progress?.(runTable);
@@ -67,8 +68,8 @@ export async function decide(
   try {
     tasks = (await destination.tasks?.pending({ ...runTable, files, sourceKeys })) ?? [];
   } catch (error) {
-    if (!(error instanceof CommitRefusedError)) throw error;
-    return { verdict: 'abort', failure: failureOf(error), isFinal: true };
+    if (error instanceof TransientError || !(error instanceof SailfanError)) throw error;
+    return { verdict: 'abort', failure: failureOf(error), isFinal: error instanceof CommitRefusedError };
   }
   if (tasks.length === 0) return commit;
   if (!signals.has(signalNames.loadFailed(table)))

@@ -9,6 +9,7 @@ import { tableLabel } from '../../store/paths.js';
 import { isSameName } from '../../transform/names.js';
 import type { PipelineSpec } from '../../transform/spec.js';
 import type { Described } from './describe.js';
+import { keepsValues } from './type-changes.js';
 import { sourceIdOf } from './watermarks.js';
 
 /** A table's sources agree on their columns, so the first stands for all. */
@@ -18,12 +19,13 @@ export function definitionOf(
   { flows }: PipelineSpec,
   isMirror = false,
 ): Definition {
-  const columns = input.table.fields.map(({ name, type, columnId }, place): DefinedColumn => {
+  const columns = input.table.fields.map(({ name, type, columnId, sourceType }, place): DefinedColumn => {
     const { cast, mask, output } = flows[place]!;
     return {
       name,
       columnId,
       kind: type.kind,
+      sourceType: isMirror ? sourceType : undefined,
       output: output?.name,
       rules: isMirror && (cast ?? mask) ? digestOf([cast, mask]) : undefined,
       isHidden: mask || !output ? true : undefined,
@@ -128,24 +130,28 @@ export function checkOldRowsStayTrue(
 }
 
 /** A mirror's old rows must be what the job would make of them now. */
-export function checkMirrorRules(before: Definition, now: Definition, target: Target): void {
-  const changed = now.columns.filter(({ name, output, rules }) =>
-    before.columns.some(
-      (old) =>
-        isSameName(old.name, name) && old.output && output && (old.output !== output || old.rules !== rules),
-    ),
-  );
-  // A constant with a time variable changes at every run, and says when its row was copied.
-  const isEdited = target.watermarks.some(({ from, to }) => from?.jobVersion !== to.jobVersion);
-  if (changed.length === 0 && !(isEdited && before.constants !== now.constants)) return;
-  const reason =
-    changed.length > 0
-      ? `the job's rules for ${namesOf(changed)} have changed`
-      : "the job's constants have changed";
+export function checkMirrorStaysTrue(before: Definition, now: Definition, target: Target): void {
+  const reason = findChange(before, now, target);
+  if (reason === undefined) return;
   throw cannotGoOn(
     reason,
     new InvalidJobError(
       `${tableLabel(target.name)} must be copied again, since ${reason}. Run once with ${REFRESH}.`,
     ),
   );
+}
+
+function findChange(before: Definition, now: Definition, target: Target): string | undefined {
+  const hasIds = now.tableId !== undefined && now.tableId === before.tableId;
+  for (const { name, output, rules, columnId, sourceType } of now.columns) {
+    const old = before.columns.find((column) => isSameName(column.name, name));
+    if (!old?.output || !output) continue;
+    if (old.output !== output || old.rules !== rules) return `the job's rules for ${name} have changed`;
+    if (hasIds && old.columnId !== columnId) return `another column of the source now has the name ${name}`;
+    if (old.sourceType && !keepsValues(old.sourceType, sourceType!))
+      return `column ${name} was ${old.sourceType} and is now ${sourceType}`;
+  }
+  // A constant with a time variable changes at every run, and says when its row was copied.
+  const isEdited = target.watermarks.some(({ from, to }) => from?.jobVersion !== to.jobVersion);
+  return isEdited && before.constants !== now.constants ? "the job's constants have changed" : undefined;
 }

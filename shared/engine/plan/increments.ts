@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import { CommitRefusedError, FORCE, REFRESH } from '../../base/errors.js';
+import { cannotGoOn, CommitRefusedError, FORCE, REFRESH } from '../../base/errors.js';
 import type { Target } from '../../contracts/destination.js';
 import type { Increment, IncrementRequest, SourceTable } from '../../contracts/source.js';
 import type { WatermarkMove } from '../../contracts/table-state.js';
@@ -69,11 +69,12 @@ function moveOf(
 ): WatermarkMove {
   const { mark, origin, reload, sample } = increment;
   if (reload && !force) {
-    throw new CommitRefusedError(
+    const refusal = new CommitRefusedError(
       `${start.input.origin} seems to have been reloaded or restored: ${reload}. Rows at or below the watermark ` +
         `would never be copied, so nothing was read. To replace the copy with what the source has now, run once with ` +
         `${REFRESH}. To keep the copy and go on from the watermark, run with ${FORCE}.`,
     );
+    throw cannotGoOn(`${start.input.origin} seems to have been reloaded or restored`, refusal);
   }
   const { overlap, overlapLimit } = nextOverlap(start, increment);
   return {

@@ -17,7 +17,7 @@ import {
   findDefinition,
   checkHiddenStaysHidden,
   checkOldRowsStayTrue,
-  checkMirrorRules,
+  checkMirrorStaysTrue,
 } from './definition.js';
 import type { Described } from './describe.js';
 import { draftTable } from './draft.js';
@@ -129,7 +129,7 @@ export async function planTable(
     // What has been sent to a queue or a cache is no table that could be wrong.
     const hasOldRows = target.isAtomic && watermarks.some(({ from }) => from?.mark !== undefined);
     if (hasOldRows && !force) checkOldRowsStayTrue(before, now, source, target);
-    if (hasOldRows && !force && mirrors.has(label)) checkMirrorRules(before, now, target);
+    if (hasOldRows && !force && mirrors.has(label)) checkMirrorStaysTrue(before, now, target);
   }
 
   const needsMaskKey = pipelines.some((pipeline) => pipeline.needsMaskKey);

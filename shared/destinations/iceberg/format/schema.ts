@@ -109,27 +109,32 @@ export interface Evolution {
 }
 
 /**
- * The columns of a table once it takes `written`, which are matched by name. Every column becomes optional, since any
- * value may be NULL. With `followsSource` the table has those columns alone, in their order. Otherwise old ones stay.
+ * `adds`: old columns stay. `follows`: the table has the written columns alone, in their order. `resets`: they also get
+ * exactly the written types, where the other two keep a wider one.
  */
+export type EvolutionRule = 'adds' | 'follows' | 'resets';
+
+/** The columns of a table once it takes `written`, which are matched by name. All become optional, since any value may be NULL. */
 export function evolveColumns(
   schema: Schema | undefined,
   lastColumnId: number,
   written: readonly Field[],
-  followsSource: boolean,
+  rule: EvolutionRule,
 ): Evolution {
   const old = new Map(schema?.fields.map((field) => [field.name.toLowerCase(), field]));
   const [added, retyped]: [string[], Evolution['retyped']] = [[], []];
   let lastId = lastColumnId;
   const kept = written.map(({ name, type }) => {
     const [former, wanted] = [old.get(name.toLowerCase()), icebergTypeOf(type)];
-    const promoted = former && promote(former.type, wanted);
+    const wider = former && promote(former.type, wanted);
+    const promoted =
+      wider && rule === 'resets' && nameOfType(wider) !== nameOfType(wanted) ? undefined : wider;
     const now = nameOfType(promoted ?? wanted);
     if (!former) added.push(name);
     else if (now !== nameOfType(former.type))
       retyped.push({ name, was: nameOfType(former.type), now, isNew: !promoted });
     // Columns are numbered before their elements, as Iceberg's own code does.
-    return promoted
+    return former && promoted
       ? { ...former, required: false, type: promoted }
       : { id: ++lastId, name, required: false, type: undefined };
   });
@@ -141,9 +146,8 @@ export function evolveColumns(
   const byName = new Map(taken.map((field) => [field.name.toLowerCase(), field]));
   const dropped = [...old].filter(([name]) => !byName.has(name)).map(([, field]) => field.name);
   const inOldOrder = [...old].map(([name, field]) => byName.get(name) ?? { ...field, required: false });
-  const columns = followsSource
-    ? taken
-    : [...inOldOrder, ...taken.filter(({ name }) => !old.has(name.toLowerCase()))];
+  const columns =
+    rule !== 'adds' ? taken : [...inOldOrder, ...taken.filter(({ name }) => !old.has(name.toLowerCase()))];
   return {
     columns,
     lastColumnId: Math.max(lastId, highestIdOf({ type: 'struct', fields: columns })),
