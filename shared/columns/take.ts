@@ -1,3 +1,4 @@
+import type { Batch } from './batch.js';
 import type { Vector } from './vector.js';
 
 /**
@@ -40,4 +41,15 @@ function takePresence(from: Vector, rows: Int32Array, count: number, into: Uint8
   let presentCount = 0;
   for (let index = 0; index < count; index++) presentCount += into[index] = present[rows[index]!]!;
   return count - presentCount;
+}
+
+/** These rows of a batch, with their dirty cells. `into` has a vector for each column. */
+export function someRows({ columns, dirty }: Batch, rows: Int32Array, into: readonly Vector[]): Batch {
+  columns.forEach((column, place) => takeRows(column, rows, rows.length, into[place]!));
+  const places = new Map(dirty.length > 0 ? Array.from(rows, (row, place) => [row, place]) : []);
+  return {
+    rowCount: rows.length,
+    columns: into,
+    dirty: dirty.flatMap((cell) => (places.has(cell.row) ? { ...cell, row: places.get(cell.row)! } : [])),
+  };
 }

@@ -34,6 +34,8 @@ export interface TableDraft {
    * Any other is a history, which may hold rows that the run would not read.
    */
   readonly isMirror?: boolean;
+  /** Set if this run of a mirror's merge lists its sources' keys, and so has `SourceKeys`. */
+  readonly findsDeleted?: boolean;
   /** The source's columns that are masked or left out. */
   readonly hiddenColumns: readonly string[];
   readonly lineage: Lineage;
@@ -175,6 +177,8 @@ export interface WriterOptions {
   /** Tells this writer's files from those of other lanes and attempts. */
   readonly attempt: string;
   readonly memoryBytes: number;
+  /** How many rows the lane's earlier steps have read for the table. */
+  readonly rowsBefore?: number;
 }
 
 /** Each row's partition below the fixed one, as a place in `paths`. For Iceberg a path is a `PartitionTuple` as JSON. */
@@ -206,10 +210,16 @@ export interface Rivalry {
 
 /** What a run saw of its source's keys, besides those of the rows that it staged. A row with any other key is deleted. */
 export interface SourceKeys {
-  /** Parquet files in the warehouse, whose columns are the table's `key`. */
-  readonly files: readonly (StoredObject & { readonly rowCount: number })[];
+  readonly files: readonly KeyFile[];
   /** Where the key's first column is in one of these ranges, the source has every key that the table has. */
   readonly unchanged: readonly IntegerRange[];
+}
+
+/** A Parquet file among the run's parts, whose columns are the table's `key`. */
+export interface KeyFile extends StoredObject {
+  readonly rowCount: number;
+  /** These are the keys of the run's dirty rows, whose older versions are deleted although the source has the keys. */
+  readonly isDirty?: boolean;
 }
 
 /** What the lanes staged for one table. */

@@ -118,6 +118,8 @@ export interface IncrementRequest<Spec = Json> {
   readonly sample?: RowSample;
   /** The fields that a `sample` may be made from. If this is absent, no sample is wanted. */
   readonly shownColumns?: readonly string[];
+  /** Asks for the increment's `keys`. Both are names of fields: those that identify a row, and others to read with them. */
+  readonly listing?: { readonly key: readonly string[]; readonly others: readonly string[] };
 }
 
 /** The rows of a table above one watermark and up to the next. */
@@ -135,6 +137,11 @@ export interface Increment<Spec = Json> {
   readonly times?: { readonly place: number; readonly clockMs: number };
   /** The table narrowed to the rows above `rereadAbove` and up to `after`, with the same fields as `table`. */
   readonly reread?: SourceTable<Spec>;
+  /**
+   * The table with all of its rows, whatever their marks, and only the fields of `listing`. Its read misses no row
+   * that is there throughout, even one that is updated meanwhile, and the server has every row up to `after`.
+   */
+  readonly keys?: SourceTable<Spec>;
   /** What shows that the table has been given other rows at or below `after`, as a clause. */
   readonly reload?: string;
   /** To store with the mark. Absent if the last one still serves. */

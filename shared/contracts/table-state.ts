@@ -100,6 +100,8 @@ export interface WatermarkMove {
   readonly to: Watermark;
   /** Set if no more late rows are due. An overlap with more rows than this is then not read again. */
   readonly overlapLimit?: number;
+  /** Set if the run goes by this overlap, since the fingerprints of `from` cannot be compared any more. */
+  readonly reopened?: Overlap;
   /** What the plan and the report should tell people. */
   readonly note?: string;
 }
@@ -117,4 +119,11 @@ export interface StateChange {
 export function isSameStream(a: Watermark, b: Watermark): boolean {
   const isSameWhere = a.where === undefined || b.where === undefined || a.where === b.where;
   return a.job === b.job && a.source === b.source && a.filter === b.filter && isSameWhere;
+}
+
+/** The first source whose rows are in the table, and that a run with these watermarks does not go on with. */
+export function findOtherSource(state: TableState, moves: readonly WatermarkMove[]): string | undefined {
+  const other = state.watermarks.find((old) => !moves.some(({ from, to }) => isSameStream(old, from ?? to)));
+  if (other) return `${other.source}, from job "${other.job}"`;
+  return state.unmarkedSources.find((source) => !moves.some(({ to }) => to.source === source));
 }

@@ -25,6 +25,8 @@ export interface PipelineResult {
   readonly partitions?: PartitionedRows;
   readonly filteredCount: number;
   readonly dirtyRows: DirtyRow[];
+  /** The place of each of `dirtyRows` in the batch. */
+  readonly dirtyPlaces: number[];
 }
 
 export interface Pipeline {
@@ -105,8 +107,11 @@ class ColumnPipeline implements Pipeline {
   private sift(batch: Batch, vectors: readonly Vector[], spoilt: readonly ColumnTransform[]): PipelineResult {
     const { evaluate } = this;
     const { rowCount } = batch;
-    const dirtyRows: DirtyRow[] = [];
-    const cleanCount = evaluate || spoilt.length > 0 ? this.sortRows(batch, spoilt, dirtyRows) : rowCount;
+    const dirtyPlaces: number[] = [];
+    const cleanCount =
+      evaluate || spoilt.length > 0 ? this.sortRows(rowCount, spoilt, dirtyPlaces) : rowCount;
+    const suspects = [...spoilt, ...this.tested];
+    const dirtyRows = dirtyPlaces.map((row) => this.dirtyRow(row, suspects, batch.placeOf?.(row)));
     if (cleanCount < rowCount) {
       vectors.forEach((vector, index) => takeRows(vector, this.cleanRows, cleanCount, this.taken[index]!));
       vectors = this.taken;
@@ -117,25 +122,21 @@ class ColumnPipeline implements Pipeline {
       partitions: this.partitioner?.assign(vectors.slice(fileCount), cleanCount),
       filteredCount: rowCount - cleanCount - dirtyRows.length,
       dirtyRows,
+      dirtyPlaces,
     };
   }
 
-  /** Fills `cleanRows` and `dirtyRows`, and returns how many rows are clean. */
-  private sortRows(
-    { rowCount, placeOf }: Batch,
-    spoilt: readonly ColumnTransform[],
-    dirtyRows: DirtyRow[],
-  ): number {
+  /** Fills `cleanRows` and `dirtyPlaces`, and returns how many rows are clean. */
+  private sortRows(rowCount: number, spoilt: readonly ColumnTransform[], dirtyPlaces: number[]): number {
     const { verdicts, cleanRows } = this;
     if (!this.evaluate) verdicts.fill(YES, 0, rowCount);
     for (const { faults } of spoilt) {
       for (const row of faults.keys()) if (verdicts[row] !== NO) verdicts[row] = DOUBT;
     }
-    const suspects = [...spoilt, ...this.tested];
     let cleanCount = 0;
     for (let row = 0; row < rowCount; row++) {
       if (verdicts[row] === YES) cleanRows[cleanCount++] = row;
-      else if (verdicts[row] === DOUBT) dirtyRows.push(this.dirtyRow(row, suspects, placeOf?.(row)));
+      else if (verdicts[row] === DOUBT) dirtyPlaces.push(row);
     }
     return cleanCount;
   }

@@ -1,8 +1,8 @@
 import type { Reader } from '../../contracts/job.js';
 import type { Increment, IncrementRequest, SourceOptions } from '../../contracts/source.js';
 import { findColumn } from '../../job/names.js';
-import { hasTimes, noPrimaryError } from '../sql/increments.js';
-import { indexedKey, namesOf } from './choose-key.js';
+import { hasSteadySplits, hasTimes, listedTable, noPrimaryError } from '../sql/increments.js';
+import { chooseKey, indexedKey, namesOf } from './choose-key.js';
 import type { Column } from './columns.js';
 import { NARROW_SHARE } from './describe.js';
 import { loadResult, loadTables, type Relation } from './dictionary.js';
@@ -62,7 +62,7 @@ export async function takeIncrements(
         ? { ...found, reload: 'its AUTO_INCREMENT has started again below the watermark' }
         : found,
     );
-    const toRead = [...grown, ...ranges.flatMap(overlapOf)];
+    const toRead = [...grown, ...ranges.flatMap(overlapOf), ...ranges.flatMap(copiedRangeOf)];
     if (!isHere && toRead.length > 0)
       await waitForReplica(primary, session, toRead.map(checksumSql), waitSeconds);
   } finally {
@@ -76,10 +76,11 @@ export async function takeIncrements(
     const { request, column, after, watermark } = range;
     const [table, mark] = [tables[place]!, watermark ?? after];
     const reread = overlapOf(range).length > 0 ? rereads.shift() : undefined;
-    if (!hasTimes(request, mark, column.type)) return { table, mark, ...reloads[place] };
+    const found = { mark, ...reloads[place], ...(request.listing && { keys: keysOf(range) }) };
+    if (!hasTimes(request, mark, column.type)) return { table, ...found };
     const timed = withColumn(table, column);
     const times = { place: timed.spec.columns.findIndex(({ name }) => name === column.name), clockMs };
-    return { table: timed, mark, times, reread: reread && withColumn(reread, column), ...reloads[place] };
+    return { table: timed, times, reread: reread && withColumn(reread, column), ...found };
   });
 }
 
@@ -87,6 +88,19 @@ export async function takeIncrements(
 function overlapOf(range: WatermarkRange): WatermarkRange[] {
   const { rereadAbove } = range.request;
   return rereadAbove === undefined ? [] : [{ ...range, after: rereadAbove, watermark: range.after }];
+}
+
+/** The rows that earlier runs have copied, if keys are listed. One that a replica still lacked would be taken for deleted. */
+function copiedRangeOf(range: WatermarkRange): WatermarkRange[] {
+  const { request, after } = range;
+  return request.listing && after !== undefined ? [{ ...range, after: undefined, watermark: after }] : [];
+}
+
+function keysOf({ request, relation }: WatermarkRange): MysqlTable {
+  const keys = listedTable(request);
+  if (hasSteadySplits(request)) return keys;
+  const { key } = chooseKey(relation, undefined);
+  return { ...keys, splitKey: namesOf(key?.columns ?? []), isSplittable: !!key, spec: { ...keys.spec, key } };
 }
 
 function withColumn(table: MysqlTable, column: Column): MysqlTable {

@@ -1,7 +1,9 @@
 import { InvalidJobError } from '../../base/errors.js';
 import type { Increment, SourceOptions } from '../../contracts/source.js';
 import {
+  hasSteadySplits,
   hasTimes,
+  listedTable,
   noPrimaryError,
   openTransactionsError,
   pollUntil,
@@ -91,7 +93,8 @@ export async function takeIncrements(
         await waitForTransactions(primary, there, OPEN_TRANSACTIONS, wait);
         await waitForTransactions(primary, there, PREPARED_TRANSACTIONS, wait);
       }
-      if (!isSameServer && (hasGrown || columns.some(({ rereadAbove }) => rereadAbove !== undefined)))
+      const readsOldRows = requests.some(({ rereadAbove, listing }) => rereadAbove !== undefined || listing);
+      if (!isSameServer && (hasGrown || readsOldRows))
         await waitForReplay(replica, primary, here, there, wait);
     }
     reloads = (await watchTables(isBlind ? replica : primary, columns, watermarks, sequences)).map(
@@ -120,11 +123,20 @@ export async function takeIncrements(
       after === undefined && mark !== undefined ? whole : tables[index]!;
     const table = { ...tables[index]!, estimatedRows, estimatedBytes };
     const reread = column.rereadAbove === undefined ? undefined : rereads.shift();
-    if (!hasTimes(column, mark, column.field.type)) return { table, mark, ...reloads[index] };
+    const found = { mark, ...reloads[index], ...keysOf(requests[index]!, options) };
+    if (!hasTimes(column, mark, column.field.type)) return { table, ...found };
     const timed = withColumn(table, column);
     const times = { place: timed.spec.columns.findIndex(({ name }) => name === column.column), clockMs };
-    return { table: timed, mark, times, reread: reread && withColumn(reread, column), ...reloads[index] };
+    return { table: timed, times, reread: reread && withColumn(reread, column), ...found };
   });
+}
+
+function keysOf(request: WatermarkRequest, { reader }: SourceOptions): Pick<Increment<TableSpec>, 'keys'> {
+  if (!request.listing) return {};
+  const keys = listedTable(request);
+  if (reader.consistency === 'snapshot' || hasSteadySplits(request)) return { keys };
+  const spec = { ...keys.spec, key: null, keyCollations: undefined };
+  return { keys: { ...keys, splitKey: [], isSplittable: false, spec } };
 }
 
 function narrow(column: WatermarkColumn, watermark: string | undefined): PostgresTable {

@@ -3,7 +3,7 @@ import { InvalidJobError, SailfanError } from '../../base/errors.js';
 import { timeOfMark } from '../../base/marks.js';
 import { counted, someOf } from '../../base/wording.js';
 import type { ColumnType } from '../../columns/types.js';
-import type { IncrementRequest } from '../../contracts/source.js';
+import type { IncrementRequest, SourceTable } from '../../contracts/source.js';
 
 // `server` is always `host:port`.
 
@@ -15,6 +15,30 @@ export function hasTimes(
 ): boolean {
   const isWhole = type.kind !== 'string' && (type.kind !== 'decimal' || type.scale === 0);
   return wantsTimes === true && isWhole && timeOfMark(mark ?? '') !== undefined;
+}
+
+/** About what a column of a key takes. */
+const KEY_COLUMN_BYTES = 16;
+
+/** Whether a row stays in its split of a listing when it is updated. One that moved could be missed by both splits. */
+export function hasSteadySplits({ table, listing }: IncrementRequest<unknown>): boolean {
+  return table.splitKey.every((name) => listing!.key.includes(name) || table.primaryKey.includes(name));
+}
+
+/** The request's table with only the columns of its `listing`. */
+export function listedTable<Spec extends { readonly columns: readonly unknown[] }>({
+  table,
+  listing,
+}: IncrementRequest<Spec>): SourceTable<Spec> {
+  const names = new Set([...listing!.key, ...listing!.others]);
+  const isListed = (_: unknown, place: number) => names.has(table.fields[place]!.name);
+  return {
+    ...table,
+    fields: table.fields.filter(isListed),
+    estimatedBytes: Math.min(table.estimatedBytes, table.estimatedRows * names.size * KEY_COLUMN_BYTES),
+    notes: [],
+    spec: { ...table.spec, columns: table.spec.columns.filter(isListed) },
+  };
 }
 
 /** Asks until the answer is yes, quickly at first. False if that has not happened by `deadlineMs`. */

@@ -37,7 +37,11 @@ export function secretFree<Spec, Range>(
         const taken = await source.increments!(
           requests.map((each) => ({ ...each, table: toSent(each.table) })),
         );
-        return taken.map((each) => ({ ...each, table: toStored(each.table) }));
+        return taken.map(({ table, reread, keys, ...rest }) => ({
+          ...{ ...rest, table: toStored(table) },
+          ...(reread && { reread: toStored(reread) }),
+          ...(keys && { keys: toStored(keys) }),
+        }));
       }),
     explain(table, range) {
       const explained = source.explain!(toSent(table), range);

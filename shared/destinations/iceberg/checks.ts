@@ -1,5 +1,6 @@
 import { CommitRefusedError, ConflictError } from '../../base/errors.js';
 import type { Commit } from '../../contracts/destination.js';
+import { findOtherSource } from '../../contracts/table-state.js';
 import {
   checkKeepsOtherWindows,
   checkReadOrder,
@@ -18,6 +19,13 @@ export function checkEarlierRuns(table: IcebergTable, target: IcebergTarget, rea
   const { spec, watermarks } = target;
   if (spec.replaces !== 'table' || watermarks.length > 0)
     checkReadOrder(label, state.lastOverwrite, readAtMs);
+  const other = target.findsDeleted && findOtherSource(state, watermarks);
+  if (other) {
+    throw new CommitRefusedError(
+      `${label} also holds rows of ${other}, which this run would take for deleted ones. Give each job a table of its ` +
+        'own, or set "deletes": false in "incremental".',
+    );
+  }
   // Watermarks keep incremental runs in order, and an incremental refresh takes the watermark back with the rows.
   if (watermarks.length > 0) return;
 

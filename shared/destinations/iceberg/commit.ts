@@ -113,11 +113,12 @@ async function changeOf(
 
   const unusedPartitions = unique(written.filter(isExpired).map(partitionPathOf));
   const agedCount = unique([...expired.map(partitionPathOf), ...unusedPartitions]).length;
+  const isDrained = merge?.rowsAfter === 0 && merge.counts.deleted > 0 && replaced.size === 0;
   const losses = [
     ...(rowsReplaced > 0 && added.length === 0
       ? [`The run has no rows, and removes the ${counted(rowsReplaced, 'row')} that it replaces.`]
       : []),
-    ...(merge?.rowsAfter === 0 && merge.counts.deleted > 0 && replaced.size === 0
+    ...(isDrained
       ? [`The source has no rows, so the run deletes the table's ${counted(merge.rowsBefore, 'row')}.`]
       : []),
     ...(agedCount > 0 ? [`"retain_days" drops ${counted(agedCount, 'partition')}.`] : []),
@@ -137,7 +138,11 @@ async function changeOf(
     added,
     removed,
     updates,
-    state: stateAfter(table, commit, live.length === replaced.size + expired.length),
+    state: stateAfter(
+      table,
+      isDrained ? fromFirstRow(commit) : commit,
+      live.length === replaced.size + expired.length,
+    ),
     properties: {
       ...withRun(table.metadata, {
         runId,
@@ -179,6 +184,15 @@ function layoutUpdates({ metadata, label }: IcebergTable, { spec }: IcebergTarge
   if (known !== specOf(metadata))
     updates.push({ action: 'set-default-spec', 'spec-id': known ? known['spec-id'] : -1 });
   return updates;
+}
+
+/** An emptied source is often filled again with its old rows, which are below the watermark. */
+function fromFirstRow({ target, ...commit }: Commit<IcebergSpec>): Commit<IcebergSpec> {
+  const watermarks = target.watermarks.map(({ from, to }) => ({
+    from,
+    to: { ...to, mark: undefined, overlap: undefined, sample: undefined },
+  }));
+  return { ...commit, target: { ...target, watermarks } };
 }
 
 function stateAfter(

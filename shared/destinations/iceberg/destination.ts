@@ -8,7 +8,7 @@ import { checkNameIsFree, type TableAddress, placeInWarehouse } from './address.
 import { openIcebergCatalog } from './catalog/open.js';
 import { commitFiles, hasCommitted } from './commit.js';
 import { DataFileWriter } from './data-files.js';
-import { mergeTasks } from './merge/merge.js';
+import { mergeTasks, releaseMerge } from './merge/merge.js';
 import { newTableOf, planWrite } from './plan.js';
 import { releaseFiles } from './release.js';
 import { runFolderOf, type IcebergSpec, type IcebergTarget } from './spec.js';
@@ -112,6 +112,7 @@ export function openIceberg(services: DestinationServices): Destination<IcebergS
       const notes = new Map<number, string>();
       const release = async ({ runId, table, target }: RunTable<IcebergSpec>) => {
         try {
+          await releaseMerge({ runId, table, target }, store);
           await releaseFiles(runId, target, store, () => load(target));
         } catch (error) {
           if (error instanceof TransientError) throw error;

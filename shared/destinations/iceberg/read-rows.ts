@@ -1,6 +1,6 @@
 import { SailfanError } from '../../base/errors.js';
 import type { Batch } from '../../columns/batch.js';
-import { takeRows } from '../../columns/take.js';
+import { someRows } from '../../columns/take.js';
 import type { Field } from '../../columns/types.js';
 import { Vector } from '../../columns/vector.js';
 import { WORD } from '../../columns/wide.js';
@@ -145,14 +145,4 @@ export async function* readLiveRows(
   throw new SailfanError(
     `${file.path} has fewer rows than the ${file.rowCount} that its table's manifest gives it.`,
   );
-}
-
-function someRows({ columns, dirty }: Batch, rows: Int32Array, into: readonly Vector[]): Batch {
-  columns.forEach((column, place) => takeRows(column, rows, rows.length, into[place]!));
-  const places = new Map(dirty.length > 0 ? Array.from(rows, (row, place) => [row, place]) : []);
-  return {
-    rowCount: rows.length,
-    columns: into,
-    dirty: dirty.flatMap((cell) => (places.has(cell.row) ? { ...cell, row: places.get(cell.row)! } : [])),
-  };
 }

@@ -52,7 +52,7 @@ export async function copyTask(task: LaneTask, start: Position, step: LaneContex
   const startedAtMs = services.now();
   const destinations = await Promise.all(task.tables.map(({ target }) => step.destinations.of(target)));
   const all = task.tables.flatMap(({ index }, place) =>
-    step.isOpen(index) ? [new Output(task, place, destinations[place]!, step)] : [],
+    step.isOpen(index) ? [new Output(task, place, destinations[place]!, step, start.rowsRead)] : [],
   );
   tuneV8ForColumns(Math.max(...all.map(({ target }) => target.fields.length)));
   let outputs = all;

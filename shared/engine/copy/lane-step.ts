@@ -75,7 +75,9 @@ async function openLane(ref: LaneRef, step: Step<LaneTask>): Promise<Worker<Lane
     isDue(outputs) {
       // Every step adds a file to every partition, so a step with `partition_by` takes all the time there is.
       const isPartitioned = outputs.some(({ target }) => target.writer.partitionBy.length > 0);
-      const endMs = services.now() + 2 * sumOf(outputs, ({ writer }) => writer.finishEstimateMs);
+      const endMs =
+        services.now() +
+        2 * sumOf(outputs, ({ writer, keys }) => writer.finishEstimateMs + (keys?.finishEstimateMs ?? 0));
       return (
         endMs >= (isPartitioned ? step.lastMomentMs - CLOSING_MS : step.deadline) ||
         outputs.some(({ writer }) => writer.isFull)

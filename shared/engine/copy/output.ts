@@ -2,12 +2,13 @@ import { sumOf } from '../../base/collections.js';
 import { missingFromBoth, type MissingKey } from '../../columns/batch.js';
 import type { Destination, Target, FragmentWriter, RowPartitions } from '../../contracts/destination.js';
 import type { SourceBatch } from '../../contracts/source.js';
-import { tableKeys } from '../../store/paths.js';
+import { runKeys, tableKeys } from '../../store/paths.js';
 import { createPipeline, type Pipeline } from '../../transform/pipeline.js';
 import { maskKeyOf } from '../masks/mask-key.js';
 import { OverlapFilter } from '../overlap/overlap-filter.js';
 import type { Input, LaneTask, PlannedSplit } from '../plan/plan.js';
 import type { LaneContext } from './copy-task.js';
+import { KeyLister } from './key-lister.js';
 import { Quarantine } from './quarantine.js';
 import type { Fragment, SplitCounts } from './receipt.js';
 
@@ -19,6 +20,7 @@ export class Output {
   readonly table: number;
   readonly target: Target;
   readonly writer: FragmentWriter;
+  readonly keys?: KeyLister;
   readonly overlap: OverlapFilter;
   private readonly quarantine: Quarantine;
   private readonly splits: SplitCounts[] = [];
@@ -35,13 +37,16 @@ export class Output {
     private readonly place: number,
     private readonly destination: Destination,
     private readonly step: Pick<LaneContext, 'ids' | 'services'>,
+    rowsBefore: number,
   ) {
     const { index: table, target } = task.tables[place]!;
     [this.table, this.target] = [table, target];
     const { runId, lane } = step.ids;
     const attempt = `${lane}-${step.ids.attempt}`;
     const memoryBytes = Math.floor(WRITER_MEMORY_BYTES / task.tables.length);
-    this.writer = destination.openWriter({ runId, table, target }, { attempt, memoryBytes });
+    this.writer = destination.openWriter({ runId, table, target }, { attempt, memoryBytes, rowsBefore });
+    if (target.findsDeleted)
+      this.keys = new KeyLister(target, runKeys.parts(runId, table) + attempt, step.services.store);
     this.overlap = new OverlapFilter(
       target,
       tableKeys.runOverlaps(target.name, runId) + attempt,
@@ -63,6 +68,7 @@ export class Output {
       const spec = input.pipelines[this.place]!;
       const maskKey = spec.needsMaskKey ? await maskKeyOf(this.target, this.step.services) : undefined;
       await this.overlap.begin(input, spec, maskKey);
+      this.keys?.begin(input, spec, { maskKey, origin: input.origin });
       this.current = {
         input,
         pipeline: createPipeline(spec, {
@@ -80,14 +86,22 @@ export class Output {
     this.splits.at(-1)!.isDone = true;
   }
 
-  /** Rows that an earlier run has copied do not count as read. */
+  /** Rows that an earlier run has copied do not count as read, nor do listed keys. */
   async write(given: SourceBatch): Promise<{ read: number; written: number }> {
+    const { input, pipeline } = this.current!;
+    if (input.listsKeys) {
+      await this.keys?.addListed(given);
+      this.repeatedRows += given.rowCount;
+      return { read: 0, written: 0 };
+    }
     const batch = await this.overlap.newRowsOf(given);
     this.repeatedRows += given.rowCount - batch.rowCount;
     if (batch.rowCount === 0 && given.rowCount > 0) return { read: 0, written: 0 };
-    const { input, pipeline } = this.current!;
-    const { clean, partitions, filteredCount, dirtyRows } = pipeline.apply(batch);
-    if (dirtyRows.length > 0) await this.quarantine.add(input.origin, dirtyRows);
+    const { clean, partitions, filteredCount, dirtyRows, dirtyPlaces } = pipeline.apply(batch);
+    if (dirtyRows.length > 0) {
+      await this.quarantine.add(input.origin, dirtyRows);
+      await this.keys?.addDirty(batch, dirtyPlaces);
+    }
     const counts = this.splits.at(-1)!;
     if (clean.rowCount > 0) {
       const renumbered = partitions && this.renumber(partitions, clean.rowCount);
@@ -106,9 +120,10 @@ export class Output {
 
   /** A table that `hasFailed` keeps its counts and its dirty rows, but has no use for files. */
   async finish(round: number, hasFailed: boolean): Promise<Fragment> {
-    if (hasFailed) await this.writer.abort();
+    if (hasFailed) await Promise.all([this.writer.abort(), this.keys?.abort()]);
     const hasFirstSplit = this.splits.some(({ split, isDone }) => split === 0 && isDone);
     const files = hasFailed ? [] : await this.writer.finish({ hasFirstSplit });
+    const keyFiles = hasFailed ? undefined : await this.keys?.finish();
     await this.quarantine.flush();
     await this.overlap.finish();
     return {
@@ -116,6 +131,7 @@ export class Output {
       scan: this.task.scan,
       round,
       files,
+      keyFiles,
       splits: this.splits,
       zeroDates: this.zeroDates,
       missingKeys: this.missingKeys,
@@ -129,7 +145,11 @@ export class Output {
   /** No receipt will name these files, so one that cannot be removed now waits for the end of the run. */
   async discard(): Promise<void> {
     this.overlap.close();
-    await Promise.allSettled([this.writer.abort(), this.step.services.store.delete(this.quarantine.keys)]);
+    await Promise.allSettled([
+      this.writer.abort(),
+      this.keys?.abort(),
+      this.step.services.store.delete(this.quarantine.keys),
+    ]);
   }
 
   private renumber({ ids, paths }: RowPartitions, rowCount: number) {

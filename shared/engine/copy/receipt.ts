@@ -1,7 +1,7 @@
 import { sumOf } from '../../base/collections.js';
 import type { Json } from '../../base/json.js';
 import type { MissingKey } from '../../columns/batch.js';
-import type { PartitionFile } from '../../contracts/destination.js';
+import type { KeyFile, PartitionFile } from '../../contracts/destination.js';
 import type { DirtyGroup, StepReport } from '../../contracts/report.js';
 import type { Store } from '../../contracts/store.js';
 import { runKeys } from '../../store/paths.js';
@@ -33,7 +33,7 @@ export interface Position {
   /** The round in which the lane began the scan. */
   readonly round: number;
   readonly rowsRead: number;
-  /** Rows of an overlap that all tables had already. They do not count as read. */
+  /** Rows of an overlap that all tables had already, and listed keys. They do not count as read. */
   readonly repeatedRows?: number;
   /** By table: the lane's dirty rows so far. */
   readonly dirty: Readonly<Record<number, number>>;
@@ -46,13 +46,15 @@ export interface Fragment {
   /** As in `Position`. */
   readonly round: number;
   readonly files: readonly PartitionFile[];
+  /** Set for a table that finds deleted rows. */
+  readonly keyFiles?: readonly KeyFile[];
   readonly splits: readonly SplitCounts[];
   readonly zeroDates: number;
   /** Absent unless it read records that have keys. */
   readonly missingKeys?: readonly MissingKey[];
   readonly dirty: readonly DirtyGroup[];
   readonly quarantine: readonly string[];
-  /** Rows of an overlap that this table had already. */
+  /** Rows of an overlap that this table had already, and listed keys. */
   readonly repeatedRows?: number;
   readonly overlapFiles?: readonly RecordedFile[];
 }

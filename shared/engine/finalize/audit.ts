@@ -73,7 +73,11 @@ export function totalsOfTables(plan: Plan, round: Round, receipts: readonly Rece
         const isDone = parts.filter((part) => part.isDone).length === 1;
         return { split: index, source: scan.inputs[input]!.origin, lane, isDone, rows: addRows(parts) };
       });
-      totalsByTable[table] = totalsOf(fragments, splits, scanRowCount);
+      const files = fragments.flatMap((fragment) => fragment.keyFiles ?? []);
+      totalsByTable[table] = {
+        ...totalsOf(fragments, splits, scanRowCount),
+        sourceKeys: plan.tables[table]!.findsDeleted ? { files, unchanged: [] } : undefined,
+      };
     }
   });
   return totalsByTable;

@@ -2,7 +2,7 @@ import { pMapIterable } from 'p-map';
 import { sumOf } from '../../base/collections.js';
 import { CommitRefusedError, FORCE } from '../../base/errors.js';
 import type { Batch } from '../../columns/batch.js';
-import { takeRows } from '../../columns/take.js';
+import { someRows } from '../../columns/take.js';
 import { Vector } from '../../columns/vector.js';
 import type { SourceBatch } from '../../contracts/source.js';
 import type { Store } from '../../contracts/store.js';
@@ -69,13 +69,7 @@ export class CopiedRows {
     }
 
     const columns = (this.taken ??= batch.columns.map(({ type }) => new Vector(type)));
-    batch.columns.forEach((vector, place) => takeRows(vector, rows, count, columns[place]!));
-    const places = new Map(
-      batch.dirty.length > 0 ? Array.from(rows.subarray(0, count), (row, place) => [row, place]) : [],
-    );
-    const dirty = batch.dirty.flatMap((cell) =>
-      places.has(cell.row) ? { ...cell, row: places.get(cell.row)! } : [],
-    );
+    const { dirty } = someRows(batch, rows.subarray(0, count), columns);
     // A batch does not tell which of its NULLs were zero dates.
     const nullTimes = sumOf(columns, ({ type, nullCount }) =>
       type.kind === 'date' || type.kind === 'timestamp' ? nullCount : 0,

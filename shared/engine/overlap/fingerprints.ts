@@ -4,13 +4,23 @@ import { RowHashes } from '../../columns/row-hash.js';
 import { takeRows } from '../../columns/take.js';
 import { typeName } from '../../columns/types.js';
 import { Vector } from '../../columns/vector.js';
-import type { SourceTable } from '../../contracts/source.js';
-import type { Basis } from '../../contracts/table-state.js';
+import type { Basis, Watermark } from '../../contracts/table-state.js';
 import { hmacSha256, masking } from '../../transform/mask.js';
 import type { ColumnPlan, PipelineSpec } from '../../transform/spec.js';
+import type { Described } from '../plan/describe.js';
 
-// A fingerprint is a 64-bit hash of a row's time and its key, or of all its columns if it has no key. It is made from
+// A fingerprint is a 64-bit hash of a row's time and its key, or of all its columns if it has no key. A merge's has all
+// columns too, since a second update may leave a row with the same time, and must still be seen. It is made from
 // values as they are after masking, so it gives away nothing that the copy does not hold.
+
+/** How one source's rows reach one table. */
+export interface Stream {
+  readonly input: Described;
+  readonly pipeline: PipelineSpec;
+  readonly from: Watermark | undefined;
+  readonly maskKey: Uint8Array | undefined;
+  readonly isMerged: boolean;
+}
 
 /** The columns that a fingerprint may be made from. After a cast, a mask could show less than it does of the source. */
 function usableColumns({ flows }: PipelineSpec): ColumnPlan[] {
@@ -21,17 +31,13 @@ function usableColumns({ flows }: PipelineSpec): ColumnPlan[] {
 }
 
 /** What to make a table's fingerprints from. With `only`, they are made from no column that is not in it. */
-export function basisOf(
-  { primaryKey }: SourceTable,
-  pipeline: PipelineSpec,
-  maskKey: Uint8Array | undefined,
-  only?: readonly string[],
-): Basis {
+export function basisOf({ input, pipeline, maskKey, isMerged }: Stream, only?: readonly string[]): Basis {
+  const { primaryKey } = input.table;
   const usable = usableColumns(pipeline).filter(({ name }) => only?.includes(name) ?? true);
   // Two keys may end in the same characters.
   const key = usable.filter(({ name, mask }) => primaryKey.includes(name) && typeof mask !== 'object');
   const hasKey = key.length > 0 && key.length === primaryKey.length;
-  const columns = (hasKey ? key : usable).sort((a, b) => (a.name < b.name ? -1 : 1));
+  const columns = (hasKey && !isMerged ? key : usable).sort((a, b) => (a.name < b.name ? -1 : 1));
   const spellings = columns.map(({ name, type, mask }) => [
     name,
     typeName(type),

@@ -37,8 +37,8 @@ export class OverlapFilter {
     const move = this.target.watermarks[watermark]!;
     const fingerprinterOf = ({ basis }: Overlap) => new Fingerprinter(basis, timePlace, spec, maskKey);
     this.addedPlace = timePlace < spec.flows.filter(({ added }) => !added).length ? undefined : timePlace;
-    if (rereads)
-      this.copied = await CopiedRows.load(move.from!.overlap!, fingerprinterOf(move.from!.overlap!), store);
+    const last = rereads && (move.reopened ?? move.from!.overlap!);
+    if (last) this.copied = await CopiedRows.load(last, fingerprinterOf(last), store);
     if (!move.to.overlap) return;
     const keyPrefix = `${this.keyPrefix}-${this.inputCount++}`;
     this.recorder = {

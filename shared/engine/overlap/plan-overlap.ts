@@ -6,9 +6,7 @@ import type { Store } from '../../contracts/store.js';
 import type { Overlap, Watermark, WatermarkMove } from '../../contracts/table-state.js';
 import { closedMarkerOf } from '../../store/overlap-files.js';
 import { readRecord } from '../../store/records.js';
-import type { PipelineSpec } from '../../transform/spec.js';
-import type { Described } from '../plan/describe.js';
-import { basisOf } from './fingerprints.js';
+import { basisOf, type Stream } from './fingerprints.js';
 
 // An application often stamps a row a moment before it commits it, so a row can appear below a watermark. Each run
 // therefore reads the overlap again: the last `late_seconds` up to the watermark. The watermark names files with the
@@ -27,14 +25,6 @@ const CHANGED_NOTE =
   'The columns, types or masks that tell its rows apart have changed, so this run cannot look for rows that were ' +
   'committed late, below the watermark.';
 
-/** How one source's rows reach one table. */
-export interface Stream {
-  readonly input: Described;
-  readonly pipeline: PipelineSpec;
-  readonly from: Watermark | undefined;
-  readonly maskKey: Uint8Array | undefined;
-}
-
 /** What a run makes of its watermark's overlap. One that is neither open nor closed is of no use, and is dropped. */
 export interface FoundOverlap {
   /** It is read again. */
@@ -42,6 +32,8 @@ export interface FoundOverlap {
   /** It is not read again, and stays until the watermark moves. */
   readonly closed?: Overlap;
   readonly note?: string;
+  /** `open` is the watermark's overlap without its fingerprints, so that all of its rows are copied again. */
+  readonly isReopened?: boolean;
 }
 
 export function rowCountOf({ files }: Pick<Overlap, 'files'>): number {
@@ -49,16 +41,16 @@ export function rowCountOf({ files }: Pick<Overlap, 'files'>): number {
 }
 
 /** With `force`, an overlap whose files are lost is dropped. */
-export async function findOverlap(
-  { input, pipeline, from, maskKey }: Stream,
-  store: Store,
-  force: boolean,
-): Promise<FoundOverlap> {
+export async function findOverlap(stream: Stream, store: Store, force: boolean): Promise<FoundOverlap> {
+  const { input, from } = stream;
   const overlap = from?.overlap;
   if (!overlap) return {};
   const { basis, files } = overlap;
-  if (basisOf(input.table, pipeline, maskKey, basis.columns).signature !== basis.signature)
-    return { note: CHANGED_NOTE };
+  if (basisOf(stream, basis.columns).signature !== basis.signature) {
+    if (!stream.isMerged || !input.reader.incremental!.lateSeconds) return { note: CHANGED_NOTE };
+    // Merging a row again does no harm.
+    return { open: { ...overlap, basis: basisOf(stream), files: [] }, isReopened: true };
+  }
   if (!input.reader.incremental!.lateSeconds) return { closed: overlap };
   if (rowCountOf(overlap) > SMALL_ROWS) {
     const closed = await readRecord<Pick<Watermark, 'mark'>>(store, closedMarkerOf(files.at(-1)!.key));
@@ -70,9 +62,10 @@ export async function findOverlap(
 
 /** The overlap of the next watermark, before the lanes have added the rows that they read. */
 export function nextOverlap(
-  { input, pipeline, from, maskKey, open, closed }: Stream & FoundOverlap,
+  stream: Stream & FoundOverlap,
   { table, mark, times }: Increment,
 ): Pick<Watermark, 'overlap'> & Pick<WatermarkMove, 'overlapLimit'> {
+  const { input, from, open, closed } = stream;
   const isSameMark = mark === from?.mark;
   if (!times || (isSameMark && !open)) return { overlap: isSameMark ? closed : undefined };
 
@@ -95,6 +88,6 @@ export function nextOverlap(
   const above = valueOf(known) > valueOf(wanted) ? known! : wanted;
   if (!timeOfMark(above)) return {};
   const files = open?.files.filter(({ newest }) => newest > valueOf(above)) ?? [];
-  const basis = files.length > 0 ? open!.basis : basisOf(input.table, pipeline, maskKey);
+  const basis = files.length > 0 ? open!.basis : basisOf(stream);
   return { overlap: { above, markedAtMs: times.clockMs, basis, files }, overlapLimit };
 }

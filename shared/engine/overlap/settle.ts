@@ -45,7 +45,7 @@ export async function cleanUpOverlaps(
   const own = await store.listKeys(tableKeys.runOverlaps(target.name, runId));
   // Fingerprints of values that are now masked do not wait for that.
   const unmasked = overlapKeysOf(
-    moves.flatMap(({ from, note }) => (target.hasNewMasks && note ? [from!] : [])),
+    moves.flatMap(({ from, note, reopened }) => (target.hasNewMasks && (note ?? reopened) ? [from!] : [])),
   );
   await store.delete([...own, ...unmasked].filter((key) => !kept.has(key)));
   // The run found nothing new, so it had no commit in which to drop the overlap.

@@ -41,6 +41,9 @@ export interface PlanExplanation {
   readonly unusedKeys: readonly string[];
 }
 
+const DELETES_NOTE =
+  'The run also reads every key of the source, to find deleted rows. "deletes": false in "incremental" keeps them instead.';
+
 const HIDDEN_KEY_NOTE =
   'Its key is masked or left out, and splits would store key values, so it is read in one piece. ' +
   'Set SAILFAN_MASK_KEY to have them encrypted instead.';
@@ -52,7 +55,8 @@ export function explainPlan(plan: Plan): PlanExplanation {
     (split) => split.scan,
   );
   const inputOf = ({ scan, input }: PlannedSplit) => plan.scans[scan]!.inputs[input]!;
-  const rowsOf = (some: readonly Input[]) => sumOf(some, ({ table }) => table.estimatedRows);
+  const rowsOf = (some: readonly Input[]) =>
+    sumOf(some, ({ table, listsKeys }) => (listsKeys ? 0 : table.estimatedRows));
   const bytesOf = (some: readonly Input[]) => sumOf(some, ({ table }) => table.estimatedBytes);
 
   return {
@@ -91,7 +95,12 @@ export function explainPlan(plan: Plan): PlanExplanation {
           estimatedBytes: bytesOf(scan.inputs),
           splitCount: splitsByScan.get(scanIndex)!.length,
           columns: scan.inputs[0]!.pipelines[place]!.columns,
-          notes: unique([...sourceNotes, ...marks, ...target.notes]),
+          notes: unique([
+            ...sourceNotes,
+            ...marks,
+            ...(target.findsDeleted ? [DELETES_NOTE] : []),
+            ...target.notes,
+          ]),
           sql: withSecretNames(plan.queries[scanIndex]!),
         };
       }),

@@ -1,17 +1,23 @@
 import pMap from 'p-map';
+import { unique } from '../../base/collections.js';
 import { cannotGoOn, CommitRefusedError, FORCE, REFRESH } from '../../base/errors.js';
 import type { Target } from '../../contracts/destination.js';
 import type { Increment, IncrementRequest, SourceTable } from '../../contracts/source.js';
 import type { WatermarkMove } from '../../contracts/table-state.js';
 import { isAmong } from '../../job/names.js';
 import { mapConcurrently } from '../../store/records.js';
-import { findOverlap, type FoundOverlap, nextOverlap, type Stream } from '../overlap/plan-overlap.js';
+import { keyPipelineOf, sourceColumnsOf } from '../../transform/key-pipeline.js';
+import type { Stream } from '../overlap/fingerprints.js';
+import { findOverlap, type FoundOverlap, nextOverlap } from '../overlap/plan-overlap.js';
 import type { Input } from './plan.js';
 import type { PlanServices } from './servers.js';
 import type { PlannedTable, PlanOptions } from './target.js';
 
 /** Where one table stands in one of its sources. */
-export type Start = Stream & FoundOverlap;
+export interface Start extends Stream, FoundOverlap {
+  /** The table's key, if the run lists the source's keys for it. */
+  readonly listedKey?: readonly string[];
+}
 
 /** For each table, one for each of its sources. */
 export async function findStarts(
@@ -23,8 +29,13 @@ export async function findStarts(
   const startOf = async (table: PlannedTable, place: number): Promise<Start> => {
     const [input, pipeline] = [table.inputs[place]!, table.pipelines[place]!];
     const maskKey = store && pipeline.needsMaskKey ? await services.maskKey() : undefined;
-    const stream = { input, pipeline, from: table.target.watermarks[place]?.from, maskKey };
-    return { ...stream, ...(store && (await findOverlap(stream, store, force))) };
+    const { watermarks, key, findsDeleted } = table.target;
+    const stream = { input, pipeline, from: watermarks[place]?.from, maskKey, isMerged: key !== undefined };
+    return {
+      ...stream,
+      listedKey: findsDeleted ? key : undefined,
+      ...(store && (await findOverlap(stream, store, force))),
+    };
   };
   const starts = await mapConcurrently(tables, (table) =>
     pMap(table.inputs.keys(), (place) => startOf(table, place), { concurrency: 1 }),
@@ -45,6 +56,19 @@ export function requestOf(starts: readonly Start[], { store }: PlanServices): In
     rereadAbove: open?.above,
     sample: from?.sample,
     shownColumns: table.fields.map(({ name }) => name).filter(isShown),
+    listing: listingOf(starts),
+  };
+}
+
+/** A row that `where` no longer takes is deleted too, so the columns that it tests are read with the key. */
+function listingOf(starts: readonly Start[]): IncrementRequest['listing'] {
+  const needs = starts.flatMap(({ pipeline, listedKey }) =>
+    listedKey ? sourceColumnsOf(keyPipelineOf(pipeline, listedKey)) : [],
+  );
+  if (needs.length === 0) return undefined;
+  return {
+    key: needs[0]!.written.filter((name) => needs.every(({ written }) => written.includes(name))),
+    others: unique(needs.flatMap(({ written, tested }) => [...written, ...tested])),
   };
 }
 
@@ -82,6 +106,7 @@ function moveOf(
     from: from && sample ? { ...from, sample: undefined } : from,
     to: { ...to, mark, origin: from ? from.origin : origin, overlap, sample: sample ?? from?.sample },
     overlapLimit,
+    reopened: start.isReopened ? start.open : undefined,
     note: start.note,
   };
 }
@@ -106,4 +131,13 @@ export async function planReads(
     overlap: { ...overlap, rereads: hasKey ? 'by key' : 'by count' },
   };
   return { fresh, again };
+}
+
+/** The input that lists a source's keys. Its splits hold the same values as those of the table's other reads. */
+export async function planListing(
+  { fields }: SourceTable,
+  keys: SourceTable,
+  planInput: (table: SourceTable) => Promise<Input>,
+): Promise<Input> {
+  return { ...(await planInput({ ...keys, fields })), table: keys, listsKeys: true };
 }

@@ -1,11 +1,15 @@
+import { unique } from '../../base/collections.js';
 import { InvalidJobError } from '../../base/errors.js';
 import { someOf } from '../../base/wording.js';
+import { exactTypeName } from '../../columns/types.js';
+import type { Target } from '../../contracts/destination.js';
 import type { Writer } from '../../contracts/job.js';
 import { isAmong } from '../../job/names.js';
 import { isSameName } from '../../transform/names.js';
 import { keepsValuesApart } from '../../transform/mask.js';
 import type { ColumnPlan, PipelineSpec } from '../../transform/spec.js';
 import type { Described } from './describe.js';
+import type { Input } from './plan.js';
 
 const DEFAULT_ORIGIN_COLUMN = '_origin';
 const OTHER_MODES = 'or give the table another "write_mode" in "overrides" or on the writer';
@@ -70,6 +74,26 @@ export function mergeKeyOf(
     `${inputs[0]!.origin} and ${inputs[other]!.origin} are merged into one table, but their primary keys differ. ` +
       'Name the columns that identify a row of either in "primary_key".',
   );
+}
+
+/** Spares a merge the search for rows that share a key, where it is sure that none do. `place` is the table's in its scan. */
+export function withUniqueKeys(target: Target, inputs: readonly Input[], place: number): Target {
+  const { key } = target;
+  // A row that is updated between two reads of one source may be in both.
+  if (!key || unique(inputs.map(({ origin }) => origin)).length < inputs.length) return target;
+  const isUnique = ({ table: { primaryKey, splitKey }, pipelines, snapshot }: Input) => {
+    const keepsApart = (name: string) => {
+      const { type, cast, mask, output } = pipelines[place]!.flows.find((flow) => flow.name === name)!;
+      // Times may be rounded, and zero dates become NULL.
+      if (!output || cast || type.kind === 'timestamp' || type.kind === 'date') return false;
+      return (
+        isAmong(key, output.name) && (mask === 'hash' || exactTypeName(output.type) === exactTypeName(type))
+      );
+    };
+    const isReadOnce = snapshot !== undefined || splitKey.every((name) => primaryKey.includes(name));
+    return primaryKey.length > 0 && primaryKey.every(keepsApart) && isReadOnce;
+  };
+  return inputs.every(isUnique) ? { ...target, hasUniqueKeys: true } : target;
 }
 
 function keyColumnsOf(

@@ -14,6 +14,12 @@ import type { PlanOptions } from './target.js';
 const ROWS_PER_SPLIT = 15_000_000;
 const BYTES_PER_SPLIT = 2e9;
 
+/** Listing a key takes about this share of the time that copying a row does. */
+const KEY_SHARE = 0.1;
+
+const workRowsOf = ({ table, listsKeys }: Input) =>
+  Math.ceil(table.estimatedRows * (listsKeys ? KEY_SHARE : 1));
+
 interface Placed {
   readonly scan: number;
   readonly index: number;
@@ -28,15 +34,14 @@ export async function planJob(job: Job, services: PlanServices, options: PlanOpt
     const { readers, scans, tables, refused, skipped } = await planScans(job, services, servers, options);
     const placed = scans.flatMap(({ inputs }, scan) =>
       inputs.map((input, index): Placed => {
-        const { estimatedRows, estimatedBytes } = input.table;
-        return { scan, index, input, weight: weightOf(estimatedRows, estimatedBytes, 1) };
+        return { scan, index, input, weight: weightOf(workRowsOf(input), input.table.estimatedBytes, 1) };
       }),
     );
     const pools = await poolsOf(placed, services);
     const { reasons, ...parallelism } = chooseParallelism(job, {
-      rows: sumOf(placed, ({ input }) => input.table.estimatedRows),
+      rows: sumOf(placed, ({ input }) => workRowsOf(input)),
       bytes: sumOf(placed, ({ input }) => input.table.estimatedBytes),
-      tableCount: placed.length,
+      tableCount: placed.filter(({ input }) => !input.listsKeys).length,
       replicaCount: sumOf(pools, (pool) => pool.replicaCount),
       connectionLimit: sumOf(pools, (pool) => pool.connectionLimit),
       hasPartitionBy: tables.some(({ writer }) => writer.partitionBy.length > 0),
@@ -58,7 +63,7 @@ export async function planJob(job: Job, services: PlanServices, options: PlanOpt
         const { ranges, sql, needs } = await splitInput(input, pieceCount, readers, services, servers);
         queries[scan] ??= sql;
         for (const grant of needs) grants.add(grant);
-        const estimatedRows = Math.round(input.table.estimatedRows / ranges.length);
+        const estimatedRows = input.listsKeys ? 0 : Math.round(input.table.estimatedRows / ranges.length);
         const splits = ranges.map((range) => ({
           ...range,
           scan,
@@ -161,7 +166,7 @@ async function splitInput(
     const shown = isSealed ? await source.split(table, 1) : splits;
     const { sql, grants } = source.explain?.(table, shown[0]!.range) ?? { sql: '', grants: [] };
     const ranges = splits.map(({ label, range }) => ({
-      label: isSealed ? 'a range of a hidden key' : label,
+      label: (input.listsKeys ? 'the keys of ' : '') + (isSealed ? 'a range of a hidden key' : label),
       range: codec.seal(range),
     }));
     return { ranges, sql, needs: grants };

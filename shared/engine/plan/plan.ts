@@ -68,6 +68,8 @@ export interface Input {
    * mask key or, if there is none, `never`.
    */
   readonly keyStorage: 'clear' | 'sealed' | 'never';
+  /** Set if it only lists the keys that the source has, for the tables that find deleted rows. Its rows are not counted. */
+  readonly listsKeys?: true;
   /** Set if its watermark is a time, below which rows may appear late. */
   readonly overlap?: {
     /** A place in each table's `watermarks`. */

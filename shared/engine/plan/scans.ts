@@ -3,11 +3,13 @@ import { failureOf, InvalidJobError, TransientError, SailfanError } from '../../
 import { formatBytes } from '../../base/wording.js';
 import type { Target } from '../../contracts/destination.js';
 import type { Job, Reader } from '../../contracts/job.js';
+import type { SourceTable } from '../../contracts/source.js';
 import { isAmong } from '../../job/names.js';
 import { tableLabel } from '../../store/paths.js';
 import type { PipelineSpec } from '../../transform/plan-pipeline.js';
 import { askByServer, type Described, valueOf } from './describe.js';
-import { findStarts, planReads, requestOf, type Start, withMarks } from './increments.js';
+import { findStarts, planListing, planReads, requestOf, type Start, withMarks } from './increments.js';
+import { withUniqueKeys } from './merge-key.js';
 import type { Input, Plan } from './plan.js';
 import type { Selected } from './selection.js';
 import type { PlanServices, Servers } from './servers.js';
@@ -60,20 +62,24 @@ export async function planScans(
       );
       const inputs: Input[] = [];
       const overlaps: Input[] = [];
+      const listings: Input[] = [];
       for (const [index, read] of reads[place]!.entries()) {
         const [pipelines, mark] = [group.map((table) => table.pipelines[index]!), marks[index]];
-        const { fresh, again } = await planReads(read.table, index, read.starts, mark, (table) =>
-          planInput({ ...read, table }, pipelines, mark?.replica, readers, services, servers, options),
-        );
+        const inputOf = (table: SourceTable) =>
+          planInput({ ...read, table }, pipelines, mark?.replica, readers, services, servers, options);
+        const { fresh, again } = await planReads(read.table, index, read.starts, mark, inputOf);
         inputs.push(fresh);
         if (again) overlaps.push(again);
+        if (mark?.keys) listings.push(await planListing(read.table, mark.keys, inputOf));
+        else if (read.starts.some(({ listedKey }) => listedKey))
+          throw new TypeError(`The reader of ${read.origin} cannot list its keys.`);
       }
       const targets = group.map((table) => withMarks(table.target, starts.get(table)!, marks, options));
       scans.push({
-        inputs: [...inputs, ...overlaps],
+        inputs: [...inputs, ...overlaps, ...listings],
         tables: group.map((_, index) => tables.length + index),
       });
-      tables.push(...targets);
+      tables.push(...targets.map((target, index) => withUniqueKeys(target, [...inputs, ...overlaps], index)));
     } catch (error) {
       if (error instanceof TransientError) throw error;
       for (const { target, inputs } of group) refuse(tableLabel(target.name), inputs, error as Error);

@@ -5,7 +5,7 @@ import type { Target } from '../../contracts/destination.js';
 import type { Job } from '../../contracts/job.js';
 import type { Services } from '../../contracts/services.js';
 import type { Store } from '../../contracts/store.js';
-import type { Watermark } from '../../contracts/table-state.js';
+import { findOtherSource, type Watermark } from '../../contracts/table-state.js';
 import { tableLabel } from '../../store/paths.js';
 import { withMaskKey } from '../../transform/lineage.js';
 import { convertForSink } from '../../transform/plan-pipeline.js';
@@ -117,9 +117,14 @@ export async function planTable(
   const [{ table: source }] = inputs as [Described];
   const before = isRewrite ? undefined : findDefinition(state, now);
   const isRedefined = !isRewrite && digestOf(now) !== digestOf(before ?? null);
+  const findsDeleted =
+    draft.isMirror === true &&
+    watermarks.some(({ from }) => from?.mark !== undefined) &&
+    !(force && findOtherSource(state, watermarks));
   const target = {
     ...described,
     watermarks,
+    findsDeleted: findsDeleted || undefined,
     isRewrite: isRewrite || undefined,
     definition: isRedefined ? now : undefined,
   };

@@ -1,7 +1,7 @@
 import { groupBy, sumOf, unique } from '../../base/collections.js';
 import { DirtyRowsError, type Failure, isRefusal } from '../../base/errors.js';
 import { startOfRun, digestOf } from '../../base/ids.js';
-import { someOf } from '../../base/wording.js';
+import { counted, someOf } from '../../base/wording.js';
 import type { Outcome, Target, PartitionFile } from '../../contracts/destination.js';
 import type { MergeCounts, Report, RunSummary, TableReport } from '../../contracts/report.js';
 import type { Store } from '../../contracts/store.js';
@@ -190,7 +190,7 @@ function tableReport(
       ? {
           location: outcome.location,
           version: outcome.version,
-          notes: outcome.notes,
+          notes: [...outcome.notes, ...dirtyUpdateNotes(target, totals)],
           hasDroppedRows: outcome.hasDroppedRows,
         }
       : {
@@ -202,6 +202,19 @@ function tableReport(
         }),
     splits: totals.splits,
   };
+}
+
+function dirtyUpdateNotes(
+  { key, baseVersion, isRefresh, findsDeleted }: Target,
+  { rows }: TableTotals,
+): string[] {
+  if (!key || rows.dirty === 0 || baseVersion === 0 || isRefresh) return [];
+  const fate = findsDeleted
+    ? 'is deleted, so that it is not taken for current. It returns when it is mended and updated at the source'
+    : 'stays in the table, and is out of date';
+  return [
+    `${counted(rows.dirty, 'dirty row')} could not be merged. Any older version of such a row ${fate}.`,
+  ];
 }
 
 function addMerges(outcomes: readonly Outcome[]): MergeCounts | undefined {

@@ -3,7 +3,7 @@ import { KeyIndex } from './key-index.js';
 /** What a merge makes of an old row. */
 export const STAYS = 0;
 export const UPDATED = 1;
-/** The table had its key twice, and the change takes the place of both rows. */
+/** It goes, and no row takes its place: the table had its key twice, or its new version is dirty. */
 export const DOUBLE = 2;
 /** Its key is neither changed nor listed. */
 export const UNKNOWN = 3;
@@ -36,9 +36,11 @@ export class ChangeSet {
     this.positions[entry] = position;
   }
 
-  addListed(codes: Int32Array, at: number): void {
+  addListed(codes: Int32Array, at: number, isDirty: boolean): void {
     const { size } = this.index;
-    if (this.index.add(codes, at) === size) this.files[size] = LISTED;
+    const entry = this.index.add(codes, at);
+    if (entry === size) this.files[entry] = LISTED;
+    if (isDirty && this.files[entry] === LISTED) this.files[entry] = MATCHED;
   }
 
   /** Call it once for each live old row. */

@@ -65,6 +65,10 @@ function readListed({ warehouse }: Place, { key, sourceKeys }: Merge, file: numb
   return readGroups(warehouse, sourceKeys!.files[file]!, byName, isWanted);
 }
 
+function isDirtyFile({ sourceKeys }: Merge, file: number): boolean {
+  return sourceKeys!.files[file]!.isDirty === true;
+}
+
 /** Reads the changes' keys, with which `reach` rules out more than with their files' bounds. */
 export async function readChanges(
   place: Place,
@@ -98,9 +102,10 @@ export async function lookUp(place: Place, work: Work, group: readonly number[])
   });
   const old = group.filter((target) => target >= work.foldCount && reach.hasFile(work.targets[target]!.file));
   for (const file of old.length > 0 ? (work.sourceKeys?.files.keys() ?? []) : []) {
+    const isDirty = isDirtyFile(work, file);
     for await (const { columns, rowCount } of readListed(place, work, file)) {
       const codes = coder.encode(columns, rowCount);
-      for (let row = 0; row < rowCount; row++) changes.addListed(codes, row * CODE_WORDS);
+      for (let row = 0; row < rowCount; row++) changes.addListed(codes, row * CODE_WORDS, isDirty);
     }
   }
 
@@ -223,7 +228,8 @@ export function matchKeys(place: Place, work: Work, bucket: number): Promise<voi
           changes.addChange(words, at, words[at + CODE_WORDS]!, words[at + CODE_WORDS + 1]!);
       }
       for await (const words of listed.read())
-        for (let at = 0; at < words.length; at += KEY_WORDS) changes.addListed(words, at);
+        for (let at = 0; at < words.length; at += KEY_WORDS)
+          changes.addListed(words, at, isDirtyFile(work, words[at + CODE_WORDS]!));
       for await (const words of (await open('targets')).read()) {
         place.signal?.throwIfAborted();
         for (let at = 0; at < words.length; at += KEY_WORDS) {

@@ -8,6 +8,7 @@ import type { MergeCounts } from '../../../contracts/report.js';
 import type { Store } from '../../../contracts/store.js';
 import { runKeys } from '../../../store/paths.js';
 import { claimRecord, requireRecord, STORE_CONCURRENCY } from '../../../store/records.js';
+import { mapInFull } from '../../../store/rules.js';
 import { isSameName } from '../../../transform/names.js';
 import { contentFileOf } from '../data-files.js';
 import type { ContentFile } from '../format/manifests.js';
@@ -47,6 +48,18 @@ type Changes = Map<string, FileChange>;
 const remembered = new WeakMap<object, Changes>();
 
 const scratchOf = ({ runId, table }: RunTable<IcebergSpec>) => `${runKeys.parts(runId, table)}merge/`;
+
+/** Deletes what the lanes and the tasks of a merge have handed on. */
+export async function releaseMerge(
+  { runId, table, target }: RunTable<IcebergSpec>,
+  warehouse: Store,
+): Promise<void> {
+  if (target.mode !== 'merge') return;
+  const parts = runKeys.parts(runId, table);
+  if (target.findsDeleted)
+    await mapInFull(await warehouse.listStaged(parts), (upload) => warehouse.abort(upload));
+  await warehouse.delete(await warehouse.listKeys(parts));
+}
 
 /** What a merge does to this version of the table. It writes the delete files and the rewritten files. */
 export async function planMerge(
