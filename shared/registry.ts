@@ -48,7 +48,7 @@ export async function openSink(options: SinkOptions): Promise<Sink> {
 
 /** A warehouse's tables. The code that reads and changes them is loaded at its first use. */
 export function openLake(services: LakeServices): Lake {
-  const load = async () => (await import('./destinations/hive/lake.js')).createHiveLake(services);
+  const load = async () => (await import('./destinations/lake.js')).createLake(services);
   return {
     listTables: async (database) => (await load()).listTables(database),
     open: async (name) => (await load()).open(name),

@@ -21,15 +21,15 @@ export interface Lake {
 /** One table. It describes the version at which it was opened, and its changes apply to the newest. */
 export interface TableAdmin {
   readonly name: TableName;
-  /** Versions are numbered from 1, and each commit makes the next. */
-  readonly current: TableVersion;
+  /** Versions are numbered from 1, and each commit has a higher number than the last. */
+  readonly current: VersionHead;
   /** False while queries may still see an earlier version. */
   readonly isPublished: boolean;
   /** How long a replaced file is kept, as the last job to write the table asked. */
   readonly keepReplacedDays: number;
 
-  /** Earlier versions have been pruned. */
-  oldestVersion(): Promise<number>;
+  /** The versions that have not been pruned, oldest first. */
+  versionNumbers(): Promise<number[]>;
   versionAt(version: number): Promise<TableVersion>;
   /** Undefined once the version has expired, when the table no longer knows. */
   isUndone(version: number): boolean | undefined;
@@ -46,8 +46,13 @@ export interface TableAdmin {
   foreignFiles(): Promise<PlacedFile[]>;
   /** The columns that a file holds, which may be fewer or narrower than the table's. */
   fieldsOf(file: PlacedFile): Promise<Field[]>;
-  /** Reads a file of any of those lists. A field that the file lacks is NULL. */
-  read(file: PlacedFile, fields: readonly Field[]): AsyncIterable<Batch>;
+  /** Undefined if the table has no record of it, as for a file of format 1. */
+  lineageOf(file: LakeFile): Promise<Lineage | undefined>;
+  /**
+   * Reads a file of any of those lists. A field that the file lacks is NULL. It gives the rows that are not deleted,
+   * unless it is asked for the others.
+   */
+  read(file: PlacedFile, fields: readonly Field[], rows?: 'deleted'): AsyncIterable<Batch>;
 
   /** The writes that stand, newest first. That is the order in which they can be undone. */
   standingWrites(): AsyncIterable<TableVersion<WriteAction>>;
@@ -98,14 +103,20 @@ export interface Rewrite {
   readonly lineage?: Lineage;
 }
 
-export interface TableVersion<Action extends VersionAction = VersionAction> {
+export interface VersionHead<Action extends VersionAction = VersionAction> {
   readonly version: number;
   readonly committedAtMs: number;
   readonly action: Action;
   readonly notes: readonly string[];
   readonly state: LakeTableState;
+}
+
+export interface TableVersion<Action extends VersionAction = VersionAction> extends VersionHead<Action> {
   readonly added: readonly LakeFile[];
   readonly removed: readonly LakeFile[];
+  /** An updated row counts in both. */
+  readonly rowsAdded: number;
+  readonly rowsRemoved: number;
 }
 
 export interface WriteAction {
@@ -119,12 +130,14 @@ export type VersionAction =
   | { readonly type: 'rollback'; readonly undoes: number }
   | { readonly type: 'replace'; readonly purpose: Replacement['purpose'] }
   /** These change no row. */
-  | { readonly type: 'expire' | 'confirm-masks' };
+  | { readonly type: 'expire' | 'confirm-masks' | 'compact' }
+  /** Another engine's commit. */
+  | { readonly type: 'foreign'; readonly changesRows: boolean };
 
 export interface LakeTableState extends TableState {
   /** The columns that the files hold. */
   readonly fields: readonly Field[];
-  /** The columns whose values are in each partition's path. */
+  /** The columns whose values are in each partition's path, and not in its files. */
   readonly partitionKeys: readonly Field[];
   /** By the `lineageId` of its files. That of '' is the best guess for a file that has none. */
   readonly lineages: Readonly<Record<string, Lineage>>;
@@ -140,10 +153,13 @@ export interface PlacedFile extends StoredObject {
 }
 
 export interface LakeFile extends PlacedFile {
+  /** Without the deleted ones. */
   readonly rowCount: number;
-  /** The run that copied its rows. */
-  readonly runId: string;
-  /** Absent for a file of format 1, whose run's plan has its lineage. */
+  /** The rows that are deleted, so that no query sees them, and that the file still holds. */
+  readonly deletedRowCount?: number;
+  /** The run that wrote it. Absent if none did. */
+  readonly runId?: string;
+  /** If it is set, the files of one run that share it have the same columns. */
   readonly lineageId?: string;
 }
 
@@ -155,12 +171,17 @@ export interface QueryView {
     readonly at: string;
     readonly jobVersion?: string;
   }[];
-  /** The run whose append holds a window's rows. */
-  runOfWindow(windowId: string): Promise<string | undefined>;
+  /** Some files were partitioned in an earlier way, so their paths cannot be compared with those of new rows. */
+  readonly hasOlderPartitioning?: boolean;
+  /** Undefined if no run has appended the window's rows. The table may have forgotten which run did. */
+  appendOf(windowId: string): Promise<{ runId?: string } | undefined>;
 }
 
 export interface VisiblePartition {
+  /** As in `RowPartitions`. */
   readonly path: string;
+  /** For people, if `path` is not. */
+  readonly label?: string;
   /** It is a folder whose path lacks a partition key, such as `backup`. */
   readonly isStray?: boolean;
   /** No run has written it. */
@@ -176,4 +197,6 @@ export interface VisiblePartition {
 export interface VisibleFile extends PlacedFile {
   /** The run that copied its rows. Absent if the table has no record of the file in this partition. */
   readonly runId?: string;
+  /** It may hold the rows of several runs, as after a compaction. */
+  readonly isMixed?: boolean;
 }

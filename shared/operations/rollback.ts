@@ -1,4 +1,4 @@
-import { sumOf, unique } from '../base/collections.js';
+import { unique } from '../base/collections.js';
 import { CommitRefusedError, InvalidJobError } from '../base/errors.js';
 import { RUN_ID_PATTERN } from '../base/ids.js';
 import type { TableName } from '../contracts/catalog.js';
@@ -136,14 +136,15 @@ function summaryOf(store: Store, job: string, runId: string): Promise<RunSummary
   return readRecord<RunSummary>(store, warehouseKeys.historyEntry(job, runId));
 }
 
-function rollbackOf(table: TableName, { version, action, committedAtMs, added, removed }: Write): Rollback {
+function rollbackOf(table: TableName, write: Write): Rollback {
+  const { version, action, committedAtMs, added, removed } = write;
   return {
     table,
     version,
     runId: action.runId,
     committedAt: new Date(committedAtMs).toISOString(),
     partitions: unique([...added, ...removed].map((file) => file.partition)),
-    rowsRemoved: sumOf(added, (file) => file.rowCount),
-    rowsRestored: sumOf(removed, (file) => file.rowCount),
+    rowsRemoved: write.rowsAdded,
+    rowsRestored: write.rowsRemoved,
   };
 }

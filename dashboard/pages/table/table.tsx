@@ -153,7 +153,11 @@ function Partitions({ name, partitionKeys, partitions, partitionCount }: TableVi
             sizeOf: (each) => each.sizeBytes,
             cell: (each) => formatBytes(each.sizeBytes),
           },
-          { title: 'Last written by', isMinor: true, cell: ({ runId }) => <RunLink runId={runId} /> },
+          {
+            title: 'Last written by',
+            isMinor: true,
+            cell: ({ runId }) => runId && <RunLink runId={runId} />,
+          },
         ]}
       />
       {partitionCount > partitions.length && (

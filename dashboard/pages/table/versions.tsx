@@ -16,6 +16,8 @@ export function Change({ action }: Pick<VersionView, 'action'>): VNode {
   if (action.type === 'rollback') return <>Rollback of version {action.undoes}</>;
   if (action.type === 'replace')
     return <>{action.purpose === 'erase' ? 'Rows erased' : 'Older rows masked'}</>;
+  if (action.type === 'compact') return <>Files compacted</>;
+  if (action.type === 'foreign') return <>{action.changesRows ? 'Written' : 'Compacted'} by another engine</>;
   return <>{action.type === 'expire' ? 'Replaced files expired' : 'All files found masked'}</>;
 }
 

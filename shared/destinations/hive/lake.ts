@@ -14,7 +14,7 @@ import type {
   TableVersion,
   WriteAction,
 } from '../../contracts/lake.js';
-import type { AppliedMask } from '../../contracts/lineage.js';
+import type { AppliedMask, Lineage } from '../../contracts/lineage.js';
 import type { LakeServices } from '../../contracts/services.js';
 import { readParquet, readParquetFields } from '../../formats/parquet/read-file.js';
 import { warehouseKeys } from '../../store/paths.js';
@@ -62,8 +62,9 @@ class HiveTableAdmin implements TableAdmin {
     this.keepReplacedDays = manifest.keepReplacedDays;
   }
 
-  oldestVersion(): Promise<number> {
-    return this.table.log.floor();
+  async versionNumbers(): Promise<number[]> {
+    const oldest = await this.table.log.floor();
+    return Array.from({ length: this.table.version - oldest + 1 }, (_, at) => oldest + at);
   }
 
   async versionAt(version: number): Promise<TableVersion> {
@@ -108,7 +109,12 @@ class HiveTableAdmin implements TableAdmin {
     );
   }
 
-  async *read(file: PlacedFile, fields: readonly Field[]): AsyncIterable<Batch> {
+  async lineageOf({ lineageId }: LakeFile): Promise<Lineage | undefined> {
+    return lineageId === undefined ? undefined : this.manifest.state.lineages[lineageId];
+  }
+
+  async *read(file: PlacedFile, fields: readonly Field[], rows?: 'deleted'): AsyncIterable<Batch> {
+    if (rows === 'deleted') return;
     try {
       yield* readParquet(followingReplaced(this.table.store), file, fields);
     } catch (error) {

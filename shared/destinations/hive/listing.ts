@@ -1,4 +1,5 @@
 import pMap from 'p-map';
+import { sumOf } from '../../base/collections.js';
 import type { LakeFile, PlacedFile, TableVersion, VersionAction } from '../../contracts/lake.js';
 import type { Store, StoredObject } from '../../contracts/store.js';
 import { folderOfKey, ownerOfFile, tableKeys, warehouseKeys } from '../../store/paths.js';
@@ -23,14 +24,18 @@ export function filesOfSlice(name: string, files: readonly StoredFile[]): LakeFi
 
 export function versionOf({ version, committedAtMs, action, state, changes }: Manifest): TableVersion {
   const slices = changes.filter((change) => change.kind === 'slice');
+  const added = slices.flatMap(({ name, before, after }) => filesOfSlice(name, filesOnlyIn(after, before)));
+  const removed = slices.flatMap(({ name, before, after }) => filesOfSlice(name, filesOnlyIn(before, after)));
   return {
     version,
     committedAtMs,
     action: actionOf(action),
     notes: action.type === 'write' ? action.notes : [],
     state,
-    added: slices.flatMap(({ name, before, after }) => filesOfSlice(name, filesOnlyIn(after, before))),
-    removed: slices.flatMap(({ name, before, after }) => filesOfSlice(name, filesOnlyIn(before, after))),
+    added,
+    removed,
+    rowsAdded: sumOf(added, (file) => file.rowCount),
+    rowsRemoved: sumOf(removed, (file) => file.rowCount),
   };
 }
 

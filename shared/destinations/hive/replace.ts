@@ -157,7 +157,7 @@ async function proposeReplace(
   const versions = new Map<string, number | undefined>();
   const filesIn = async (name: string) => slices.get(name) ?? (await table.get('slice', name))?.files ?? [];
   for (const { old, partition, files } of rewritten) {
-    const [from, to] = [sliceName(old.partition, old.runId), sliceName(partition, old.runId)];
+    const [from, to] = [sliceName(old.partition, old.runId!), sliceName(partition, old.runId!)];
     const before = await filesIn(from);
     if (!before.some(({ key }) => key === old.key)) return undefined;
     const { version } = (await table.get('slice', from)) ?? {};

@@ -47,7 +47,7 @@ export async function queryView(table: LakeTable, services: LakeServices): Promi
   return {
     partitions,
     latestWrites: (await table.list('latest')).map(([job, { at, jobVersion }]) => ({ job, at, jobVersion })),
-    runOfWindow: async (windowId) => (await table.get('window', windowId))?.runId,
+    appendOf: (windowId) => table.get('window', windowId),
   };
 }
 

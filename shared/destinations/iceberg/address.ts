@@ -16,6 +16,15 @@ export function readAddress(store: Store, name: TableName): Promise<TableAddress
   return readRecord<TableAddress>(store, icebergKeys.address(name));
 }
 
+/** The tables that have an address, in one database or in all. */
+export async function listAddressed(store: Store, database?: string): Promise<TableName[]> {
+  const keys = await store.listKeys(icebergKeys.addresses + (database === undefined ? '' : `${database}/`));
+  return keys.flatMap((key) => {
+    const [, found, table] = /^([^/]+)\/([^/]+)\.json$/.exec(key.slice(icebergKeys.addresses.length)) ?? [];
+    return found && table ? { database: found, table } : [];
+  });
+}
+
 /** Two tables of one name would share a folder, and each would take the other's files for its own. */
 export async function checkNameIsFree({ name, catalog }: IcebergTarget, store: Store): Promise<void> {
   const known = await readAddress(store, name);

@@ -134,6 +134,9 @@ async function changeOf(
       hasDroppedRows: losses.length > 0 || undefined,
       unusedPartitions,
       merged: merge?.counts,
+      window: windows[earlierWindows.length],
+      clearedWindows:
+        earlierWindows.length < windowsOf(table.metadata).length ? windowsOf(table.metadata) : undefined,
     },
     added,
     removed,
@@ -146,6 +149,7 @@ async function changeOf(
     properties: {
       ...withRun(table.metadata, {
         runId,
+        job: job.name,
         version: table.version + 1,
         readAtMs,
         tag,

@@ -46,13 +46,17 @@ export const NO_STATE: IcebergState = {
 };
 
 /** Why sailfan made a snapshot, with what the run's report says of it. */
-export type SnapshotAction = (VersionAction | { readonly type: 'compact' }) &
+export type SnapshotAction = VersionAction &
   Partial<
     Pick<
       Extract<Outcome, { status: 'committed' }>,
       'notes' | 'hasDroppedRows' | 'unusedPartitions' | 'merged'
     >
-  >;
+  > & {
+    /** For a rollback to undo: the window that it added to the table's, or those that it cleared. */
+    readonly window?: string;
+    readonly clearedWindows?: readonly string[];
+  };
 
 /** A run's commit or a rollback. It outlives its snapshot, so that a repeated commit knows that it has happened. */
 export interface RunEntry {
@@ -61,7 +65,10 @@ export interface RunEntry {
   readonly readAtMs: number;
   /** That of its files. */
   readonly tag?: string;
+  readonly job?: string;
   readonly isRollback?: true;
+  /** For a rollback: the version that it undid. */
+  readonly undoes?: number;
 }
 
 export function encodeState(state: IcebergState): string {

@@ -38,10 +38,11 @@ export class Lineages {
     return this.byRun.get(runId)!;
   }
 
-  async ofFile({ lineageId, runId }: LakeFile, table: TableAdmin): Promise<Lineage> {
+  async ofFile(file: LakeFile, table: TableAdmin): Promise<Lineage> {
     const { lineages, masks: common } = table.current.state;
     const all = Object.values(lineages);
-    const { masks, renames } = (lineageId === undefined ? await this.ofRun(runId) : lineages[lineageId]) ?? {
+    const recorded = (await table.lineageOf(file)) ?? (file.runId ? await this.ofRun(file.runId) : undefined);
+    const { masks, renames } = recorded ?? {
       masks: lineages['']?.masks ?? [],
       renames: all.flatMap((lineage) => lineage.renames),
     };

@@ -83,12 +83,10 @@ export class FileMasker {
       return { field: { name: field.name, type: column ? type : field.type }, place, mask };
     });
     const keys = this.table.current.state.partitionKeys;
-    const levels = keyTexts(file.partition).map((text, level) => {
-      const column = staleOf(keys[level]!);
-      return {
-        name: keys[level]!.name,
-        value: column ? remaskTexts([text], ruleOf(column), context)[0]! : text,
-      };
+    const texts = keyTexts(file.partition);
+    const levels = keys.map((key, level) => {
+      const [column, text] = [staleOf(key), texts[level]!];
+      return { name: key.name, value: column ? remaskTexts([text], ruleOf(column), context)[0]! : text };
     });
     const applied = unique(
       stale.filter(({ stored, rule }) => maskChange(stored, rule) === 'apply').map(({ rule }) => rule),
@@ -113,7 +111,7 @@ export class FileMasker {
     const lineage = await this.lineages.ofFile(file, this.table);
     if (this.rules.every((rule) => hasMask(lineage.masks, rule))) return [];
     // The files that one run wrote, and that were rewritten alike, have the same columns.
-    const kind = `${file.runId} ${file.lineageId}`;
+    const kind = file.lineageId === undefined ? file.key : `${file.runId} ${file.lineageId}`;
     if (!this.fieldsByKind.has(kind)) this.fieldsByKind.set(kind, this.table.fieldsOf(file));
     return this.staleAmong(await this.fieldsByKind.get(kind)!, lineage);
   }

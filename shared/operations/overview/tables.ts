@@ -8,6 +8,7 @@ import type {
   TableAdmin,
   TableVersion,
   VersionAction,
+  VersionHead,
 } from '../../contracts/lake.js';
 import type { Warehouse } from '../../contracts/services.js';
 import type { Watermark } from '../../contracts/table-state.js';
@@ -53,7 +54,7 @@ export interface TableView extends Size, TableListing {
 
 interface Partition extends Size {
   readonly path: string;
-  readonly runId: string;
+  readonly runId?: string;
 }
 
 export interface VersionView {
@@ -126,20 +127,20 @@ export async function readVersions(
   table: TableAdmin,
   newest = table.current.version,
 ): Promise<VersionView[]> {
-  const oldest = await table.oldestVersion();
-  const first = Math.max(oldest, Math.min(newest, table.current.version));
-  const numbers = Array.from(
-    { length: Math.min(first - oldest, VERSIONS_AT_ONCE) + 1 },
-    (_, back) => first - back,
-  );
+  const all = await table.versionNumbers();
+  const oldest = all[0]!;
+  const numbers = all
+    .filter((version) => version <= Math.max(oldest, newest))
+    .slice(-VERSIONS_AT_ONCE - 1)
+    .reverse();
   const versions = await mapConcurrently(numbers, (version) => table.versionAt(version));
   const undone = new Set(versions.flatMap(({ action }) => (action.type === 'rollback' ? action.undoes : [])));
   const viewOf = (each: TableVersion, place: number): VersionView => ({
     ...commitOf(each),
     notes: each.notes,
     isUndone: table.isUndone(each.version) ?? undone.has(each.version),
-    rowsAdded: sizeOf(each.added).rowCount,
-    rowsRemoved: sizeOf(each.removed).rowCount,
+    rowsAdded: each.rowsAdded,
+    rowsRemoved: each.rowsRemoved,
     partitions: unique([...each.removed, ...each.added].map((file) => file.partition)).filter(
       (path) => path !== '',
     ),
@@ -184,7 +185,7 @@ function commitOf({
   version,
   committedAtMs,
   action,
-}: TableVersion): Pick<VersionView, 'version' | 'committedAt' | 'action'> {
+}: VersionHead): Pick<VersionView, 'version' | 'committedAt' | 'action'> {
   return {
     version,
     committedAt: new Date(committedAtMs).toISOString(),

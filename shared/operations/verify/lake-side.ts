@@ -27,7 +27,7 @@ interface OwnedFile extends VisibleFile {
 const NO_TABLE: QueryView = {
   partitions: [],
   latestWrites: [],
-  runOfWindow: () => Promise.resolve(undefined),
+  appendOf: () => Promise.resolve(undefined),
 };
 
 /** The rows that queries find in a table, less those that are no part of the comparison. */
@@ -49,7 +49,8 @@ export class LakeSide {
 
   static async open(job: Job, target: Target, stored: TableAdmin | undefined): Promise<LakeSide> {
     const view = (await stored?.queryView()) ?? NO_TABLE;
-    const windowRunId = target.windowId === undefined ? undefined : await view.runOfWindow(target.windowId);
+    const windowRunId =
+      target.windowId === undefined ? undefined : (await view.appendOf(target.windowId))?.runId;
     const side = new LakeSide(job, target, stored, view, windowRunId);
     await side.include((partition) => side.scope.answersFor(partition));
     return side;

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import pMap from 'p-map';
-import { unique } from '../../base/collections.js';
+import { chunksOf, unique } from '../../base/collections.js';
 import { TransientError } from '../../base/errors.js';
 import type { Target } from '../../contracts/destination.js';
 import type { Job } from '../../contracts/job.js';
@@ -121,12 +121,8 @@ async function writesTo(table: TableAdmin): Promise<Map<string, Write>> {
       (error: unknown) => (error instanceof TransientError ? Promise.reject(error) : undefined),
     );
   let before: readonly Watermark[] = [];
-  for (let first = await table.oldestVersion(); first <= table.current.version; first += STORE_CONCURRENCY) {
-    const length = Math.min(STORE_CONCURRENCY, table.current.version - first + 1);
-    for (const found of await pMap(
-      Array.from({ length }, (_, at) => first + at),
-      read,
-    )) {
+  for (const versions of chunksOf(await table.versionNumbers(), STORE_CONCURRENCY)) {
+    for (const found of await pMap(versions, read)) {
       if (found?.action.type === 'write') {
         const moved = found.watermarks.filter((mark) => !before.some((old) => isDeepStrictEqual(old, mark)));
         writes.set(found.action.runId, { version: found.version, job: found.action.job, moved });
