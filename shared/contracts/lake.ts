@@ -1,7 +1,7 @@
 import type { Batch } from '../columns/batch.js';
 import type { Field } from '../columns/types.js';
 import type { TableName } from './catalog.js';
-import type { Subset } from './destination.js';
+import type { Subset, Target } from './destination.js';
 import type { Codec } from './job.js';
 import type { AppliedMask, Lineage } from './lineage.js';
 import type { StoredObject } from './store.js';
@@ -173,8 +173,8 @@ export interface QueryView {
   }[];
   /** Some files were partitioned in an earlier way, so their paths cannot be compared with those of new rows. */
   readonly hasOlderPartitioning?: boolean;
-  /** Undefined if no run has appended the window's rows. The table may have forgotten which run did. */
-  appendOf(windowId: string): Promise<{ runId?: string } | undefined>;
+  /** Tells the files that hold the window which a run appends. Undefined if no run has appended it. */
+  findWindow(target: Target): Promise<((file: VisibleFile) => boolean) | undefined>;
 }
 
 export interface VisiblePartition {
@@ -190,6 +190,8 @@ export interface VisiblePartition {
   readonly movedTo?: string;
   /** The last overwrite. One of format 1 does not tell its `subset`. */
   readonly replacedBy?: { readonly runId: string; readonly timeLabel?: string; readonly subset?: Subset };
+  /** Set if the table itself knows whether a run that overwrites some of its partitions replaces this one. */
+  isReplacedBy?(target: Target): boolean;
   /** It throws if they are outside the warehouse. */
   files(): Promise<VisibleFile[]>;
 }
@@ -197,6 +199,6 @@ export interface VisiblePartition {
 export interface VisibleFile extends PlacedFile {
   /** The run that copied its rows. Absent if the table has no record of the file in this partition. */
   readonly runId?: string;
-  /** It may hold the rows of several runs, as after a compaction. */
+  /** It may hold the rows of several jobs or windows, as after a compaction. */
   readonly isMixed?: boolean;
 }

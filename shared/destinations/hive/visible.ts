@@ -47,7 +47,10 @@ export async function queryView(table: LakeTable, services: LakeServices): Promi
   return {
     partitions,
     latestWrites: (await table.list('latest')).map(([job, { at, jobVersion }]) => ({ job, at, jobVersion })),
-    appendOf: (windowId) => table.get('window', windowId),
+    async findWindow({ windowId }) {
+      const append = windowId === undefined ? undefined : await table.get('window', windowId);
+      return append && (({ runId }) => runId === append.runId);
+    },
   };
 }
 

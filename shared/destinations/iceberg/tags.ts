@@ -1,5 +1,5 @@
 import { digestOf } from '../../base/ids.js';
-import type { IcebergTarget } from './spec.js';
+import type { TableDraft } from '../../contracts/destination.js';
 
 // A run that a later one may repeat begins its files' names with a tag, which says whose rows they hold. So the
 // table needs no list of its own, and the tag lasts as long as the file. A file that mixes tags has none.
@@ -7,7 +7,7 @@ import type { IcebergTarget } from './spec.js';
 const PART_LENGTH = 10;
 
 /** `w<window>` for an append with no watermark, and `f<filter>_<job and sources>` for an overwrite of partitions. */
-export function tagOf({ writer, subset, windowId }: IcebergTarget): string | undefined {
+export function tagOf({ writer, subset, windowId }: TableDraft): string | undefined {
   if (windowId !== undefined) return `w${windowId.slice(0, PART_LENGTH)}`;
   if (!subset || writer.mode !== 'overwrite' || writer.partitionBy.length === 0) return undefined;
   const parts = [subset.conditions, digestOf([subset.job, subset.sources])];

@@ -9,11 +9,13 @@ import type { Job } from '../../contracts/job.js';
 import type { QueryView, TableAdmin, VisibleFile, VisiblePartition } from '../../contracts/lake.js';
 import { STORE_CONCURRENCY } from '../../store/records.js';
 import type { PlacedRows } from './compare.js';
+import { RowSet } from './records.js';
 import { Scope, type Owner } from './scope.js';
 import {
   Exceptions,
   findOlderRows,
   findRepeatedRows,
+  findUnmatchedRows,
   type RunRows,
   type VersionedTable,
 } from './versions.js';
@@ -27,7 +29,7 @@ interface OwnedFile extends VisibleFile {
 const NO_TABLE: QueryView = {
   partitions: [],
   latestWrites: [],
-  appendOf: () => Promise.resolve(undefined),
+  findWindow: () => Promise.resolve(undefined),
 };
 
 /** The rows that queries find in a table, less those that are no part of the comparison. */
@@ -36,22 +38,22 @@ export class LakeSide {
   private readonly included = new Map<VisiblePartition, OwnedFile[]>();
   private readonly firstRows = new Map<OwnedFile, number>();
   private exceptions = new Exceptions();
+  /** The rows of mixed files that are not compared. */
+  private unmatched = new RowSet();
 
   private constructor(
     private readonly job: Job,
     private readonly target: Target,
     private readonly stored: TableAdmin | undefined,
     private readonly view: QueryView,
-    private readonly windowRunId: string | undefined,
+    private readonly isOfWindow: ((file: VisibleFile) => boolean) | undefined,
   ) {
     this.scope = new Scope(job, target, stored, view);
   }
 
   static async open(job: Job, target: Target, stored: TableAdmin | undefined): Promise<LakeSide> {
     const view = (await stored?.queryView()) ?? NO_TABLE;
-    const windowRunId =
-      target.windowId === undefined ? undefined : (await view.appendOf(target.windowId))?.runId;
-    const side = new LakeSide(job, target, stored, view, windowRunId);
+    const side = new LakeSide(job, target, stored, view, await view.findWindow(target));
     await side.include((partition) => side.scope.answersFor(partition));
     return side;
   }
@@ -69,12 +71,13 @@ export class LakeSide {
   /** An incremental job spreads its rows over fixed partitions by when it ran, which the source cannot tell. */
   comparedPath(partition: string): string {
     const { watermarks, writer } = this.target;
+    if (this.view.hasOlderPartitioning) return '';
     return watermarks.length > 0 ? partition.split('/').slice(writer.partition.length).join('/') : partition;
   }
 
   /** The compared paths of the partitions that have files. */
   paths(): Set<string> {
-    return new Set(this.files('own', 'unknown').map(({ path }) => path.toString()));
+    return new Set(this.files('own', 'unknown', 'mixed').map(({ path }) => path.toString()));
   }
 
   /** Adds those of the partitions under the job's fixed one that are chosen. */
@@ -88,7 +91,7 @@ export class LakeSide {
       const path = Buffer.from(partition.isStray ? `/${partition.path}` : this.comparedPath(partition.path));
       const files: OwnedFile[] = [];
       for (const file of await partition.files())
-        files.push({ ...file, path, owner: await this.scope.ownerOf(file, partition, this.windowRunId) });
+        files.push({ ...file, path, owner: await this.scope.ownerOf(file, partition, this.isOfWindow) });
       return files;
     };
     for (const [at, files] of (await pMap(candidates, list, { concurrency: STORE_CONCURRENCY })).entries())
@@ -113,14 +116,25 @@ export class LakeSide {
     );
   }
 
+  /** From now on, a mixed file's row is compared only if the source has its key or, with no merge, the same row. */
+  async keepMatched(source: () => AsyncIterable<PlacedRows>): Promise<void> {
+    if (this.files('mixed').length === 0) return;
+    const { fields, key, writer } = this.target;
+    const columns = [...fields.keys()].filter(
+      (place) => writer.mode !== 'merge' || key!.includes(fields[place]!.name),
+    );
+    const lake = () => this.runRows(this.files('mixed'), fields, false);
+    this.unmatched = await findUnmatchedRows(source(), lake, columns);
+  }
+
   async *columns(fields: readonly Field[]): AsyncGenerator<Batch> {
-    for (const file of this.files('own', 'unknown')) yield* this.read(file, fields);
+    for (const file of this.files('own', 'unknown', 'mixed')) yield* this.read(file, fields);
   }
 
   async *rows(): AsyncGenerator<PlacedRows> {
     const { older, repeated } = this.exceptions;
     const others: Owner[] = repeated.size > 0 ? ['other window', 'sibling'] : [];
-    for (const file of this.files('own', 'unknown', ...others)) {
+    for (const file of this.files('own', 'unknown', 'mixed', ...others)) {
       const { path, owner } = file;
       let nextRow = this.firstRows.get(file) ?? NaN;
       for await (const batch of this.read(file, this.target.fields)) {
@@ -128,7 +142,9 @@ export class LakeSide {
         nextRow += batch.rowCount;
         if (others.includes(owner))
           yield { batch, partitionOf: (row) => (repeated.has(firstRow + row) ? path : undefined) };
-        else if (older.size > 0 && file.runId !== undefined)
+        else if (owner === 'mixed')
+          yield { batch, partitionOf: (row) => (this.unmatched.has(firstRow + row) ? undefined : path) };
+        else if (older.size > 0 && isNumbered(file))
           yield { batch, partitionOf: (row) => (older.has(firstRow + row) ? undefined : path) };
         else yield { batch, partitionOf: () => path };
       }
@@ -139,7 +155,7 @@ export class LakeSide {
   notCompared(): string[] {
     const left = this.view.partitions.filter((partition) => !this.included.has(partition));
     const pathsOf = (isForeign: boolean) =>
-      left.filter((each) => each.isForeign === isForeign).map(({ path }) => path);
+      left.filter((each) => each.isForeign === isForeign).map(({ path, label }) => label ?? path);
     const runsOf = (...owners: Owner[]) => unique(this.files(...owners).map(({ runId }) => runId)).length;
     const [windowCount, otherCount] = [runsOf('other window'), runsOf('sibling', 'other')];
     const written = new Set(this.target.fields.map(({ name }) => name.toLowerCase()));
@@ -148,6 +164,8 @@ export class LakeSide {
       listed(pathsOf(false), 'partition', 'of runs for other times, variables, filters or jobs'),
       listed(pathsOf(true), 'partition', 'that sailfan did not write'),
       windowCount > 0 && `the rows of ${counted(windowCount, 'other window')}, except to look for repeats`,
+      this.unmatched.size > 0 &&
+        `${counted(this.unmatched.size, 'row')} that ${this.target.writer.mode === 'merge' ? 'the table keeps although this run does not find their keys in the source' : 'may belong to other windows or jobs, whose files were compacted with these'}`,
       otherCount > 0 && `the rows that ${counted(otherCount, 'run')} of other jobs or variables added`,
       listed(
         columns.filter((name) => !written.has(name.toLowerCase())),
@@ -159,7 +177,7 @@ export class LakeSide {
 
   /** What is odd about the table. Some of it matters only as the cause of a difference. */
   notes(isDifferent: boolean): string[] {
-    const unrecorded = this.files('own').filter(({ runId }) => runId === undefined);
+    const unrecorded = this.files('own').filter((file) => !isNumbered(file));
     const moved = [...this.included.keys()].flatMap(({ movedTo }) => movedTo ?? []);
     const repeatCount = this.exceptions.repeated.size;
     const causes = [
@@ -169,7 +187,7 @@ export class LakeSide {
         'Other jobs or variables also write this table, and some files could be theirs. So could the rows that are only in the lake.',
       repeatCount > 0 && `Runs for other times or variables added ${counted(repeatCount, 'repeated row')}.`,
       this.target.windowId !== undefined &&
-        this.windowRunId === undefined &&
+        !this.isOfWindow &&
         'No run has appended this window, so the rows of all windows were compared. To choose one, give its time with --at.',
     ];
     return [
@@ -187,6 +205,7 @@ export class LakeSide {
 
   close(): void {
     this.exceptions.close();
+    this.unmatched.close();
   }
 
   private files(...owners: Owner[]): OwnedFile[] {
@@ -199,8 +218,8 @@ export class LakeSide {
     columns: readonly Field[],
     inCommitOrder: boolean,
   ): AsyncGenerator<RunRows> {
-    const files = all.filter(({ runId }) => runId !== undefined);
-    const runIds = unique(files.map(({ runId }) => runId!)).sort();
+    const files = all.filter(isNumbered);
+    const runIds = unique(files.map(({ runId = '' }) => runId)).sort();
     const ranks = inCommitOrder
       ? await this.scope.rank(runIds)
       : new Map(runIds.map((runId, at) => [runId, at]));
@@ -209,7 +228,7 @@ export class LakeSide {
       this.firstRows.set(file, firstRow);
       const isOwn = file.owner === 'own' || file.owner === 'unknown';
       for await (const batch of this.read(file, columns)) {
-        yield { batch, partitionOf: () => file.path, firstRow, rank: ranks.get(file.runId!)!, isOwn };
+        yield { batch, partitionOf: () => file.path, firstRow, rank: ranks.get(file.runId ?? '')!, isOwn };
         firstRow += batch.rowCount;
       }
     }
@@ -226,6 +245,11 @@ export class LakeSide {
       yield batch;
     }
   }
+}
+
+/** Whether a file may hold rows that runs wrote. */
+function isNumbered({ runId, isMixed, owner }: OwnedFile): boolean {
+  return runId !== undefined || isMixed === true || owner === 'mixed';
 }
 
 /** As in `2 partitions that sailfan did not write (dt=1, dt=2)`, or false if there are none. */

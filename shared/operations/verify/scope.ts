@@ -19,9 +19,10 @@ interface Write {
 
 /**
  * Whose rows a file holds. A `sibling` is this job with other variables, on the same source table. The rows of an
- * `unknown` owner are compared, since they may be this run's.
+ * `unknown` owner are compared, since they may be this run's. A `mixed` file has this run's rows among others that the
+ * source is not expected to have.
  */
-export type Owner = 'own' | 'other window' | 'sibling' | 'other' | 'unknown';
+export type Owner = 'own' | 'other window' | 'sibling' | 'other' | 'unknown' | 'mixed';
 
 /** Tells what a run of the job answers for in a table from what other runs put there by design. */
 export class Scope {
@@ -56,9 +57,11 @@ export class Scope {
   }
 
   /** Whether a partition that it `contains` should be gone if the source has no rows for it. */
-  async answersFor({ isForeign, replacedBy }: VisiblePartition): Promise<boolean> {
+  async answersFor({ isForeign, replacedBy, isReplacedBy }: VisiblePartition): Promise<boolean> {
     const { subset, writer, timeLabel } = this.target;
-    if (!subset || writer.mode === 'append' || writer.partitionBy.length === 0 || isForeign) return true;
+    const addsRows = writer.mode === 'append' || writer.mode === 'merge';
+    if (!subset || addsRows || writer.partitionBy.length === 0 || isForeign) return true;
+    if (isReplacedBy) return isReplacedBy(this.target);
     const theirs = replacedBy?.subset;
     if (theirs) {
       if (theirs.job !== subset.job) return false;
@@ -72,19 +75,23 @@ export class Scope {
     return timeLabel === undefined ? subset.isFixed || subset.isMoving : replacedBy?.timeLabel === timeLabel;
   }
 
-  /** `windowRunId` is the run that appended the window which is being verified. */
+  /** `isOfWindow` is given if a run has appended the window which is being verified. */
   async ownerOf(
-    { runId }: VisibleFile,
+    file: VisibleFile,
     { replacedBy }: VisiblePartition,
-    windowRunId?: string,
+    isOfWindow?: (file: VisibleFile) => boolean,
   ): Promise<Owner> {
     const { target, job } = this;
-    if (runId === undefined || target.writer.mode !== 'append' || runId === windowRunId) return 'own';
-    const ofThisJob = windowRunId === undefined ? 'own' : 'other window';
+    const { runId, isMixed } = file;
+    if (target.writer.mode === 'merge') return target.isMirror ? 'own' : 'mixed';
+    if (target.writer.mode !== 'append' || isOfWindow?.(file)) return 'own';
+    if (isMixed && (isOfWindow ?? this.isShared)) return 'mixed';
+    if (runId === undefined) return 'own';
+    const ofThisJob = isOfWindow ? 'other window' : 'own';
     // Another job that overwrites an incremental table and keeps its watermark has rewritten this job's rows.
     if (!this.isShared || (target.watermarks.length > 0 && runId === replacedBy?.runId)) return ofThisJob;
     const write = (await this.writes()).get(runId);
-    if (!write) return windowRunId === undefined ? 'unknown' : 'other window';
+    if (!write) return isOfWindow ? 'other window' : 'unknown';
     if (write.job !== job.name) return 'other';
     const others = write.moved.filter((moved) =>
       this.otherStreams.some((other) => isSameStream(other, moved)),

@@ -36,7 +36,8 @@ export async function verifyTable(
   const lake = await LakeSide.open(job, target, stored);
   const source = new SourceSide(read, wholeRead, lake, services);
   const { keyFields, keyLevels, versionField, mayShareKeys } = keyOf(read);
-  const isVersioned = copiesChangedRows(target);
+  // A merge leaves one row for each key, so a second is a fault.
+  const isVersioned = copiesChangedRows(target) && target.writer.mode !== 'merge';
   const hasKey = keyFields.length + keyLevels.length > 0;
 
   let comparison: Comparison;
@@ -51,6 +52,7 @@ export async function verifyTable(
         source: mayShareKeys ? () => source.rows() : undefined,
       });
     await lake.addRepeats();
+    await lake.keepMatched(() => source.rows());
     comparison = await compareSides({
       fields,
       keyColumns: keyFields.length > 0 ? keyFields.map((field) => fields.indexOf(field)) : [...fields.keys()],
@@ -98,12 +100,12 @@ export async function verifyTable(
 
 /** What tells a table's rows apart, and one row's versions, under the names that the lake has for them. */
 function keyOf({ plan, table }: TableRead) {
-  const { fields, watermarks } = plan.tables[table]!;
+  const { fields, watermarks, key } = plan.tables[table]!;
   const { inputs, tables } = plan.scans.find((scan) => scan.tables.includes(table))!;
   const { keyColumns, flows, partitionKeys } = inputs[0]!.pipelines[tables.indexOf(table)]!;
   const origin =
     keyColumns.length > 0 ? flows.find(({ added }) => added === 'origin')?.output?.name : undefined;
-  const names = origin === undefined || inputs.length === 1 ? keyColumns : [...keyColumns, origin];
+  const names = key ?? (origin === undefined || inputs.length === 1 ? keyColumns : [...keyColumns, origin]);
   const version = flows.find(
     ({ name, mask }) => !mask && watermarks.every(({ to }) => isSameName(to.column, name)),
   );
@@ -111,7 +113,9 @@ function keyOf({ plan, table }: TableRead) {
     isOrderable(field) && field.type.kind !== 'string' && field.type.kind !== 'binary';
   return {
     keyFields: names.flatMap((name) => fields.filter((field) => field.name === name)),
-    keyLevels: partitionKeys.flatMap(({ name }, level) => (names.includes(name) ? level : [])),
+    keyLevels: partitionKeys.flatMap(({ name }, level) =>
+      names.includes(name) && !fields.some((field) => field.name === name) ? level : [],
+    ),
     versionField: fields.find((field) => field.name === version?.output?.name && isNumber(field)),
     mayShareKeys: inputs.length > 1 && origin === undefined,
   };

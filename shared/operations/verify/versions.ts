@@ -164,6 +164,37 @@ export async function findRepeatedRows(lake: AsyncIterable<RunRows>): Promise<Ex
   }
 }
 
+/** The rows of the lake that no row of the source equals in these columns. The source is read first. */
+export async function findUnmatchedRows(
+  source: AsyncIterable<PlacedRows>,
+  lake: () => AsyncIterable<RunRows>,
+  columns: readonly number[],
+): Promise<RowSet> {
+  const groups = new RecordGroups(WIDTH);
+  const record = new Int32Array(WIDTH);
+  const add = (rows: RunRows) => {
+    const { batch } = rows;
+    const hashes = new RowHashes(batch.rowCount).addColumns(columns.map((place) => batch.columns[place]!));
+    for (let row = 0; row < batch.rowCount; row++) {
+      if (!rows.partitionOf(row)) continue;
+      fillRecord(record, hashes, rows, row);
+      groups.add(record);
+    }
+  };
+  try {
+    for await (const rows of source) add({ ...rows, firstRow: 0, rank: SOURCE_RANK, isOwn: false });
+    for await (const rows of lake()) add(rows);
+    const unmatched = new RowSet();
+    groups.visit((records, starts) => {
+      if (starts.some((start) => records[start + RANK] === SOURCE_RANK)) return;
+      for (const start of starts) unmatched.add(rowOf(records, start));
+    });
+    return unmatched;
+  } finally {
+    groups.close();
+  }
+}
+
 function fillRecord(record: Int32Array, hashes: RowHashes, rows: RunRows, row: number): void {
   record[0] = hashes.low[row]!;
   record[1] = hashes.high[row]!;

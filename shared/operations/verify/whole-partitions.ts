@@ -28,7 +28,13 @@ export function wholePartitionReads(job: Job, services: Services) {
   }));
 
   return async ({ name, subset, writer }: Target): Promise<TableRead | undefined> => {
-    if (!subset?.isMoving || writer.mode === 'append' || writer.partitionBy.length === 0) return undefined;
+    if (
+      !subset?.isMoving ||
+      writer.mode === 'append' ||
+      writer.mode === 'merge' ||
+      writer.partitionBy.length === 0
+    )
+      return undefined;
     // Under a dated partition, each window's rows are a snapshot of their own.
     if (writer.partition.some(({ isTimed }) => isTimed)) return undefined;
     const plan = await (planned ??= planDirectRead({ ...job, readers }, services));

@@ -2,9 +2,9 @@ import { groupBy } from '../../../base/collections.js';
 import type { QueryView, VisibleFile, VisiblePartition } from '../../../contracts/lake.js';
 import { partitionPathOf } from '../data-files.js';
 import { ancestryOf } from '../format/metadata.js';
-import { runOfPath } from '../spec.js';
-import { actionOf, runsOf, shortWindowId, windowsOf } from '../state.js';
+import { rowsOfWindow } from '../state.js';
 import type { IcebergTable } from '../table.js';
+import { tagOf, tagOfPath } from '../tags.js';
 import { partitionLabelOf, type FileIndex, type ListedFile } from './files.js';
 import { versionActionOf } from './versions.js';
 
@@ -14,9 +14,9 @@ export async function queryView(table: IcebergTable, index: FileIndex): Promise<
   const live = await index.listed(table.snapshot);
   const ancestry = ancestryOf(metadata);
   const actions = new Map(ancestry.map((snapshot) => [snapshot['snapshot-id'], versionActionOf(snapshot)]));
-  const conditions = new Map(runsOf(metadata).map((run) => [run.runId, run.conditions]));
   // A file whose snapshot has expired may have come from a compaction.
-  const mixed = live.filter(({ snapshotId }) => {
+  const mixed = live.filter(({ snapshotId, file }) => {
+    if (tagOfPath(file.path) !== undefined) return false;
     const action = actions.get(snapshotId);
     return action?.type === 'foreign' ? !action.changesRows : action?.type !== 'write';
   });
@@ -24,14 +24,13 @@ export async function queryView(table: IcebergTable, index: FileIndex): Promise<
 
   const partitionOf = (files: readonly ListedFile[]): VisiblePartition => {
     const { file } = files[0]!;
-    const runId = runOfPath(file.path) ?? '';
-    const [subset, theirs] = [state.lastWrite?.subset, conditions.get(runId)];
     return {
       path: partitionPathOf(file),
       label: partitionLabelOf(metadata, file),
       isForeign: false,
-      replacedBy:
-        subset && theirs !== undefined ? { runId, subset: { ...subset, conditions: theirs } } : undefined,
+      isReplacedBy: (target) =>
+        (target.subset!.isFixed && !target.writer.overwriteOtherWindows) ||
+        files.some((each) => tagOfPath(each.file.path) === tagOf(target)),
       files: async () =>
         (await index.describe(files)).map((each): VisibleFile => ({
           ...each,
@@ -43,16 +42,11 @@ export async function queryView(table: IcebergTable, index: FileIndex): Promise<
   return {
     partitions: [...byPartition.values()].map(partitionOf),
     hasOlderPartitioning: live.some(({ file }) => file.specId !== metadata['default-spec-id']),
-    latestWrites: state.jobs.map((job) => ({
-      job,
-      at: state.lastWrite?.at ?? '',
-      jobVersion: state.lastWrite?.subset?.jobVersion,
-    })),
-    async appendOf(windowId) {
-      const window = shortWindowId(windowId);
-      if (!windowsOf(metadata).includes(window)) return undefined;
-      const action = ancestry.map(actionOf).find((each) => each?.window === window);
-      return { runId: action?.type === 'write' ? action.runId : undefined };
+    latestWrites: state.jobs.map((job) => ({ job, at: state.latest?.at ?? '' })),
+    async findWindow(target) {
+      const tag = target.windowId === undefined ? undefined : tagOf(target);
+      if (tag === undefined || rowsOfWindow(metadata, tag) === 0) return undefined;
+      return ({ key }) => tagOfPath(key) === tag;
     },
   };
 }
