@@ -192,6 +192,8 @@ export interface Writer {
   readonly sink?: {
     readonly kind: string;
     readonly connection: string;
+    /** The database that the job names, in place of the connection's. */
+    readonly database?: string;
     readonly settings: Json;
     /** Absent where the job alone cannot tell, as for an upsert. */
     readonly effect?: SinkEffect;

@@ -131,7 +131,7 @@ export const CLICKHOUSE_WRITER: WriterClass = writerClass({
     if (database === undefined && part.isWhole) site.fault('Needs "db_name".');
     const settings: ClickhouseSettings = { mode: keys.write_mode ?? 'append' };
     return {
-      sink: { kind: 'clickhouse', connection, settings, effect: EFFECTS[settings.mode] },
+      sink: { kind: 'clickhouse', connection, database, settings, effect: EFFECTS[settings.mode] },
       overwriteOtherWindows: keys.overwrite_other_windows ?? false,
       database: database ?? '',
       table: site.at('table_name').convert(keys.table_name, (name) => context.variables.fill(name)),

@@ -150,7 +150,13 @@ export const MONGODB_WRITER: WriterClass = writerClass({
     );
     const [settings, timeUses] = context.variables.watchTime(() => buildWriterSettings(part, context));
     return {
-      sink: { kind: 'mongodb', connection, settings, effect: effectOf(settings, timeUses.length > 0) },
+      sink: {
+        kind: 'mongodb',
+        connection,
+        database,
+        settings,
+        effect: effectOf(settings, timeUses.length > 0),
+      },
       overwriteOtherWindows: keys.overwrite_other_windows ?? false,
       database,
       table: site.at('collection_name').convert(keys.collection_name, (name) => context.variables.fill(name)),

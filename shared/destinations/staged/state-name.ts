@@ -22,12 +22,14 @@ export interface StateName {
 
 /**
  * A table's state is kept under the name that the job gave it first. The server's own name for the table leads there,
- * so that the job can later write `public.d` for `d`.
+ * so that the job can later write `public.d` for `d`, or name the schema or database that was implied.
  */
 export async function findStateName(store: Store, target: SinkTarget): Promise<StateName> {
   const { kind, connection, address, database } = target.server!;
   const keyOf = (server: string) =>
-    sinkKeys.alias(digestOf([kind, server, target.writer.database || database, target.spec.table.label]));
+    sinkKeys.alias(
+      digestOf([kind, server, target.writer.sink!.database ?? database, target.spec.table.label]),
+    );
   const keys = [keyOf(isWrittenOut(connection) ? '' : connection), keyOf(`at ${address}`)];
   const [byConnection, byAddress] = await Promise.all(keys.map((key) => readRecord<Alias>(store, key)));
   const found = byConnection?.name ?? (await firstWithState(store, spellingsOf(target)));

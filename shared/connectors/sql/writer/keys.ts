@@ -65,7 +65,7 @@ function buildSqlWriter(kind: DatabaseKind, part: Part, context: BuildContext): 
     timeoutSeconds: keys.query_timeout_seconds ?? DEFAULT_TIMEOUT_SECONDS,
   };
   return {
-    sink: { kind, connection, settings, effect: effectOf(settings, timeUses.length > 0) },
+    sink: { kind, connection, database, settings, effect: effectOf(settings, timeUses.length > 0) },
     // It tells tables of the same name apart.
     database: [database, schema].filter(Boolean).join('.') || kind,
     table: nameAt('table_name'),
