@@ -90,6 +90,30 @@ describe('an append after a run that failed in another table', () => {
     expect(await inLake(world)).toBe(6);
   });
 
+  it.each([['items'], ['orders'], ['items', 'orders']])(
+    'is still a repeat once `--table` has succeeded for %s',
+    async (...names) => {
+      const world = await failed();
+      for (const request of [...names.map((name) => ({ tableGlobs: [name] })), {}]) {
+        expect((await world.run(job, { ...AS_A_SCHEDULER, ...request })).error).toBeUndefined();
+        world.nowMs += 60_000;
+      }
+      expect([await inLake(world), await world.visibleRows('items')]).toEqual([3, ['1,b']]);
+    },
+  );
+
+  it('is still a repeat for a table that the plan had refused, and `--table` has copied since', async () => {
+    const world = new World();
+    world.tables = { orders: ordersOf('a', 3), items: ordersOf('b', 1) };
+    const mistyped = { ...job, reader: { ...job.reader, overrides: { items: { where: "id = 'x'" } } } };
+    expect((await world.run(mistyped, AS_A_SCHEDULER)).status).toBe('failed');
+    for (const request of [{ tableGlobs: ['items'] }, {}]) {
+      world.nowMs += 60_000;
+      await world.run(job, { ...AS_A_SCHEDULER, ...request });
+    }
+    expect([await inLake(world), await world.visibleRows('items')]).toEqual([3, ['1,b']]);
+  });
+
   it('adds the rows again once the first run has been rolled back', async () => {
     const world = await failed();
     for (const each of await findRollbacks({ job: world.job(job) }, world.services()))

@@ -95,7 +95,7 @@ export interface SkippedTable extends Pick<Target, 'source' | 'windowId' | 'retr
 
 export function skippedNote({ appendedBy }: SkippedTable): string {
   return (
-    `Run ${appendedBy} added these rows, and then failed or was killed, so this run adds none. ` +
+    `Run ${appendedBy} added these rows. This run repeats one that failed or was killed, so it adds none. ` +
     `To add the source's rows once more, run with ${FORCE}.`
   );
 }

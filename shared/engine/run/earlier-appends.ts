@@ -1,5 +1,6 @@
 import { CommitRefusedError } from '../../base/errors.js';
 import type { Outcome, Target } from '../../contracts/destination.js';
+import type { Job } from '../../contracts/job.js';
 import type { RunSummary } from '../../contracts/report.js';
 import type { Services } from '../../contracts/services.js';
 import { runKeys, tableLabel, warehouseKeys } from '../../store/paths.js';
@@ -19,6 +20,7 @@ import { latestRound, readRound, Signals } from './round.js';
 export interface Retry {
   readonly runId: string;
   readonly job: string;
+  readonly time: Job['time'];
   /** No logical time was given, so a retry has a later one than the run that it repeats. */
   readonly usesClock: boolean;
 }
@@ -31,21 +33,30 @@ export function earlierAppendFinder(
   let recent: Promise<EarlierRun[]> | undefined;
   const isSameWork = (earlier: Pick<Target, 'windowId' | 'retryId'>, { windowId, retryId }: Target) =>
     earlier.windowId === windowId || (retry.usesClock && earlier.retryId === retryId);
+  const wasRefused = ({ refused, job: { time } }: RunPlan, label: string) =>
+    refused.some(({ name }) => name === label) &&
+    (time.at === retry.time.at || (retry.usesClock && time.windowEnd === retry.time.windowEnd));
 
   return async (target) => {
     if (target.onRepeat === undefined) return undefined;
     const label = tableLabel(target.name);
+    // A run that succeeds with `--table` ends only that command. A wider one that failed before it may still be repeated.
+    const endedChoices = new Set<string>();
+    let appendedSince: string | undefined;
     for (const run of await (recent ??= readEarlierRuns(retry, services))) {
-      const table = run.plan.tables.findIndex(
-        (each) => tableLabel(each.name) === label && isSameWork(each, target),
-      );
+      const { runId, tables, tableGlobs = [] } = run.plan;
+      const table = tables.findIndex((each) => tableLabel(each.name) === label && isSameWork(each, target));
       const skipped = run.plan.skipped?.find((each) => each.name === label && isSameWork(each, target));
-      if (table < 0 && !skipped) continue;
-      if (run.hasSucceeded) return undefined;
-      if (skipped) return run.undone.has(skipped.appendedBy) ? undefined : skipped.appendedBy;
-      if (target.onRepeat === 'replaces' && run.plan.tables[table]!.windowId === target.windowId)
+      if (table < 0 && !skipped && !wasRefused(run.plan, label)) continue;
+      if (run.hasSucceeded && tableGlobs.length === 0) return undefined;
+      if (target.onRepeat === 'replaces' && table >= 0 && tables[table]!.windowId === target.windowId)
         return undefined;
-      if (!run.undone.has(run.plan.runId) && (await hasAppended(run, table, services))) return run.plan.runId;
+      const choice = JSON.stringify(tableGlobs);
+      if (run.hasSucceeded) endedChoices.add(choice);
+      if (skipped && !run.undone.has(skipped.appendedBy)) appendedSince ??= skipped.appendedBy;
+      if (table >= 0 && !run.undone.has(runId) && (await hasAppended(run, table, services)))
+        appendedSince ??= runId;
+      if (appendedSince !== undefined && !endedChoices.has(choice)) return appendedSince;
     }
     return undefined;
   };

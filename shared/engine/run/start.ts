@@ -60,7 +60,10 @@ export async function startRun(request: RunRequest, services: Services): Promise
   let plan = await readRecord<RunPlan>(store, runKeys.plan(runId));
   if (!plan) {
     const startedAtMs = services.now();
-    const findEarlierAppend = earlierAppendFinder({ runId, job: job.name, usesClock }, services);
+    const findEarlierAppend = earlierAppendFinder(
+      { runId, job: job.name, time: job.time, usesClock },
+      services,
+    );
     const planned = await planJob(job, services, { ...options, mends: true, findEarlierAppend });
     plan = await claimRecord(store, runKeys.plan(runId), {
       ...planned,
