@@ -32,6 +32,24 @@ describe.each(['mariadb', 'postgres'] as const)('rows that commit late, on %s,',
     return { db, add, world: new DatabaseWorld(db, { ...BY_TIME, ...reader }) };
   }
 
+  it('are not lost behind a count since 1970 that is in the future', async () => {
+    const db = await server.createDatabase();
+    const now = Math.floor(Date.now() / 1000);
+    await db.query(`
+      CREATE TABLE orders (id int PRIMARY KEY, at bigint NOT NULL);
+      INSERT INTO orders VALUES (1, ${now - 900}), (2, ${now + 86_400})`);
+    await expect(new DatabaseWorld(db, BY_TIME).run()).rejects.toThrow(/at of .* in the future.*"filter"/);
+
+    const clock = engine === 'postgres' ? 'extract(epoch FROM now())' : 'UNIX_TIMESTAMP()';
+    const world = new DatabaseWorld(db, { ...BY_TIME, filter: `at < ${clock}` });
+    expect(await world.read()).toBe(1);
+    await db.query(`INSERT INTO orders VALUES (3, ${now - 10})`);
+    expect(await world.read()).toBe(1);
+
+    await db.query('DELETE FROM orders WHERE id <> 2; UPDATE orders SET id = at');
+    expect(await new DatabaseWorld(db, { incremental: { column: 'id' } }).read()).toBe(1);
+  });
+
   it.each([
     { name: 'a key', columns: KEYED, reader: {} },
     { name: 'no key', columns: KEYLESS, reader: {} },

@@ -49,7 +49,7 @@ export async function takeIncrements(
     clockMs = 1000 * Number(await primary.values(['SELECT UNIX_TIMESTAMP()']));
     const isBlind = await isReplica(primary, connection.primary !== undefined);
     if (isBlind && margin === undefined) throw noPrimaryError((await primary.open()).server);
-    const watermarks = await takeWatermarks(primary, ranges, margin ?? 0, isBlind);
+    const watermarks = await takeWatermarks(primary, ranges, margin ?? 0, isBlind, filterSql(reader));
     ranges.forEach((range, place) => (range.watermark = watermarks[place]));
     const grown = ranges.filter(({ watermark }) => watermark !== undefined);
     if (!isBlind && grown.length > 0) await waitForWriters(await primary.open(), waitSeconds);

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { timeOfMark } from '../../base/marks.js';
 import type { SourceName } from '../../contracts/source.js';
 import { watermarkTypeError, nullWatermarkError } from '../sql/increments.js';
 import { whereAll } from '../sql/sql-text.js';
@@ -35,24 +36,32 @@ export async function takeWatermarks(
   all: readonly WatermarkColumn[],
   margin: number,
   isReplica: boolean,
+  filter?: string,
 ): Promise<(string | undefined)[]> {
   const [now] = await session.values(['SELECT UNIX_TIMESTAMP()']);
   const second = Number(now);
   // A replica's rows may be any age, so there the margin trails the newest of them and not the clock.
   const [clockMargin, rowMargin] = isReplica ? [0, margin] : [margin, 0];
-  const watermarks = await session.values(
-    all.map(({ from, column, after }) => {
-      const name = quoteName(column.name);
-      const high = isTime(column)
-        ? `MAX(${name})${rowMargin > 0 ? ` - INTERVAL ${rowMargin} SECOND` : ''}`
-        : `MAX(${name})${margin > 0 ? ` - CAST(${margin} AS DECIMAL(20))` : ''}`;
-      const past = isTime(column)
-        ? `${name} < ${clockSql(column, second + 1 - Math.ceil(clockMargin))}`
-        : undefined;
-      const isNew = after === undefined ? undefined : `watermark > ${literal(column, after)}`;
-      return `SELECT CAST(watermark AS CHAR) FROM (SELECT ${high} AS watermark FROM ${from}${whereAll([past])}) AS high${whereAll([isNew])}`;
-    }),
-  );
+  const markSql = ({ from, column, after }: WatermarkColumn, condition?: string) => {
+    const name = quoteName(column.name);
+    const high = isTime(column)
+      ? `MAX(${name})${rowMargin > 0 ? ` - INTERVAL ${rowMargin} SECOND` : ''}`
+      : `MAX(${name})${margin > 0 ? ` - CAST(${margin} AS DECIMAL(20))` : ''}`;
+    const past = isTime(column)
+      ? `${name} < ${clockSql(column, second + 1 - Math.ceil(clockMargin))}`
+      : undefined;
+    const above = (value: string) =>
+      after === undefined ? undefined : `${value} > ${literal(column, after)}`;
+    const rows = whereAll([past, condition, condition && above(name)]);
+    return `SELECT CAST(watermark AS CHAR) FROM (SELECT ${high} AS watermark FROM ${from}${rows}) AS high${whereAll([above('watermark')])}`;
+  };
+  const watermarks = await session.values(all.map((each) => markSql(each)));
+  // An index gives the highest value at once, so the filter is applied only where it may leave out future times.
+  for (const [place, each] of all.entries()) {
+    const isAhead = (timeOfMark(watermarks[place] ?? '')?.endMs ?? 0) >= (second + 1) * 1000;
+    if (filter && isAhead && !isTime(each.column))
+      watermarks[place] = (await session.values([markSql(each, filter)]))[0]!;
+  }
   if (
     watermarks.some(
       (watermark, place) => watermark !== null && isInSecond(all[place]!.column, watermark, second),

@@ -1,6 +1,7 @@
 import pMap from 'p-map';
 import { unique } from '../../base/collections.js';
 import { cannotGoOn, CommitRefusedError, FORCE, REFRESH } from '../../base/errors.js';
+import { timeOfMark } from '../../base/marks.js';
 import type { Target } from '../../contracts/destination.js';
 import type { Increment, IncrementRequest, SourceTable } from '../../contracts/source.js';
 import type { WatermarkMove } from '../../contracts/table-state.js';
@@ -100,6 +101,7 @@ function moveOf(
     );
     throw cannotGoOn(`${start.input.origin} seems to have been reloaded or restored`, refusal);
   }
+  if (!force) checkNotInFuture(start, increment);
   const { overlap, overlapLimit } = nextOverlap(start, increment);
   return {
     // The last sample may have hashes of a column that is now masked.
@@ -109,6 +111,25 @@ function moveOf(
     reopened: start.isReopened ? start.open : undefined,
     note: start.note,
   };
+}
+
+/**
+ * A source holds the mark of a date or timestamp behind its clock. It cannot do so for a count since 1970, which may be an
+ * id. A mark that is less far ahead than the overlap is long loses nothing.
+ */
+function checkNotInFuture({ input, from }: Start, { table, mark, times }: Increment): void {
+  if (!times) return;
+  const { name, type } = table.fields[times.place]!;
+  const isId = table.primaryKey.length === 1 && isAmong(table.primaryKey, name);
+  if (isId || type.kind === 'date' || type.kind === 'timestamp') return;
+  const latestMs = times.clockMs + input.reader.incremental!.lateSeconds! * 1000;
+  const isAhead = (text = '') => (timeOfMark(text)?.endMs ?? 0) > latestMs;
+  if (!isAhead(mark) || isAhead(from?.mark)) return;
+  throw new CommitRefusedError(
+    `${name} of ${input.origin} looks like a time, and some row's is in the future. The watermark would move there, and rows ` +
+      `written until then would never be copied, so nothing was read. Mend that row, or leave future times out with a ` +
+      `"filter". If the numbers are not times, run once with ${FORCE}.`,
+  );
 }
 
 /** The input of a source's new rows, and the one that reads its overlap again, if any does. */
