@@ -19,6 +19,7 @@ async function openShop(engine) {
   const env = { SAILFAN_CONNECTION_SHOP: database.url, SAILFAN_MASK_KEY: 'a key for these tests' };
   const kind = engine === 'postgres' ? 'postgres' : 'mysql';
   return {
+    name: database.name,
     query: (sql) => database.query(sql),
     server: { class: kind, connection: 'shop' },
     job: (reader, writer: object = LAKE) =>
@@ -144,15 +145,33 @@ describe.each(['mariadb', 'postgres'])('a table of %s', (engine) => {
   });
 });
 
-it("keeps a database's watermark when the job respells its table from d to public.d", async () => {
+it.each(['mariadb', 'postgres'])(
+  "keeps %s's watermark however the job spells the writer's table",
+  async (engine) => {
+    const shop = await openShop(engine);
+    await shop.query('CREATE TABLE d (id int)');
+    const withSchema = engine === 'postgres' ? [{ table_name: 'public.d' }, { table_schema: 'public' }] : [];
+    for (const spelling of [{}, ...withSchema, { db_name: shop.name }, {}]) {
+      const job = shop.job(
+        { ...INCREMENTAL, columns: ['id'] },
+        { ...shop.server, table_name: 'd', write_mode: 'append', ...spelling },
+      );
+      await exits(0, shop.run(job));
+      expect(await shop.query('SELECT id FROM d')).toHaveLength(3);
+    }
+  },
+);
+
+it('masks the kept copy of a dropped table by a job that overwrites it, as the refusal says', async () => {
   const shop = await openShop('postgres');
-  await shop.query('CREATE TABLE d (id int)');
-  for (const table_name of ['d', 'public.d', 'd']) {
-    const job = shop.job(
-      { ...INCREMENTAL, columns: ['id'] },
-      { ...shop.server, table_name, write_mode: 'append' },
-    );
-    await exits(0, shop.run(job));
-    expect(await shop.query('SELECT id FROM d')).toHaveLength(3);
-  }
+  await shop.query('CREATE TABLE people AS SELECT id, email FROM orders');
+  await exits(0, shop.run(shop.job({ tables: ['*'] })));
+  await shop.query('DROP TABLE orders');
+  const mask = { email: { keep_last: 3 } };
+  const job = shop.job({ tables: ['*'], keep_dropped_tables: ['orders'], mask });
+  await exits(2, shop.run(job));
+  const table = { ...LAKE, table_name: 'orders' };
+  await exits(0, shop.run(writeJob({ reader: { ...table, mask }, writer: table })));
+  expect(await shop.lake('email')).toEqual(Array(3).fill('**********com'));
+  await exits(0, shop.run(job));
 });

@@ -29,9 +29,9 @@ const history = (reader = {}, writer = {}) => ({
   writer: { ...APPEND, ...writer },
 });
 
-async function copy(world: World, rows, settings) {
+async function copy(world: World, rows, settings, request = {}) {
   world.tables.orders = people(...rows);
-  const report = await world.run(settings);
+  const report = await world.run(settings, request);
   expect(report.error).toBeUndefined();
   return report;
 }
@@ -201,7 +201,7 @@ describe('a rule that reaches back', () => {
       [2, {}],
       [3, { email: 'hash' }],
     ])
-      await copy(world, rowsUpTo(count), history({ mask }));
+      await copy(world, rowsUpTo(count), history({ mask }), { force: count === 2 });
     expect(await world.visibleRows()).toEqual(
       TOWNS(3).map(([id, town]) => `${id},${hashed(emailOf(id))},${town}`),
     );

@@ -341,6 +341,38 @@ describe('a new column of an incremental table', () => {
     await succeeds(world.run({ reader }));
     await expect(world.run({ reader: INCREMENTAL })).rejects.toThrow('note is new');
   });
+
+  it.each([
+    { reader: { ...INCREMENTAL, rename: { remark: 'note' } }, way: {} },
+    { reader: INCREMENTAL, way: { refresh: true } },
+  ])('is refused if it is an old one renamed, until $reader and $way', async ({ reader, way }) => {
+    const world = worldWith(ordersOf('a', 1));
+    await world.run({ reader: INCREMENTAL });
+    world.tables.orders = tableOf(['remark'], [1, 'a'], [2, 'b']);
+    await expect(world.run({ reader: INCREMENTAL })).rejects.toThrow(
+      /remark is new.*"rename": {"remark": "note"}.*--refresh/,
+    );
+    await succeeds(world.run({ reader }, way));
+    await succeeds(world.run({ reader }));
+    expect(await world.visibleRows()).toEqual(['1,a', '2,b']);
+  });
+});
+
+describe('a mask that is taken off an incremental table', () => {
+  it.each([
+    { way: { refresh: true }, rows: ['1,a', '2,a'] },
+    { way: { force: true }, rows: ['1,****', '2,a'] },
+  ])('is refused, until $way', async ({ way, rows }) => {
+    const world = worldWith(ordersOf('a', 1));
+    await world.run({ reader: { ...INCREMENTAL, mask: { note: { keep_last: 4 } } } });
+    world.tables.orders = ordersOf('a', 2);
+    await expect(world.run({ reader: INCREMENTAL })).rejects.toThrow(
+      /note is no longer masked.*--refresh.*--force/,
+    );
+    await succeeds(world.run({ reader: INCREMENTAL }, way));
+    await succeeds(world.run({ reader: INCREMENTAL }));
+    expect(await world.visibleRows()).toEqual(rows);
+  });
 });
 
 describe.each([
@@ -416,6 +448,22 @@ describe("one table's trouble", () => {
       }
       await succeeds(world.run({ reader: { tables, ...mend } }));
       expect(await world.visibleRows('people')).toEqual(['1,a@example.com']);
+    },
+  );
+
+  it.each([{ mask: { email: 'null' } }, { exclude_columns: ['email'] }])(
+    'fails the kept copy of a vanished table that a new rule %j has not reached',
+    async (rule) => {
+      const world = shop();
+      world.tables.orders = tableOf(['email'], [1, 'b@example.com']);
+      await world.run({ reader: { tables: ['*'], rename: { email: 'mail' } } });
+      delete world.tables.people;
+      const reader = { tables: ['*'], keep_dropped_tables: ['people'], ...rule };
+      expect(statuses(await world.run({ reader }))).toEqual({
+        'lake.orders': 'committed',
+        'lake.people': expect.stringMatching(/still shows mail.*reads lake.people.*"exclude_tables"/),
+      });
+      await succeeds(world.run({ reader: { ...reader, exclude_tables: ['people'] } }));
     },
   );
 

@@ -56,8 +56,6 @@ export function checkHiddenStaysHidden(before: Definition, now: Definition, tabl
       (old) => isSameName(old.name, name) || (before.source === undefined && old.output === output),
     );
   const added = inClear.filter((column) => !wasThere(column));
-  const placeOf = (name: string) => now.columns.findIndex((column) => isSameName(column.name, name));
-  const hasIds = now.tableId !== undefined && now.tableId === before.tableId;
   const refuse = (old: readonly DefinedColumn[], what: string) =>
     new InvalidJobError(
       `${namesOf(old)} of ${table.label} was masked or left out and ${what} ` +
@@ -66,22 +64,16 @@ export function checkHiddenStaysHidden(before: Definition, now: Definition, tabl
     );
 
   const hidden = before.columns.filter((column) => column.isHidden);
-  const vanished = hidden.filter(({ name }) => placeOf(name) < 0);
+  const vanished = hidden.filter(({ name }) => placeIn(now, name) < 0);
   const wasHidden = hidden.map(({ name }) => name);
   const newlyHidden = now.columns.filter(({ name, isHidden }) => isHidden && !isAmong(wasHidden, name));
   if (vanished.length > newlyHidden.length && added.length > 0)
     throw refuse(vanished, `is gone, while ${namesOf(added)} is new`);
 
   for (const old of hidden) {
-    // A renamed column keeps its id and its place. Where there are no ids, the place has to do.
-    const earlier = before.columns.slice(0, before.columns.indexOf(old)).map(({ name }) => placeOf(name));
-    const inItsPlace = now.columns[(earlier.findLast((place) => place >= 0) ?? -1) + 1];
+    const successor = successorOf(old, before, now);
     const isRenamed = (column: DefinedColumn) =>
-      hasIds
-        ? column.columnId !== undefined && column.columnId === old.columnId
-        : column === inItsPlace &&
-          column.kind === old.kind &&
-          (added.includes(column) || placeOf(old.name) >= 0);
+      column === successor && (hasIds(before, now) || added.includes(column) || placeIn(now, old.name) >= 0);
     // Values are also copied to a new column such as `email_old` before the old one is changed.
     const isCopy = (column: DefinedColumn) =>
       added.includes(column) &&
@@ -93,6 +85,23 @@ export function checkHiddenStaysHidden(before: Definition, now: Definition, tabl
     if (suspects.length > 0)
       throw refuse([old], `may have been renamed or copied to ${namesOf(suspects)}, which has no rule`);
   }
+}
+
+function placeIn({ columns }: Definition, name: string): number {
+  return columns.findIndex((column) => isSameName(column.name, name));
+}
+
+function hasIds(before: Definition, now: Definition): boolean {
+  return now.tableId !== undefined && now.tableId === before.tableId;
+}
+
+/** What an earlier column may have become. A renamed column keeps its id. Where there are no ids, its place has to do. */
+function successorOf(old: DefinedColumn, before: Definition, now: Definition): DefinedColumn | undefined {
+  if (hasIds(before, now))
+    return now.columns.find(({ columnId }) => columnId !== undefined && columnId === old.columnId);
+  const earlier = before.columns.slice(0, before.columns.indexOf(old)).map(({ name }) => placeIn(now, name));
+  const inItsPlace = now.columns[(earlier.findLast((place) => place >= 0) ?? -1) + 1];
+  return inItsPlace?.kind === old.kind ? inItsPlace : undefined;
 }
 
 function isNameOfCopy(name: string, original: string): boolean {
@@ -107,24 +116,56 @@ function namesOf(columns: readonly DefinedColumn[]): string {
   return someOf(columns.map(({ name }) => name));
 }
 
-/** An incremental run never reads the old rows again, so a new column is NULL in them whatever the source has. */
+/** An incremental run never reads the old rows again, so they keep their NULL or their mask whatever the source has. */
 export function checkOldRowsStayTrue(
   before: Definition,
   now: Definition,
   table: SourceTable,
   target: Target,
 ): void {
-  const lacking = now.columns.filter(({ name, output }, place) => {
-    const earlier = before.columns.filter(
+  const label = tableLabel(target.name);
+  const waysOut = (state: string) =>
+    `To copy every row again, run once with ${REFRESH}. To leave them ${state}, run once with ${FORCE}.`;
+  const earlierOf = ({ name, output }: DefinedColumn) =>
+    before.columns.filter(
       (old) => isSameName(old.name, name) || isSameName(old.output ?? '', output ?? name),
     );
-    if (output === undefined || earlier.some((old) => old.output !== undefined)) return false;
-    return earlier.length > 0 || table.fields[place]!.hasDefault;
-  });
+
+  const unmasked = now.columns.filter(
+    (column) => !column.isHidden && earlierOf(column).some((old) => old.isHidden && old.output !== undefined),
+  );
+  if (unmasked.length > 0) {
+    const refusal = new InvalidJobError(
+      `${namesOf(unmasked)} is no longer masked, but it is in the rows that earlier runs copied to ${label}, so one value ` +
+        `would have two forms. Put the mask back if this is a slip. ${waysOut('masked')}`,
+    );
+    throw cannotGoOn(`the mask of ${namesOf(unmasked)} has been taken off`, refusal);
+  }
+
+  const added = now.columns.filter(
+    (column) => column.output !== undefined && earlierOf(column).every((old) => old.output === undefined),
+  );
+  // A database's own column can be renamed along with the source's, and then keeps its values.
+  const gone = target.writer.sink ? [] : before.columns.filter(({ name }) => placeIn(now, name) < 0);
+  const formerOf = (column: DefinedColumn) => gone.find((old) => successorOf(old, before, now) === column);
+  const lacking = added.filter(
+    (column) =>
+      earlierOf(column).length > 0 ||
+      table.fields[now.columns.indexOf(column)]!.hasDefault ||
+      formerOf(column),
+  );
   if (lacking.length === 0) return;
+  const renames = lacking.flatMap((column) => {
+    const former = formerOf(column)?.output;
+    return former === undefined ? [] : `"${column.name}": "${former}"`;
+  });
   const refusal = new InvalidJobError(
-    `${namesOf(lacking)} is new in ${tableLabel(target.name)}. The rows that earlier runs copied would be NULL there, although ` +
-      `${table.label} has values for them. To copy every row again, run once with ${REFRESH}. To leave them NULL, run once with ${FORCE}.`,
+    `${namesOf(lacking)} is new in ${label}. The rows that earlier runs copied would be NULL there, although ` +
+      `${table.label} has values for them. ` +
+      (renames.length > 0
+        ? `If it was renamed, add "rename": {${renames.join(', ')}} to the reader to keep one column. `
+        : '') +
+      waysOut('NULL'),
   );
   throw cannotGoOn(`the source has values for ${namesOf(lacking)} in rows that were copied before`, refusal);
 }

@@ -3,11 +3,11 @@ import { InvalidJobError } from '../../base/errors.js';
 import { digestOf } from '../../base/ids.js';
 import { someOf } from '../../base/wording.js';
 import type { TableName } from '../../contracts/catalog.js';
-import type { Job, Reader } from '../../contracts/job.js';
+import type { ColumnRules, Job, Reader, Writer } from '../../contracts/job.js';
 import type { Store } from '../../contracts/store.js';
 import { warehouseKeys } from '../../store/paths.js';
 import { readRecord, writeRecord } from '../../store/records.js';
-import { fullNameOf, type Matcher, type Selected, type SourceName } from './selection.js';
+import { fullNameOf, joinRules, type Matcher, type Selected, type SourceName } from './selection.js';
 
 interface KnownTable extends SourceName {
   readonly shard: string;
@@ -28,6 +28,13 @@ export interface IdlePattern {
   readonly isOfDroppedTable: boolean;
   /** Its override hides columns or rows, so the table may still be there under another name, with no such rule. */
   readonly hidesValues: boolean;
+}
+
+/** The copy of a table that is gone from the source, with the rules that the job would apply to it. */
+export interface KeptCopy {
+  readonly target: TableName;
+  readonly source: string;
+  readonly rules: ColumnRules;
 }
 
 const idOf = ({ shard, schema, table }: Omit<KnownTable, 'target'>) => JSON.stringify([shard, schema, table]);
@@ -99,6 +106,22 @@ export class KnownTables {
             'with the second, the table is copied again if it comes back.',
         ),
       }));
+  }
+
+  /** For each writer, the copies that `keep_dropped_tables` keeps. */
+  kept(nameOf: (writer: Writer, table: string) => TableName): KeptCopy[] {
+    const { readers, writers } = this.job;
+    return this.dropped.flatMap((known) => {
+      const isMatch = (pattern: string) => this.matches(pattern, known);
+      const reader = readers.find(
+        ({ select }) => select.by === 'patterns' && select.keepDropped?.some(isMatch),
+      );
+      if (!known.isKept || !reader) return [];
+      const overrides = reader.overrides.filter(({ pattern }) => isMatch(pattern));
+      const rules = joinRules([reader, ...overrides].map((each) => each.rules));
+      const targets = [known.target, ...writers.slice(1).map((writer) => nameOf(writer, known.table))];
+      return targets.map((target) => ({ target, source: known.table, rules }));
+    });
   }
 
   idlePatterns(reader: Reader): IdlePattern[] {

@@ -176,7 +176,7 @@ function merged<T extends object>(layers: readonly T[]): Partial<T> {
   return Object.fromEntries(given) as Partial<T>;
 }
 
-function joinRules(layers: readonly ColumnRules[]): ColumnRules {
+export function joinRules(layers: readonly ColumnRules[]): ColumnRules {
   if (layers.length === 1) return layers[0]!;
   const lastPerColumn = <T extends { column: string }>(rules: T[]) => [
     ...new Map(rules.map((rule) => [rule.column.toLowerCase(), rule])).values(),

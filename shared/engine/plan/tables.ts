@@ -3,10 +3,12 @@ import { groupBy, unique } from '../../base/collections.js';
 import { InvalidJobError, TransientError } from '../../base/errors.js';
 import { someOf } from '../../base/wording.js';
 import type { Job } from '../../contracts/job.js';
+import type { Services } from '../../contracts/services.js';
 import { filterByGlobs } from '../../job/table-globs.js';
 import { tableLabel } from '../../store/paths.js';
-import { STORE_CONCURRENCY } from '../../store/records.js';
+import { mapConcurrently, STORE_CONCURRENCY } from '../../store/records.js';
 import { Destinations } from '../destinations.js';
+import { findUnreachedMasks } from '../masks/kept-copies.js';
 import { describeTables, findStrayRules, valueOf, type Described } from './describe.js';
 import { findExposures } from './derived-columns.js';
 import { KnownTables } from './known-tables.js';
@@ -47,7 +49,7 @@ export async function planTables(
   if (strays[0] && !known.hasRunBefore) throw strays[0].error;
   for (const [table, error] of await findExposures(answers, servers, matches)) answers.set(table, error);
 
-  const missing = known.missing();
+  const missing = [...known.missing(), ...(await findUnmaskedCopies(job, known, services))];
   const named = [...outputs, ...missing];
   const chosen = new Set(await filterByGlobs(named, options.tableGlobs, ({ target }) => target));
   const jobStrays = strays.filter(({ tables }) => !tables);
@@ -94,6 +96,15 @@ export async function planTables(
   }
   const described = [...answers.values()].filter((answer): answer is Described => !(answer instanceof Error));
   return { planned, skipped, refusals, described, known, mirrors };
+}
+
+async function findUnmaskedCopies(job: Job, known: KnownTables, services: PlanServices) {
+  if (!services.store) return [];
+  const kept = known.kept((writer, table) => services.destinationOf(writer).nameOf(writer, table, job.name));
+  const errors = await mapConcurrently(kept, (copy) => findUnreachedMasks(copy, (services as Services).lake));
+  return kept.flatMap(({ target, source }, place) =>
+    errors[place] ? { target, source, error: errors[place] } : [],
+  );
 }
 
 /** Each table that the job writes, with the source tables that go to it. */
