@@ -28,6 +28,10 @@ export function parseCatalogUrl(text: string): PasswordSettings {
   if (tokenUrl && !(URL.canParse(tokenUrl) && (isTls ? /^https:/ : /^https?:/).test(tokenUrl))) {
     throw new InvalidJobError('token_url must be a URL that begins with https://.');
   }
+  if (tokenUrl && new URL(tokenUrl).password)
+    throw new InvalidJobError(
+      "token_url takes no login. Put the client's id and secret before the catalog's host.",
+    );
   return {
     replicas: [{ host: url.hostname.replace(/^\[|\]$/g, ''), port: Number(url.port || (isTls ? 443 : 80)) }],
     login,

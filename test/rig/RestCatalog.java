@@ -13,6 +13,7 @@ import org.apache.iceberg.catalog.TableIdentifier;
 import org.apache.iceberg.exceptions.*;
 import org.apache.iceberg.jdbc.JdbcCatalog;
 import org.apache.iceberg.rest.CatalogHandlers;
+import org.apache.iceberg.rest.RESTCatalogProperties.SnapshotMode;
 import org.apache.iceberg.rest.requests.*;
 import org.apache.iceberg.rest.responses.*;
 import org.apache.iceberg.shaded.com.fasterxml.jackson.databind.ObjectMapper;
@@ -67,7 +68,11 @@ public class RestCatalog {
     var namespace = Namespace.of(path[2]);
     if (path.length == 4) return CatalogHandlers.createTable(catalog, namespace, json.readValue(body, CreateTableRequest.class));
     var table = TableIdentifier.of(namespace, path[4]);
-    if (exchange.getRequestMethod().equals("GET")) return CatalogHandlers.loadTable(catalog, table);
+    if (exchange.getRequestMethod().equals("GET")) return CatalogHandlers.loadTable(catalog, table, SnapshotMode.ALL);
+    if (exchange.getRequestMethod().equals("DELETE")) {
+      CatalogHandlers.dropTable(catalog, table);
+      return Map.of();
+    }
     return CatalogHandlers.updateTable(catalog, table, json.readValue(body, UpdateTableRequest.class));
   }
 

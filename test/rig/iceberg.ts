@@ -6,7 +6,7 @@ import { fileURLToPath } from 'node:url';
 import { announce, cached, condaInstall, run } from './install.js';
 import type { ArrowText } from './readers.js';
 
-const PYICEBERG = 'pyiceberg[pyarrow,pyiceberg-core,sql-sqlite]==0.12.0';
+const PYICEBERG = 'pyiceberg[glue,pyarrow,pyiceberg-core,sql-sqlite]==0.12.0';
 const SCRIPT = fileURLToPath(new URL('pyiceberg-read.py', import.meta.url));
 
 export interface PyicebergFile {
@@ -37,11 +37,12 @@ export interface PyicebergTable {
 
 /**
  * Reads an Iceberg table with pyiceberg. `location` is a metadata file, or the table's folder if it has a version
- * hint: a path, or an `s3://` URL at the moto that `useAws` started. `filter` is such as `id > 5`.
+ * hint: a path, or an `s3://` URL at the moto that `useAws` started. `filter` is such as `id > 5`. With `catalog`,
+ * which holds the properties of pyiceberg's own client, `location` is a name such as `lake.orders`.
  */
 export function pyiceberg(
   location: string,
-  options: { filter?: string; snapshotId?: string } = {},
+  options: { filter?: string; snapshotId?: string; catalog?: Record<string, string> } = {},
 ): Promise<PyicebergTable> {
   return ask({ location, ...options }) as Promise<PyicebergTable>;
 }

@@ -8,6 +8,7 @@ import runpy
 import sys
 import traceback
 
+from pyiceberg.catalog import load_catalog
 from pyiceberg.conversions import from_bytes
 from pyiceberg.table import StaticTable
 
@@ -44,8 +45,11 @@ def describe_snapshot(snapshot):
     return {"id": str(snapshot.snapshot_id), "sequenceNumber": snapshot.sequence_number, "summary": summary}
 
 
-def read(location, properties, filter=None, snapshotId=None):
-    table = StaticTable.from_metadata(location, properties)
+def read(location, properties, filter=None, snapshotId=None, catalog=None):
+    if catalog:
+        table = load_catalog("test", **{**properties, **catalog}).load_table(location)
+    else:
+        table = StaticTable.from_metadata(location, properties)
     scan = table.scan(snapshot_id=snapshotId and int(snapshotId), **({"row_filter": filter} if filter else {}))
     schema = scan.projection()
     arrow = scan.to_arrow()

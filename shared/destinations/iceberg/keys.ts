@@ -1,4 +1,4 @@
-import type * as z from 'zod/mini';
+import * as z from 'zod/mini';
 import { writerColumns } from '../../job/build/columns.js';
 import type { BuildContext } from '../../job/build/context.js';
 import { buildLakeTable, buildPrimaryKey } from '../../job/build/lake-table.js';
@@ -24,7 +24,7 @@ import {
   text,
   wholeNumber,
 } from '../../job/schema/values.js';
-import { buildCatalog, catalogKey } from './catalog/key.js';
+import { buildCatalog, catalogKey, NO_METASTORE } from './catalog/key.js';
 
 export const DEFAULT_REWRITE_THRESHOLD = 0.3;
 export const DEFAULT_KEEP_SNAPSHOTS = 20;
@@ -42,6 +42,10 @@ const schema = object({
     'By default overwrite. For an incremental reader it is merge if the table has a key, and else append.',
   ),
   catalog: catalogKey,
+  metastore_properties: key(
+    z.unknown().check(z.refine(() => false, NO_METASTORE)),
+    `Refused. ${NO_METASTORE}`,
+  ),
   primary_key: primaryKey,
   rewrite_threshold: key(
     numberWithin(0, 1, 'Must be a fraction from 0 to 1, as in 0.3 for 30%.'),

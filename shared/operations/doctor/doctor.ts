@@ -34,11 +34,13 @@ export async function runDoctor(request: DoctorRequest, given: PlanServices): Pr
   const catalogChecks = new Map<string, () => Promise<Check>>();
   for (const writer of jobs.flatMap((job) => job.writers.filter(({ sink }) => !sink))) {
     const catalog = services.chooseCatalog(writer.iceberg?.catalog ?? writer.metastoreUris);
-    if (!store || !catalog) continue;
+    // A REST catalog needs no warehouse.
+    if (!catalog || !(store ?? writer.iceberg?.catalog)) continue;
     const name = { database: writer.database.toLowerCase(), table: 'sailfan_doctor' };
     const lookUp = async () => {
       const kind = services.destinationOf(writer);
-      if (kind.lookUp) return kind.lookUp(catalog, name, { ...services, store }, CATALOG_RETRY_POLICY);
+      if (kind.lookUp)
+        return kind.lookUp(catalog, name, { ...services, store: store! }, CATALOG_RETRY_POLICY);
       return (await services.openCatalog(catalog)).getTable(name);
     };
     catalogChecks.set(`${catalog} ${name.database}`, () => checkCatalog(catalog, name.database, lookUp));

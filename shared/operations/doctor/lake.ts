@@ -1,7 +1,15 @@
 import { SailfanError } from '../../base/errors.js';
 import { randomId } from '../../base/ids.js';
-import { describeCatalog, GLUE, isMetastore, type CatalogAddress } from '../../contracts/catalog-address.js';
+import {
+  connectionOf,
+  describeCatalog,
+  GLUE,
+  isMetastore,
+  TABLE_BUCKET_ARN,
+  type CatalogAddress,
+} from '../../contracts/catalog-address.js';
 import type { Store } from '../../contracts/store.js';
+import { connectionVariable } from '../../job/local-connections.js';
 import { attempt, type Check } from './check.js';
 
 /** Does all that a run does to the Store, in a folder of its own, and leaves nothing behind. */
@@ -40,14 +48,36 @@ export function checkCatalog(
   database: string,
   lookUp: () => Promise<unknown>,
 ): Promise<Check> {
-  const mend =
-    address === GLUE
-      ? "Check that Glue can be reached (from a VPC, by its endpoint or NAT), the catalog's resource policy and key, " +
-        'and, under Lake Formation, that the environment has "lake.lakeFormation".'
-      : `Check "${isMetastore(address) ? 'metastore_properties' : 'catalog'}", and that the catalog admits this machine ` +
-        "or the functions' security group.";
-  return attempt({ area: 'catalog', subject: `database ${database}`, mend }, async () => {
-    await lookUp();
-    return `Its tables can be looked up in ${describeCatalog(address)}.`;
-  });
+  return attempt(
+    { area: 'catalog', subject: `database ${database}`, mend: catalogMend(address) },
+    async () => {
+      await lookUp();
+      return `Its tables can be looked up in ${describeCatalog(address)}.`;
+    },
+  );
+}
+
+function catalogMend(address: CatalogAddress): string {
+  if (address === GLUE) {
+    return (
+      "Check that Glue can be reached (from a VPC, by its endpoint or NAT), the catalog's resource policy and key, " +
+      'and, under Lake Formation, that the environment has "lake.lakeFormation".'
+    );
+  }
+  if (isMetastore(address))
+    return 'Check "metastore_properties", and that the catalog admits this machine or the functions\' security group.';
+  if (TABLE_BUCKET_ARN.test(address)) {
+    return (
+      'Check that the table bucket exists, and that its policy and yours allow s3tables:GetTableBucket, ' +
+      'GetTableMetadataLocation and GetTableData. From a VPC it needs NAT, or "s3tables" in "network.endpoints".'
+    );
+  }
+  const connection = connectionOf(address);
+  const place = connection
+    ? `${connectionVariable(connection)} (on AWS, the connection "${connection}" and its secret)`
+    : '"catalog"';
+  return (
+    `Check the URL, the warehouse and the login in ${place}, and that the login may use this namespace. ` +
+    'A deployment reaches a catalog outside its VPC only through NAT.'
+  );
 }

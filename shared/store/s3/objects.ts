@@ -53,7 +53,7 @@ export async function prepareCompletion(
 }
 
 /** False if the upload is no longer open and its object is not there. */
-function complete(bucket: Bucket, file: StagedFile, Parts: CompletedPart[]): Promise<boolean> {
+export function complete(bucket: Bucket, file: StagedFile, Parts: CompletedPart[]): Promise<boolean> {
   const input = { ...bucket.addressOf(file.key), UploadId: file.uploadId, MultipartUpload: { Parts } };
   return bucket.call('PutObject', file.key, async () => {
     try {

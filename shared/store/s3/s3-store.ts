@@ -21,8 +21,8 @@ import { DEFAULT_RETRY_POLICY, isNamed, throwBatchFailures, unlessNamed } from '
 import { changeObjects, completeObject, type ObjectOperations } from '../change-objects.js';
 import { byKey, mapInFull } from '../rules.js';
 import { Bucket, checksumOf, type S3Access } from './bucket.js';
-import { copy, prepareCompletion, stat } from './objects.js';
-import { abortUpload, S3Upload } from './upload.js';
+import { complete, copy, prepareCompletion, stat } from './objects.js';
+import { abortUpload, S3Upload, sentParts } from './upload.js';
 
 const KEYS_PER_REQUEST = 1000;
 
@@ -130,8 +130,14 @@ export class S3Store implements Store {
     return abortUpload(this.bucket, file);
   }
 
-  complete(file: StagedFile): Promise<void> {
-    return completeObject(this.objectOperations(), file);
+  async complete(file: StagedFile): Promise<void> {
+    const parts = sentParts.get(file);
+    // A part that was sent twice may have another ETag than the one that came back.
+    const isDone = await (parts &&
+      complete(this.bucket, file, parts).catch((error: Error) =>
+        isNamed(error.cause ?? error, 'InvalidPart') ? false : Promise.reject(error),
+      ));
+    if (!isDone) await completeObject(this.objectOperations(), file);
   }
 
   changeFolder(change: FolderChange): Promise<void> {

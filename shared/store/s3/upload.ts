@@ -2,6 +2,7 @@ import {
   AbortMultipartUploadCommand,
   CreateMultipartUploadCommand,
   UploadPartCommand,
+  type CompletedPart,
 } from '@aws-sdk/client-s3';
 import { sumOf } from '../../base/collections.js';
 import type { StagedFile, Upload, UploadName } from '../../contracts/store.js';
@@ -20,6 +21,9 @@ export function partSizeBytes(partNumber: number): number {
   return Math.min(2048, 8 * 2 ** doublings) * MIB;
 }
 
+/** The parts of the files that this process has sent, so that it can complete one without the right to list them. */
+export const sentParts = new WeakMap<StagedFile, CompletedPart[]>();
+
 export async function abortUpload(bucket: Bucket, { key, uploadId }: UploadName): Promise<void> {
   await bucket.call('AbortMultipartUpload', key, () => {
     const command = new AbortMultipartUploadCommand({ ...bucket.addressOf(key), UploadId: uploadId });
@@ -36,6 +40,7 @@ export class S3Upload implements Upload {
   private unsentBytes = 0;
   private sentBytes = 0;
   private partCount = 0;
+  private readonly parts: CompletedPart[] = [];
 
   private constructor(
     private readonly bucket: Bucket,
@@ -74,7 +79,9 @@ export class S3Upload implements Upload {
     if (this.unsentBytes > 0 || this.partCount === 0) this.sendPart();
     await this.queue.flush();
     this.dropBuffers();
-    return { ...this.name, sizeBytes: this.sentBytes };
+    const file = { ...this.name, sizeBytes: this.sentBytes };
+    sentParts.set(file, this.parts);
+    return file;
   }
 
   async abort(): Promise<void> {
@@ -117,7 +124,11 @@ export class S3Upload implements Upload {
     this.sentBytes += body.length;
     this.queue.add(
       body.length,
-      sending.then(() => this.spareBuffers.push(buffer)),
+      sending.then(({ ETag }) => {
+        const { PartNumber, ChecksumCRC32 } = input;
+        this.parts[PartNumber - 1] = { PartNumber, ETag, ChecksumCRC32 };
+        this.spareBuffers.push(buffer);
+      }),
     );
   }
 }

@@ -1,4 +1,4 @@
-import { CommitRefusedError, TransientError } from '../../../base/errors.js';
+import { CommitRefusedError } from '../../../base/errors.js';
 import type { TableName } from '../../../contracts/catalog.js';
 import { tableLabel } from '../../../store/paths.js';
 import {
@@ -28,8 +28,9 @@ export interface IcebergCatalog {
   /** Creates the database too. If a rival was first, gives the rival's table. Field ids may come back renumbered. */
   create(name: TableName, table: NewTable): Promise<LoadedTable>;
   /**
-   * Applies the updates unless the table has changed since `base`. Undefined means that they surely were not applied.
-   * After a `TransientError` they may have been, or may yet be, so the caller reloads and looks for its snapshot.
+   * Applies the updates unless the table has changed since `base`. Undefined means that they were not applied, and
+   * never will be. After an error they may have been, or may yet be, so the caller deletes nothing, reloads, and looks
+   * for its snapshot. If a reply was lost, the result is the table as it was then found, perhaps with rivals' commits on top.
    *
    * A REST catalog compares the snapshots that refs name, the schema and the partition spec, and not the properties.
    * It keeps a rival's change of anything else, so the result can differ from `base` by more than `updates`.
@@ -57,10 +58,4 @@ export function notIceberg(name: TableName, place: string): CommitRefusedError {
     `${tableLabel(name)} in ${place} is a Hive table or some other kind, and not an Iceberg one. Nothing was ` +
       'changed. Give the writer another "db_name" or "table_name".',
   );
-}
-
-export function unknownOutcome(name: TableName, reason: string, cause?: unknown): TransientError {
-  return new TransientError(`It is not known yet whether ${tableLabel(name)} took the commit. ${reason}`, {
-    cause,
-  });
 }

@@ -16,15 +16,17 @@ import {
 import {
   deletesOldMetadata,
   notIceberg,
-  unknownOutcome,
   withMetadataExpiry,
   type IcebergCatalog,
   type LoadedTable,
 } from './catalog.js';
 import { parseMetadata } from './metadata-file.js';
+import { findOutcome } from './outcome.js';
 import { locationOfUri, tableFiles, uriOf } from './table-files.js';
 
 const VERSION_FILE = /\/v(\d+)(\.gz)?\.metadata\.json(\.gz)?$/;
+/** How every other kind of catalog names a metadata file. */
+const CATALOGED_FILE = /\/\d+-[^/]+\.metadata\.json$/;
 const HINT = 'version-hint.text';
 /** Hadoop keeps this beside a hint that it writes, and refuses a hint that no longer matches it. */
 const HINT_CHECKSUM = `.${HINT}.crc`;
@@ -34,6 +36,7 @@ interface Listing {
   readonly versions: readonly { readonly version: number; readonly key: string }[];
   readonly newest: number;
   readonly hasHintChecksum: boolean;
+  readonly hasCatalogedFile: boolean;
 }
 
 const metadataFolder = (name: TableName) => `${tableKeys.plain(name)}metadata/`;
@@ -58,6 +61,12 @@ export class DirectoryCatalog implements IcebergCatalog {
   async load(name: TableName): Promise<LoadedTable | undefined> {
     for (let listing = await this.list(name); ;) {
       const key = listing.versions.at(-1)?.key;
+      if (key === undefined && listing.hasCatalogedFile) {
+        throw new CommitRefusedError(
+          `${this.store.locationOf(tableKeys.plain(name))} holds an Iceberg table that a catalog keeps, and this run has no ` +
+            'catalog. Nothing was changed. Use `--catalog glue` or the writer\'s "catalog", or write to another table.',
+        );
+      }
       if (key === undefined) return void (await checkFolderIsFree(this.store, name));
       const bytes = await this.store.get(key);
       const hint = await this.store.get(metadataFolder(name) + HINT);
@@ -92,26 +101,41 @@ export class DirectoryCatalog implements IcebergCatalog {
     const { store } = this;
     const { name, metadataLocation: baseLocation } = base;
     const version = versionOf(baseLocation) + 1;
-    if ((await this.list(name)).newest !== version - 1) return undefined;
+    if (!(await this.isNewest(base))) return undefined;
 
     const metadata = applyUpdates(base.metadata, updates, { baseLocation, nowMs: this.now() });
     const { key, bytes } = fileOf(name, version, metadata);
-    // After a lost reply, the file that is in the way is our own.
-    const isOurs = (await store.putIfAbsent(key, bytes)) || (await store.get(key))?.equals(bytes);
-    const listing = await this.list(name);
+    let isOurs: boolean | undefined, listing: Listing;
+    try {
+      // After a lost reply, the file that is in the way is our own.
+      isOurs = (await store.putIfAbsent(key, bytes)) || (await store.get(key))?.equals(bytes);
+      listing = await this.list(name);
+    } catch (error) {
+      if (error instanceof TransientError) return findOutcome(this, base, updates, error);
+      throw error;
+    }
     const hasBase = listing.versions.some((each) => each.version === version - 1);
     if (!hasBase || listing.newest > version + KEPT_METADATA_FILES) {
       if (isOurs) await store.delete([key]);
-      throw unknownOutcome(name, 'Many other commits followed it before it could be confirmed.');
+      const doubt = new Error('Many other commits followed it before it could be confirmed.');
+      return findOutcome(this, base, updates, doubt);
     }
     if (!isOurs) return undefined;
 
     await this.moveHint(name, listing);
     if (deletesOldMetadata(metadata)) {
       const old = listing.versions.filter((each) => each.version < version - KEPT_METADATA_FILES);
-      if (old.length > 0) await store.delete(old.map((each) => each.key));
+      // The commit stands, and the next one deletes what this one could not.
+      await Promise.allSettled([store.delete(old.map((each) => each.key))]);
     }
     return this.loaded(name, key, metadata);
+  }
+
+  /** The number alone does not tell: a table that was deleted and made again counts from 1 too. */
+  private async isNewest({ name, metadata, metadataLocation }: LoadedTable): Promise<boolean> {
+    const newest = (await this.list(name)).versions.at(-1);
+    const bytes = newest?.version === versionOf(metadataLocation) && (await this.store.get(newest.key));
+    return !!bytes && parseMetadata(bytes, metadataLocation)['table-uuid'] === metadata['table-uuid'];
   }
 
   /** A slow writer can put the hint back, so each looks again once it has written. */
@@ -132,7 +156,8 @@ export class DirectoryCatalog implements IcebergCatalog {
       .map((key) => ({ version: versionOf(key), key }))
       .sort((a, b) => a.version - b.version);
     const hasHintChecksum = keys.includes(folder + HINT_CHECKSUM);
-    return { versions, newest: versions.at(-1)?.version ?? 0, hasHintChecksum };
+    const hasCatalogedFile = keys.some((key) => CATALOGED_FILE.test(key));
+    return { versions, newest: versions.at(-1)?.version ?? 0, hasHintChecksum, hasCatalogedFile };
   }
 
   private loaded(name: TableName, key: string, metadata: TableMetadata): LoadedTable {

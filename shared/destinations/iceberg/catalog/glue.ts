@@ -18,7 +18,6 @@ import {
 import {
   deletesOldMetadata,
   notIceberg,
-  unknownOutcome,
   withMetadataExpiry,
   type IcebergCatalog,
   type LoadedTable,
@@ -26,6 +25,7 @@ import {
 import { checkFolderIsFree } from './directory.js';
 import { glueTableOf } from './glue-table.js';
 import { parseMetadata } from './metadata-file.js';
+import { findOutcome } from './outcome.js';
 import { tableFiles, uriOf } from './table-files.js';
 
 const pointerOf = (table: Table | undefined) => table?.Parameters?.metadata_location;
@@ -97,7 +97,13 @@ export class GlueIcebergCatalog implements IcebergCatalog {
     const version = Number(/\/(\d+)-[^/]*$/.exec(baseLocation)?.[1] ?? -1) + 1;
     const metadata = applyUpdates(base.metadata, updates, { baseLocation, nowMs: this.now() });
     const next = await this.write(name, version, metadata);
-    if (!(await this.swap(entry!, next))) return void (await remove(next, [next.metadataLocation]));
+    const { isConfirmed, doubt } = await this.swap(entry!, next);
+    const committed = isConfirmed ? next : await findOutcome(this, base, updates, doubt);
+    if (!committed) {
+      // `findOutcome` cannot check the refusal of a commit that has no snapshot.
+      if (!(await this.hasUsed(next))) await remove(next, [next.metadataLocation]);
+      return undefined;
+    }
 
     if (deletesOldMetadata(metadata)) {
       const kept = new Set(loggedFilesOf(metadata));
@@ -106,11 +112,11 @@ export class GlueIcebergCatalog implements IcebergCatalog {
         loggedFilesOf(base.metadata).filter((file) => !kept.has(file)),
       );
     }
-    return next;
+    return committed;
   }
 
-  /** False only if Glue surely did not take `next`. */
-  private async swap(entry: Table, next: LoadedTable): Promise<boolean> {
+  /** A try whose reply was lost is sent again, and is then refused just the same whether or not it had been applied. */
+  private async swap(entry: Table, next: LoadedTable): Promise<{ isConfirmed: boolean; doubt?: Error }> {
     const { name } = next;
     const input = {
       DatabaseName: name.database.toLowerCase(),
@@ -120,17 +126,21 @@ export class GlueIcebergCatalog implements IcebergCatalog {
       SkipArchive: true,
     };
     let tries = 0;
-    const reply = await this.call('UpdateTable', name, () => {
-      tries++;
-      return unlessNamed([STALE, NOT_FOUND], this.glue.updateTable(input));
-    }).catch((error: Error) => {
-      throw tries > 1 || error instanceof TransientError ? unknownOutcome(name, error.message, error) : error;
-    });
-    if (reply || tries === 1) return reply !== undefined;
+    try {
+      const reply = await this.call('UpdateTable', name, () => {
+        tries++;
+        return unlessNamed([STALE, NOT_FOUND], this.glue.updateTable(input));
+      });
+      return { isConfirmed: !!reply, doubt: tries > 1 ? new Error("Glue's reply was lost.") : undefined };
+    } catch (error) {
+      if (tries === 1 && !(error instanceof TransientError)) throw error;
+      return { isConfirmed: false, doubt: error as Error };
+    }
+  }
 
-    // A second try is refused just the same if the first one landed and its reply was lost.
-    if (pointerOf(await this.fetch(name)) === next.metadataLocation) return true;
-    throw unknownOutcome(name, "Glue's reply was lost, and the table has changed since.");
+  private async hasUsed({ name, metadataLocation }: LoadedTable): Promise<boolean> {
+    const table = await this.load(name);
+    return !!table && [table.metadataLocation, ...loggedFilesOf(table.metadata)].includes(metadataLocation);
   }
 
   private async write(name: TableName, version: number, metadata: TableMetadata): Promise<LoadedTable> {

@@ -25,12 +25,17 @@ export function httpSender(ca: string | undefined, silenceMs: number): Send {
   return async ({ method, url, headers, body }) => {
     const isTls = url.protocol === 'https:';
     const server = `${url.hostname}:${url.port || (isTls ? 443 : 80)}`;
+    let isConnected = false;
     try {
       return await new Promise<HttpReply>((resolve, reject) => {
         const read = (reply: IncomingMessage) =>
           void text(reply).then((answer) => resolve({ status: reply.statusCode!, body: answer }), reject);
         const options = { method, headers, timeout: silenceMs, ...trust };
         const request = (isTls ? httpsRequest : httpRequest)(url, options, read);
+        request.on('socket', (socket) => {
+          isConnected = request.reusedSocket;
+          if (!isConnected) socket.once(isTls ? 'secureConnect' : 'connect', () => (isConnected = true));
+        });
         request.on('timeout', () =>
           request.destroy(
             new TransientError(
@@ -41,7 +46,9 @@ export function httpSender(ca: string | undefined, silenceMs: number): Send {
         request.on('error', reject).end(body);
       });
     } catch (error) {
-      throw error instanceof TransientError ? error : (networkError(error, server) ?? lostError(server));
+      if (error instanceof TransientError) throw error;
+      // Once connected, the server may have had the request, so not even a fault of TLS is final.
+      throw (isConnected ? undefined : networkError(error, server)) ?? lostError(server);
     }
   };
 }

@@ -1,6 +1,8 @@
 import { InvalidJobError } from '../../../base/errors.js';
 import {
   connectionAddress,
+  GLUE,
+  isMetastore,
   TABLE_BUCKET_ARN,
   type CatalogAddress,
 } from '../../../contracts/catalog-address.js';
@@ -13,7 +15,7 @@ import { hasVariable } from '../../../job/variables.js';
 
 export const catalogKey = key(
   text,
-  "A REST catalog: the name of a connection, an S3 table bucket's ARN, or a URL that needs no login.",
+  '"glue", or a REST catalog: the name of a connection, the ARN of an S3 table bucket, or a URL that needs no login.',
 );
 
 /** The address that a reader's or writer's `catalog` names. `site` is the reader's or writer's own. */
@@ -23,6 +25,7 @@ export function buildCatalog(
   context: BuildContext,
 ): CatalogAddress | undefined {
   return site.at('catalog').convert(written?.trim(), (catalog) => {
+    if (catalog.toLowerCase() === GLUE) return GLUE;
     if (CONNECTION_NAME.test(catalog)) {
       context.connectionNames.add(catalog);
       return connectionAddress(catalog);
@@ -30,9 +33,10 @@ export function buildCatalog(
     // Plans store the address, and a variable could bring a secret into it.
     if (hasVariable(catalog)) throw new InvalidJobError(`Takes no variable. ${USE_A_CONNECTION}`);
     if (TABLE_BUCKET_ARN.test(catalog)) return catalog;
+    if (isMetastore(catalog)) throw new InvalidJobError(NO_METASTORE);
     if (!isCatalogUrl(catalog)) {
       throw new InvalidJobError(
-        'Must be the name of a connection, a URL such as https://host/api/catalog, or an ARN such as ' +
+        'Must be "glue", the name of a connection, a URL such as https://host/api/catalog, or an ARN such as ' +
           'arn:aws:s3tables:us-east-1:111122223333:bucket/lake.',
       );
     }
@@ -43,5 +47,9 @@ export function buildCatalog(
     return new URL(catalog).href.replaceAll(',', '%2C');
   });
 }
+
+export const NO_METASTORE =
+  'sailfan keeps no Iceberg table in a Hive metastore. Remove this key to use Glue or a directory, name a REST catalog ' +
+  'in "catalog", or use the writer "hive".';
 
 const USE_A_CONNECTION = 'Write a name, such as "lake", and put the URL in SAILFAN_CONNECTION_LAKE.';

@@ -26,7 +26,7 @@ export class LentStores {
   /** Undefined if the catalog says nothing of how to reach this location. */
   storeOf(location: string, bucketUrl: string): Promise<Store> | undefined {
     const { prefix, settings } = loanFor(this.loans, location);
-    if (!settings['s3.access-key-id'] && !settings['s3.endpoint']) return undefined;
+    if (!['s3.access-key-id', 's3.endpoint', 'client.region'].some((key) => settings[key])) return undefined;
     const id = `${bucketUrl} ${prefix}`;
     if (!this.stores.has(id)) this.stores.set(id, this.open(bucketUrl, location, settings));
     return this.stores.get(id);
@@ -47,7 +47,10 @@ export class LentStores {
       ...(endpoint && { endpoint }),
       ...(settings['s3.path-style-access'] === 'true' && { forcePathStyle: true }),
     };
-    return new S3Store(bucketUrl, undefined, access);
+    return new (class extends S3Store {
+      /** Listing uploads is a right on the whole bucket, which is seldom lent. The bucket's lifecycle rule aborts them. */
+      override listStaged = async () => [];
+    })(bucketUrl, undefined, access);
   }
 }
 

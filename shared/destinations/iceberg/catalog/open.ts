@@ -1,10 +1,4 @@
-import { InvalidJobError } from '../../../base/errors.js';
-import {
-  describeCatalog,
-  GLUE,
-  isMetastore,
-  type CatalogAddress,
-} from '../../../contracts/catalog-address.js';
+import { describeCatalog, GLUE, type CatalogAddress } from '../../../contracts/catalog-address.js';
 import type { RetryPolicy } from '../../../contracts/connection.js';
 import type { Services } from '../../../contracts/services.js';
 import type { IcebergCatalog } from './catalog.js';
@@ -38,10 +32,6 @@ async function connect(
 ): Promise<IcebergCatalog> {
   const { store, now } = services;
   if (address === GLUE) return new (await import('./glue.js')).GlueIcebergCatalog(store, now, retryPolicy);
-  if (isMetastore(address))
-    throw new InvalidJobError(
-      'sailfan keeps no Iceberg table in a Hive metastore. Use Glue or a REST catalog.',
-    );
   const [{ RestCatalog }, { restServerOf }] = await Promise.all([
     import('./rest.js'),
     import('./rest-server.js'),

@@ -29,7 +29,7 @@ const HEADERS = { accept: 'application/json', 'x-iceberg-access-delegation': 've
 export class RestClient {
   private readonly root: string;
   private readonly send: Send;
-  private authorizer?: Authorizer;
+  private authorizer?: Promise<Authorizer>;
   private prefix?: string;
 
   constructor(
@@ -43,18 +43,14 @@ export class RestClient {
     this.send = httpSender(server.tls.ca, retryPolicy.silenceMs);
   }
 
-  /** For a request that may be repeated. With a body it is a POST. */
-  async call(path: readonly string[], body?: object): Promise<RestReply> {
+  /** With a body it is a POST. It is sent again after a fault, and `onDoubt` hears of each try that may have been applied. */
+  async call(path: readonly string[], body?: object, onDoubt?: (fault: Error) => void): Promise<RestReply> {
     const url = await this.urlOf(path);
-    return this.retried(() => this.exchange(url, body));
-  }
-
-  /** Repeats a POST only when the server has said that it did nothing, so any reply tells this request's own outcome. */
-  async callOnce(path: readonly string[], body: object): Promise<RestReply> {
-    const url = await this.urlOf(path);
-    return this.retried(
-      () => this.exchange(url, body),
-      (error) => error.cause === TOO_MANY_REQUESTS,
+    return this.retried(() =>
+      this.exchange(url, body).catch((error: Error) => {
+        if (error instanceof TransientError && error.cause !== TOO_MANY_REQUESTS) onDoubt?.(error);
+        throw error;
+      }),
     );
   }
 
@@ -96,11 +92,8 @@ export class RestClient {
           body: stringifyJson(body),
         }
       : { method: 'GET', url, headers: HEADERS };
-    const { sigv4 } = this.server.catalog;
-    this.authorizer ??= sigv4
-      ? (await import('./sigv4.js')).sigv4Authorizer(sigv4)
-      : tokenAuthorizer(this.server, `${this.root}oauth/tokens`, this.send);
-    const { headers, secrets } = await this.authorizer(request, isFresh);
+    const authorize = await (this.authorizer ??= this.openAuthorizer());
+    const { headers, secrets } = await authorize(request, isFresh);
     const { status, body: answer } = await this.send({ ...request, headers });
     if (LOGIN_STATUSES.includes(status) && !isFresh) return this.exchange(url, body, true);
 
@@ -113,13 +106,19 @@ export class RestClient {
     return { status, isOk: status >= 200 && status < 300, json, summary };
   }
 
-  private retried<T>(attempt: () => Promise<T>, isSafe: (error: Error) => boolean = () => true): Promise<T> {
+  private async openAuthorizer(): Promise<Authorizer> {
+    const { sigv4 } = this.server.catalog;
+    if (sigv4) return (await import('./sigv4.js')).sigv4Authorizer(sigv4);
+    return tokenAuthorizer(this.server, `${this.root}oauth/tokens`, this.send);
+  }
+
+  private retried<T>(attempt: () => Promise<T>): Promise<T> {
     return pRetry(attempt, {
       // Each try may wait out a time-out, so there are fewer than for AWS.
       retries: Math.min(this.retryPolicy.retries, 4),
       minTimeout: this.retryPolicy.firstDelayMs,
       randomize: true,
-      shouldRetry: ({ error }) => error instanceof TransientError && isSafe(error),
+      shouldRetry: ({ error }) => error instanceof TransientError,
     });
   }
 }

@@ -25,6 +25,8 @@ const HEADER_VALUE = /^[\x21-\x7e]*$/;
 export function tokenAuthorizer(server: RestServer, defaultTokenUrl: string, send: Send): Authorizer {
   const url = new URL(server.catalog.tokenUrl ?? defaultTokenUrl);
   let token: Token | undefined;
+  /** Calls that need a token at the same time wait for one request. */
+  let pending: Promise<Token> | undefined;
 
   async function obtain(fresh: boolean): Promise<Token> {
     const login = await server.login(primaryOf(server), { fresh });
@@ -51,7 +53,8 @@ export function tokenAuthorizer(server: RestServer, defaultTokenUrl: string, sen
   }
 
   return async ({ headers }, isFresh) => {
-    if (!token || isFresh || Date.now() >= token.renewAtMs) token = await obtain(isFresh);
+    if (!token || isFresh || Date.now() >= token.renewAtMs)
+      token = await (pending ??= obtain(isFresh).finally(() => (pending = undefined)));
     if (!HEADER_VALUE.test(token.value))
       throw new SailfanError("The catalog's token has a space or another character that no token may hold.");
     return {

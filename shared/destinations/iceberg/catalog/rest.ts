@@ -10,14 +10,9 @@ import {
   type TableMetadata,
   type TableUpdate,
 } from '../format/metadata.js';
-import {
-  notIceberg,
-  unknownOutcome,
-  withMetadataExpiry,
-  type IcebergCatalog,
-  type LoadedTable,
-} from './catalog.js';
+import { notIceberg, withMetadataExpiry, type IcebergCatalog, type LoadedTable } from './catalog.js';
 import { LentStores, type Loans } from './lent-stores.js';
+import { findOutcome } from './outcome.js';
 import { RestClient, type RestReply } from './rest-client.js';
 import type { RestServer } from './rest-server.js';
 import { tableFiles, uriOf, type TableFiles } from './table-files.js';
@@ -35,6 +30,8 @@ export class RestCatalog implements IcebergCatalog {
   private readonly client: RestClient;
   /** `s3tables`, `glue`, or none. */
   private readonly awsService?: string;
+  /** What holds for every table's files, unless the catalog says otherwise. */
+  private readonly fileSettings: Loans['config'];
 
   constructor(
     server: RestServer,
@@ -46,6 +43,7 @@ export class RestCatalog implements IcebergCatalog {
     this.client = new RestClient(server, label, retryPolicy);
     this.awsService = sigv4?.service;
     this.maintainsTables = this.awsService === 's3tables' || warehouse.includes(':s3tablescatalog/');
+    this.fileSettings = this.maintainsTables ? { 'client.region': sigv4?.region } : {};
   }
 
   async load(name: TableName): Promise<LoadedTable | undefined> {
@@ -87,22 +85,23 @@ export class RestCatalog implements IcebergCatalog {
   async commit(base: LoadedTable, updates: readonly TableUpdate[]): Promise<LoadedTable | undefined> {
     const { name } = base;
     const request = { requirements: requirementsOf(base.metadata), updates };
-    const reply = await this.client.callOnce(this.pathOf(name), request).catch((error: Error) => {
-      throw error instanceof TransientError ? unknownOutcome(name, error.message, error) : error;
-    });
-    if (reply.isOk) {
-      const answer = answerOf(reply);
-      if (!answer) throw unknownOutcome(name, `The answer of ${this.label} held no table.`);
-      return loaded(name, answer, base.files);
-    }
-    if (reply.status === CONFLICT || reply.status === NOT_FOUND) return undefined;
+    // The requirements keep a second try from being applied on top of the first.
+    let doubt: Error | undefined;
+    const reply = await this.client
+      .call(this.pathOf(name), request, (fault) => (doubt = fault))
+      .catch((error: Error) => (doubt ? undefined : Promise.reject(error)));
+    const answer = reply && answerOf(reply);
+    if (answer) return loaded(name, answer, base.files);
+    if (reply?.isOk) doubt = new Error(`The answer of ${this.label} held no table.`);
+
+    const isDenied = reply && ![BAD_REQUEST, NOT_FOUND, CONFLICT].includes(reply.status);
+    const refusal = () => this.client.refusal(`commit to ${tableLabel(name)}`, reply!);
+    if (isDenied && !doubt) throw refusal();
+    const committed = await findOutcome(this, base, updates, doubt);
+    if (committed || doubt || reply?.status !== BAD_REQUEST) return committed;
     // A rival's commit can meet every requirement and still use up our sequence number, which some servers call invalid.
-    if (
-      reply.status === BAD_REQUEST &&
-      (await this.fetch(name))?.['metadata-location'] !== base.metadataLocation
-    )
-      return undefined;
-    throw this.client.refusal(`commit to ${tableLabel(name)}`, reply);
+    if ((await this.fetch(name))?.['metadata-location'] === base.metadataLocation) throw refusal();
+    return undefined;
   }
 
   private async fetch(name: TableName): Promise<TableAnswer | undefined> {
@@ -115,7 +114,10 @@ export class RestCatalog implements IcebergCatalog {
   }
 
   private filesOf(name: TableName, answer: TableAnswer): TableFiles {
-    const lent = new LentStores(answer, async () => (await this.fetch(name)) ?? answer);
+    const lent = new LentStores(
+      { ...answer, config: { ...this.fileSettings, ...answer.config } },
+      async () => (await this.fetch(name)) ?? answer,
+    );
     return tableFiles(this.store, answer.metadata.location, (...place) => lent.storeOf(...place));
   }
 
