@@ -2,6 +2,7 @@ import type { Json } from '../base/json.js';
 import type { Batch } from '../columns/batch.js';
 import type { ValueSpelling } from '../columns/spelling.js';
 import type { Field } from '../columns/types.js';
+import type { ChangeSource } from './changes.js';
 import type { Connection, Endpoint } from './connection.js';
 import type { Reader } from './job.js';
 import type { Services } from './services.js';
@@ -54,6 +55,11 @@ export interface SourceTable<Spec = Json> {
   readonly isSplittable: boolean;
   readonly estimatedRows: number;
   readonly estimatedBytes: number;
+  /**
+   * Only for a reader of the log: why the log cannot give this table's changes, as a clause such as "it has no primary
+   * key". It is then copied whole whenever it may have changed.
+   */
+  readonly whyNotFollowed?: string;
   /** What the plan should tell people: which key was chosen and why, and any column cast to text. */
   readonly notes: readonly string[];
   /** Whatever else the connector needs to split and read the table. The engine never looks inside. */
@@ -175,6 +181,8 @@ export interface Source<Spec = Json, Range = Json> {
   read(table: SourceTable<Spec>, range: Range, options: ReadOptions): AsyncIterable<SourceBatch>;
   /** Reads each column's highest value as the next watermark, then waits for open transactions that could add rows below it. */
   increments?(requests: readonly IncrementRequest<Spec>[]): Promise<Increment<Spec>[]>;
+  /** The server's log. `id` has at most 55 lower-case letters, digits and underscores, and names one job's place in it. */
+  changes?(id: string): Promise<ChangeSource<Spec>>;
   /**
    * Where the server can share a snapshot: takes a new one, or imports `from`, and exports it. It lives
    * until this source is closed.

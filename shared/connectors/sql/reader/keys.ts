@@ -65,8 +65,24 @@ function buildDatabaseReader(part: DatabasePart, context: BuildContext): OwnRead
     timeoutSeconds: keys.query_timeout_seconds ?? DEFAULT_TIMEOUT_SECONDS,
     consistency: keys.consistency ?? (kind === 'postgres' ? 'snapshot' : 'split'),
     allowRowSecurity: used.allow_row_security ?? false,
-    incremental: incremental ?? undefined,
+    incremental: buildLog(part) ?? incremental ?? undefined,
   };
+}
+
+/** The log has each table's own rows, so no SQL can choose or make them. */
+function buildLog({ keys, site }: DatabasePart): Incremental | undefined {
+  if (!keys.cdc) {
+    if (keys.recopy) site.at('recopy').fault('This works only with "cdc": true.');
+    return undefined;
+  }
+  const noFilter = 'The log cannot be filtered by the server, so "cdc" cannot have this. Use "where", which sailfan applies.';
+  if (keys.filter) site.at('filter').fault(noFilter);
+  for (const [pattern, { filter, incremental }] of Object.entries(keys.overrides ?? {}))
+    if (filter && incremental === undefined) site.at('overrides', pattern, 'filter').fault(noFilter);
+  if (keys.customized_sql?.trim())
+    site.at('customized_sql').fault('A query has no log of changes. Name tables, or remove "cdc".');
+  if (keys.incremental) site.at('incremental').fault('The reader also has "cdc". Keep one of the two.');
+  return { column: '(log)', waitSeconds: DEFAULT_WAIT_SECONDS, log: { recopy: keys.recopy ?? 'allow' } };
 }
 
 function buildSelection(
