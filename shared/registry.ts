@@ -7,6 +7,7 @@ import { MYSQL } from './connectors/mysql/connector.js';
 import { POSTGRES } from './connectors/postgres/connector.js';
 import { PRINT } from './connectors/print/connector.js';
 import { REDIS } from './connectors/redis/connector.js';
+import { primaryOf } from './contracts/connection.js';
 import type { Lake } from './contracts/lake.js';
 import type { LakeServices } from './contracts/services.js';
 import type { Sink, SinkOptions } from './contracts/sink.js';
@@ -37,8 +38,11 @@ const connectorOf = (kind: string) => CONNECTORS.find((each) => each.kind === ki
 
 /** A source that connects at its first use. */
 export async function openSource(options: SourceOptions): Promise<Source> {
+  const { reader, connection } = options;
+  // A copy and the log that goes on from it must come from one server.
+  const endpoint = reader.incremental?.log ? primaryOf(connection) : options.endpoint;
   // The engine hands specs and ranges back to the connector as it got them.
-  return (await connectorOf(options.reader.kind).openSource!(options)) as Source;
+  return (await connectorOf(reader.kind).openSource!({ ...options, endpoint })) as Source;
 }
 
 /** A sink that connects at its first use. */

@@ -19,7 +19,7 @@ export interface FollowedTable<Spec = Json> {
 }
 
 export interface SurveyRequest<Spec = Json> {
-  /** A table with no `after` is to be copied. */
+  /** A table with no `after` is to be copied. One table may be here twice, with two marks. */
   readonly tables: readonly { readonly table: SourceTable<Spec>; readonly after?: string }[];
   /** Whether it may make what it needs on the server, such as a slot. If not, it changes nothing there. */
   readonly mends: boolean;
@@ -52,7 +52,7 @@ export interface Survey {
 }
 
 /**
- * Some changes of one table, in the order in which they were made. An update has the whole new row. A delete is sure to
+ * All the held changes of one table, however many, in the order in which they were made. An update has the whole new row. A delete is sure to
  * have only the primary key. An update that changes the key comes as a delete and an insert.
  */
 export interface ChangeBatch extends Batch {

@@ -161,6 +161,8 @@ export interface PartitionFile extends DataFile {
   readonly partition: string;
   /** Its rows in order, as runs of one rank. Only a destination that asks for ranks keeps them. */
   readonly ranks?: readonly (readonly [rank: number, rowCount: number])[];
+  /** Set if it is from a server's log. The files before the first such are a copy. One that is to `remove` has only keys. */
+  readonly change?: 'upsert' | 'remove';
   /** What the destination's commit needs to know of the file, such as its columns' bounds. */
   readonly details?: Json;
 }
@@ -179,6 +181,8 @@ export interface WriterOptions {
   readonly memoryBytes: number;
   /** How many rows the lane's earlier steps have read for the table. */
   readonly rowsBefore?: number;
+  /** For a merge: the batches have only the columns of the key, and name rows to remove. */
+  readonly isOfKeys?: boolean;
 }
 
 /** Each row's partition below the fixed one, as a place in `paths`. For Iceberg a path is a `PartitionTuple` as JSON. */

@@ -103,6 +103,14 @@ export interface RunSummary {
   readonly rows: RowCounts;
   readonly parallelism: { readonly reader: number; readonly writer: number };
   readonly tableCounts: { readonly committed: number; readonly failed: number };
+  /** Set for a job that follows logs. Of several servers, it has the highest figures. */
+  readonly log?: {
+    /** When the run began: the age of the oldest change that a table lacked. */
+    readonly lagMs: number;
+    /** When the run began: the log that the server kept for the job's sake. Absent if it keeps none for it. */
+    readonly heldBytes?: number;
+    readonly notes: readonly string[];
+  };
   readonly sizeBytes: number;
   /** From measured time and list prices: a model, not a bill. */
   readonly modelledCostUsd: number;

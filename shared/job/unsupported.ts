@@ -2,7 +2,7 @@ const ON_A_SCHEDULE = 'run by a "schedule"';
 
 /** For BitSail's connectors that sailfan lacks: the nearest way to do their work. The first match decides. */
 const NEAREST: readonly (readonly [RegExp, Partial<Record<'reader' | 'writer', string>>])[] = [
-  [/cdc|binlog/i, { reader: `"mysql" or "postgres" with "incremental", ${ON_A_SCHEDULE}` }],
+  [/cdc|binlog/i, { reader: `"mysql" or "postgres" with "cdc": true, ${ON_A_SCHEDULE}` }],
   [/streamingfile|hudi|iceberg/i, { reader: '"hive"', writer: `"hive", ${ON_A_SCHEDULE}` }],
   [
     /oracle|sqlserver/i,

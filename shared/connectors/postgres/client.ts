@@ -26,6 +26,8 @@ export interface ClientOptions extends ConnectSettings {
   readonly database: string;
   readonly timeoutSeconds: number;
   readonly applicationName?: string;
+  /** It can read a replication slot, and takes no query with parameters. */
+  readonly isReplication?: boolean;
   /** Explains a statement's error as a writer sees it. Where it gives undefined, the reader's explanation is used. */
   readonly explain?: (error: pg.DatabaseError, server: string) => SailfanError | undefined;
 }
@@ -69,6 +71,7 @@ export class Client {
           return onBytes !== undefined;
         }),
       application_name: options.applicationName ?? APPLICATION_NAME,
+      ...(options.isReplication && { replication: 'database' }),
       // A session that holds a snapshot is idle for longer than a NAT gateway allows.
       keepAlive: true,
       keepAliveInitialDelayMillis: 60_000,
@@ -109,6 +112,11 @@ export class Client {
   /** Sends the statements in one round trip, and gives a result for each. */
   query(statements: readonly string[], action: string): Promise<pg.QueryArrayResult[]> {
     return this.unlessSilent(this.send(statements, action));
+  }
+
+  /** A value that is a Buffer is sent in its type's binary form. */
+  async queryWith(text: string, values: unknown[], action: string): Promise<unknown[][]> {
+    return (await this.unlessSilent(this.explained(action, this.driver.query({ text, values, rowMode: 'array' })))).rows;
   }
 
   /** Runs a `COPY ... FROM STDIN` and gives its count of rows. After a failure the client must be closed. */

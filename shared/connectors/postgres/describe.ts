@@ -150,12 +150,15 @@ function tableOf(subject: Subject, around: Surroundings): PostgresTable {
       from,
       alias,
       conditions: reader.filter ? [bracketed(authorSql(reader.filter))] : [],
-      columns: mapped.map(({ column, cast, isPrinted }) => ({
-        name: column.name,
-        base: baseOf(column.type, catalog),
-        cast: cast ?? null,
-        ...(isPrinted && { isPrinted }),
-      })),
+      columns: mapped.map(({ column, cast, isPrinted }) => {
+        const base = baseOf(column.type, catalog);
+        const { name: baseName, isEnum } = catalog.types[base.id]!;
+        return {
+          ...{ name: column.name, base, cast: cast ?? null },
+          ...(isPrinted && { isPrinted }),
+          ...(cast && reader.incremental?.log && { baseName, isEnum }),
+        };
+      }),
       key,
       relationId: relation?.id ?? null,
       storage: Object.fromEntries(members.map(({ id, signature }) => [id, signature])),

@@ -4,9 +4,9 @@ import { lostError } from '../../net/errors.js';
 
 /**
  * By SQLSTATE: a broken connection, a deadlock or recovery conflict, a server short of connections, memory
- * or disk, a lock, a cancelled query, a server that is stopping or starting, and a snapshot grown too old.
+ * or disk, a lock, a slot in use, a cancelled query, a server that is stopping or starting, and a snapshot grown too old.
  */
-const TRANSIENT = /^(08|40|53|55P03|57(?!P04)|25P0[34]|72)/;
+const TRANSIENT = /^(08|40|53|55P03|55006|57(?!P04)|25P0[34]|72)/;
 /** SQL that cannot run as written, or that names what is not there. */
 const INVALID = /^(42|3D|3F|0A|25006)/;
 /** The classes whose messages speak of names and settings. The others may quote a value from a row. */

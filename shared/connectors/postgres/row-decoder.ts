@@ -10,6 +10,8 @@ import { numericDecoder } from './decode-numerics.js';
 import * as scalars from './decode-scalars.js';
 import type { WireColumn } from './wire-columns.js';
 
+export type RowPlaces = Pick<RawRows, 'starts' | 'ends'> & { readonly bytes: Buffer };
+
 function decoderOf(type: ColumnType, isTextUnchecked: boolean): Decoder {
   switch (type.kind) {
     case 'boolean':
@@ -57,7 +59,7 @@ export class RowDecoder {
   }
 
   /** The rows from `first` up to `end`. The batch points into `rows`. */
-  decode(rows: RawRows, first: number, end: number): Batch {
+  decode(rows: RowPlaces, first: number, end: number): Batch {
     const dirty = this.decodeColumns(rows, first, end, this.columns.length);
     this.cells.checkEnded();
     return { rowCount: end - first, columns: this.fields, dirty };
@@ -94,7 +96,7 @@ export class RowDecoder {
     });
   }
 
-  private decodeColumns(rows: RawRows, first: number, end: number, columnCount: number): DirtyCell[] {
+  private decodeColumns(rows: RowPlaces, first: number, end: number, columnCount: number): DirtyCell[] {
     const { cells } = this;
     const { starts, ends } = rows;
     cells.reset(rows.bytes);

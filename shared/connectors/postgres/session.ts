@@ -3,7 +3,7 @@ import { InvalidJobError, SailfanError, TransientError } from '../../base/errors
 import type { Endpoint } from '../../contracts/connection.js';
 import type { SourceOptions } from '../../contracts/source.js';
 import { logIn } from '../../net/login.js';
-import { Client } from './client.js';
+import { Client, type ClientOptions } from './client.js';
 import { authorSql } from './quoting.js';
 
 const OLDEST_VERSION = 12;
@@ -55,6 +55,7 @@ export class Session {
   constructor(
     private readonly options: SourceOptions,
     private readonly endpoint: Endpoint = options.endpoint,
+    private readonly kind: Pick<ClientOptions, 'isReplication'> = {},
   ) {}
 
   get database(): string {
@@ -72,7 +73,7 @@ export class Session {
     const client = await logIn(connection, endpoint, (settings) => {
       if (this.hasEnded || this.disconnectCount !== disconnectCount)
         throw new TransientError('The source has been closed.');
-      this.client = new Client({ ...settings, database, timeoutSeconds: reader.timeoutSeconds });
+      this.client = new Client({ ...settings, ...this.kind, database, timeoutSeconds: reader.timeoutSeconds });
       return this.client.connect();
     });
 
@@ -135,6 +136,20 @@ export class Session {
     const statements = queries.flatMap((query) => [query, RELEASE_LOCKS]);
     const results = await this.runTogether([SAVE_LOCKS, ...statements], action);
     return queries.map((_, index) => results[1 + 2 * index]!);
+  }
+
+  /** One query with parameters. After a failure the next use opens another connection. */
+  async runWith(query: string, values: unknown[], action: string): Promise<unknown[][]> {
+    const open = await this.open();
+    try {
+      await open.client.query(this.begin(open, 'READ COMMITTED'), action);
+      const rows = await open.client.queryWith(query, values, action);
+      await open.client.query(['ROLLBACK'], action);
+      return rows;
+    } catch (error) {
+      open.client.close();
+      throw error;
+    }
   }
 
   /** A query's rows as JSON objects. */

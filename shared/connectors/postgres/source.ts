@@ -25,7 +25,10 @@ export function createPostgresSource(options: SourceOptions): Source<TableSpec, 
 
   const source: Source<TableSpec, KeyRange> = {
     listTables: () => listTables(session, reader),
-    describe: async (names) => identified(await describeTables(session, reader, names)),
+    async describe(names) {
+      const tables = await identified(await describeTables(session, reader, names));
+      return reader.incremental?.log ? (await import('./log/layout.js')).withLogSpecs(session, tables) : tables;
+    },
     async describeQuery() {
       if (reader.select.by !== 'sql') throw new TypeError('The reader has no query.');
       return (await identified([await describeQuery(session, reader, reader.select.sql)]))[0]!;
@@ -34,6 +37,7 @@ export function createPostgresSource(options: SourceOptions): Source<TableSpec, 
     split: (table, wanted) => splitTable(session, table, wanted),
     read: (table, range, readOptions) => splitReader.read(table, range, readOptions),
     increments: (requests) => takeIncrements(session, options, requests),
+    changes: async (id) => (await import('./log/changes.js')).createChangeSource(session, options, id),
     holdSnapshot(from) {
       const holder = new Session(options);
       holders.push(holder);

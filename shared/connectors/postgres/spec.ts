@@ -12,6 +12,9 @@ export type ColumnSpec = {
   readonly cast: string | null;
   /** As in `Mapping`. */
   readonly isPrinted?: boolean;
+  /** For a reader of the log: how a cast spells `base`, and whether that is an enum. */
+  readonly baseName?: string;
+  readonly isEnum?: boolean;
 };
 
 export type KeyColumn = {
@@ -55,6 +58,28 @@ export type TableSpec = {
   /** One for each column of a key with text in it. A change of collation leaves `storage` as it is. */
   readonly keyCollations?: readonly (string | null)[];
   readonly grants: readonly string[];
+  readonly log?: LogSpec;
+};
+
+/** What a reader of the log knows of a table. */
+export type LogSpec = {
+  /** As SQL spells it. */
+  readonly name: string;
+  /** False if it is not in the log, or if publishing it would make the application's updates and deletes fail. */
+  readonly isPublishable: boolean;
+  /** All of them, with their declared types. */
+  readonly columns: readonly { readonly id: number; readonly name: string; readonly typeId: number; readonly modifier: number }[];
+  /** Digests of what DDL can change. Facts may be added, and must not go. */
+  readonly layout: {
+    readonly table: number;
+    /** With the dropped ones, so that a column with a higher id is newer. */
+    readonly columnCount: number;
+    readonly columnFacts: readonly string[];
+    readonly typeFacts: readonly string[];
+    readonly partitions: string;
+    readonly file: string;
+    readonly columnVersions: string;
+  };
 };
 
 export type PostgresTable = SourceTable<TableSpec>;

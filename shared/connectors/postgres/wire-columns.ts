@@ -2,7 +2,7 @@ import { cellText } from '../../columns/text.js';
 import type { ColumnType } from '../../columns/types.js';
 import type { Vector } from '../../columns/vector.js';
 import { corruptData } from './cells.js';
-import { columnSql, type KeyColumn, type PostgresTable } from './spec.js';
+import { columnSql, type ColumnSpec, type KeyColumn, type PostgresTable } from './spec.js';
 import { OID } from './types.js';
 
 /** One column of the rows that the server sends. */
@@ -24,12 +24,10 @@ const SELF_SPELLING = new Set<number>([OID.int2, OID.int4, OID.int8, OID.text, O
 
 /** The split key comes first and the primary key next, so that both can be read without the rest of a row. */
 export function wireColumnsOf({ spec, fields, primaryKey }: PostgresTable): WireColumn[] {
-  const ofFields = spec.columns.map(({ name, cast, isPrinted }, field): WireColumn => {
-    const value = columnSql(spec, name);
-    const printed = `(CASE WHEN num_nulls(${value}) = 0 THEN concat(${value}) END)`;
-    const sql = (isPrinted ? printed : value) + (cast === null ? '' : `::${cast}`);
+  const ofFields = spec.columns.map((column, field): WireColumn => {
+    const { name } = column;
     return {
-      sql,
+      sql: castSql(columnSql(spec, name), column),
       type: fields[field]!.type,
       field,
       identifies: primaryKey.includes(name) ? name : undefined,
@@ -54,6 +52,12 @@ export function wireColumnsOf({ spec, fields, primaryKey }: PostgresTable): Wire
     ...rest.filter(({ identifies }) => identifies !== undefined),
     ...rest.filter(({ identifies }) => identifies === undefined),
   ];
+}
+
+/** A column's value in the form of its type in the lake. */
+export function castSql(value: string, { cast, isPrinted }: ColumnSpec): string {
+  const printed = `(CASE WHEN num_nulls(${value}) = 0 THEN concat(${value}) END)`;
+  return (isPrinted ? printed : value) + (cast === null ? '' : `::${cast}`);
 }
 
 function tidText({ bytes, words }: Vector, row: number): string {

@@ -12,7 +12,7 @@ const BATCH_GROWTH = 1 / 8;
 /** How much may arrive while the consumer is busy, before the socket is paused. */
 const READ_AHEAD_BYTES = 2 * 1024 * 1024;
 /** Lets a decoder read a whole word where a row ends with a shorter value. */
-const SLACK_BYTES = 16;
+export const SLACK_BYTES = 16;
 /** A slow server's rows are handed on this often, so that the consumer gets to look at its deadline. */
 const TICK_MS = 250;
 /**

@@ -91,11 +91,27 @@ async function openLane(ref: LaneRef, step: Step<LaneTask>): Promise<Worker<Lane
 
   const fragments: Fragment[] = [];
   const finishing: Promise<unknown>[] = [];
+  const startOf = (task: LaneTask) => positions[task.scan] ?? { split: 0, round: ref.round, rowsRead: 0, dirty: {} };
+  const tasks = isSuperseded || pausedMs > LEAST_PAUSE_MS ? [] : plan.tasks.filter(isLeft);
+  let hasMoved = false;
+
+  /** One read of the log does all the lane's tasks. */
+  const readLog = async (log: NonNullable<LanePlan['log']>) => {
+    const { followLog } = await import('../log/follow.js');
+    const { fault, mustWait, ...followed } = await followLog(log, tasks, startOf, context);
+    if (fault) for (const task of tasks) step.fail(task, fault.error);
+    for (const fragment of followed.fragments) fragments.push(fragment);
+    Object.assign(positions, followed.positions);
+    hasMoved = Object.keys(followed.positions).length > 0;
+    return mustWait ? 'wait' : 'pause';
+  };
+
   return {
-    tasks: isSuperseded || pausedMs > LEAST_PAUSE_MS ? [] : plan.tasks.filter(isLeft),
+    tasks,
 
     async work(task) {
-      const start = positions[task.scan] ?? { split: 0, round: ref.round, rowsRead: 0, dirty: {} };
+      if (plan.log) return readLog(plan.log);
+      const start = startOf(task);
       const { staged, fault, mustWait } = await copyTask(task, start, context);
       if (fault) {
         step.fail(task, fault.error);
@@ -117,7 +133,7 @@ async function openLane(ref: LaneRef, step: Step<LaneTask>): Promise<Worker<Lane
     close: async () => void (await Promise.all([...finishing, sources.close()])),
 
     async save() {
-      if (fragments.length === 0) return 'none';
+      if (fragments.length === 0 && !hasMoved) return 'none';
       const timing = {
         startedAt: new Date(startedAtMs).toISOString(),
         durationMs: services.now() - startedAtMs,
@@ -151,7 +167,7 @@ async function openLane(ref: LaneRef, step: Step<LaneTask>): Promise<Worker<Lane
       // The retries carry over, so that a server which stays down does not cost each table its own two minutes.
       if (plan.tasks.some(isLeft)) return again(0, retries);
       if (throttle.pausedUntilMs > services.now() + LEAST_PAUSE_MS) return again(0);
-      if (plan.holdsSnapshots) await raiseSignal(store, ref, signalNames.laneEnded(lane), {});
+      if (plan.holdsSnapshots || plan.isAwaited) await raiseSignal(store, ref, signalNames.laneEnded(lane), {});
       return DONE;
     },
   };

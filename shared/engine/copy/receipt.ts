@@ -22,7 +22,7 @@ export interface Receipt extends StepReport {
   readonly fragments: readonly Fragment[];
   /** By scan: where the lane stands after this step. A scan that it has not begun is absent. */
   readonly positions: Readonly<Record<number, Position>>;
-  /** ColumnPlan control that the step left unpaid: the lane reads nothing until then. */
+  /** What the speed limits still ask for when the step ends: the lane reads nothing until then. */
   readonly pausedUntilMs: number;
 }
 
@@ -57,6 +57,16 @@ export interface Fragment {
   /** Rows of an overlap that this table had already, and listed keys. */
   readonly repeatedRows?: number;
   readonly overlapFiles?: readonly RecordedFile[];
+  readonly logEnd?: LogEnd;
+}
+
+/** Where the read of a log left one of a table's watermarks. */
+export interface LogEnd {
+  /** A place in the table's `watermarks`. */
+  readonly watermark: number;
+  readonly mark: string;
+  /** Why the log could not explain the table. The changes that it staged are then void. */
+  readonly recopy?: string;
 }
 
 export interface SplitCounts {

@@ -4,7 +4,8 @@ import { counted, formatCount } from '../../base/wording.js';
 import { missingFromBoth, type MissingKey } from '../../columns/batch.js';
 import type { PartitionFile, SourceKeys, Target } from '../../contracts/destination.js';
 import type { DirtyGroup, RowCounts, SplitReport } from '../../contracts/report.js';
-import type { Fragment, Receipt, SplitCounts } from '../copy/receipt.js';
+import type { Fragment, LogEnd, Receipt, SplitCounts } from '../copy/receipt.js';
+import { withoutVoidChanges } from '../log/settle.js';
 import type { RecordedFile } from '../overlap/overlap-filter.js';
 import type { Plan } from '../plan/plan.js';
 import type { Round } from '../run/round.js';
@@ -24,6 +25,7 @@ export interface TableTotals {
   readonly dirty: readonly DirtyGroup[];
   readonly quarantine: readonly string[];
   readonly overlapFiles: readonly RecordedFile[];
+  readonly logEnds: readonly LogEnd[];
 }
 
 export function addRows(counts: readonly Omit<RowCounts, 'variance'>[]): RowCounts {
@@ -63,7 +65,7 @@ export function totalsOfTables(plan: Plan, round: Round, receipts: readonly Rece
       ([, position]) => position.rowsRead + (position.repeatedRows ?? 0),
     );
     for (const table of scan.tables) {
-      const fragments = fragmentsByTable.get(table) ?? [];
+      const fragments = withoutVoidChanges(fragmentsByTable.get(table) ?? []);
       const counts = groupBy(
         fragments.flatMap((fragment) => fragment.splits),
         (each) => each.split,
@@ -113,6 +115,7 @@ function totalsOf(
       .map((same) => ({ ...same[0]!, count: sumOf(same, (group) => group.count) }))
       .sort((a, b) => b.count - a.count),
     quarantine: fragments.flatMap((fragment) => fragment.quarantine),
+    logEnds: fragments.flatMap((fragment) => fragment.logEnd ?? []),
     overlapFiles: fragments.flatMap((fragment) => fragment.overlapFiles ?? []),
   };
 }
@@ -155,7 +158,7 @@ export function missingKeyError(target: Target, totals: TableTotals): InvalidJob
 
 /** Every row that was read must be in a file, in quarantine or filtered out, and in only one of them. */
 export function auditError(totals: TableTotals): SailfanError | undefined {
-  const inFiles = sumOf(totals.files, (file) => file.rowCount);
+  const inFiles = sumOf(totals.files, (file) => (file.change === 'remove' ? 0 : file.rowCount));
   const { read, written, dirty, filtered } = totals.rows;
   const isBalanced = totals.splits.every((split) => split.rows.variance === 0);
   if (isBalanced && inFiles === written && read === totals.scanRowCount) return undefined;

@@ -4,6 +4,7 @@ import { TasksFirst, type Failed, type Outcome, type RunTable } from '../../cont
 import { runKeys } from '../../store/paths.js';
 import { claimRecord, readRecord } from '../../store/records.js';
 import type { LoadTask } from '../load/loaders.js';
+import { withLogEnds } from '../log/settle.js';
 import { withOverlaps } from '../overlap/settle.js';
 import { lastHeartbeatMs } from '../run/history.js';
 import { signalNames } from '../run/round.js';
@@ -60,7 +61,7 @@ async function commit(
   const destination = await destinations.of(runTable.target);
   return destination.commit({
     ...{ ...runTable, job: plan.job, files: totals.files, decidedAtVersion, stop, signal },
-    target: withOverlaps(runTable.target, totals.overlapFiles),
+    target: withLogEnds(withOverlaps(runTable.target, totals.overlapFiles), totals),
     sourceKeys: totals.sourceKeys,
     canWait: !stop && !finalizing.signals.has(signalNames.loadFailed(runTable.table)),
     readAtMs: plan.startedAtMs,

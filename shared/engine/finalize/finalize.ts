@@ -11,6 +11,7 @@ import { readReceipts } from '../copy/receipt.js';
 import { Destinations } from '../destinations.js';
 import { planLoad, type Loaders, type LoadTask } from '../load/loaders.js';
 import { readLoaders } from '../load/progress.js';
+import { releaseLogs } from '../log/settle.js';
 import { cleanUpOverlaps } from '../overlap/settle.js';
 import { type RunPlan, hasLoaders, runTablesOf } from '../plan/plan.js';
 import { buildReport, unplannedReport, type KnownOfRun, type EndedRun } from '../run/build-report.js';
@@ -47,7 +48,8 @@ export async function finalizeRun(
   const reachBack = plan.tables.some((target) => target.hasNewMasks)
     ? await (await import('../masks/reach-back.js')).ReachBack.open(ref, plan, services)
     : undefined;
-  return finalizeTables({ ref, plan, signal, services, reachBack }, deadline);
+  const afterCommits: Ending['afterCommits'] = (ended) => releaseLogs(plan, ended.outcomes, ended.totalsByTable, services);
+  return finalizeTables({ ref, plan, signal, services, reachBack, afterCommits }, deadline);
 }
 
 /**
@@ -80,7 +82,10 @@ export async function cleanUpRun(
   return announce(ref, await claimRecord(store, runKeys.report(ref), unplanned), services);
 }
 
-type Ending = Pick<Finalizing, 'ref' | 'plan' | 'stop' | 'signal' | 'services' | 'reachBack'>;
+type Ending = Pick<Finalizing, 'ref' | 'plan' | 'stop' | 'signal' | 'services' | 'reachBack'> & {
+  /** Cleanup reaches no source, and leaves this to the next run. */
+  readonly afterCommits?: (ended: EndedRun) => Promise<void>;
+};
 
 function finalizeTables(ending: Ending, deadline: number): Promise<Finalized | LoadFirst> {
   return Destinations.use(ending.services, (destinations) => finalizeWith(destinations, ending, deadline));
@@ -152,6 +157,7 @@ async function finalizeWith(
   );
   const ended = { plan, outcomes, ...counted, loaders, unreleased, reachBack };
   await discardLostQuarantine(ended, store);
+  await ending.afterCommits?.(ended);
   const report = await claimRecord(store, runKeys.report(ref), buildReport(ended, store, services.now()));
   return announce(ref, report, services);
 }

@@ -75,6 +75,7 @@ export function draftTable(
   const seesDeletes =
     subset.isFixed &&
     inputs.every((input) => followsColumn(input) && !input.reader.incremental!.keepsDeleted);
+  const isFromLog = inputs[0]!.reader.incremental?.log !== undefined;
   const replacesAll =
     (isWholeCopy ||
       levels.length === 0 ||
@@ -92,10 +93,11 @@ export function draftTable(
     })),
     partitionKeys: [...fixedKeys, ...pipelines[0]!.partitionKeys],
     key: writer.mode === 'merge' ? mergeKeyOf(writer, inputs, pipelines) : undefined,
+    hasUniqueKeys: isFromLog || undefined,
     isMirror: writer.sink
       ? undefined
       : writer.mode === 'merge'
-        ? seesDeletes
+        ? seesDeletes || isFromLog
         : writer.mode === 'overwrite' && replacesAll,
     hiddenColumns: unique(pipelines.flatMap((pipeline) => pipeline.hiddenColumns)),
     lineage: lineageOf(

@@ -24,17 +24,20 @@ export function settleMode(
   listed: Writer,
   inputs: readonly Described[],
 ): { writer: Writer; originColumn?: string } {
+  const logCount = inputs.filter(({ reader }) => reader.incremental?.log).length;
+  if (logCount > 0) checkCanFollowLog(listed, logCount === inputs.length);
   if (!listed.iceberg) return { writer: listed };
   const { mergesIfKeyed, ...iceberg } = listed.iceberg;
   // A message's offset is a key too, but no later message has the same.
   const isKeyed = (input: Described) =>
     iceberg.primaryKey ? input.reader.incremental : followsColumn(input) && input.table.primaryKey.length > 0;
+  const logMode = inputs.some(({ table }) => table.whyNotFollowed) ? 'overwrite' : 'merge';
   const writer: Writer = {
     ...listed,
     iceberg,
-    mode: mergesIfKeyed && inputs.every(isKeyed) ? 'merge' : listed.mode,
+    mode: logCount > 0 ? logMode : mergesIfKeyed && inputs.every(isKeyed) ? 'merge' : listed.mode,
   };
-  if (writer.mode !== 'merge' || inputs.length === 1) return { writer };
+  if ((writer.mode !== 'merge' && logCount === 0) || inputs.length === 1) return { writer };
 
   const originColumn =
     inputs.find(({ reader }) => reader.originColumn)?.reader.originColumn ?? DEFAULT_ORIGIN_COLUMN;
@@ -49,6 +52,18 @@ export function settleMode(
     writer: isLeftOut ? { ...writer, columns: [...columns, { name: originColumn }] } : writer,
     originColumn,
   };
+}
+
+function checkCanFollowLog({ iceberg, mode }: Writer, isOnlyFromLogs: boolean): void {
+  if (!isOnlyFromLogs)
+    throw new InvalidJobError('Only some of the sources of one table have "cdc". Give it to all of them, or to none.');
+  if (!iceberg || (mode !== 'merge' && !iceberg.mergesIfKeyed))
+    throw new InvalidJobError('"cdc" needs the writer "iceberg", with "write_mode" left out or set to "merge".');
+  if (iceberg.primaryKey) {
+    throw new InvalidJobError(
+      'A log names a deleted row only by the primary key of its own table, so "cdc" cannot have "primary_key". Remove it.',
+    );
+  }
 }
 
 /** The written names of the columns that a merge goes by. */

@@ -1,6 +1,6 @@
 import { groupBy, sumOf } from '../../base/collections.js';
 import { counted } from '../../base/wording.js';
-import { serverName } from '../../contracts/connection.js';
+import { primaryOf, serverName } from '../../contracts/connection.js';
 import type { Job } from '../../contracts/job.js';
 import { cutEvenly, dealEvenly, piecesOf, shareLanes } from './lanes.js';
 import { chooseLoaders, chooseParallelism, weightOf } from './parallelism.js';
@@ -31,12 +31,13 @@ interface Placed {
 export async function planJob(job: Job, services: PlanServices, options: PlanOptions = {}): Promise<Plan> {
   const servers = new Servers(services);
   try {
-    const { readers, scans, tables, refused, skipped } = await planScans(job, services, servers, options);
-    const placed = scans.flatMap(({ inputs }, scan) =>
+    const { readers, scans, tables, ...others } = await planScans(job, services, servers, options);
+    const all = scans.flatMap(({ inputs }, scan) =>
       inputs.map((input, index): Placed => {
         return { scan, index, input, weight: weightOf(workRowsOf(input), input.table.estimatedBytes, 1) };
       }),
     );
+    const placed = all.filter(({ input }) => !input.log);
     const pools = await poolsOf(placed, services);
     const { reasons, ...parallelism } = chooseParallelism(job, {
       rows: sumOf(placed, ({ input }) => workRowsOf(input)),
@@ -92,8 +93,21 @@ export async function planJob(job: Job, services: PlanServices, options: PlanOpt
     const lanes = dealEvenly(connectionLoads, laneCount, (connection) => connection.weight).map((group) => ({
       splits: group.flatMap((connection) => connection.splits),
     }));
+    const byLog = groupBy(all, ({ input }) => input.log?.place);
+    byLog.delete(undefined);
+    const logLanes = [];
+    for (const inputs of byLog.values()) {
+      const server = serverName(primaryOf(await services.connection(inputs[0]!.input.connection)));
+      const splits = inputs.map(({ scan, index: input }): PlannedSplit => {
+        queries[scan] ??= '';
+        const index = splitCounts[scan]!++;
+        return { scan, input, index, label: 'its changes', range: null, replica: 0, server, estimatedRows: 0 };
+      });
+      logLanes.push({ splits });
+    }
 
-    reasons.push(
+    if (logLanes.length > 0) reasons.push(`${counted(logLanes.length, 'lane')} for changes: one for each server's log.`);
+    if (placed.length > 0) reasons.push(
       `${counted(lanes.length, 'lane')}: ` +
         (lanesWrite
           ? 'a lane both reads and writes, so there are as many as the smaller of the two'
@@ -110,12 +124,11 @@ export async function planJob(job: Job, services: PlanServices, options: PlanOpt
       readers,
       scans,
       tables,
-      refused,
-      skipped,
+      ...others,
       tableGlobs: options.tableGlobs,
       parallelism,
       reasons: [...reasons, ...loaders.reasons],
-      lanes,
+      lanes: [...lanes, ...logLanes],
       loaderLimits: loaders.loaderLimits,
       queries,
       grants: [...grants],

@@ -1,6 +1,7 @@
 import { groupBy, sumOf } from '../../base/collections.js';
 import { type Failure, FORCE } from '../../base/errors.js';
 import type { Json } from '../../base/json.js';
+import type { Survey } from '../../contracts/changes.js';
 import type { Target, RunTable } from '../../contracts/destination.js';
 import type { Job, Reader } from '../../contracts/job.js';
 import type { Trigger } from '../../contracts/report.js';
@@ -17,6 +18,9 @@ export interface Plan {
   /** Tables that cannot be copied. They fail the run and hold back no other. */
   readonly refused: readonly RefusedTable[];
   readonly skipped?: readonly SkippedTable[];
+  /** Tables that follow a log, and that nothing has changed. */
+  readonly unchanged?: readonly Pick<RefusedTable, 'name' | 'source'>[];
+  readonly logs?: readonly PlannedLog[];
   /** Set if the run has only some of the job's tables. */
   readonly tableGlobs?: readonly string[];
   readonly parallelism: { readonly reader: number; readonly writer: number };
@@ -42,11 +46,25 @@ export interface RunPlan extends Plan {
   readonly vars?: Readonly<Record<string, string>>;
 }
 
+/** One server's log, which one lane reads for all the tables that follow it. */
+export interface PlannedLog extends Pick<Survey, 'lagMs' | 'heldBytes' | 'notes'> {
+  readonly id: string;
+  /** A place in `Plan.readers`. */
+  readonly reader: number;
+  readonly connection: string;
+  /** The position to read up to. Absent if tables are copied first, and then it is the server's own when they have been. */
+  readonly end?: string;
+  /** Where the job's tables stand that the run leaves alone, if the server keeps its log for them. */
+  readonly otherMarks: readonly string[];
+}
+
 /** Source tables that are read once and added together, and the tables that receive their rows. */
 export interface Scan {
   readonly inputs: readonly Input[];
   /** Places in `Plan.tables`. */
   readonly tables: readonly number[];
+  /** If they follow logs: for each of their watermarks, a place in `Plan.logs`. */
+  readonly logs?: readonly number[];
 }
 
 /** One table on one shard. */
@@ -70,6 +88,14 @@ export interface Input {
   readonly keyStorage: 'clear' | 'sealed' | 'never';
   /** Set if it only lists the keys that the source has, for the tables that find deleted rows. Its rows are not counted. */
   readonly listsKeys?: true;
+  /** Set if it is the table's changes in a log. Such inputs come after all others. */
+  readonly log?: {
+    /** A place in `Plan.logs`. */
+    readonly place: number;
+    /** A place in each table's `watermarks`. */
+    readonly watermark: number;
+    readonly after: string;
+  };
   /** Set if its watermark is a time, below which rows may appear late. */
   readonly overlap?: {
     /** A place in each table's `watermarks`. */
@@ -123,6 +149,10 @@ export interface LanePlan {
   readonly speed: Job['speed'];
   readonly readers: readonly Reader[];
   readonly holdsSnapshots: boolean;
+  /** A lane that reads a log waits for this one to end. */
+  readonly isAwaited?: boolean;
+  /** Set if all its tasks are read together, from one log. With no `end`, it first waits for the lanes that copy. */
+  readonly log?: Pick<PlannedLog, 'id' | 'end'> & { readonly afterLanes: number };
   readonly tasks: readonly LaneTask[];
 }
 
@@ -155,6 +185,11 @@ export function usesSnapshot(scan: Scan): boolean {
   return scan.inputs.some((input) => input.snapshot !== undefined);
 }
 
+/** Whether all of a scan must be read again if a round leaves it unfinished, so that its rows are of one moment. */
+export function isReadAtOnce(scan: Scan): boolean {
+  return usesSnapshot(scan) || (scan.inputs.some(({ log }) => log) && scan.inputs.some(({ log }) => !log));
+}
+
 export function lanePlanOf(plan: Plan, lane: Lane): LanePlan {
   const tasks = [...groupBy(lane.splits, (split) => split.scan)].map(([scan, splits]) => ({
     scan,
@@ -162,5 +197,12 @@ export function lanePlanOf(plan: Plan, lane: Lane): LanePlan {
     tables: plan.scans[scan]!.tables.map((index) => ({ index, target: plan.tables[index]! })),
     splits,
   }));
-  return { speed: plan.job.speed, readers: plan.readers, holdsSnapshots: holdsSnapshots(plan), tasks };
+  const { logs = [] } = plan;
+  const logOf = ({ splits: [first] }: Lane) => logs[plan.scans[first!.scan]!.inputs[first!.input]!.log?.place ?? -1];
+  const log = logOf(lane);
+  return {
+    ...{ speed: plan.job.speed, readers: plan.readers, holdsSnapshots: holdsSnapshots(plan), tasks },
+    isAwaited: (!log && logs.some(({ end }) => end === undefined)) || undefined,
+    log: log && { id: log.id, end: log.end, afterLanes: plan.lanes.findIndex(logOf) },
+  };
 }

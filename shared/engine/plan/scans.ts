@@ -7,6 +7,7 @@ import type { SourceTable } from '../../contracts/source.js';
 import { isAmong } from '../../job/names.js';
 import { tableLabel } from '../../store/paths.js';
 import type { PipelineSpec } from '../../transform/plan-pipeline.js';
+import { followsLog, type LogRead, surveyLogs } from '../log/survey.js';
 import { askByServer, type Described, valueOf } from './describe.js';
 import { findStarts, planListing, planReads, requestOf, type Start, withMarks } from './increments.js';
 import { withUniqueKeys } from './merge-key.js';
@@ -22,21 +23,31 @@ export async function planScans(
   services: PlanServices,
   servers: Servers,
   options: PlanOptions,
-): Promise<Pick<Plan, 'readers' | 'scans' | 'tables' | 'refused' | 'skipped'>> {
-  const { planned, skipped, refusals, known, described, mirrors } = await planTables(
-    job,
-    services,
-    servers,
-    options,
-  );
+): Promise<Pick<Plan, 'readers' | 'scans' | 'tables' | 'refused' | 'skipped' | 'unchanged' | 'logs'>> {
+  const found = await planTables(job, services, servers, options);
+  const { skipped, refusals, known, described, mirrors } = found;
   const refuse = (name: string, sources: readonly Selected[], error: Error) =>
     refusals.push({ name, source: sourceNames(sources), error });
+  const recopyMirrors = () => {
+    const recopies = refusals.flatMap(({ name, error }) =>
+      mirrors.has(name) && error instanceof SailfanError && error.recopyReason && !options.recopies?.has(name)
+        ? [[name, error.recopyReason] as const]
+        : [],
+    );
+    if (recopies.length === 0) return undefined;
+    return planScans(job, services, servers, { ...options, recopies: new Map([...(options.recopies ?? []), ...recopies]) });
+  };
+  const early = recopyMirrors();
+  if (early) return early;
+
+  const { planned, ...surveyed } = await surveyLogs(job, found, services, servers, options);
+  for (const { table, error } of surveyed.refusals) refuse(tableLabel(table.target.name), table.inputs, error);
 
   // Tables share a read when they take the same rows: the same sources, from the same watermarks.
   const places = new Map(described.map((each, place) => [each, place]));
   const starts = await findStarts(planned, services, options);
   const readOf = ({ input, from, open }: Start) => [places.get(input), from?.mark, open?.above, from?.sample];
-  const sharing = [...groupBy(planned, (table) => JSON.stringify(starts.get(table)!.map(readOf))).values()];
+  const sharing = [...groupBy(planned, (table) => JSON.stringify([starts.get(table)!.map(readOf), surveyed.reads.get(table)])).values()];
   const reads = sharing.map((group) =>
     group[0]!.inputs.map((input, index) => ({
       ...input,
@@ -44,7 +55,7 @@ export async function planScans(
     })),
   );
   const increments = await askByServer(
-    reads.flat().filter(({ reader }) => reader.incremental),
+    reads.flat().filter(({ reader }) => reader.incremental && !reader.incremental.log),
     servers,
     async (source, some, replica) => {
       const requests = some.map((read) => requestOf(read.starts, services));
@@ -52,23 +63,29 @@ export async function planScans(
     },
   );
 
-  const readers = unique(described.map((each) => each.reader));
+  const readers = unique([...described, ...surveyed.logs].map((each) => each.reader));
   const tables: Target[] = [];
   const scans = [];
   for (const [place, group] of sharing.entries()) {
     try {
-      const marks = reads[place]!.map((read) =>
-        increments.has(read) ? valueOf(increments.get(read)!) : undefined,
+      const logReads = surveyed.reads.get(group[0]!);
+      const marks = reads[place]!.map((read, index) =>
+        increments.has(read)
+          ? valueOf(increments.get(read)!)
+          : read.reader.incremental?.log && { table: read.table, mark: logReads?.[index]!.after, replica: 0 },
       );
       const inputs: Input[] = [];
       const overlaps: Input[] = [];
       const listings: Input[] = [];
+      const changes: Input[] = [];
       for (const [index, read] of reads[place]!.entries()) {
         const [pipelines, mark] = [group.map((table) => table.pipelines[index]!), marks[index]];
         const inputOf = (table: SourceTable) =>
           planInput({ ...read, table }, pipelines, mark?.replica, readers, services, servers, options);
         const { fresh, again } = await planReads(read.table, index, read.starts, mark, inputOf);
-        inputs.push(fresh);
+        const logRead = logReads?.[index];
+        if (logRead?.isCopied !== false) inputs.push(fresh);
+        if (logRead && followsLog(group[0]!)) changes.push(logInputOf(fresh, index, logRead));
         if (again) overlaps.push(again);
         if (mark?.keys) listings.push(await planListing(read.table, mark.keys, inputOf));
         else if (read.starts.some(({ listedKey }) => listedKey))
@@ -76,7 +93,8 @@ export async function planScans(
       }
       const targets = group.map((table) => withMarks(table.target, starts.get(table)!, marks, options));
       scans.push({
-        inputs: [...inputs, ...overlaps, ...listings],
+        inputs: [...inputs, ...overlaps, ...listings, ...changes],
+        logs: logReads?.map(({ log }) => log),
         tables: group.map((_, index) => tables.length + index),
       });
       tables.push(...targets.map((target, index) => withUniqueKeys(target, [...inputs, ...overlaps], index)));
@@ -86,24 +104,27 @@ export async function planScans(
     }
   }
 
-  const recopies = new Map(
-    refusals.flatMap(({ name, error }) =>
-      mirrors.has(name) && error instanceof SailfanError && error.recopyReason
-        ? [[name, error.recopyReason] as const]
-        : [],
-    ),
-  );
-  if (recopies.size > 0 && !options.recopies)
-    return planScans(job, services, servers, { ...options, recopies });
+  const late = recopyMirrors();
+  if (late) return late;
 
-  if (tables.length + skipped.length === 0) throw refusals[0]!.error;
+  const unchanged = surveyed.unchanged.map(({ target: { name, source } }) => ({ name: tableLabel(name), source }));
+  if (tables.length + skipped.length + unchanged.length === 0) throw refusals[0]!.error;
   if (options.mends)
     await known.save(
       services.store!,
-      new Set(planned.flatMap(({ inputs }) => inputs.map(({ name }) => name))),
+      new Set([...planned, ...surveyed.unchanged].flatMap(({ inputs }) => inputs.map(({ name }) => name))),
     );
   const refused = refusals.map(({ error, ...table }) => ({ ...table, failure: failureOf(error) }));
-  return { readers, scans, tables, skipped, refused: refused.sort((a, b) => (a.name < b.name ? -1 : 1)) };
+  const logs = surveyed.logs.map((log) => ({ ...log, reader: readers.indexOf(log.reader) }));
+  return {
+    ...{ readers, scans, tables, skipped, ...(logs.length > 0 && { unchanged, logs }) },
+    refused: refused.sort((a, b) => (a.name < b.name ? -1 : 1)),
+  };
+}
+
+function logInputOf(input: Input, watermark: number, { log: place, after }: LogRead): Input {
+  const table = { ...input.table, estimatedRows: 0, estimatedBytes: 0, notes: [] };
+  return { ...input, table, snapshot: undefined, keyStorage: 'clear', log: { place, watermark, after } };
 }
 
 async function planInput(

@@ -9,7 +9,7 @@ import { tableLabel } from '../../store/paths.js';
 import { mapConcurrently, STORE_CONCURRENCY } from '../../store/records.js';
 import { Destinations } from '../destinations.js';
 import { findUnreachedMasks } from '../masks/kept-copies.js';
-import { describeTables, findStrayRules, valueOf, type Described } from './describe.js';
+import { describeTables, eachOrError, findStrayRules, valueOf, type Described } from './describe.js';
 import { findExposures } from './derived-columns.js';
 import { KnownTables } from './known-tables.js';
 import type { SkippedTable } from './plan.js';
@@ -105,6 +105,26 @@ async function findUnmaskedCopies(job: Job, known: KnownTables, services: PlanSe
   return kept.flatMap(({ target, source }, place) =>
     errors[place] ? { target, source, error: errors[place] } : [],
   );
+}
+
+/** Plans these mirrors again, to be copied from their first row, each for its reason. */
+export async function recopyTables(
+  job: Job,
+  reasons: ReadonlyMap<PlannedTable, string>,
+  services: PlanServices,
+  options: PlanOptions,
+): Promise<Map<PlannedTable, PlannedTable | Error>> {
+  const recopies = new Map([...reasons].map(([{ target }, reason]) => [tableLabel(target.name), reason]));
+  const planned = await Destinations.use({ ...services, store: services.store }, (destinations) =>
+    mapConcurrently(reasons.keys(), async (table) => {
+      const context = { services, destinations, mirrors: new Set<string>() };
+      const [recopy] = await eachOrError([table], async () => [
+        await planTable(job, table.inputs, table.writerIndex, context, { ...options, recopies }),
+      ]);
+      return [table, recopy!] as const;
+    }),
+  );
+  return new Map(planned);
 }
 
 /** Each table that the job writes, with the source tables that go to it. */

@@ -49,6 +49,8 @@ export interface PlannedTable {
   /** A run that has appended these rows, so that this one leaves the table alone. */
   readonly appendedBy?: string;
   readonly target: Target;
+  /** A place in the job's writers. */
+  readonly writerIndex: number;
   readonly inputs: readonly Described[];
   readonly pipelines: readonly PipelineSpec[];
 }
@@ -93,14 +95,15 @@ export async function planTable(
     recopied,
     fields: columns ? pipelines[0]!.fields : draft.fields,
   };
-  if (!services.store && !originsIn) return { target: described, inputs, pipelines };
+  if (!services.store && !originsIn) return { target: described, writerIndex, inputs, pipelines };
 
   const appendedBy = force || refresh ? undefined : await findEarlierAppend?.(described);
-  if (appendedBy !== undefined) return { target: described, inputs, pipelines, appendedBy };
+  if (appendedBy !== undefined) return { target: described, writerIndex, inputs, pipelines, appendedBy };
 
   const state = await destination.readState(described, { mends });
   const now = definitionOf(job.name, inputs[0]!, pipelines[0]!, draft.isMirror);
-  if (now.isMirror && findDefinition(state, now)?.isMirror) mirrors.add(label);
+  const mayRecopy = inputs.every(({ reader }) => reader.incremental?.log?.recopy !== 'fail');
+  if (now.isMirror && mayRecopy && findDefinition(state, now)?.isMirror) mirrors.add(label);
   const startOf = (stream: Watermark, input: Described) => {
     if (originsIn) return findOrigin(stream, state);
     return refresh ? undefined : findWatermark(stream, input, draft, state, force);
@@ -109,7 +112,7 @@ export async function planTable(
     from: startOf(to, inputs[index]!),
     to: { ...to, destination: writePlan.server?.database },
   }));
-  if (originsIn) return { target: { ...described, watermarks }, inputs, pipelines };
+  if (originsIn) return { target: { ...described, watermarks }, writerIndex, inputs, pipelines };
 
   // A reader of the lake has no server, and calls a table what the writer does.
   const isOwnTable = ({ shard, table }: Described) => shard.connection === NO_SERVER && table.label === label;
@@ -142,5 +145,5 @@ export async function planTable(
     ? { ...target, lineage: withMaskKey(target.lineage, await services.maskKey()) }
     : target;
   const masked = { ...keyed, hasNewMasks: await hasNewMasks(keyed, state, services as Services) };
-  return { target: await destination.plan(masked, { job, force }), inputs, pipelines };
+  return { target: await destination.plan(masked, { job, force }), writerIndex, inputs, pipelines };
 }

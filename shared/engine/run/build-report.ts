@@ -10,7 +10,7 @@ import type { Receipt } from '../copy/receipt.js';
 import { addRows, type TableTotals } from '../finalize/audit.js';
 import type { LoaderProgress } from '../load/progress.js';
 import type { ReachBack } from '../masks/reach-back.js';
-import { type RunPlan, skippedNote } from '../plan/plan.js';
+import { type PlannedLog, type RunPlan, skippedNote } from '../plan/plan.js';
 import { modelCostUsd } from './cost.js';
 import { workIdOf } from './summary.js';
 
@@ -32,6 +32,16 @@ export function runningSummary(plan: RunPlan): RunSummary {
     workId: plan.tableGlobs ? digestOf([workId, plan.tableGlobs]) : workId,
     startedAt: new Date(plan.startedAtMs).toISOString(),
     parallelism: plan.parallelism,
+    log: plan.logs && logSummaryOf(plan.logs),
+  };
+}
+
+function logSummaryOf(logs: readonly PlannedLog[]): RunSummary['log'] {
+  const held = logs.flatMap(({ heldBytes }) => heldBytes ?? []);
+  return {
+    lagMs: Math.max(...logs.map(({ lagMs }) => lagMs)),
+    heldBytes: held.length > 0 ? Math.max(...held) : undefined,
+    notes: unique(logs.flatMap(({ notes }) => notes)),
   };
 }
 
@@ -108,6 +118,7 @@ export function buildReport(
     ...plan.refused.map(({ failure, ...table }) =>
       unreadReport(table, { status: 'failed', error: failure.message, errorName: failure.name }),
     ),
+    ...(plan.unchanged ?? []).map((table) => unreadReport(table, { status: 'committed' })),
     ...(plan.skipped ?? []).map((table) =>
       unreadReport(table, { status: 'committed', notes: [skippedNote(table)] }),
     ),
@@ -227,7 +238,7 @@ function addMerges(outcomes: readonly Outcome[]): MergeCounts | undefined {
 function keptFiles(outcome: Outcome, { files }: TableTotals): readonly PartitionFile[] {
   if (outcome.status !== 'committed' || outcome.version === undefined) return [];
   const unused = new Set(outcome.unusedPartitions);
-  return files.filter((file) => !unused.has(file.partition));
+  return files.filter((file) => file.change !== 'remove' && !unused.has(file.partition));
 }
 
 function unreadReport(

@@ -11,7 +11,7 @@ import { readReceipts } from '../copy/receipt.js';
 import { totalsOfTables } from '../finalize/audit.js';
 import { cleanUpRun } from '../finalize/finalize.js';
 import { planJob } from '../plan/plan-job.js';
-import { estimatedRowsOf, holdsSnapshots, lanePlanOf, type RunPlan, usesSnapshot } from '../plan/plan.js';
+import { estimatedRowsOf, holdsSnapshots, lanePlanOf, type RunPlan, isReadAtOnce } from '../plan/plan.js';
 import type { PlanOptions } from '../plan/target.js';
 import { runningSummary } from './build-report.js';
 import { earlierAppendFinder } from './earlier-appends.js';
@@ -147,7 +147,7 @@ export async function claimRound(
   const rereadSince = { ...last.rereadSince };
   plan.scans.forEach((scan, index) => {
     const isUnfinished = scan.tables.some((table) => !outcomes[table] && !totalsByTable[table]!.isComplete);
-    if (isUnfinished && usesSnapshot(scan)) rereadSince[index] = ref.round;
+    if (isUnfinished && isReadAtOnce(scan)) rereadSince[index] = ref.round;
   });
   const settledTables = [...outcomes.keys()].filter((table) => outcomes[table]);
   return claimRecord<Round>(store, runKeys.round(ref), {

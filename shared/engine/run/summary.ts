@@ -8,7 +8,7 @@ export function summaryOf(run: RunSummary): RunSummary {
   const { vars, workId, keepRunDays, sizeBytes, modelledCostUsd, isResumable, error, errorName, isConflict } =
     run;
   return {
-    ...{ status, runId, job, trigger, at, startedAt, endedAt, rows, parallelism, tableCounts },
+    ...{ status, runId, job, trigger, at, startedAt, endedAt, rows, parallelism, tableCounts, log: run.log },
     ...{ vars, workId, keepRunDays, sizeBytes, modelledCostUsd, isResumable, error, errorName, isConflict },
   };
 }

@@ -1,0 +1,53 @@
+import { unique } from '../../base/collections.js';
+import type { Outcome, Target } from '../../contracts/destination.js';
+import type { Services } from '../../contracts/services.js';
+import type { Fragment } from '../copy/receipt.js';
+import type { TableTotals } from '../finalize/audit.js';
+import type { RunPlan } from '../plan/plan.js';
+import { Servers } from '../plan/servers.js';
+
+/** Leaves out the changes that a table had from a log before the log failed to explain it. */
+export function withoutVoidChanges(fragments: readonly Fragment[]): readonly Fragment[] {
+  const voided = new Set(fragments.flatMap(({ logEnd, splits }) => (logEnd?.recopy ? splits[0]!.split : [])));
+  return fragments.filter(({ logEnd, splits }) => logEnd ?? !voided.has(splits[0]?.split ?? -1));
+}
+
+/** The table as it is committed: with the marks that the lanes reached in its watermarks. */
+export function withLogEnds(target: Target, { logEnds }: TableTotals): Target {
+  if (logEnds.length === 0) return target;
+  const watermarks = target.watermarks.map((move, place) => {
+    const end = logEnds.find(({ watermark }) => watermark === place);
+    return end ? { ...move, to: { ...move.to, mark: end.mark } } : move;
+  });
+  const notes = logEnds.flatMap(({ recopy }) =>
+    recopy ? `The log could not bring it up to date, since ${recopy}. The next run copies it again.` : [],
+  );
+  return { ...target, watermarks, notes: [...target.notes, ...unique(notes)] };
+}
+
+/** Lets each server drop the log that every table now has. If that fails, the next run's plan does it. */
+export async function releaseLogs(
+  plan: RunPlan,
+  outcomes: readonly Outcome[],
+  totalsByTable: readonly TableTotals[],
+  services: Services,
+): Promise<void> {
+  const servers = new Servers(services);
+  for (const [place, { id, reader, connection, heldBytes, otherMarks }] of (plan.logs ?? []).entries()) {
+    if (heldBytes === undefined) continue;
+    const ownMarks = plan.scans.flatMap(({ tables, logs = [] }) =>
+      tables.flatMap((table) => {
+        const planned = plan.tables[table]!;
+        const target = outcomes[table]!.status === 'committed' ? withLogEnds(planned, totalsByTable[table]!) : planned;
+        return target.watermarks.flatMap(({ to }, source) => (logs[source] === place ? to.mark! : []));
+      }),
+    );
+    if (ownMarks.length === 0) continue;
+    await servers
+      .ask(plan.readers[reader]!, connection, async (source) =>
+        (await source.changes!(id)).acknowledge?.([...ownMarks, ...otherMarks]),
+      )
+      .catch(() => {});
+  }
+  await servers.close();
+}
