@@ -27,7 +27,7 @@ export interface TableDraft {
   readonly partitionKeys: readonly Field[];
   /** Set for a merge: the names in `fields` that identify a row. With several sources, the origin column is the last. */
   readonly key?: readonly string[];
-  /** No two of the run's rows can have the same `key`. */
+  /** No two of the run's rows can have the same `key`, apart from those of a log. */
   readonly hasUniqueKeys?: boolean;
   /**
    * The lake table is to equal its source: the run overwrites all of it, or is a merge that removes deleted rows.

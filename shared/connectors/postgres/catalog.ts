@@ -43,7 +43,7 @@ export interface Relation extends SourceName {
   readonly primaryKey: readonly string[];
 }
 
-export export const idsSql = (ids: readonly number[]): string => `'{${unique(ids).join(',')}}'::oid[]`;
+export const idsSql = (ids: readonly number[]): string => `'{${unique(ids).join(',')}}'::oid[]`;
 
 /** A TimescaleDB hypertable keeps all its rows in children, so it is read whole, like a view of them. */
 const IS_HYPERTABLE = `EXISTS (SELECT FROM pg_inherits i JOIN pg_class chunk ON chunk.oid = i.inhrelid

@@ -116,7 +116,9 @@ export class Client {
 
   /** A value that is a Buffer is sent in its type's binary form. */
   async queryWith(text: string, values: unknown[], action: string): Promise<unknown[][]> {
-    return (await this.unlessSilent(this.explained(action, this.driver.query({ text, values, rowMode: 'array' })))).rows;
+    return (
+      await this.unlessSilent(this.explained(action, this.driver.query({ text, values, rowMode: 'array' })))
+    ).rows;
   }
 
   /** Runs a `COPY ... FROM STDIN` and gives its count of rows. After a failure the client must be closed. */

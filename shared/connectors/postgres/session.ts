@@ -73,7 +73,12 @@ export class Session {
     const client = await logIn(connection, endpoint, (settings) => {
       if (this.hasEnded || this.disconnectCount !== disconnectCount)
         throw new TransientError('The source has been closed.');
-      this.client = new Client({ ...settings, ...this.kind, database, timeoutSeconds: reader.timeoutSeconds });
+      this.client = new Client({
+        ...settings,
+        ...this.kind,
+        database,
+        timeoutSeconds: reader.timeoutSeconds,
+      });
       return this.client.connect();
     });
 

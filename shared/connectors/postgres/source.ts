@@ -27,7 +27,9 @@ export function createPostgresSource(options: SourceOptions): Source<TableSpec, 
     listTables: () => listTables(session, reader),
     async describe(names) {
       const tables = await identified(await describeTables(session, reader, names));
-      return reader.incremental?.log ? (await import('./log/layout.js')).withLogSpecs(session, tables) : tables;
+      return reader.incremental?.log
+        ? (await import('./log/layout.js')).withLogSpecs(session, tables)
+        : tables;
     },
     async describeQuery() {
       if (reader.select.by !== 'sql') throw new TypeError('The reader has no query.');

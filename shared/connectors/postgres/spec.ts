@@ -68,7 +68,12 @@ export type LogSpec = {
   /** False if it is not in the log, or if publishing it would make the application's updates and deletes fail. */
   readonly isPublishable: boolean;
   /** All of them, with their declared types. */
-  readonly columns: readonly { readonly id: number; readonly name: string; readonly typeId: number; readonly modifier: number }[];
+  readonly columns: readonly {
+    readonly id: number;
+    readonly name: string;
+    readonly typeId: number;
+    readonly modifier: number;
+  }[];
   /** Digests of what DDL can change. Facts may be added, and must not go. */
   readonly layout: {
     readonly table: number;

@@ -30,7 +30,11 @@ export class HeldChanges {
   }
 
   private grow(capacity: number): void {
-    const [starts, ends, operations] = [new Int32Array(capacity), new Int32Array(capacity), new Uint8Array(capacity)];
+    const [starts, ends, operations] = [
+      new Int32Array(capacity),
+      new Int32Array(capacity),
+      new Uint8Array(capacity),
+    ];
     starts.set(this.starts);
     ends.set(this.ends);
     operations.set(this.operations);

@@ -94,7 +94,9 @@ async function changeOf(
   const nowMs = Math.min(readAtMs, Date.parse(job.time.at));
   const isExpired = retentionOf(target, nowMs);
   const merge = target.mode === 'merge' ? await planMerge(table, commit, warehouse) : undefined;
-  const written = commit.files.map((file) => contentFileOf(file, table.uriOf(runFolderOf(runId)), specId));
+  const written = commit.files
+    .filter(({ change }) => change !== 'remove')
+    .map((file) => contentFileOf(file, table.uriOf(runFolderOf(runId)), specId));
   const added = (merge?.added ?? written).filter((file) => !isExpired(file));
   const superseded = await replacedFiles(table, target, added, readAtMs);
   const replaced = new Set(superseded.map(({ file }) => file));

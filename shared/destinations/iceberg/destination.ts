@@ -4,6 +4,7 @@ import type { TableName } from '../../contracts/catalog.js';
 import type { Destination, DestinationServices, RunTable } from '../../contracts/destination.js';
 import { icebergKeys, tableLabel } from '../../store/paths.js';
 import { readRecord, STORE_CONCURRENCY, writeRecord } from '../../store/records.js';
+import { isSameName } from '../../transform/names.js';
 import { checkNameIsFree, type TableAddress, placeInWarehouse } from './address.js';
 import { openIcebergCatalog } from './catalog/open.js';
 import { commitFiles, hasCommitted } from './commit.js';
@@ -71,9 +72,12 @@ export function openIceberg(services: DestinationServices): Destination<IcebergS
       return planWrite(new IcebergTable(catalog, created, now), target, request);
     },
 
-    openWriter: ({ runId, target }, { memoryBytes }) =>
+    openWriter: ({ runId, target }, { memoryBytes, isOfKeys }) =>
       new DataFileWriter({
-        ...{ fields: target.spec.fields, key: target.key, codec: target.writer.codec, memoryBytes },
+        fields: isOfKeys
+          ? target.key!.map((key) => target.spec.fields.find(({ name }) => isSameName(name, key))!)
+          : target.spec.fields,
+        ...{ key: target.key, codec: target.writer.codec, memoryBytes },
         tag: tagOf(target),
         async folder() {
           const uri = target.spec.location + runFolderOf(runId);

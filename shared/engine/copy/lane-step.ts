@@ -91,7 +91,8 @@ async function openLane(ref: LaneRef, step: Step<LaneTask>): Promise<Worker<Lane
 
   const fragments: Fragment[] = [];
   const finishing: Promise<unknown>[] = [];
-  const startOf = (task: LaneTask) => positions[task.scan] ?? { split: 0, round: ref.round, rowsRead: 0, dirty: {} };
+  const startOf = (task: LaneTask) =>
+    positions[task.scan] ?? { split: 0, round: ref.round, rowsRead: 0, dirty: {} };
   const tasks = isSuperseded || pausedMs > LEAST_PAUSE_MS ? [] : plan.tasks.filter(isLeft);
   let hasMoved = false;
 
@@ -167,7 +168,8 @@ async function openLane(ref: LaneRef, step: Step<LaneTask>): Promise<Worker<Lane
       // The retries carry over, so that a server which stays down does not cost each table its own two minutes.
       if (plan.tasks.some(isLeft)) return again(0, retries);
       if (throttle.pausedUntilMs > services.now() + LEAST_PAUSE_MS) return again(0);
-      if (plan.holdsSnapshots || plan.isAwaited) await raiseSignal(store, ref, signalNames.laneEnded(lane), {});
+      if (plan.holdsSnapshots || plan.isAwaited)
+        await raiseSignal(store, ref, signalNames.laneEnded(lane), {});
       return DONE;
     },
   };

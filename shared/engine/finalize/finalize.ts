@@ -48,7 +48,8 @@ export async function finalizeRun(
   const reachBack = plan.tables.some((target) => target.hasNewMasks)
     ? await (await import('../masks/reach-back.js')).ReachBack.open(ref, plan, services)
     : undefined;
-  const afterCommits: Ending['afterCommits'] = (ended) => releaseLogs(plan, ended.outcomes, ended.totalsByTable, services);
+  const afterCommits: Ending['afterCommits'] = (ended) =>
+    releaseLogs(plan, ended.outcomes, ended.totalsByTable, services);
   return finalizeTables({ ref, plan, signal, services, reachBack, afterCommits }, deadline);
 }
 

@@ -30,13 +30,17 @@ function hasSameKey(key: readonly Vector[], a: number, b: number): boolean {
 function isSameCell({ present, words, width, bytes, elements, type }: Vector, a: number, b: number): boolean {
   if (!present[a] || !present[b]) return present[a] === present[b];
   if (!elements && type.kind !== 'string' && type.kind !== 'binary') {
-    for (let word = 0; word < width; word++) if (words[a * width + word] !== words[b * width + word]) return false;
+    for (let word = 0; word < width; word++)
+      if (words[a * width + word] !== words[b * width + word]) return false;
     return true;
   }
   const [startA, startB] = [words[2 * a]!, words[2 * b]!];
   const length = words[2 * a + 1]! - startA;
   if (length !== words[2 * b + 1]! - startB) return false;
   for (let at = 0; at < length; at++)
-    if (elements ? !isSameCell(elements, startA + at, startB + at) : bytes[startA + at] !== bytes[startB + at]) return false;
+    if (
+      elements ? !isSameCell(elements, startA + at, startB + at) : bytes[startA + at] !== bytes[startB + at]
+    )
+      return false;
   return true;
 }

@@ -42,7 +42,10 @@ export async function followLog(
     if (!source) return { fragments: [], positions: {}, mustWait: true };
     const changes = await source.changes!(id);
     const to = chosen ?? (await changes.head());
-    const tables = inputs.map(({ table, log }, place) => ({ table, after: cursors[place]?.mark ?? log!.after }));
+    const tables = inputs.map(({ table, log }, place) => ({
+      table,
+      after: cursors[place]?.mark ?? log!.after,
+    }));
     for await (const event of changes.read(tables, to, signal)) {
       await progress.take(event, to);
       if (event.kind !== 'checkpoint') continue;
@@ -115,10 +118,16 @@ class LogProgress {
     const [readRows, readBytes] = [folded.upserts.length, batch.sizeBytes];
     this.rowsRead[table]! += readRows;
     step.progress.countRows(readRows);
-    step.throttle.charge({ readRows, readBytes, writtenRows: readRows, writtenBytes: readBytes }, step.services.now());
+    step.throttle.charge(
+      { readRows, readBytes, writtenRows: readRows, writtenBytes: readBytes },
+      step.services.now(),
+    );
   }
 
-  private async save({ markOf, isEnd }: Extract<LogEvent, { kind: 'checkpoint' }>, to: string): Promise<void> {
+  private async save(
+    { markOf, isEnd }: Extract<LogEvent, { kind: 'checkpoint' }>,
+    to: string,
+  ): Promise<void> {
     const fragments = [...this.saved.fragments, ...(await Promise.all(this.closing))];
     this.closing = [];
     const positions = { ...this.saved.positions };
@@ -135,7 +144,15 @@ class LogProgress {
       positions[task.scan] = { ...start, rowsRead, split: 1, cursor: undefined };
       for (const { index: table } of task.tables) {
         fragments.push({
-          ...{ table, scan: task.scan, round: start.round, files: [], zeroDates: 0, dirty: [], quarantine: [] },
+          ...{
+            table,
+            scan: task.scan,
+            round: start.round,
+            files: [],
+            zeroDates: 0,
+            dirty: [],
+            quarantine: [],
+          },
           splits: [{ split: split.index, isDone: true, read: 0, written: 0, dirty: 0, filtered: 0 }],
           logEnd: { watermark, mark: recopy ? after : markOf(place), recopy },
         });

@@ -38,7 +38,8 @@ export async function releaseLogs(
     const ownMarks = plan.scans.flatMap(({ tables, logs = [] }) =>
       tables.flatMap((table) => {
         const planned = plan.tables[table]!;
-        const target = outcomes[table]!.status === 'committed' ? withLogEnds(planned, totalsByTable[table]!) : planned;
+        const target =
+          outcomes[table]!.status === 'committed' ? withLogEnds(planned, totalsByTable[table]!) : planned;
         return target.watermarks.flatMap(({ to }, source) => (logs[source] === place ? to.mark! : []));
       }),
     );

@@ -89,13 +89,17 @@ export async function surveyLogs(
   // A copy ends at an unknown time. The log is then read on to that time, for all tables, so that they end together.
   const isCopied = ({ table, after }: Follower) => after === undefined || reasons.has(table);
   const isOpenEnded = new Set(
-    [...byTable.values()].flat().flatMap((each) => (isCopied(each) && followsLog(each.table) ? each.log : [])),
+    [...byTable.values()]
+      .flat()
+      .flatMap((each) => (isCopied(each) && followsLog(each.table) ? each.log : [])),
   );
   const reads = new Map<PlannedTable, LogRead[]>();
   const unchanged: PlannedTable[] = [];
   for (const [table, own] of byTable) {
     const hasWork = (each: Follower) =>
-      isCopied(each) || valueOf(each.found).mayHaveChanged || (isOpenEnded.has(each.log) && followsLog(table));
+      isCopied(each) ||
+      valueOf(each.found).mayHaveChanged ||
+      (isOpenEnded.has(each.log) && followsLog(table));
     // `sailfan plan` shows every table.
     if (options.mends && !own.some(hasWork) && !table.target.definition && !table.target.hasNewMasks) {
       unchanged.push(table);
@@ -112,7 +116,10 @@ export async function surveyLogs(
     reads.set((recopies.get(table) as PlannedTable | undefined) ?? table, ownReads);
   }
 
-  const absent = new Set([...refused.map(({ name }) => name), ...refusals.map(({ table }) => labelOf(table))]);
+  const absent = new Set([
+    ...refused.map(({ name }) => name),
+    ...refusals.map(({ table }) => labelOf(table)),
+  ]);
   for (const { id, input, places } of logs) {
     places.keep((key) => options.tableGlobs !== undefined || absent.has(key.split(' ')[0]!));
     if (!options.mends) continue;
@@ -134,7 +141,9 @@ export async function surveyLogs(
       ...{ id, reader: input.listed, connection: input.shard.connection, lagMs, heldBytes, notes },
       end: isOpenEnded.has(place) ? undefined : end,
       otherMarks:
-        heldBytes === undefined ? [] : unique([...places.marks].flatMap(([key, mark]) => (busy.has(key) ? [] : mark))),
+        heldBytes === undefined
+          ? []
+          : unique([...places.marks].flatMap(([key, mark]) => (busy.has(key) ? [] : mark))),
     })),
   };
 }
@@ -175,7 +184,12 @@ async function askLogs(
     const passing = survey.tables.find((found) => found instanceof TransientError);
     if (passing) throw passing;
     same.forEach((each, place) =>
-      followers.set(each, { ...each, log: logs.length, after: asked[place]!.after, found: survey.tables[place]! }),
+      followers.set(each, {
+        ...each,
+        log: logs.length,
+        after: asked[place]!.after,
+        found: survey.tables[place]!,
+      }),
     );
     logs.push({ id, input, places, survey });
   }
@@ -183,7 +197,11 @@ async function askLogs(
 }
 
 /** It throws if the table can neither go on nor be copied again. */
-function recopyReasonOf(table: PlannedTable, own: readonly Follower[], logs: readonly Log[]): string | undefined {
+function recopyReasonOf(
+  table: PlannedTable,
+  own: readonly Follower[],
+  logs: readonly Log[],
+): string | undefined {
   const reasonOf = ({ input, key, watermark, log, found }: Follower) => {
     const { mayHaveChanged, recopy } = valueOf(found);
     if (watermark === undefined) return undefined;
@@ -197,7 +215,10 @@ function recopyReasonOf(table: PlannedTable, own: readonly Follower[], logs: rea
     const { survey, places } = logs[log]!;
     const isStuck = mayHaveChanged && survey.heldBytes !== undefined && places.isTooFarBehind(key, watermark);
     const reason =
-      recopy ?? (isStuck ? `its runs have failed for ${MOST_HOURS_BEHIND} hours, and the server may not keep its log for ever` : undefined);
+      recopy ??
+      (isStuck
+        ? `its runs have failed for ${MOST_HOURS_BEHIND} hours, and the server may not keep its log for ever`
+        : undefined);
     if (reason === undefined || input.reader.incremental!.log!.recopy === 'allow') return reason;
     throw new InvalidJobError(
       `${labelOf(table)} must be copied again, since ${reason}, and the job has "recopy": "fail". To copy it, run once with ${REFRESH}.`,

@@ -1,10 +1,10 @@
-import { takeRows } from '../../columns/take.js';
+import { someRows } from '../../columns/take.js';
 import { Vector } from '../../columns/vector.js';
 import { OPERATION, type ChangeBatch } from '../../contracts/changes.js';
 import type { PartitionFile } from '../../contracts/destination.js';
 import type { SourceBatch } from '../../contracts/source.js';
+import { keyPipelineOf } from '../../transform/key-pipeline.js';
 import { createPipeline } from '../../transform/pipeline.js';
-import type { PipelineSpec } from '../../transform/spec.js';
 import type { LaneContext } from '../copy/copy-task.js';
 import { Output } from '../copy/output.js';
 import type { Fragment } from '../copy/receipt.js';
@@ -46,14 +46,13 @@ export async function writeChanges(
 ): Promise<(round: number) => Promise<Fragment>> {
   const { index: table, target } = task.tables[place]!;
   const input = task.inputs[task.splits[0]!.input]!;
-  const output = new Output(task, place, step);
-  const keyWriter = step.destinations
-    .of(target)
-    .openWriter(
-      { runId: step.ids.runId, table, target },
-      { attempt: step.ids.attempt, memoryBytes: KEY_WRITER_BYTES, isOfKeys: true },
-    );
-  const spec = keysOnly(input.pipelines[place]!, target.key!);
+  const destination = await step.destinations.of(target);
+  const output = new Output(task, place, destination, step, 0);
+  const keyWriter = destination.openWriter(
+    { runId: step.ids.runId, table, target },
+    { attempt: step.ids.attempt, memoryBytes: KEY_WRITER_BYTES, isOfKeys: true },
+  );
+  const spec = { ...keyPipelineOf(input.pipelines[place]!, target.key!), condition: undefined };
   const maskKey = spec.needsMaskKey ? await maskKeyOf(target, step.services) : undefined;
   const keys = createPipeline(spec, { maskKey, origin: input.origin });
   const remove = async (rows: SourceBatch) => {
@@ -81,35 +80,11 @@ export async function writeChanges(
   };
 }
 
-/** The pipeline that gives only a merge's key, of every row. */
-function keysOnly(spec: PipelineSpec, key: readonly string[]): PipelineSpec {
-  const places = key.map((name) => spec.fields.findIndex((field) => field.name === name));
-  const fileFlows = places.map((place) => spec.fileFlows[place]!);
-  return {
-    ...{ ...spec, fileFlows, keyFlows: [], levels: [], partitionKeys: [], condition: undefined },
-    fields: places.map((place) => spec.fields[place]!),
-    flows: spec.flows.map((flow, place) => (fileFlows.includes(place) ? flow : { ...flow, output: undefined })),
-  };
-}
-
-/** `rows` are in ascending order. */
 function* slicesOf(batch: ChangeBatch, rows: Int32Array, zeroDates: number): Generator<SourceBatch> {
   const columns = batch.columns.map(({ type }) => new Vector(type));
-  const dirty = batch.dirty.toSorted((a, b) => b.row - a.row);
   for (let first = 0; first < rows.length; first += SLICE_ROWS) {
-    const some = rows.subarray(first, first + SLICE_ROWS);
-    batch.columns.forEach((column, place) => takeRows(column, some, some.length, columns[place]!));
-    const own = [];
-    for (let row = 0; row < some.length && dirty.length > 0; row++) {
-      while (dirty.length > 0 && dirty.at(-1)!.row <= some[row]!) {
-        const cell = dirty.pop()!;
-        if (cell.row === some[row]) own.push({ ...cell, row });
-      }
-    }
-    yield {
-      ...{ rowCount: some.length, columns, dirty: own, cursor: undefined },
-      sizeBytes: (batch.sizeBytes * some.length) / batch.rowCount,
-      zeroDates: first === 0 ? zeroDates : 0,
-    };
+    const some = someRows(batch, rows.subarray(first, first + SLICE_ROWS), columns);
+    const sizeBytes = (batch.sizeBytes * some.rowCount) / batch.rowCount;
+    yield { ...some, sizeBytes, zeroDates: first === 0 ? zeroDates : 0, cursor: undefined };
   }
 }

@@ -93,7 +93,6 @@ export function draftTable(
     })),
     partitionKeys: [...fixedKeys, ...pipelines[0]!.partitionKeys],
     key: writer.mode === 'merge' ? mergeKeyOf(writer, inputs, pipelines) : undefined,
-    hasUniqueKeys: isFromLog || undefined,
     isMirror: writer.sink
       ? undefined
       : writer.mode === 'merge'

@@ -56,9 +56,13 @@ export function settleMode(
 
 function checkCanFollowLog({ iceberg, mode }: Writer, isOnlyFromLogs: boolean): void {
   if (!isOnlyFromLogs)
-    throw new InvalidJobError('Only some of the sources of one table have "cdc". Give it to all of them, or to none.');
+    throw new InvalidJobError(
+      'Only some of the sources of one table have "cdc". Give it to all of them, or to none.',
+    );
   if (!iceberg || (mode !== 'merge' && !iceberg.mergesIfKeyed))
-    throw new InvalidJobError('"cdc" needs the writer "iceberg", with "write_mode" left out or set to "merge".');
+    throw new InvalidJobError(
+      '"cdc" needs the writer "iceberg", with "write_mode" left out or set to "merge".',
+    );
   if (iceberg.primaryKey) {
     throw new InvalidJobError(
       'A log names a deleted row only by the primary key of its own table, so "cdc" cannot have "primary_key". Remove it.',

@@ -101,23 +101,34 @@ export async function planJob(job: Job, services: PlanServices, options: PlanOpt
       const splits = inputs.map(({ scan, index: input }): PlannedSplit => {
         queries[scan] ??= '';
         const index = splitCounts[scan]!++;
-        return { scan, input, index, label: 'its changes', range: null, replica: 0, server, estimatedRows: 0 };
+        return {
+          scan,
+          input,
+          index,
+          label: 'its changes',
+          range: null,
+          replica: 0,
+          server,
+          estimatedRows: 0,
+        };
       });
       logLanes.push({ splits });
     }
 
-    if (logLanes.length > 0) reasons.push(`${counted(logLanes.length, 'lane')} for changes: one for each server's log.`);
-    if (placed.length > 0) reasons.push(
-      `${counted(lanes.length, 'lane')}: ` +
-        (lanesWrite
-          ? 'a lane both reads and writes, so there are as many as the smaller of the two'
-          : 'one for each reader') +
-        (lanes.length < laneCount ? `, ${laneCount}, but no more than the splits can fill.` : '.'),
-      `${counted(
-        sumOf(splitCounts, (count) => count),
-        'split',
-      )}: one for each lane that reads a table, and ` + 'more where a query would pass about 30 seconds.',
-    );
+    if (logLanes.length > 0)
+      reasons.push(`${counted(logLanes.length, 'lane')} for changes: one for each server's log.`);
+    if (placed.length > 0)
+      reasons.push(
+        `${counted(lanes.length, 'lane')}: ` +
+          (lanesWrite
+            ? 'a lane both reads and writes, so there are as many as the smaller of the two'
+            : 'one for each reader') +
+          (lanes.length < laneCount ? `, ${laneCount}, but no more than the splits can fill.` : '.'),
+        `${counted(
+          sumOf(splitCounts, (count) => count),
+          'split',
+        )}: one for each lane that reads a table, and ` + 'more where a query would pass about 30 seconds.',
+      );
     const loaders = await chooseLoaders(parallelism.writer, tables, services);
     return {
       job,

@@ -198,7 +198,8 @@ export function lanePlanOf(plan: Plan, lane: Lane): LanePlan {
     splits,
   }));
   const { logs = [] } = plan;
-  const logOf = ({ splits: [first] }: Lane) => logs[plan.scans[first!.scan]!.inputs[first!.input]!.log?.place ?? -1];
+  const logOf = ({ splits: [first] }: Lane) =>
+    logs[plan.scans[first!.scan]!.inputs[first!.input]!.log?.place ?? -1];
   const log = logOf(lane);
   return {
     ...{ speed: plan.job.speed, readers: plan.readers, holdsSnapshots: holdsSnapshots(plan), tasks },

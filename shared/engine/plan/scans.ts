@@ -35,19 +35,27 @@ export async function planScans(
         : [],
     );
     if (recopies.length === 0) return undefined;
-    return planScans(job, services, servers, { ...options, recopies: new Map([...(options.recopies ?? []), ...recopies]) });
+    return planScans(job, services, servers, {
+      ...options,
+      recopies: new Map([...(options.recopies ?? []), ...recopies]),
+    });
   };
   const early = recopyMirrors();
   if (early) return early;
 
   const { planned, ...surveyed } = await surveyLogs(job, found, services, servers, options);
-  for (const { table, error } of surveyed.refusals) refuse(tableLabel(table.target.name), table.inputs, error);
+  for (const { table, error } of surveyed.refusals)
+    refuse(tableLabel(table.target.name), table.inputs, error);
 
   // Tables share a read when they take the same rows: the same sources, from the same watermarks.
   const places = new Map(described.map((each, place) => [each, place]));
   const starts = await findStarts(planned, services, options);
   const readOf = ({ input, from, open }: Start) => [places.get(input), from?.mark, open?.above, from?.sample];
-  const sharing = [...groupBy(planned, (table) => JSON.stringify([starts.get(table)!.map(readOf), surveyed.reads.get(table)])).values()];
+  const sharing = [
+    ...groupBy(planned, (table) =>
+      JSON.stringify([starts.get(table)!.map(readOf), surveyed.reads.get(table)]),
+    ).values(),
+  ];
   const reads = sharing.map((group) =>
     group[0]!.inputs.map((input, index) => ({
       ...input,
@@ -107,7 +115,10 @@ export async function planScans(
   const late = recopyMirrors();
   if (late) return late;
 
-  const unchanged = surveyed.unchanged.map(({ target: { name, source } }) => ({ name: tableLabel(name), source }));
+  const unchanged = surveyed.unchanged.map(({ target: { name, source } }) => ({
+    name: tableLabel(name),
+    source,
+  }));
   if (tables.length + skipped.length + unchanged.length === 0) throw refusals[0]!.error;
   if (options.mends)
     await known.save(

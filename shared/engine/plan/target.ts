@@ -121,6 +121,7 @@ export async function planTable(
   const before = isRewrite ? undefined : findDefinition(state, now);
   const isRedefined = !isRewrite && digestOf(now) !== digestOf(before ?? null);
   const findsDeleted =
+    !inputs[0]!.reader.incremental?.log &&
     draft.isMirror === true &&
     watermarks.some(({ from }) => from?.mark !== undefined) &&
     !(force && findOtherSource(state, watermarks));

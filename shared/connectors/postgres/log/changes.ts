@@ -1,4 +1,9 @@
-import { HELD_CHANGE_BYTES, type ChangeSource, type FollowedTable, type LogEvent } from '../../../contracts/changes.js';
+import {
+  HELD_CHANGE_BYTES,
+  type ChangeSource,
+  type FollowedTable,
+  type LogEvent,
+} from '../../../contracts/changes.js';
 import type { SourceOptions } from '../../../contracts/source.js';
 import type { Session } from '../session.js';
 import type { TableSpec } from '../spec.js';
@@ -12,20 +17,28 @@ import { Follower, Walker } from './walker.js';
 const CHECKPOINT_MS = 10_000;
 
 /** PostgreSQL's log, through a logical replication slot and pgoutput. */
-export function createChangeSource(session: Session, options: SourceOptions, id: string): ChangeSource<TableSpec> {
+export function createChangeSource(
+  session: Session,
+  options: SourceOptions,
+  id: string,
+): ChangeSource<TableSpec> {
   const slot = new Slot(session, id);
   return {
     survey: (request) => surveyLog(session, options, slot, request),
     head: async () => formatLsn((await headOf(session, { waits: true })).lsn),
     read: (tables, to, signal) => readChanges(session, options, slot, tables, parseLsn(to), signal),
     async acknowledge(marks) {
-      if (marks.length > 0) await slot.advance(marks.reduce((least, mark) => Math.min(least, parseMark(mark).lsn), Infinity));
+      if (marks.length > 0)
+        await slot.advance(marks.reduce((least, mark) => Math.min(least, parseMark(mark).lsn), Infinity));
     },
     async drop({ isTrial }) {
       const [state, hasPublication] = [await slot.state(), await slot.hasPublication()];
       if (state && !isTrial) await slot.dropSlot();
       if (hasPublication && !isTrial) await slot.dropPublication();
-      return [...(state ? [`the replication slot ${slot.name}`] : []), ...(hasPublication ? [`the publication ${slot.name}`] : [])];
+      return [
+        ...(state ? [`the replication slot ${slot.name}`] : []),
+        ...(hasPublication ? [`the publication ${slot.name}`] : []),
+      ];
     },
     listKept: () =>
       session.records(`
@@ -45,11 +58,14 @@ async function* readChanges(
   const followers = tables.map(({ table, after }) => new Follower(table, parseMark(after)));
   const places = new Map(followers.map((follower, place) => [follower, place]));
   const held = new HeldRows();
-  const walker = new Walker(followers, (follower, change) => held.add(follower, change, walker.committedAtMicros));
+  const walker = new Walker(followers, (follower, change) =>
+    held.add(follower, change, walker.committedAtMicros),
+  );
   const told = new Set<Follower>();
 
   async function* handOver(isEnd: boolean): AsyncGenerator<LogEvent> {
-    for await (const [follower, batch] of held.take(session)) yield { kind: 'changes', table: places.get(follower)!, batch };
+    for await (const [follower, batch] of held.take(session))
+      yield { kind: 'changes', table: places.get(follower)!, batch };
     for (const [follower, table] of places) {
       if (follower.recopy === undefined || told.has(follower)) continue;
       told.add(follower);
@@ -59,7 +75,13 @@ async function* readChanges(
   }
 
   const markOf = ({ after, table, seen, seenIn }: Follower, isEnd: boolean) => {
-    if (isEnd) return formatMark({ ...after, lsn: Math.max(after.lsn, to), taken: undefined, layout: table.spec.log!.layout });
+    if (isEnd)
+      return formatMark({
+        ...after,
+        lsn: Math.max(after.lsn, to),
+        taken: undefined,
+        layout: table.spec.log!.layout,
+      });
     const lsn = walker.commitLsn ?? walker.passedLsn;
     const taken = Math.max(seenIn === lsn ? seen : 0, after.lsn === lsn ? (after.taken ?? 0) : 0);
     return formatMark(lsn < after.lsn ? after : { ...after, lsn, taken });
@@ -69,15 +91,22 @@ async function* readChanges(
   const findGaps = async () => {
     const state = await slot.state();
     for (const follower of followers)
-      if (!state || state.isLost || state.confirmedLsn > follower.after.lsn) follower.recopy ??= SLOT_HAS_PASSED;
+      if (!state || state.isLost || state.confirmedLsn > follower.after.lsn)
+        follower.recopy ??= SLOT_HAS_PASSED;
   };
 
   if ((await slot.stateWhenFree())?.isActive) throw slot.busyError();
   await findGaps();
-  const from = followers.reduce((least, { after, recopy }) => (recopy ? least : Math.min(least, after.lsn)), Infinity);
+  const from = followers.reduce(
+    (least, { after, recopy }) => (recopy ? least : Math.min(least, after.lsn)),
+    Infinity,
+  );
   if (from < to) {
     // A step that only passes over what earlier ones took of a long transaction would get nowhere.
-    const resumedAt = followers.reduce((most, { after }) => (after.taken ? Math.max(most, after.lsn) : most), -1);
+    const resumedAt = followers.reduce(
+      (most, { after }) => (after.taken ? Math.max(most, after.lsn) : most),
+      -1,
+    );
     let dueAtMs = performance.now() + CHECKPOINT_MS;
     let hasBegun = false;
     for await (const messages of streamMessages(options, slot.name, { from, to }, signal)) {

@@ -46,7 +46,15 @@ export class HeldRows {
     const { old, new: now } = change;
     const isMoved = old && now && hasNewKey(follower, change, old, now);
     if (!now || isMoved) this.append(held, follower, change, undefined, OPERATION.delete, committedAtMicros);
-    if (now) this.append(held, follower, change, now, isMoved ? OPERATION.insert : change.operation, committedAtMicros);
+    if (now)
+      this.append(
+        held,
+        follower,
+        change,
+        now,
+        isMoved ? OPERATION.insert : change.operation,
+        committedAtMicros,
+      );
   }
 
   /** Decodes and forgets all that is held. */
@@ -65,7 +73,11 @@ export class HeldRows {
       for (const [field, { type }] of fields.entries()) {
         if (forms[field] !== BY_SERVER) continue;
         const cells = await castOnServer(session, spec.columns[field]!, columns[field]!, changes.count);
-        const cast = new RowDecoder([{ sql: '', type, field: 0 }], isTextUnchecked).decode(cells, 0, changes.count);
+        const cast = new RowDecoder([{ sql: '', type, field: 0 }], isTextUnchecked).decode(
+          cells,
+          0,
+          changes.count,
+        );
         columns[field] = cast.columns[0]!;
         for (const cell of cast.dirty) dirty.push({ ...cell, column: field });
       }
@@ -99,7 +111,16 @@ export class HeldRows {
     const start = buffer.length;
     for (let field = 0; field < forms.length; field++) {
       const place = places![field]!;
-      const tuple = place < 0 ? undefined : !now ? (isKey[field] ? old : undefined) : bytes[now[place]!] === UNCHANGED_CELL ? old : now;
+      const tuple =
+        place < 0
+          ? undefined
+          : !now
+            ? isKey[field]
+              ? old
+              : undefined
+            : bytes[now[place]!] === UNCHANGED_CELL
+              ? old
+              : now;
       const tag = tuple ? tuple[place]! : -1;
       const isNull = !tuple || bytes[tag] === NULL_CELL;
       const length = isNull ? 0 : tuple[place + 1]! - tag - 5;

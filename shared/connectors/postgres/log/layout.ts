@@ -92,7 +92,10 @@ export async function readLayouts(session: Session, ids: readonly number[]): Pro
 }
 
 /** Adds what a reader of the log must know of each table. */
-export async function withLogSpecs(session: Session, tables: readonly PostgresTable[]): Promise<PostgresTable[]> {
+export async function withLogSpecs(
+  session: Session,
+  tables: readonly PostgresTable[],
+): Promise<PostgresTable[]> {
   const catalog = await readCatalog(
     session,
     tables.map(({ spec }) => spec.relationId!),
@@ -103,7 +106,9 @@ export async function withLogSpecs(session: Session, tables: readonly PostgresTa
     const columns = found.columns.filter(({ isDropped }) => !isDropped);
     const generated = columns.filter(({ isGenerated }) => isGenerated);
     // From PostgreSQL 18, a generated column in a published table's identity makes its updates fail.
-    const hasGeneratedIdentity = generated.some(({ id }) => !found.isIdentityKeyOnly || found.key!.includes(id));
+    const hasGeneratedIdentity = generated.some(
+      ({ id }) => !found.isIdentityKeyOnly || found.key!.includes(id),
+    );
     const log: LogSpec = {
       name: found.name,
       isPublishable: found.isLogged && found.hasIdentity && !hasGeneratedIdentity,
@@ -119,12 +124,17 @@ export async function withLogSpecs(session: Session, tables: readonly PostgresTa
   });
 }
 
-function whyNot({ primaryKey, fields }: PostgresTable, found: Found, isPublishable: boolean): string | undefined {
+function whyNot(
+  { primaryKey, fields }: PostgresTable,
+  found: Found,
+  isPublishable: boolean,
+): string | undefined {
   const generated = found.columns.filter(({ isGenerated, isDropped }) => isGenerated && !isDropped);
   const read = generated.find(({ name }) => fields.some((field) => field.name === name));
   if (!['r', 'p'].includes(found.kind)) return 'it is a view or a foreign table, and so is not in the log';
   if (!found.isLogged) return 'it is not in the log, or has a partition that is not';
-  if (primaryKey.length === 0) return found.key ? '"columns" leaves out its primary key' : 'it has no primary key';
+  if (primaryKey.length === 0)
+    return found.key ? '"columns" leaves out its primary key' : 'it has no primary key';
   if (found.isKeyDeferrable) return 'its primary key is deferrable, so two rows can share it for a moment';
   if (!found.hasKeyInIdentity) return 'its REPLICA IDENTITY lacks its primary key';
   if (found.hasRowSecurity) return 'row security does not apply to the log';
@@ -134,12 +144,15 @@ function whyNot({ primaryKey, fields }: PostgresTable, found: Found, isPublishab
 
 /** What has happened between two layouts that the log does not show, if anything. */
 export function changeBetween(before: Layout, now: Layout): string | undefined {
-  const holds = (facts: 'columnFacts' | 'typeFacts') => before[facts].every((fact) => now[facts].includes(fact));
+  const holds = (facts: 'columnFacts' | 'typeFacts') =>
+    before[facts].every((fact) => now[facts].includes(fact));
   if (before.table !== now.table) return 'it was dropped and created again';
-  if (!holds('columnFacts')) return 'a column was changed, renamed or dropped, or the primary key was changed';
+  if (!holds('columnFacts'))
+    return 'a column was changed, renamed or dropped, or the primary key was changed';
   if (!holds('typeFacts')) return 'a label of an enum was renamed, or a composite type was changed';
   if (before.partitions !== now.partitions) return 'a partition was added, removed, truncated or rewritten';
   // VACUUM FULL gives a new file and leaves the columns alone.
-  if (before.file !== now.file && before.columnVersions !== now.columnVersions) return 'ALTER TABLE rewrote its rows';
+  if (before.file !== now.file && before.columnVersions !== now.columnVersions)
+    return 'ALTER TABLE rewrote its rows';
   return undefined;
 }

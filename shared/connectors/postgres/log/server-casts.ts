@@ -15,15 +15,29 @@ const VALUES_PER_QUERY = 2000;
  * Has the server cast a column's logged values as a copy's query does. Each cell of `logged` is its tag in the log and
  * then its bytes. Returns rows of one cell, as a binary COPY gives them.
  */
-export async function castOnServer(session: Session, column: ColumnSpec, logged: Vector, rowCount: number): Promise<RowPlaces> {
+export async function castOnServer(
+  session: Session,
+  column: ColumnSpec,
+  logged: Vector,
+  rowCount: number,
+): Promise<RowPlaces> {
   const { bytes, words, present } = logged;
   const cells = Array.from({ length: rowCount }, (_, row) =>
     present[row] ? bytes.toString('latin1', words[2 * row], words[2 * row + 1]) : undefined,
   );
   const cast = column.cast!;
-  const send = cast.endsWith('[]') ? 'array_send' : cast === 'text' ? 'textsend' : cast === 'bigint' ? 'int8send' : 'numeric_send';
+  const send = cast.endsWith('[]')
+    ? 'array_send'
+    : cast === 'text'
+      ? 'textsend'
+      : cast === 'bigint'
+        ? 'int8send'
+        : 'numeric_send';
   const results = new Map<string, Buffer>();
-  for (const some of chunksOf([...new Set(cells)].filter((cell) => cell !== undefined), VALUES_PER_QUERY)) {
+  for (const some of chunksOf(
+    [...new Set(cells)].filter((cell) => cell !== undefined),
+    VALUES_PER_QUERY,
+  )) {
     const values = some.map((cell) => {
       const value = Buffer.from(cell, 'latin1').subarray(1);
       return cell.charCodeAt(0) === TEXT_CELL ? value.toString() : value;

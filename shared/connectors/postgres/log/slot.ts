@@ -43,7 +43,9 @@ export class Slot {
   }
 
   async state(): Promise<SlotState | undefined> {
-    const [slot] = await this.session.records<Omit<SlotState, 'confirmedLsn'> & { confirmed: string | null }>(`
+    const [slot] = await this.session.records<
+      Omit<SlotState, 'confirmedLsn'> & { confirmed: string | null }
+    >(`
       SELECT confirmed_flush_lsn AS confirmed, active AS "isActive",
         coalesce(pg_current_wal_lsn() - restart_lsn, 0) AS "heldBytes",
         wal_status = 'lost' OR database IS DISTINCT FROM current_database() AS "isLost"
@@ -61,21 +63,27 @@ export class Slot {
   }
 
   busyError(): TransientError {
-    return new TransientError(`Another run is reading the replication slot ${this.name}. Only one can at a time.`);
+    return new TransientError(
+      `Another run is reading the replication slot ${this.name}. Only one can at a time.`,
+    );
   }
 
   /** Throws with every statement that the server needs first. Returns advice. */
   async checkSettings(): Promise<string[]> {
     const { version, client } = await this.session.open();
     if (version < OLDEST_VERSION)
-      throw new InvalidJobError(`"cdc" needs PostgreSQL ${OLDEST_VERSION} or later, and ${client.server} runs ${version}. Use "incremental".`);
+      throw new InvalidJobError(
+        `"cdc" needs PostgreSQL ${OLDEST_VERSION} or later, and ${client.server} runs ${version}. Use "incremental".`,
+      );
     const [found] = (await this.session.records<Settings>(`
       SELECT current_setting('wal_level') AS "walLevel", pg_is_in_recovery() AS "isStandby", current_user AS "user",
         rds.oid IS NOT NULL AS "isRds", coalesce(r.rolsuper OR r.rolreplication OR pg_has_role(rds.oid, 'member'), false) AS "mayReplicate",
         (SELECT count(*) FROM pg_replication_slots WHERE slot_name <> ${quoteText(this.name)}) AS "slotCount",
         current_setting('max_replication_slots')::int AS "mostSlots", current_setting('max_wal_senders')::int AS "mostSenders",
         current_setting('max_slot_wal_keep_size') = '-1' AS "isUnbounded"
-      FROM pg_roles r LEFT JOIN pg_roles rds ON rds.rolname = 'rds_replication' WHERE r.rolname = current_user`)) as [Settings];
+      FROM pg_roles r LEFT JOIN pg_roles rds ON rds.rolname = 'rds_replication' WHERE r.rolname = current_user`)) as [
+      Settings,
+    ];
     const { isRds, user } = found;
     const set = (name: string, value: string | number, rdsName = name, rdsValue = value) =>
       isRds ? `set the parameter ${rdsName} to ${rdsValue}` : `run ALTER SYSTEM SET ${name} = '${value}';`;
@@ -89,20 +97,29 @@ export class Slot {
       !found.mayReplicate &&
         `The login may not replicate: run ${isRds ? `GRANT rds_replication TO ${quoteName(user)}` : `ALTER ROLE ${quoteName(user)} REPLICATION`};`,
     ].filter(Boolean);
-    if (faults.length > 0) throw new InvalidJobError(`${client.server} is not ready for "cdc". ${faults.join(' ')}`);
+    if (faults.length > 0)
+      throw new InvalidJobError(`${client.server} is not ready for "cdc". ${faults.join(' ')}`);
     const limit = set('max_slot_wal_keep_size', '20GB', undefined, 20_480);
     return found.isUnbounded
-      ? [`If the job stops running, ${client.server} keeps its WAL until the disk is full. To set a limit, ${limit} and reload it. A job that passes the limit recopies its tables.`]
+      ? [
+          `If the job stops running, ${client.server} keeps its WAL until the disk is full. To set a limit, ${limit} and reload it. A job that passes the limit recopies its tables.`,
+        ]
       : [];
   }
 
   async hasPublication(): Promise<boolean> {
-    return (await this.session.records(`SELECT 1 FROM pg_publication WHERE pubname = ${quoteText(this.name)}`)).length > 0;
+    return (
+      (await this.session.records(`SELECT 1 FROM pg_publication WHERE pubname = ${quoteText(this.name)}`))
+        .length > 0
+    );
   }
 
   /** By table id: what changes whenever the table may have been unpublished. Undefined if there is no publication. */
   async published(): Promise<Map<number, string> | undefined> {
-    const [publication] = await this.session.records<{ isWhole: boolean; tables: Record<number, string> | null }>(`
+    const [publication] = await this.session.records<{
+      isWhole: boolean;
+      tables: Record<number, string> | null;
+    }>(`
       SELECT p.pubinsert AND p.pubupdate AND p.pubdelete AND p.pubtruncate AND p.pubviaroot
           AND NOT EXISTS (SELECT FROM pg_publication_rel r WHERE r.prpubid = p.oid
             AND coalesce(to_jsonb(r) ->> 'prqual', to_jsonb(r) ->> 'prattrs') IS NOT NULL) AS "isWhole",
@@ -113,17 +130,29 @@ export class Slot {
         `The publication ${this.name} has been set to leave out some changes. Run DROP PUBLICATION ${this.name}; and the next run copies the tables again.`,
       );
     }
-    return publication && new Map(Object.entries(publication.tables ?? {}).map(([id, version]) => [Number(id), version]));
+    return (
+      publication &&
+      new Map(Object.entries(publication.tables ?? {}).map(([id, version]) => [Number(id), version]))
+    );
   }
 
   /** The statements that give the publication each table that is safe to publish, and none that has ceased to be. */
-  publishingSql(tables: readonly PostgresTable[], published: ReadonlyMap<number, string> | undefined): string[] {
+  publishingSql(
+    tables: readonly PostgresTable[],
+    published: ReadonlyMap<number, string> | undefined,
+  ): string[] {
     const change = (verb: string, isPublishable: boolean) => {
       const wrong = tables.filter(
-        ({ spec }) => spec.log!.isPublishable === isPublishable && (published?.has(spec.relationId!) ?? false) !== isPublishable,
+        ({ spec }) =>
+          spec.log!.isPublishable === isPublishable &&
+          (published?.has(spec.relationId!) ?? false) !== isPublishable,
       );
       const names = new Set(wrong.map(({ spec }) => spec.log!.name));
-      return names.size === 0 ? [] : [`ALTER PUBLICATION ${this.name} ${verb} TABLE ${[...names].map((name) => `ONLY ${name}`).join(', ')}`];
+      return names.size === 0
+        ? []
+        : [
+            `ALTER PUBLICATION ${this.name} ${verb} TABLE ${[...names].map((name) => `ONLY ${name}`).join(', ')}`,
+          ];
     };
     return [
       ...(published ? [] : [`CREATE PUBLICATION ${this.name} WITH (publish_via_partition_root = true)`]),
@@ -137,7 +166,9 @@ export class Slot {
       const { message } = failureOf(error);
       if (/SQLSTATE (42710|23505)/.test(message)) throw this.busyError();
       if (!message.includes('SQLSTATE 42501')) throw error;
-      throw new InvalidJobError(`The login may not publish the tables. Have their owner run: ${statements.join('; ')};`);
+      throw new InvalidJobError(
+        `The login may not publish the tables. Have their owner run: ${statements.join('; ')};`,
+      );
     });
   }
 
@@ -153,7 +184,10 @@ export class Slot {
 
   async dropSlot(): Promise<void> {
     if ((await this.stateWhenFree())?.isActive) throw this.busyError();
-    await this.change([`SELECT pg_drop_replication_slot(${quoteText(this.name)})`], 'drop a replication slot');
+    await this.change(
+      [`SELECT pg_drop_replication_slot(${quoteText(this.name)})`],
+      'drop a replication slot',
+    );
   }
 
   async dropPublication(): Promise<void> {
@@ -183,7 +217,11 @@ export class Slot {
         WHERE mode = 'RowExclusiveLock' AND granted AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
           AND (relation = ANY (${idsSql(ids)}) OR pg_partition_root(relation)::oid = ANY (${idsSql(ids)}))`);
     let writers = ids.length > 0 ? await find() : [];
-    for (let waitedMs = 0, pauseMs = 5; writers.length > 0 && waitedMs < waitSeconds * 1000; waitedMs += pauseMs) {
+    for (
+      let waitedMs = 0, pauseMs = 5;
+      writers.length > 0 && waitedMs < waitSeconds * 1000;
+      waitedMs += pauseMs
+    ) {
       await sleep((pauseMs = Math.min(1000, pauseMs * 2)));
       const open = new Set((await find()).map(({ transaction }) => transaction));
       writers = writers.filter(({ transaction }) => open.has(transaction));
@@ -193,6 +231,8 @@ export class Slot {
 
   /** The session's own transactions are read-only. */
   private async change(statements: readonly string[], action: string): Promise<void> {
-    await (await this.session.open()).client.query(['SET LOCAL statement_timeout = 0', ...statements], action);
+    await (
+      await this.session.open()
+    ).client.query(['SET LOCAL statement_timeout = 0', ...statements], action);
   }
 }

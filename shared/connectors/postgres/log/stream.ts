@@ -39,7 +39,8 @@ export class LogFramer {
     while (!rows.isFull && filled - rows.scanned >= HEAD_BYTES) {
       const { scanned } = rows;
       const [start, length] = [scanned + HEAD_BYTES, view.getUint32(scanned + 1)];
-      if (length < 4 || length > MOST_MESSAGE_BYTES) throw corruptError('a message of the log has an impossible length');
+      if (length < 4 || length > MOST_MESSAGE_BYTES)
+        throw corruptError('a message of the log has an impossible length');
       const end = scanned + 1 + length;
       if (end > filled) break;
       rows.scanned = end;
@@ -61,8 +62,10 @@ export class LogFramer {
     const first = start + WAL_HEAD_BYTES;
     if (kind !== WAL_DATA || first >= end) throw corruptError('a message of the log has an unknown type');
     const type = view.getUint8(first);
-    if (this.isInTransaction === (type === BEGIN)) throw corruptError('a transaction in the log lacks its start or end');
-    if (type === BEGIN && end - first !== BEGIN_BYTES) throw corruptError('a transaction in the log starts wrongly');
+    if (this.isInTransaction === (type === BEGIN))
+      throw corruptError('a transaction in the log lacks its start or end');
+    if (type === BEGIN && end - first !== BEGIN_BYTES)
+      throw corruptError('a transaction in the log starts wrongly');
     if (type === BEGIN && lsnAt(view, first + 1) >= this.to) return true;
     this.isInTransaction = type !== COMMIT;
     rows.add(first, end);
@@ -71,7 +74,8 @@ export class LogFramer {
 
   private takeOther(message: Buffer): void {
     const letter = String.fromCharCode(message[0]!);
-    if ('cC'.includes(letter)) throw new TransientError('The server ended the log, as it does when it shuts down.');
+    if ('cC'.includes(letter))
+      throw new TransientError('The server ended the log, as it does when it shuts down.');
     if (!'WENSZ'.includes(letter)) throw corruptError('a message of the log has an unknown type');
     if (letter === 'E') this.onMessage(message);
   }
@@ -91,7 +95,10 @@ export async function* streamMessages(
     const { client, isTextUnchecked } = await session.open();
     const action = 'send its log';
     // Our own end may be slow, and silence is timed here.
-    await client.query(['SET wal_sender_timeout = 0', `SET client_encoding = '${isTextUnchecked ? 'SQL_ASCII' : 'UTF8'}'`], action);
+    await client.query(
+      ['SET wal_sender_timeout = 0', `SET client_encoding = '${isTextUnchecked ? 'SQL_ASCII' : 'UTF8'}'`],
+      action,
+    );
     const start = `START_REPLICATION SLOT ${slot} LOGICAL ${formatLsn(from)} (proto_version '1', binary 'true', publication_names '${slot}')`;
     const diversion = client.divert([start], action, (chunk) => result.push(chunk));
     const framer = new LogFramer(to, diversion.passOn);

@@ -25,7 +25,9 @@ interface Head {
 export async function headOf(session: Session, { waits }: { waits: boolean }): Promise<Head> {
   let written: number | undefined;
   for (let waitedMs = 0; ; waitedMs += 25) {
-    const [found] = await session.records<Omit<Head, 'lsn'> & { flushed: string; inserted: string; isLazy: boolean }>(`
+    const [found] = await session.records<
+      Omit<Head, 'lsn'> & { flushed: string; inserted: string; isLazy: boolean }
+    >(`
       SELECT pg_current_wal_flush_lsn() AS flushed, pg_current_wal_insert_lsn() AS inserted,
         current_setting('synchronous_commit') = 'off' AS "isLazy", extract(epoch FROM clock_timestamp()) * 1000 AS "nowMs",
         concat(${CLUSTER_ID}, ' ', left(pg_walfile_name(pg_current_wal_lsn()), 8)) AS server`);
@@ -47,8 +49,13 @@ export async function surveyLog(
   const advice = await slot.checkSettings();
   const { state, published, notes } = await prepare(slot, tables, mends);
   const head = await headOf(session, { waits: false });
-  const layouts = await readLayouts(session, tables.map(({ spec }) => spec.relationId!));
-  const altered = tables.find(({ spec }) => !isDeepStrictEqual(layouts.get(spec.relationId!), spec.log!.layout));
+  const layouts = await readLayouts(
+    session,
+    tables.map(({ spec }) => spec.relationId!),
+  );
+  const altered = tables.find(
+    ({ spec }) => !isDeepStrictEqual(layouts.get(spec.relationId!), spec.log!.layout),
+  );
   if (altered) throw new TransientError(`${altered.label} was altered while the run was planned.`);
 
   const markOf = ({ spec }: PostgresTable, lsn: number): Mark => ({
@@ -80,10 +87,14 @@ export async function surveyLog(
   }
 
   const isCopied = ({ table, recopy, hasChanged }: Follower, place: number) =>
-    table.spec.log!.isPublishable && (asked[place]!.after === undefined || recopy !== undefined || (hasChanged && table.whyNotFollowed));
+    table.spec.log!.isPublishable &&
+    (asked[place]!.after === undefined || recopy !== undefined || (hasChanged && table.whyNotFollowed));
   const { waitSeconds } = options.reader.incremental!;
   const copied = followers.filter(isCopied);
-  const stillWritten = await slot.waitForWriters(mends ? copied.map(({ table }) => table.spec.relationId!) : [], waitSeconds);
+  const stillWritten = await slot.waitForWriters(
+    mends ? copied.map(({ table }) => table.spec.relationId!) : [],
+    waitSeconds,
+  );
   const surveyed = followers.map((follower): SurveyedTable | Error => {
     const { table, after, recopy, hasChanged } = follower;
     if (stillWritten.has(table.spec.relationId!) && copied.includes(follower)) {
@@ -99,7 +110,13 @@ export async function surveyLog(
     };
   });
   const lagMs = Math.max(0, Math.round(head.nowMs - (walker.firstChangeAtMicros ?? Infinity) / 1000));
-  return { tables: surveyed, end: formatLsn(end), lagMs, heldBytes: state?.heldBytes ?? 0, notes: mends ? [] : [...notes, ...advice] };
+  return {
+    tables: surveyed,
+    end: formatLsn(end),
+    lagMs,
+    heldBytes: state?.heldBytes ?? 0,
+    notes: mends ? [] : [...notes, ...advice],
+  };
 }
 
 /** Makes the publication and then the slot, since a slot cannot read past a time when its publication was missing. */
@@ -109,8 +126,12 @@ async function prepare(slot: Slot, tables: readonly PostgresTable[], mends: bool
   const isUsable = state !== undefined && !state.isLost && published !== undefined;
   if (!mends || (isUsable && statements.length === 0)) {
     const notes = [
-      ...(statements.length > 0 ? [`A run will do this, or print it if the login does not own the tables: ${statements.join('; ')};`] : []),
-      ...(isUsable ? [] : [`A run will create the replication slot ${slot.name}. \`sailfan drop-slot\` removes it.`]),
+      ...(statements.length > 0
+        ? [`A run will do this, or print it if the login does not own the tables: ${statements.join('; ')};`]
+        : []),
+      ...(isUsable
+        ? []
+        : [`A run will create the replication slot ${slot.name}. \`sailfan drop-slot\` removes it.`]),
     ];
     return { state, published, notes };
   }
@@ -122,11 +143,16 @@ async function prepare(slot: Slot, tables: readonly PostgresTable[], mends: bool
 
 /** Why the log cannot take a table on from its mark, if it cannot. */
 function gapOf(after: Mark, now: Mark, slot: SlotState | undefined): string | undefined {
-  if (after.server !== now.server || after.lsn > now.lsn) return 'the server has failed over, or has been restored or replaced';
+  if (after.server !== now.server || after.lsn > now.lsn)
+    return 'the server has failed over, or has been restored or replaced';
   // Asked for less than it has confirmed, a slot starts later and says nothing.
   if (!slot || slot.isLost || slot.confirmedLsn > after.lsn) return SLOT_HAS_PASSED;
   const isPublished = now.published !== '' && now.published === after.published;
-  return changeBetween(after.layout, now.layout) ?? (isPublished ? undefined : 'it was not in the publication all the time');
+  return (
+    changeBetween(after.layout, now.layout) ??
+    (isPublished ? undefined : 'it was not in the publication all the time')
+  );
 }
 
-export const SLOT_HAS_PASSED = 'the replication slot no longer has its changes, as when the slot was dropped or lost, or the table was rolled back';
+export const SLOT_HAS_PASSED =
+  'the replication slot no longer has its changes, as when the slot was dropped or lost, or the table was rolled back';

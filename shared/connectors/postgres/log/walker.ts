@@ -84,7 +84,8 @@ export class Walker {
       if (type === INSERT || type === UPDATE || type === DELETE) this.takeRow(change, start, end);
       else if (type === BEGIN) {
         this.commitLsn = lsnAt(view, start + 1);
-        this.committedAtMicros = view.getInt32(start + 9) * 2 ** 32 + view.getUint32(start + 13) + POSTGRES_EPOCH_MICROS;
+        this.committedAtMicros =
+          view.getInt32(start + 9) * 2 ** 32 + view.getUint32(start + 13) + POSTGRES_EPOCH_MICROS;
       } else if (type === COMMIT) {
         if (end - start !== COMMIT_BYTES || lsnAt(view, start + 2) !== this.commitLsn) throw damaged();
         this.passedLsn = lsnAt(view, start + 10);
@@ -109,7 +110,8 @@ export class Walker {
     if (relation.followers.length === 0) return;
     const type = bytes[start];
     let at = start + 5;
-    change.operation = type === INSERT ? OPERATION.insert : type === UPDATE ? OPERATION.update : OPERATION.delete;
+    change.operation =
+      type === INSERT ? OPERATION.insert : type === UPDATE ? OPERATION.update : OPERATION.delete;
     change.old = change.new = undefined;
     if (type !== INSERT && (bytes[at] === KEY_TUPLE || bytes[at] === OLD_TUPLE))
       at = findCells(change, at + 1, end, relation.columnCount, (change.old = this.tuples[0]));
@@ -149,11 +151,17 @@ export class Walker {
         const [now, logged] = [known.get(name)!, columns[places[field]!]];
         if (logged) return logged.typeId === now.typeId && logged.modifier === now.modifier;
         // A new column is NULL in older rows, unless they have it under another name.
-        return now.id > follower.after.layout.columnCount && columns.every((column) => known.has(column.name));
+        return (
+          now.id > follower.after.layout.columnCount && columns.every((column) => known.has(column.name))
+        );
       });
       const hasKey = follower.keyFields.every((field) => columns[places[field]!]?.isInIdentity);
       follower.places = places;
-      follower.mismatch = !fits ? 'its columns were changed' : hasKey ? undefined : 'its REPLICA IDENTITY lacked its primary key';
+      follower.mismatch = !fits
+        ? 'its columns were changed'
+        : hasKey
+          ? undefined
+          : 'its REPLICA IDENTITY lacked its primary key';
     }
   }
 
@@ -167,10 +175,16 @@ export class Walker {
 }
 
 /** The log leaves out a long value that an update did not change, unless it has the whole old row. */
-function missingValueOf({ places, table, keyFields }: Follower, { bytes, old, new: now }: RowChange): string | undefined {
-  const has = (tuple: Tuple, place: number) => bytes[tuple[place]!] === BINARY_CELL || bytes[tuple[place]!] === TEXT_CELL;
+function missingValueOf(
+  { places, table, keyFields }: Follower,
+  { bytes, old, new: now }: RowChange,
+): string | undefined {
+  const has = (tuple: Tuple, place: number) =>
+    bytes[tuple[place]!] === BINARY_CELL || bytes[tuple[place]!] === TEXT_CELL;
   // A partition's identity may differ from the one that its table has.
-  if (old) for (const field of keyFields) if (!has(old, places![field]!)) return 'its REPLICA IDENTITY lacked its primary key';
+  if (old)
+    for (const field of keyFields)
+      if (!has(old, places![field]!)) return 'its REPLICA IDENTITY lacked its primary key';
   for (let field = 0; now && field < places!.length; field++) {
     const place = places![field]!;
     if (place < 0 || bytes[now[place]!] !== UNCHANGED_CELL || (old && has(old, place))) continue;
@@ -183,12 +197,19 @@ function missingValueOf({ places, table, keyFields }: Follower, { bytes, old, ne
 }
 
 /** Fills `tuple`, and returns where it ends. */
-function findCells({ bytes, view }: RowChange, start: number, end: number, columnCount: number, tuple: Tuple): number {
+function findCells(
+  { bytes, view }: RowChange,
+  start: number,
+  end: number,
+  columnCount: number,
+  tuple: Tuple,
+): number {
   if (start + 2 > end || view.getUint16(start) !== columnCount) throw damaged();
   let at = start + 2;
   for (let column = 0; column < columnCount; column++) {
     const tag = bytes[(tuple[column] = at)];
-    if (tag === BINARY_CELL || tag === TEXT_CELL) at = at + 5 > end ? end + 1 : at + 5 + view.getUint32(at + 1);
+    if (tag === BINARY_CELL || tag === TEXT_CELL)
+      at = at + 5 > end ? end + 1 : at + 5 + view.getUint32(at + 1);
     else if (tag === NULL_CELL || tag === UNCHANGED_CELL) at++;
     else throw damaged();
     if (at > end) throw damaged();

@@ -75,7 +75,8 @@ function buildLog({ keys, site }: DatabasePart): Incremental | undefined {
     if (keys.recopy) site.at('recopy').fault('This works only with "cdc": true.');
     return undefined;
   }
-  const noFilter = 'The log cannot be filtered by the server, so "cdc" cannot have this. Use "where", which sailfan applies.';
+  const noFilter =
+    'The log cannot be filtered by the server, so "cdc" cannot have this. Use "where", which sailfan applies.';
   if (keys.filter) site.at('filter').fault(noFilter);
   for (const [pattern, { filter, incremental }] of Object.entries(keys.overrides ?? {}))
     if (filter && incremental === undefined) site.at('overrides', pattern, 'filter').fault(noFilter);

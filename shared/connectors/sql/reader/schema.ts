@@ -87,7 +87,10 @@ const schema = object({
   keep_dropped_tables: key(texts, 'Globs of tables that may be gone from the source. Their copies are kept.'),
   customized_sql: key(text, 'A whole query to read, in place of a table.'),
   ...tableKeys,
-  cdc: key(flag, "Follows the server's log of changes, so that each run merges what has changed, deletes included."),
+  cdc: key(
+    flag,
+    "Follows the server's log of changes, so that each run merges what has changed, deletes included.",
+  ),
   recopy: key(
     choice('allow', 'fail'),
     'With "cdc": whether a table that the log cannot explain is copied again, which is the default, or fails.',

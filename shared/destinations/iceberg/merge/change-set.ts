@@ -1,9 +1,10 @@
 import { KeyIndex } from './key-index.js';
+import type { ChangeFile } from './work.js';
 
 /** What a merge makes of an old row. */
 export const STAYS = 0;
 export const UPDATED = 1;
-/** It goes, and no row takes its place: the table had its key twice, or its new version is dirty. */
+/** It goes, and no row takes its place: the table had its key twice, its new version is dirty, or a log removes it. */
 export const DOUBLE = 2;
 /** Its key is neither changed nor listed. */
 export const UNKNOWN = 3;
@@ -20,6 +21,7 @@ export class ChangeSet {
   /** `onOvertaken` is told of each changed row that a later one of the same key takes the place of. */
   constructor(
     capacity: number,
+    private readonly changes: readonly ChangeFile[],
     private readonly onOvertaken: (file: number, position: number) => void,
   ) {
     this.index = new KeyIndex(capacity);
@@ -31,8 +33,9 @@ export class ChangeSet {
   addChange(codes: Int32Array, at: number, file: number, position: number): void {
     const { size } = this.index;
     const entry = this.index.add(codes, at);
-    if (entry < size) this.onOvertaken(this.files[entry]!, this.positions[entry]!);
-    this.files[entry] = file;
+    if (entry < size && this.files[entry] !== MATCHED)
+      this.onOvertaken(this.files[entry]!, this.positions[entry]!);
+    this.files[entry] = this.changes[file]!.isRemoval ? MATCHED : file;
     this.positions[entry] = position;
   }
 

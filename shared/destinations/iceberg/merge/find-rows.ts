@@ -93,7 +93,7 @@ export async function lookUp(place: Place, work: Work, group: readonly number[])
   const losses: Losses = new Map();
   for (const target of group)
     if (target < work.foldCount) losses.set(target, await openLoss(place, work, target));
-  const changes = new ChangeSet(keyCountOf(work), (file, position) => {
+  const changes = new ChangeSet(keyCountOf(work), work.changes, (file, position) => {
     if (file < work.foldCount && losses.has(file)) lose(losses.get(file)!, position, false);
   });
   await readChanges(place, work, reach, ({ columns, rowCount, first }, file) => {
@@ -221,6 +221,7 @@ export function matchKeys(place: Place, work: Work, bucket: number): Promise<voi
       const capacity = Math.min(changed.recordCount + listed.recordCount, LIMITS.indexKeys + 1000);
       const changes = new ChangeSet(
         capacity,
+        work.changes,
         (file, position) => file < work.foldCount && send(file, position),
       );
       for await (const words of changed.read()) {

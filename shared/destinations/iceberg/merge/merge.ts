@@ -87,7 +87,8 @@ export async function planMerge(
 
   const plan = { added: [] as ContentFile[], removed: [] as ContentFile[] };
   let [overtaken, lost, updated] = [0, 0, 0];
-  for (const file of merge.changes) {
+  const written = [...copiedFiles(table, commit), ...merge.changes.filter(({ isRemoval }) => !isRemoval)];
+  for (const file of written) {
     const change = changes.get(file.path);
     plan.added.push(...(change?.isRemoved ? [] : [file]), ...(change?.added ?? []));
     overtaken += change?.lostRows ?? 0;
@@ -103,7 +104,7 @@ export async function planMerge(
     updated += change.updatedRows;
   }
   plan.removed.push(...[...folded].filter((file) => !needed.has(file)));
-  const keyCount = sumOf(merge.changes, (file) => file.rowCount) - overtaken;
+  const keyCount = sumOf(written, (file) => file.rowCount) - overtaken;
   // Two tasks may each take a row for the updated one, if the table had its key twice.
   updated = Math.min(updated, keyCount);
   const liveRows = sumOf(live, ({ file }) => file.rowCount);
@@ -175,9 +176,13 @@ async function findWork(
 
   const merge = mergeOf(table, rows);
   const reach = new Reach(merge);
-  const folds = !rows.target.hasUniqueKeys && merge.changes.some(({ path }) => !changes.has(path));
+  const mayRepeatKeys = !rows.target.hasUniqueKeys || rows.files.some(({ change }) => change);
+  const folds = mayRepeatKeys && merge.changes.some(({ path }) => !changes.has(path));
   const isLeft = (each: FileWithDeletes) => !changeOf(changes, each) && reach.hasFile(each.file);
-  const old = rows.target.spec.replaces === 'table' ? [] : await table.liveFiles();
+  const old = [
+    ...(rows.target.spec.replaces === 'table' ? [] : await table.liveFiles()),
+    ...copiedFiles(table, rows).map((file) => ({ file, deletes: [] })),
+  ];
   const left = old.filter(isLeft).map(({ file, deletes }) => ({
     file: slim(file, merge),
     deletes: deletes.map((each) => ({ ...each, splitOffsets: undefined })),
@@ -193,7 +198,26 @@ async function findWork(
   return { tasks: tasksOf(await claimRecord(warehouse, `${scratch}${pass}/${WORK}`, work), pass)! };
 }
 
-function mergeOf(table: IcebergTable, { runId, target, files, sourceKeys }: StagedRows<IcebergSpec>): Merge {
+/**
+ * The files of a copy that a log's changes follow, if it is all that the table will have. They are then treated as old
+ * files, so that the keys to hold in memory are only those of the changes.
+ */
+function copiedFiles(table: IcebergTable, { runId, target, files }: StagedRows<IcebergSpec>): ContentFile[] {
+  const { spec, baseVersion, hasUniqueKeys } = target;
+  const isAlone = hasUniqueKeys && (spec.replaces === 'table' || baseVersion === 0);
+  const count = isAlone
+    ? Math.max(
+        0,
+        files.findIndex(({ change }) => change),
+      )
+    : 0;
+  return files
+    .slice(0, count)
+    .map((file) => contentFileOf(file, table.uriOf(runFolderOf(runId)), spec.partitionSpec['spec-id']));
+}
+
+function mergeOf(table: IcebergTable, rows: StagedRows<IcebergSpec>): Merge {
+  const { runId, target, files, sourceKeys } = rows;
   const { spec, writer } = target;
   const columns = spec.schemaChange?.columns ?? currentSchemaOf(table.metadata).fields;
   const fields = columns.map(fieldOf);
@@ -216,7 +240,10 @@ function mergeOf(table: IcebergTable, { runId, target, files, sourceKeys }: Stag
     ...{ folder, fields, key, codec: writer.codec, salt: runId + spec.uuid, sourceKeys },
     // No fraction of a file's rows reaches 2.
     rewriteThreshold: foreign ? 2 : rewriteThreshold,
-    changes: files.map((file) => contentFileOf(file, folder, spec.partitionSpec['spec-id'])),
+    changes: files.slice(copiedFiles(table, rows).length).map((file) => ({
+      ...contentFileOf(file, folder, spec.partitionSpec['spec-id']),
+      ...(file.change === 'remove' && { isRemoval: true }),
+    })),
   };
 }
 
@@ -244,9 +271,9 @@ function changeOf(changes: Changes, { file, deletes }: FileWithDeletes): FileCha
   return isSame ? change : undefined;
 }
 
-async function hasLostFiles(table: IcebergTable, { targets, foldCount }: Work): Promise<boolean> {
+async function hasLostFiles(table: IcebergTable, { targets, folder }: Work): Promise<boolean> {
   const live = new Set((await table.entries()).map(({ file }) => file.path));
   return targets
-    .slice(foldCount)
+    .filter(({ file }) => !file.path.startsWith(folder))
     .some(({ file, deletes }) => [file, ...deletes].some(({ path }) => !live.has(path)));
 }

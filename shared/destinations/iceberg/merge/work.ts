@@ -8,6 +8,9 @@ import { extentOf, KeyBounds, type Extent } from './key-bounds.js';
 import { LIMITS } from './limits.js';
 import type { FileSettings } from './rewrite.js';
 
+/** With `isRemoval` it has only keys, whose earlier rows go. Such a file never joins the table. */
+export type ChangeFile = ContentFile & { readonly isRemoval?: true };
+
 /** What a merge brings, and how it writes. Plain data. */
 export interface Merge extends FileSettings {
   readonly key: readonly WantedField[];
@@ -15,7 +18,7 @@ export interface Merge extends FileSettings {
   readonly salt: string;
   readonly rewriteThreshold: number;
   /** The files of changed rows, in the source's order. */
-  readonly changes: readonly ContentFile[];
+  readonly changes: readonly ChangeFile[];
   readonly sourceKeys?: SourceKeys;
 }
 
