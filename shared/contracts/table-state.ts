@@ -38,6 +38,8 @@ export interface DefinedColumn {
   readonly sourceType?: string;
   /** The name under which it is written. Absent if it is left out. */
   readonly output?: string;
+  /** The names under which it seems to have been written before the source renamed it. */
+  readonly formerOutputs?: readonly string[];
   /** For a mirror: a digest of the column's cast and mask, if it has either. */
   readonly rules?: string;
   /** It is masked or left out. */

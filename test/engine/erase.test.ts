@@ -270,3 +270,34 @@ describe('the condition of an erase', () => {
     expect(await holding(world, 'private.example')).toEqual(['lake/orders/theirs.parquet']);
   });
 });
+
+describe('a column that the source has renamed in a history', () => {
+  const writer = { partition: 'dt=${date}' };
+  async function renamed() {
+    const world = new World();
+    await copy(world, [ann, bob], { writer });
+    world.tables.orders = { fields: [ID, TEXT('mail'), TEXT('town')], rows: [ann, bob] };
+    for (let day = 0; day < 2; day++) {
+      world.nowMs += 86_400_000;
+      await world.run({ writer });
+    }
+    return world;
+  }
+
+  it('is erased by both of its names, and not by one', async () => {
+    const world = await renamed();
+    const byNewName = ANN.replace('email', 'mail');
+    await expect(eraseIn(world, byNewName, { writer })).rejects.toThrow('same test for email');
+    await expect(eraseIn(world, ANN, { writer })).rejects.toThrow('same test for mail');
+    await eraseIn(world, `${byNewName} OR ${ANN}`, { writer });
+    expect(await holding(world, 'private.example')).toEqual([]);
+  });
+
+  it('takes no new mask that would leave the old name in clear', async () => {
+    const world = await renamed();
+    const masked = { reader: { mask: { mail: 'hash' } }, writer };
+    await expect(world.run(masked)).rejects.toThrow(/mail seems to be email.*--refresh/);
+    expect((await world.run(masked, { refresh: true, force: true })).error).toBeUndefined();
+    expect((await world.visibleRows()).join()).not.toContain('private.example');
+  });
+});

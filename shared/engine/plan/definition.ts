@@ -1,3 +1,4 @@
+import { unique } from '../../base/collections.js';
 import { FORCE, InvalidJobError, REFRESH, cannotGoOn } from '../../base/errors.js';
 import { digestOf } from '../../base/ids.js';
 import { someOf } from '../../base/wording.js';
@@ -6,6 +7,7 @@ import type { SourceTable } from '../../contracts/source.js';
 import type { DefinedColumn, Definition, TableState } from '../../contracts/table-state.js';
 import { isAmong } from '../../job/names.js';
 import { tableLabel } from '../../store/paths.js';
+import { maskOn, rulesOf } from '../../transform/lineage.js';
 import { isSameName } from '../../transform/names.js';
 import type { PipelineSpec } from '../../transform/spec.js';
 import type { Described } from './describe.js';
@@ -46,6 +48,40 @@ export function findDefinition({ definitions = [] }: TableState, now: Definition
     definitions.find(({ source }) => source === now.source) ??
     definitions.findLast(({ job, source }) => job === now.job || source === undefined)
   );
+}
+
+/** Older files keep a renamed column under its old name, where a later erase or mask must not overlook it. */
+export function withFormerOutputs(now: Definition, before: Definition): Definition {
+  const columns = now.columns.map((column) => {
+    const old = predecessorOf(column, before, now);
+    const isRenamed = old?.output !== undefined && !isSameName(old.name, column.name);
+    const formerOutputs = unique([...(old?.formerOutputs ?? []), ...(isRenamed ? [old.output] : [])]).filter(
+      (name) => !isSameName(name, column.output ?? ''),
+    );
+    return formerOutputs.length > 0 ? { ...column, formerOutputs } : column;
+  });
+  return { ...now, columns };
+}
+
+/** A new rule reaches back by name, and so would leave the values that were copied under an earlier one. */
+export function checkRulesReachBack(
+  before: Definition,
+  now: Definition,
+  { masks = [] }: TableState,
+  target: Target,
+): void {
+  for (const column of now.columns) {
+    const isNewRule =
+      maskOn(rulesOf(target.lineage), column.name) && !predecessorOf(column, before, now)?.isHidden;
+    const shown = isNewRule ? (column.formerOutputs ?? []).filter((name) => !maskOn(masks, name)) : [];
+    if (shown.length === 0) continue;
+    const label = tableLabel(target.name);
+    throw new InvalidJobError(
+      `${column.name} seems to be ${someOf(shown)} in the older rows of ${label}, which the new rule would leave in clear. ` +
+        `First run a job once that reads ${label}, has that rule for ${someOf(shown)}, and overwrites it. Or replace ` +
+        `the table's rows with ${REFRESH}. If those were other values, run once with ${FORCE}.`,
+    );
+  }
 }
 
 /** Rules go by name, so a hidden column that is renamed at the source would arrive in clear under its new name. */
@@ -104,6 +140,20 @@ function successorOf(old: DefinedColumn, before: Definition, now: Definition): D
   return inItsPlace?.kind === old.kind ? inItsPlace : undefined;
 }
 
+/** The earlier column of the same name, or else one that is gone and may have become this one. */
+function predecessorOf(
+  column: DefinedColumn,
+  before: Definition,
+  now: Definition,
+): DefinedColumn | undefined {
+  return (
+    before.columns[placeIn(before, column.name)] ??
+    before.columns.find(
+      (old) => placeIn(now, old.name) < 0 && successorOf(old, before, now)?.name === column.name,
+    )
+  );
+}
+
 function isNameOfCopy(name: string, original: string): boolean {
   const rest = name.toLowerCase().replace(original.toLowerCase(), '');
   return (
@@ -146,8 +196,8 @@ export function checkOldRowsStayTrue(
     (column) => column.output !== undefined && earlierOf(column).every((old) => old.output === undefined),
   );
   // A database's own column can be renamed along with the source's, and then keeps its values.
-  const gone = target.writer.sink ? [] : before.columns.filter(({ name }) => placeIn(now, name) < 0);
-  const formerOf = (column: DefinedColumn) => gone.find((old) => successorOf(old, before, now) === column);
+  const formerOf = (column: DefinedColumn) =>
+    target.writer.sink ? undefined : predecessorOf(column, before, now);
   const lacking = added.filter(
     (column) =>
       earlierOf(column).length > 0 ||

@@ -17,6 +17,8 @@ import {
   findDefinition,
   checkHiddenStaysHidden,
   checkOldRowsStayTrue,
+  checkRulesReachBack,
+  withFormerOutputs,
   checkMirrorStaysTrue,
 } from './definition.js';
 import type { Described } from './describe.js';
@@ -99,8 +101,10 @@ export async function planTable(
   if (appendedBy !== undefined) return { target: described, inputs, pipelines, appendedBy };
 
   const state = await destination.readState(described, { mends });
-  const now = definitionOf(job.name, inputs[0]!, pipelines[0]!, draft.isMirror);
-  if (now.isMirror && findDefinition(state, now)?.isMirror) mirrors.add(label);
+  const defined = definitionOf(job.name, inputs[0]!, pipelines[0]!, draft.isMirror);
+  const last = findDefinition(state, defined);
+  const now = last && !refresh && !draft.writer.sink ? withFormerOutputs(defined, last) : defined;
+  if (now.isMirror && last?.isMirror) mirrors.add(label);
   const startOf = (stream: Watermark, input: Described) => {
     if (originsIn) return findOrigin(stream, state);
     return refresh ? undefined : findWatermark(stream, input, draft, state, force);
@@ -115,7 +119,7 @@ export async function planTable(
   const isOwnTable = ({ shard, table }: Described) => shard.connection === NO_SERVER && table.label === label;
   const isRewrite = draft.writer.mode === 'overwrite' && !refresh && inputs.every(isOwnTable);
   const [{ table: source }] = inputs as [Described];
-  const before = isRewrite ? undefined : findDefinition(state, now);
+  const before = isRewrite ? undefined : last;
   const isRedefined = !isRewrite && digestOf(now) !== digestOf(before ?? null);
   const findsDeleted =
     draft.isMirror === true &&
@@ -131,6 +135,7 @@ export async function planTable(
   if (doubt && !before) throw doubt;
   if (before && isRedefined) {
     checkHiddenStaysHidden(before, now, source);
+    if (!force && !now.isMirror) checkRulesReachBack(before, now, state, target);
     // What has been sent to a queue or a cache is no table that could be wrong.
     const hasOldRows = target.isAtomic && watermarks.some(({ from }) => from?.mark !== undefined);
     if (hasOldRows && !force) checkOldRowsStayTrue(before, now, source, target);

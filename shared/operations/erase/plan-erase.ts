@@ -3,7 +3,9 @@ import { InvalidJobError } from '../../base/errors.js';
 import { someOf } from '../../base/wording.js';
 import type { TableName } from '../../contracts/catalog.js';
 import type { Codec } from '../../contracts/job.js';
+import type { LakeTableState } from '../../contracts/lake.js';
 import type { Warehouse } from '../../contracts/services.js';
+import type { Store } from '../../contracts/store.js';
 import { readQuarantineFile } from '../../engine/maintenance/stored-rows.js';
 import { openRunIds } from '../../engine/maintenance/sweep.js';
 import type { RunPlan } from '../../engine/plan/plan.js';
@@ -58,8 +60,10 @@ export async function planErase(
   const codec = (which.job.writers.find((writer) => destinationOf(writer).isLake) ?? which.job.writers[0]!)
     .codec;
   const found = await mapConcurrently(await tablesWithRows(which, warehouse), async (table) => {
+    const state = (await warehouse.lake.open(table))?.current.state;
+    checkTestsAllNames(table, state, tested);
     const columns = [
-      ...(await storedColumns(table, warehouse)),
+      ...(await storedColumns(table, state, store)),
       ...(staging.get(tableLabel(table))?.columns ?? []),
     ];
     return { table, columns, missing: tested.filter((column) => !isAmong(columns, column)) };
@@ -85,9 +89,32 @@ export async function planErase(
   };
 }
 
+/** A rename at the source can only be guessed at, and an erase cannot be undone, so the user names each column. */
+function checkTestsAllNames(
+  table: TableName,
+  state: LakeTableState | undefined,
+  tested: readonly string[],
+): void {
+  for (const { name, output = name, formerOutputs = [] } of state?.definitions?.flatMap(
+    ({ columns }) => columns,
+  ) ?? []) {
+    const testedOutputs = isAmong(tested, name) ? [...tested, output] : tested;
+    const names = [output, ...formerOutputs];
+    const untested = names.filter((each) => !isAmong(testedOutputs, each));
+    if (untested.length === 0 || untested.length === names.length) continue;
+    throw new InvalidJobError(
+      `${output} seems to be ${someOf(formerOutputs)} in the older rows of ${tableLabel(table)}, so --where would miss some rows. ` +
+        `Add the same test for ${someOf(untested)} with OR, or test another column, such as the key.`,
+    );
+  }
+}
+
 /** Every name under which a table or its quarantine has had a column, in the lake or in the source. */
-async function storedColumns(name: TableName, { store, lake }: Warehouse): Promise<string[]> {
-  const state = (await lake.open(name))?.current.state;
+async function storedColumns(
+  name: TableName,
+  state: LakeTableState | undefined,
+  store: Store,
+): Promise<string[]> {
   const columns = [...(state?.fields ?? []), ...(state?.partitionKeys ?? [])].map((field) => field.name);
   for (const { masks, renames } of Object.values(state?.lineages ?? {}))
     columns.push(
