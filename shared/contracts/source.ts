@@ -192,7 +192,8 @@ export interface SourceOptions {
   /** The one of `connection.replicas` to read. */
   readonly endpoint: Endpoint;
   /** For a reader of the lake. There is no store where a command has no warehouse. */
-  readonly services: Pick<Services, 'chooseCatalog' | 'openCatalog'> & Partial<Pick<Services, 'store'>>;
+  readonly services: Pick<Services, 'chooseCatalog' | 'openCatalog' | 'connection'> &
+    Partial<Pick<Services, 'store'>>;
 }
 
 /** The largest row that a source reads. A larger one is refused by name. */

@@ -1,7 +1,7 @@
 import { posix } from 'node:path';
 import { unique } from '../base/collections.js';
 import { InvalidJobError } from '../base/errors.js';
-import { dayAt, escapeGlob } from './file-patterns.js';
+import { dayAt, escapeGlob, isPlain, plainStartOf } from './file-patterns.js';
 import { listed } from './names.js';
 import { FORMAT_FIELD, timeVariableOf, VARIABLE, type Variables } from './variables.js';
 
@@ -21,6 +21,13 @@ export function writtenPaths({ file_path = [], path_list = [] }: PathKeys): stri
 /** A job's path, with this run's variables filled in. A `*` in a variable's value is escaped, not a wildcard. */
 export function patternOfRun(path: string, variables: Variables): string {
   return absolute(path.replace(VARIABLE, (variable) => escapeGlob(variables.valueOf(variable))));
+}
+
+/** The same for a path that names one folder or file. */
+export function plainPathOf(path: string, variables: Variables, advice: string): string {
+  const pattern = patternOfRun(path, variables);
+  if (path.trim() !== '' && isPlain(pattern)) return plainStartOf(pattern);
+  throw new InvalidJobError(`Name one folder or file, with no wildcard. ${advice}`);
 }
 
 /**

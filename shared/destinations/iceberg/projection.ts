@@ -11,7 +11,7 @@ import {
   specOf,
   type IcebergType,
   type SchemaField,
-  type TableMetadata,
+  type Layout,
 } from './format/metadata.js';
 import { columnTypeOf, fieldOf } from './format/schema.js';
 import { valueOfPartition } from './format/values.js';
@@ -35,9 +35,21 @@ export function readableFieldOf(column: SchemaField): Field {
     : { name: column.name, id: column.id, type: columnTypeOf(inner) };
 }
 
+/** Plain data, and no more of it than `projectionOf` needs. */
+export function layoutOf(metadata: Layout): Layout {
+  const mapping = metadata.properties?.[NAME_MAPPING];
+  return {
+    schemas: [currentSchemaOf(metadata)],
+    'current-schema-id': metadata['current-schema-id'],
+    'partition-specs': metadata['partition-specs'],
+    'default-spec-id': metadata['default-spec-id'],
+    properties: mapping === undefined ? {} : { [NAME_MAPPING]: mapping },
+  };
+}
+
 /** What `readParquet` needs to find `fields`, which have ids, in a file of the table. */
 export function projectionOf(
-  metadata: TableMetadata,
+  metadata: Layout,
   fields: readonly Field[],
   { specId, partition }: Pick<ContentFile, 'specId' | 'partition'>,
 ): WantedField[] {
@@ -75,9 +87,7 @@ export function projectionOf(
   });
 }
 
-function nameMappingOf({
-  properties,
-}: TableMetadata): Map<number | undefined, readonly string[]> | undefined {
+function nameMappingOf({ properties }: Layout): Map<number | undefined, readonly string[]> | undefined {
   const flat = (fields: readonly MappedField[]): MappedField[] =>
     fields.flatMap((field) => [field, ...flat(field.fields ?? [])]);
   const text = properties?.[NAME_MAPPING];

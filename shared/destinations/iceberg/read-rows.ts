@@ -9,7 +9,7 @@ import { describeParquet, readParquet, type FileStore } from '../../formats/parq
 import { MAX_BATCH_ROWS } from '../../formats/parquet/reading/leaf-reader.js';
 import type { TableFiles } from './catalog/table-files.js';
 import { DELETE_FIELD_IDS, type ContentFile } from './format/manifests.js';
-import type { TableMetadata } from './format/metadata.js';
+import type { Layout } from './format/metadata.js';
 import { projectionOf } from './projection.js';
 
 /** A smaller delete file is read whole, without first asking which of its row groups name the data file. */
@@ -113,7 +113,7 @@ function addPositions({ rowCount, columns }: Batch, path: Buffer, deleted: Delet
  * them. A batch is never empty, and is valid until the next is asked for.
  */
 export async function* readLiveRows(
-  { metadata, files }: { readonly metadata: TableMetadata; readonly files: TableFiles },
+  { metadata, files }: { readonly metadata: Layout; readonly files: TableFiles },
   live: FileWithDeletes,
   fields: readonly Field[],
   options: { readonly range?: RowRange; readonly deleted?: Pick<DeletedRows, 'has'> } = {},

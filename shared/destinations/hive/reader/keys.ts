@@ -5,8 +5,7 @@ import { NO_SERVER } from '../../../contracts/connection.js';
 import { typedColumns } from '../../../job/build/columns.js';
 import type { BuildContext } from '../../../job/build/context.js';
 import { bitsailClass, readerClass, type OwnReader, type ReaderClass } from '../../../job/connector.js';
-import { tableNameOf, patternOfRun } from '../../../job/file-paths.js';
-import { isPlain, plainStartOf } from '../../../job/file-patterns.js';
+import { plainPathOf, tableNameOf } from '../../../job/file-paths.js';
 import { checkLakeName, listed } from '../../../job/names.js';
 import type { Checked } from '../../../job/schema/check.js';
 import { readerKeys } from '../../../job/schema/connector-keys.js';
@@ -45,7 +44,11 @@ function build(part: Part, context: BuildContext): OwnReader {
     site.at(name).convert(keys[name], (written) => checkLakeName(variables.fill(written)).toLowerCase());
   const typed = typedColumns(part, context)?.filter((column) => column.listed.type !== undefined) ?? [];
   const settings: HiveSettings = {
-    path: site.at('file_path').convert(keys.file_path, (written) => pathOf(written, variables)),
+    path: site
+      .at('file_path')
+      .convert(keys.file_path, (written) =>
+        plainPathOf(written, variables, '"partition" chooses among its folders.'),
+      ),
     metastore: site
       .at('metastore_properties')
       .convert(keys.metastore_properties, (given) => metastoreOf(given, variables)),
@@ -72,14 +75,6 @@ function checkHasOneSource({ keys, site, isWhole }: Part): void {
   } else if (isWhole && (keys.db_name === undefined || keys.table_name === undefined)) {
     site.fault('Needs "db_name" and "table_name", or "file_path" for a folder of Parquet files.');
   }
-}
-
-function pathOf(written: string, variables: Variables): string {
-  const pattern = patternOfRun(written, variables);
-  if (written.trim() !== '' && isPlain(pattern)) return plainStartOf(pattern);
-  throw new InvalidJobError(
-    'Name one folder or file, with no wildcard. "partition" chooses among its folders.',
-  );
 }
 
 /** Partitions and levels are cut apart before variables are filled in, so that no value can add one. */

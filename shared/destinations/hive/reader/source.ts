@@ -5,16 +5,13 @@ import { counted } from '../../../base/wording.js';
 import { STRING } from '../../../columns/convert.js';
 import { typeName } from '../../../columns/types.js';
 import type { Source, SourceField, SourceOptions } from '../../../contracts/source.js';
-import { checkColumnName, findColumn, repeatedName } from '../../../job/names.js';
+import { checkColumnName } from '../../../job/names.js';
+import { chooseColumns, PARQUET_RATIO, splitFiles } from '../../lake-reading.js';
 import { listPlainFolder } from './list-folder.js';
 import { listTable } from './list-table.js';
 import { readPieces } from './read.js';
 import type { HiveSettings, HiveSpec, Listing, Piece } from './spec.js';
-import { splitFiles } from './split.js';
 import { TableFiles } from './table-files.js';
-
-/** A guess at how much smaller rows are in Parquet, for estimates. */
-const PARQUET_RATIO = 3;
 
 /** Reads a table of Parquet files. Its splits name their files, so every lane reads the table as it was planned. */
 export function createHiveSource({ reader, services }: SourceOptions): Source<HiveSpec, Piece[]> {
@@ -35,17 +32,7 @@ export function createHiveSource({ reader, services }: SourceOptions): Source<Hi
   }
 
   function fieldsOf({ label, columns, partitionKeys }: Listing): SourceField[] {
-    const all = [...columns, ...partitionKeys];
-    const chosen = reader.columns?.map((name) => findColumn(all, name, label)) ?? all;
-    const repeated = repeatedName(chosen.map(({ name }) => name));
-    if (repeated !== undefined || chosen.length === 0) {
-      throw new InvalidJobError(
-        repeated === undefined
-          ? `${label} has no column with a type.`
-          : `${label} has two columns named ${repeated}, but for letter case. List one of them in "columns".`,
-      );
-    }
-    return chosen.map(
+    return chooseColumns([...columns, ...partitionKeys], reader.columns, label).map(
       ({ name, type, fault = 'has a type that sailfan cannot read. List the others in "columns"' }) => {
         if (!type) throw new InvalidJobError(`Column ${name} of ${label} ${fault}.`);
         // Only text can hold nanoseconds, and a later cast would find them gone.
@@ -83,7 +70,9 @@ export function createHiveSource({ reader, services }: SourceOptions): Source<Hi
           `The columns of ${label} changed while the run was planned. Run the job again.`,
         );
       }
-      return splitFiles(listing.files, wanted, opener);
+      return splitFiles(listing.files, wanted, async (file) =>
+        (await opener.describe(file)).groups.map(({ sizeBytes }) => ({ sizeBytes, length: 1 })),
+      );
     },
     read: (table, pieces, options) => readPieces(table, pieces, options, opener),
     close: () => opener.storages.close(),

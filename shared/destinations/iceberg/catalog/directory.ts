@@ -24,7 +24,7 @@ import { parseMetadata } from './metadata-file.js';
 import { findOutcome } from './outcome.js';
 import { locationOfUri, tableFiles, uriOf } from './table-files.js';
 
-const VERSION_FILE = /\/v(\d+)(\.gz)?\.metadata\.json(\.gz)?$/;
+export const VERSION_FILE = /\/v(\d+)(\.gz)?\.metadata\.json(\.gz)?$/;
 /** How every other kind of catalog names a metadata file. */
 const CATALOGED_FILE = /\/\d+-[^/]+\.metadata\.json$/;
 const HINT = 'version-hint.text';

@@ -92,6 +92,12 @@ export interface TableMetadata {
   readonly 'partition-statistics'?: readonly StatisticsFile[];
 }
 
+/** The part of the metadata that it takes to read data files. */
+export type Layout = Pick<
+  TableMetadata,
+  'schemas' | 'current-schema-id' | 'partition-specs' | 'default-spec-id' | 'properties'
+>;
+
 /** The changes of the REST protocol. A REST catalog applies them itself, and the others call `applyUpdates`. */
 export type TableUpdate =
   | { readonly action: 'add-schema'; readonly schema: Schema; readonly 'last-column-id': number }
@@ -125,11 +131,11 @@ export function stringifyJson(value: unknown): string {
   return stringify(value)!;
 }
 
-export function currentSchemaOf(metadata: TableMetadata): Schema {
+export function currentSchemaOf(metadata: Layout): Schema {
   return metadata.schemas.find((schema) => schema['schema-id'] === metadata['current-schema-id'])!;
 }
 
-export function specOf(metadata: TableMetadata, specId = metadata['default-spec-id']): PartitionSpec {
+export function specOf(metadata: Layout, specId = metadata['default-spec-id']): PartitionSpec {
   return metadata['partition-specs'].find((spec) => spec['spec-id'] === specId)!;
 }
 
