@@ -95,7 +95,7 @@ describe('a folder of Parquet files', () => {
   it.each([
     { says: 'has no partition dt=2. Check the spelling', keys: { partition: 'dt=1,dt=2' } },
     { says: 'has no column "idd"', keys: { columns: ['idd'] } },
-    { says: 'is a Delta, Iceberg', others: { '_delta_log/0.json': '{}' } },
+    { says: 'is a Delta, Hudi', others: { '_delta_log/0.json': '{}' } },
     {
       says: 'dt=1/notes.csv cannot be read: it does not end in a Parquet footer',
       others: { 'dt=1/notes.csv': 'a,b' },
@@ -120,7 +120,7 @@ describe('a folder of Parquet files', () => {
     const root = await parquetFolder({ [`${part}/a`]: 'SELECT 1 AS id' });
     await readHive({ file_path: `${root}/${part}` });
     folderWith({ [log]: '{}' }, root);
-    await expect(readHive({ file_path: `${root}/${part}` })).rejects.toThrow(`${root} is a Delta, Iceberg`);
+    await expect(readHive({ file_path: `${root}/${part}` })).rejects.toThrow(`${root} is a Delta, Hudi`);
   });
 });
 
