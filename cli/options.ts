@@ -14,6 +14,7 @@ export interface BackendOptions {
 export interface JobOptions extends BackendOptions {
   readonly force?: boolean;
   readonly refresh?: boolean;
+  readonly fromHive?: string;
   readonly at?: string;
   readonly table?: readonly string[];
   readonly var?: Readonly<Record<string, string>>;
@@ -58,6 +59,11 @@ export const refreshOption = new Option(
   '--refresh',
   "read from the first row, and replace each table's rows and watermark in one commit",
 );
+
+export const fromHiveOption = new Option(
+  '--from-hive <db>',
+  "fill the job's new Iceberg tables, watermarks included, from the Hive-layout ones in this database, or from DB.TABLE",
+).conflicts('refresh');
 
 export const forceOption = new Option(
   '--force',
@@ -120,6 +126,7 @@ export async function openJob(backend: Backend, given: string, options: JobOptio
     tables: options.table,
     force: options.force,
     refresh: options.refresh,
+    fromHive: options.fromHive,
   };
   if (options.at === undefined) return call;
   const { parseTime } = await import('../shared/operations/backfill/time.js');

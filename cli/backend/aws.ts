@@ -162,10 +162,10 @@ export class AwsBackend implements Backend {
     return this.deployment.environment;
   }
 
-  private inputOf({ given, file, at, vars, tables, force, refresh }: JobCall): JobInput {
+  private inputOf({ given, file, at, vars, tables, force, refresh, fromHive }: JobCall): JobInput {
     const isDeployed = this.deployment.jobs.some(({ name }) => name === given);
     const job = isDeployed ? given : (JSON.parse(file.standalone) as { job: object }).job;
-    return { job, at: at?.toISOString(), vars, tables, force, refresh };
+    return { job, at: at?.toISOString(), vars, tables, force, refresh, fromHive };
   }
 
   private runInputOf(order: RunOrder): ExecutionInput {

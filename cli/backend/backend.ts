@@ -25,6 +25,7 @@ export interface JobCall {
   readonly vars: Vars;
   readonly force?: boolean;
   readonly refresh?: boolean;
+  readonly fromHive?: string;
   /** Globs that choose among the tables that the job writes. All of them, if absent. */
   readonly tables?: readonly string[];
 }

@@ -53,8 +53,8 @@ import type { Backend, JobCall, ResumeOrder, RunOrder, RunWatch } from './backen
 const SWEEP_MS = 5000;
 const EXPIRY_MS = 1000;
 
-function planOptionsOf({ force, refresh, tables }: JobCall): PlanOptions {
-  return { force, refresh, tableGlobs: tables };
+function planOptionsOf({ force, refresh, fromHive, tables }: JobCall): PlanOptions {
+  return { force, refresh, fromHive, tableGlobs: tables };
 }
 
 /** Runs jobs in this process. Only `plan`, `doctor` and a run that only prints can do without a warehouse. */

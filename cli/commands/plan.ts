@@ -13,6 +13,7 @@ export const planCommand = common
   .addOption(common.atOption)
   .addOption(common.tableOption)
   .addOption(common.refreshOption)
+  .addOption(common.fromHiveOption)
   .addOption(common.forceOption)
   .addHelpText('after', common.examples('plan orders.json', 'plan orders --env prod --json'))
   .action(async (job: string, options: common.JobOptions) => {

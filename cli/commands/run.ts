@@ -18,12 +18,14 @@ export const runCommand = common
   .addOption(common.atOption)
   .addOption(common.tableOption)
   .addOption(common.refreshOption)
+  .addOption(common.fromHiveOption)
   .addOption(common.forceOption)
   .addOption(
     new Option('--resume <run>', 'finish a run that failed or was killed').conflicts([
       'at',
       'force',
       'refresh',
+      'fromHive',
       'table',
     ]),
   )

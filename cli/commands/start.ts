@@ -18,6 +18,7 @@ export const startCommand = new Command('start')
   .addOption(common.varOption)
   .addOption(common.tableOption)
   .addOption(common.refreshOption)
+  .addOption(common.fromHiveOption)
   .addOption(common.forceOption)
   .option('--wait', "wait for the report, and exit with the run's status")
   .addHelpText(

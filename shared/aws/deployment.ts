@@ -25,6 +25,8 @@ export interface JobInput {
   readonly force?: boolean;
   /** Replaces each table's rows and watermarks, as `--refresh` does. */
   readonly refresh?: boolean;
+  /** Fills new Iceberg tables from the Hive-layout ones of this database, as `--from-hive` does. */
+  readonly fromHive?: string;
   /** Globs that choose among the tables that the job writes, as `--table` does. */
   readonly tables?: readonly string[];
 }

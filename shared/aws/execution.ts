@@ -24,6 +24,7 @@ export const JobFields = z.strictObject({
     .optional(),
   force: z.boolean().optional(),
   refresh: z.boolean().optional(),
+  fromHive: z.string().optional(),
   tables: z.array(z.string()).optional(),
 });
 

@@ -156,7 +156,7 @@ export function varsToRepeat(
 
 export function bindDeployedJob(
   file: JobFile,
-  { at, vars }: Pick<JobInput, 'at' | 'vars'>,
+  { at, vars, fromHive }: Pick<JobInput, 'at' | 'vars' | 'fromHive'>,
   offer: Offer,
 ): Job {
   const { job } = bindJob(file, { at: at === undefined ? new Date() : new Date(at), vars });
@@ -165,10 +165,11 @@ export function bindDeployedJob(
     offer,
   );
   for (const { kind, database } of job.readers) if (LAKE_KINDS.includes(kind)) checkMayRead(database, offer);
+  checkMayRead(fromHive?.split('.')[0], offer);
   for (const { metastoreUris } of job.writers) if (metastoreUris) checkCatalogIsOffered(metastoreUris, offer);
   return job;
 }
 
-export function planOptionsOf({ force, refresh, tables }: JobInput): PlanOptions {
-  return { force, refresh, tableGlobs: tables, unsplitLimitBytes: UNSPLIT_LIMIT_BYTES };
+export function planOptionsOf({ force, refresh, fromHive, tables }: JobInput): PlanOptions {
+  return { force, refresh, fromHive, tableGlobs: tables, unsplitLimitBytes: UNSPLIT_LIMIT_BYTES };
 }

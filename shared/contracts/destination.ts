@@ -13,7 +13,7 @@ import type { Services } from './services.js';
 import type { SinkTable } from './sink.js';
 import type { SourceTable } from './source.js';
 import type { StagedFile, StoredObject } from './store.js';
-import type { TableState, WatermarkMove, Definition } from './table-state.js';
+import type { TableState, Watermark, WatermarkMove, Definition } from './table-state.js';
 
 /** One table that a run writes, as far as the job and the source define it. */
 export interface TableDraft {
@@ -62,12 +62,23 @@ export interface TableDraft {
   readonly recopied?: string;
   /** The run's rows are the table's own, changed. The table's state stays as it is. */
   readonly isRewrite?: boolean;
+  /** The run's rows are those of another lake table, whose place this one takes. */
+  readonly inherits?: Inheritance;
   /** Set if it differs from the one that the table's state has for this source. */
   readonly definition?: Definition;
   /** One for each source of an incremental table. */
   readonly watermarks: readonly WatermarkMove[];
   /** The sources that are copied with no watermark. */
   readonly unmarkedSources: readonly string[];
+}
+
+/** What a new table takes over, with the rows, from the one that the job wrote before. */
+export interface Inheritance {
+  /** The old table. */
+  readonly label: string;
+  readonly watermarks: readonly Watermark[];
+  /** The latest logical time at which the job wrote it. */
+  readonly at?: string;
 }
 
 /** Which rows a filtered run reads. A partition keeps it, to tell a later run whose rows it holds. */

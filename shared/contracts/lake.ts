@@ -2,7 +2,7 @@ import type { Batch } from '../columns/batch.js';
 import type { Field } from '../columns/types.js';
 import type { TableName } from './catalog.js';
 import type { Subset, Target } from './destination.js';
-import type { Codec } from './job.js';
+import type { Codec, Reader } from './job.js';
 import type { AppliedMask, Lineage } from './lineage.js';
 import type { StoredObject } from './store.js';
 import type { TableState } from './table-state.js';
@@ -53,6 +53,9 @@ export interface TableAdmin {
    * unless it is asked for the others.
    */
   read(file: PlacedFile, fields: readonly Field[], rows?: 'deleted'): AsyncIterable<Batch>;
+
+  /** The reader that gives lanes the rows of just this version. Only the Hive layout has one. */
+  readonly reader?: Pick<Reader, 'kind' | 'settings'>;
 
   /** The writes that stand, newest first. That is the order in which they can be undone. */
   standingWrites(): AsyncIterable<TableVersion<WriteAction>>;

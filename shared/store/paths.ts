@@ -99,6 +99,7 @@ export const warehouseKeys = {
 
 const pathOf = (name: TableName): string => `${name.database}/${name.table}`;
 const stateFolder = (name: TableName): string => `${warehouseKeys.tables}${pathOf(name)}/`;
+const overlapFolder = (name: TableName): string => `${ROOT}overlaps/${pathOf(name)}/`;
 const foreignFolder = (version: number): string => `${warehouseKeys.foreign}${version}/`;
 
 /** Files that are set aside lose their ending, so that a search for `*.parquet` does not find them. */
@@ -116,7 +117,8 @@ export const tableKeys = {
   quarantine: (name: TableName): string => `${warehouseKeys.quarantine}${pathOf(name)}/`,
   runQuarantine: (name: TableName, runId: string): string =>
     `${warehouseKeys.quarantine}${pathOf(name)}/${runId}/`,
-  runOverlaps: (name: TableName, runId: string): string => `${ROOT}overlaps/${pathOf(name)}/${runId}/`,
+  overlaps: overlapFolder,
+  runOverlaps: (name: TableName, runId: string): string => `${overlapFolder(name)}${runId}/`,
   replacedFile: (key: string): string => `${ROOT}replaced/${key}${ASIDE_SUFFIX}`,
   foreignFolder,
   foreignFile: (version: number, key: string): string => `${foreignFolder(version)}${key}${ASIDE_SUFFIX}`,

@@ -53,7 +53,10 @@ describe('the reader of Iceberg tables', () => {
 
     const report = await lake.run({
       reader: { ...READER, reader_parallelism_num: 3 },
-      writer: [{ db_name: 'copy' }, { class: 'hive', db_name: 'plain' }].map((each) => ({...each, writer_parallelism_num: 3})),
+      writer: [{ db_name: 'copy' }, { class: 'hive', db_name: 'plain' }].map((each) => ({
+        ...each,
+        writer_parallelism_num: 3,
+      })),
     });
     expect(report).toMatchObject({ status: 'succeeded', rows: { written: 14 } });
     expect(report.tables[0].splits).toHaveLength(3);

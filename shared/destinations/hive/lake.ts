@@ -25,6 +25,7 @@ import { LakeTable } from './lake-table.js';
 import { filesOfSlice, foreignFiles, versionOf } from './listing.js';
 import type { Manifest } from './manifest.js';
 import { publishPending } from './publish.js';
+import type { HiveSettings } from './reader/spec.js';
 import { followingReplaced } from './reader/table-files.js';
 import { checkCanRollBack, rollBack, standingWrites } from './rollback.js';
 import { queryView } from './visible.js';
@@ -50,6 +51,7 @@ class HiveTableAdmin implements TableAdmin {
   readonly current: TableVersion;
   readonly isPublished: boolean;
   readonly keepReplacedDays: number;
+  readonly reader: TableAdmin['reader'];
 
   constructor(
     private readonly table: LakeTable,
@@ -60,6 +62,10 @@ class HiveTableAdmin implements TableAdmin {
     this.current = versionOf(manifest);
     this.isPublished = table.publishedVersion >= table.version;
     this.keepReplacedDays = manifest.keepReplacedDays;
+    this.reader = {
+      kind: 'hive',
+      settings: { partitions: [], types: {}, version: table.version } satisfies HiveSettings,
+    };
   }
 
   async versionNumbers(): Promise<number[]> {

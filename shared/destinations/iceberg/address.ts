@@ -35,7 +35,10 @@ export async function checkNameIsFree({ name, catalog }: IcebergTarget, store: S
     );
   }
   if (!known && (await store.listKeys(tableKeys.state(name), 1)).length > 0) {
-    throw new CommitRefusedError(`${tableLabel(name)} is a table in Hive's layout. Write to another table.`);
+    throw new CommitRefusedError(
+      `${tableLabel(name)} is a table in Hive's layout, so the Iceberg table needs another "db_name" or "table_name". To fill that ` +
+        `with this table's rows and watermark, without reading the source again, then run once with --from-hive ${name.database} (or ${tableLabel(name)}).`,
+    );
   }
 }
 

@@ -1,5 +1,5 @@
-import { CommitRefusedError, ConflictError } from '../../base/errors.js';
-import type { Commit } from '../../contracts/destination.js';
+import { CommitRefusedError, ConflictError, FORCE } from '../../base/errors.js';
+import type { Commit, PlanRequest } from '../../contracts/destination.js';
 import { findOtherSource } from '../../contracts/table-state.js';
 import {
   checkKeepsOtherWindows,
@@ -42,6 +42,32 @@ export function checkEarlierRuns(table: IcebergTable, target: IcebergTarget, rea
   }
 }
 
+/** Rows that come from a table in the Hive layout must be neither added to others nor added again. */
+export function checkInheritance(
+  table: IcebergTable,
+  target: IcebergTarget,
+  hasRows: boolean,
+  { job, force }: PlanRequest,
+): void {
+  if (target.inherits && hasRows) {
+    throw new CommitRefusedError(
+      `${table.label} has rows already, so it cannot take those of ${target.inherits.label}. Write to a new table.`,
+    );
+  }
+  const { schedule, windowStart, windowEnd } = job.time;
+  const { inheritedAt = '' } = table.state;
+  const addsWindow =
+    target.spec.replaces === 'nothing' &&
+    target.windowId !== undefined &&
+    (schedule ?? target.timeLabel) !== undefined;
+  // A scheduled run comes at the end of its window, and any other within it.
+  if (!addsWindow || force || (schedule ? windowEnd : windowStart) > inheritedAt) return;
+  throw new CommitRefusedError(
+    `${table.label} has what the job wrote in the Hive layout up to ${inheritedAt}, so this run may add the rows of a window again. ` +
+      `If that table lacked this window, add it with ${FORCE}.`,
+  );
+}
+
 /** What can have happened to the table while the run was reading. */
 export function checkCommit(table: IcebergTable, commit: Commit<IcebergSpec>): void {
   const { target, readAtMs, decidedAtVersion } = commit;
@@ -70,6 +96,8 @@ export function checkCommit(table: IcebergTable, commit: Commit<IcebergSpec>): v
       changesRows(snapshot) &&
       (snapshot['sequence-number'] > target.baseVersion || snapshot['timestamp-ms'] >= readAtMs),
   );
+  if (target.inherits && isSinceRead)
+    throw conflict(`got other rows while those of ${target.inherits.label} were read`);
   if (target.isRewrite && isSinceRead)
     throw conflict('had another commit while this run was rewriting it, whose rows would be lost');
 }

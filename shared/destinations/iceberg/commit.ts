@@ -221,7 +221,7 @@ function stateAfter(
     ...state,
     ...lastWrite,
     ...nextState(state, {
-      watermarks: target.watermarks,
+      watermarks: target.inherits?.watermarks.map((to) => ({ to })) ?? target.watermarks,
       unmarkedSources: isRewrite ? [] : target.unmarkedSources,
       definition: target.definition,
       replacesAll,
@@ -232,6 +232,7 @@ function stateAfter(
     masks: state.jobs.length === 0 && isEmptied ? rules : rules.filter((rule) => hasMask(state.masks, rule)),
     lastWrite: write,
     latest: !replacesAll && state.latest && state.latest.at > latest.at ? state.latest : latest,
+    inheritedAt: replacesAll ? undefined : (target.inherits?.at ?? state.inheritedAt),
     lastOverwrite: target.spec.replaces === 'table' ? write : state.lastOverwrite,
     upkeep: { keepReplacedDays: writer.keepReplacedDays, keepSnapshots: writer.iceberg!.keepSnapshots },
   };

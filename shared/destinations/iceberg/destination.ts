@@ -31,7 +31,7 @@ export function openIceberg(services: DestinationServices): Destination<IcebergS
     (await load(target)) ?? Promise.reject(droppedError(target.name));
 
   return {
-    describe: async ({ draft: { writer, isRefresh, windowId } }) => ({
+    describe: async ({ draft: { writer, isRefresh, windowId }, keyColumns, versionColumn }) => ({
       mode: isRefresh && writer.mode !== 'merge' ? 'overwrite' : writer.mode,
       isAtomic: true,
       // A repeat replaces its window's rows only until they are compacted, so a scheduler's retry must leave them alone.
@@ -45,6 +45,8 @@ export function openIceberg(services: DestinationServices): Destination<IcebergS
         fields: [],
         partitionSpec: { 'spec-id': 0, fields: [] },
         replaces: 'nothing',
+        // The source's own key comes once.
+        versionColumn: keyColumns.length === 0 || writer.iceberg!.primaryKey ? versionColumn : undefined,
       },
     }),
 

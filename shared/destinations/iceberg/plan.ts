@@ -7,7 +7,7 @@ import { transformOf } from '../../transform/hidden-partitions.js';
 import { isSameName } from '../../transform/names.js';
 import { rowTimeLevels } from '../../transform/retention.js';
 import { checkKeepsHistory, checkRefreshLosesNothing, keepsOthersWatermarks } from '../commit-rules.js';
-import { checkEarlierRuns } from './checks.js';
+import { checkEarlierRuns, checkInheritance } from './checks.js';
 import {
   currentSchemaOf,
   NO_PARTITION_ID,
@@ -110,10 +110,12 @@ export async function planWrite(
       partitionSpec: partitionSpecOf(described, columns, metadata),
       schemaChange: stringifyJson(columns) === stringifyJson(schema.fields) ? undefined : schemaChange,
       replaces,
+      versionColumn: described.spec.versionColumn,
       isForced: force || undefined,
     },
   };
   checkEarlierRuns(table, target, Infinity);
+  checkInheritance(table, target, hasRows, { job, force });
   const replaced = await replacedFiles(table, target, [], Infinity);
   const { latest } = state;
   if (

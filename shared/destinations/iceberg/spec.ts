@@ -18,6 +18,8 @@ export interface IcebergSpec {
   };
   /** What the run's rows take the place of: nothing, every row, or the partitions that they are in. */
   readonly replaces: 'nothing' | 'table' | 'partitions';
+  /** For a merge whose rows may repeat a key: the one of `fields` whose highest value wins. */
+  readonly versionColumn?: string;
   /** The run was started with `--force`. */
   readonly isForced?: boolean;
 }

@@ -36,6 +36,8 @@ export interface IcebergState extends LakeTableState {
   readonly latest?: { readonly at: string; readonly job: string; readonly tag?: string };
   /** The last write that replaced every row. */
   readonly lastOverwrite?: EarlierWrite;
+  /** Its first rows came from a table in the Hive layout, which the job had written up to this logical time. */
+  readonly inheritedAt?: string;
   /** As the last job to write the table asked. */
   readonly upkeep?: { readonly keepReplacedDays: number; readonly keepSnapshots: number };
 }

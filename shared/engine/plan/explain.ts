@@ -1,6 +1,7 @@
 import { groupBy, sumOf, unique } from '../../base/collections.js';
 import { withSecretNames } from '../../base/secrets.js';
 import { NO_SERVER } from '../../contracts/connection.js';
+import type { Target } from '../../contracts/destination.js';
 import type { WatermarkMove } from '../../contracts/table-state.js';
 import { tableLabel } from '../../store/paths.js';
 import type { PipelineSpec } from '../../transform/plan-pipeline.js';
@@ -26,6 +27,12 @@ export interface PlanExplanation {
     readonly partition: string;
     readonly partitionKeys: readonly string[];
     readonly mode: string;
+    /** Absent for a table outside the lake. */
+    readonly kind?: 'mirror' | 'history';
+    /** The columns that a merge goes by. */
+    readonly key?: readonly string[];
+    /** Why the run would copy a mirror again from its first row. */
+    readonly recopied?: string;
     readonly estimatedRows: number;
     readonly estimatedBytes: number;
     readonly splitCount: number;
@@ -91,12 +98,16 @@ export function explainPlan(plan: Plan): PlanExplanation {
           partition: target.partition,
           partitionKeys: target.partitionKeys.map((key) => key.name),
           mode: target.mode,
+          kind: target.writer.sink ? undefined : target.isMirror ? 'mirror' : 'history',
+          key: target.key,
+          recopied: target.recopied,
           estimatedRows: rowsOf(scan.inputs),
           estimatedBytes: bytesOf(scan.inputs),
           splitCount: splitsByScan.get(scanIndex)!.length,
           columns: scan.inputs[0]!.pipelines[place]!.columns,
           notes: unique([
-            ...sourceNotes,
+            ...kindNotes(target),
+...sourceNotes,
             ...marks,
             ...(target.findsDeleted ? [DELETES_NOTE] : []),
             ...target.notes,
@@ -120,6 +131,19 @@ export function explainPlan(plan: Plan): PlanExplanation {
     }),
     unusedKeys: plan.job.unusedKeys,
   };
+}
+
+function kindNotes({ writer, isMirror, key, recopied }: Target): string[] {
+  if (writer.sink) return [];
+  const how = key ? `, merged by ${key.join(', ')}` : '';
+  return [
+    isMirror
+      ? `A mirror${how}: each run makes it equal to the source.`
+      : `A history${how}: it keeps rows that the source no longer has.`,
+    ...(recopied === undefined
+      ? []
+      : [`The next run copies it again from its first row, since ${recopied}.`]),
+  ];
 }
 
 function watermarkNote({ from, to }: WatermarkMove): string {

@@ -33,7 +33,8 @@ export async function planScans(
     refusals.push({ name, source: sourceNames(sources), error });
 
   // Tables share a read when they take the same rows: the same sources, from the same watermarks.
-  const places = new Map(described.map((each, place) => [each, place]));
+  const allInputs = unique([...described, ...planned.flatMap(({ inputs }) => inputs)]);
+  const places = new Map(allInputs.map((each, place) => [each, place]));
   const starts = await findStarts(planned, services, options);
   const readOf = ({ input, from, open }: Start) => [places.get(input), from?.mark, open?.above, from?.sample];
   const sharing = [...groupBy(planned, (table) => JSON.stringify(starts.get(table)!.map(readOf))).values()];
@@ -52,7 +53,7 @@ export async function planScans(
     },
   );
 
-  const readers = unique(described.map((each) => each.reader));
+  const readers = unique(allInputs.map((each) => each.reader));
   const tables: Target[] = [];
   const scans = [];
   for (const [place, group] of sharing.entries()) {
@@ -100,7 +101,7 @@ export async function planScans(
   if (options.mends)
     await known.save(
       services.store!,
-      new Set(planned.flatMap(({ inputs }) => inputs.map(({ name }) => name))),
+      new Set(planned.flatMap(({ inputs, sources = inputs }) => sources.map(({ name }) => name))),
     );
   const refused = refusals.map(({ error, ...table }) => ({ ...table, failure: failureOf(error) }));
   return { readers, scans, tables, skipped, refused: refused.sort((a, b) => (a.name < b.name ? -1 : 1)) };

@@ -23,6 +23,7 @@ import {
 } from './definition.js';
 import type { Described } from './describe.js';
 import { draftTable } from './draft.js';
+import { findOldTable, planMove } from './from-hive.js';
 import { rowOrderOf } from './row-order.js';
 import type { PlanServices } from './servers.js';
 import { findOrigin, findWatermark } from './watermarks.js';
@@ -34,6 +35,8 @@ export interface PlanOptions {
   readonly force?: boolean;
   /** Replaces each table's rows and watermarks. */
   readonly refresh?: boolean;
+  /** `DB` or `DB.TABLE`: where the job wrote in the Hive layout. A new table takes its rows and watermarks from there. */
+  readonly fromHive?: string;
   /** By table: why a mirror is to be refreshed. */
   readonly recopies?: ReadonlyMap<string, string>;
   /** Only the tables that one of these globs matches are planned. */
@@ -52,6 +55,8 @@ export interface PlannedTable {
   readonly appendedBy?: string;
   readonly target: Target;
   readonly inputs: readonly Described[];
+  /** The job's own sources, if the run reads something else in their place. */
+  readonly sources?: readonly Described[];
   readonly pipelines: readonly PipelineSpec[];
 }
 
@@ -100,11 +105,18 @@ export async function planTable(
   const appendedBy = force || refresh ? undefined : await findEarlierAppend?.(described);
   if (appendedBy !== undefined) return { target: described, inputs, pipelines, appendedBy };
 
-  const state = await destination.readState(described, { mends });
+  const ownState = await destination.readState(described, { mends });
+  const { fromHive } = options;
+  const { old, note } =
+    fromHive === undefined
+      ? {}
+      : await findOldTable(fromHive, described, ownState, services as Services, mends);
+  // The job is held against the old table, as if it went on writing that.
+  const state = old?.current.state ?? ownState;
   const defined = definitionOf(job.name, inputs[0]!, pipelines[0]!, draft.isMirror);
   const last = findDefinition(state, defined);
   const now = last && !refresh && !draft.writer.sink ? withFormerOutputs(defined, last) : defined;
-  if (now.isMirror && last?.isMirror) mirrors.add(label);
+  if (!old && now.isMirror && last?.isMirror) mirrors.add(label);
   const startOf = (stream: Watermark, input: Described) => {
     if (originsIn) return findOrigin(stream, state);
     return refresh ? undefined : findWatermark(stream, input, draft, state, force);
@@ -127,6 +139,7 @@ export async function planTable(
     !(force && findOtherSource(state, watermarks));
   const target = {
     ...described,
+    notes: note ? [note, ...described.notes] : described.notes,
     watermarks,
     findsDeleted: findsDeleted || undefined,
     isRewrite: isRewrite || undefined,
@@ -146,6 +159,10 @@ export async function planTable(
   const keyed = needsMaskKey
     ? { ...target, lineage: withMaskKey(target.lineage, await services.maskKey()) }
     : target;
-  const masked = { ...keyed, hasNewMasks: await hasNewMasks(keyed, state, services as Services) };
+  const masked = { ...keyed, hasNewMasks: await hasNewMasks(keyed, ownState, services as Services) };
+  if (old) {
+    const request = { job, force, mends, destination, services: services as Services };
+    return { ...(await planMove(old, { ...masked, definition: now }, inputs[0]!, request)), sources: inputs };
+  }
   return { target: await destination.plan(masked, { job, force }), inputs, pipelines };
 }

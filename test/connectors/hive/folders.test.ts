@@ -120,7 +120,9 @@ describe('a folder of Parquet files', () => {
     const root = await parquetFolder({ [`${part}/a`]: 'SELECT 1 AS id' });
     await readHive({ file_path: `${root}/${part}` });
     folderWith({ [log]: '{}' }, root);
-    await expect(readHive({ file_path: `${root}/${part}` })).rejects.toThrow(`${root} is a Delta, Hudi`);
+    await expect(readHive({ file_path: `${root}/${part}` })).rejects.toThrow(
+      `${root} is ${log.startsWith('metadata/') ? 'an Iceberg table' : 'a Delta, Hudi'}`,
+    );
   });
 });
 

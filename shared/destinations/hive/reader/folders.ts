@@ -92,7 +92,9 @@ export async function checkNoLogAbove(folder: string, storages: Storages): Promi
 
 function checkHasNoLog(root: string, path: string): void {
   if (path.endsWith('.metadata.json'))
-    throw new InvalidJobError(`${root} is an Iceberg table, whose metadata says which rows count. Use the reader "iceberg".`);
+    throw new InvalidJobError(
+      `${root} is an Iceberg table, whose metadata says which rows count. Use the reader "iceberg".`,
+    );
   if (!path.split('/').some((name) => LOG_FOLDERS.includes(name))) return;
   throw new InvalidJobError(
     `${root} is a Delta, Hudi or Spark streaming table, whose log says which files count. sailfan reads ` +

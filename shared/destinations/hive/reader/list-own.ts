@@ -20,6 +20,8 @@ const MAX_LOOKS = 5;
 
 /** One version of a table of ours, with whatever files of other programs queries find beside its own. */
 export async function listOwn(start: LakeTable, lookup: Lookup): Promise<Listing> {
+  const { version } = lookup.settings;
+  if (version !== undefined) return listVersion(start.at(await start.manifestAt(version)), lookup);
   for (let newest = start, looks = 1; ; looks++) {
     const listing = await listVersion(await readableVersion(newest), lookup);
     // An overwrite that came meanwhile may have moved other programs' files away, or repointed the catalog.
@@ -100,7 +102,7 @@ async function listVersion(table: LakeTable, lookup: Lookup): Promise<Listing> {
     label,
     columns: [...columns, ...declared.values()],
     partitionKeys: state.partitionKeys,
-    files: [...ours, ...theirs],
+    files: [...ours.sort((a, b) => a.rank - b.rank), ...theirs],
     ...orderOf(state, theirs.length > 0),
     estimatedRows: sumOf(ours, (file) => file.rowCount) + sample.estimatedRows,
     note: 'It is read as one version of its manifest, whatever is committed meanwhile.',

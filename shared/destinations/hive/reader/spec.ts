@@ -10,6 +10,8 @@ export type HiveSettings = {
   /** A folder or file to read in place of a table. */
   readonly path?: string;
   readonly metastore?: CatalogAddress;
+  /** The version to read of a table of ours. By default the newest. */
+  readonly version?: number;
   /** A partition is read if it has all the levels of one of these. All are, if there is none. */
   readonly partitions: readonly Levels[];
   /** From `columns`, by lower-case name. */

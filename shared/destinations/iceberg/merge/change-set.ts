@@ -1,4 +1,5 @@
 import { KeyIndex } from './key-index.js';
+import { compareVersions, VERSION_WORDS } from './versions.js';
 
 /** What a merge makes of an old row. */
 export const STAYS = 0;
@@ -16,6 +17,7 @@ export class ChangeSet {
   private readonly index: KeyIndex;
   private readonly files: Int32Array;
   private readonly positions: Int32Array;
+  private versions?: Int32Array;
 
   /** `onOvertaken` is told of each changed row that a later one of the same key takes the place of. */
   constructor(
@@ -27,10 +29,24 @@ export class ChangeSet {
     this.positions = new Int32Array(capacity);
   }
 
-  /** Changes come first, in the source's order. */
-  addChange(codes: Int32Array, at: number, file: number, position: number): void {
+  /** Changes come first, in the source's order. Where they have `versions`, the highest wins, and then the last. */
+  addChange(
+    codes: Int32Array,
+    at: number,
+    file: number,
+    position: number,
+    versions?: Int32Array,
+    versionAt = 0,
+  ): void {
     const { size } = this.index;
     const entry = this.index.add(codes, at);
+    if (versions) {
+      const kept = (this.versions ??= new Int32Array(this.files.length * VERSION_WORDS));
+      const keptAt = entry * VERSION_WORDS;
+      if (entry < size && compareVersions(versions, versionAt, kept, keptAt) < 0)
+        return this.onOvertaken(file, position);
+      for (let word = 0; word < VERSION_WORDS; word++) kept[keptAt + word] = versions[versionAt + word]!;
+    }
     if (entry < size) this.onOvertaken(this.files[entry]!, this.positions[entry]!);
     this.files[entry] = file;
     this.positions[entry] = position;

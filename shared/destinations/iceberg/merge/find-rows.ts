@@ -9,6 +9,7 @@ import { LIMITS } from './limits.js';
 import { Positions } from './positions.js';
 import { readGroups, readRows, type GroupFilter, type PlacedBatch } from './read-rows.js';
 import { openBucket, ShuffleWriter } from './shuffle.js';
+import { VERSION_WORDS, versionsOf } from './versions.js';
 import { keyCountOf, Reach, type Merge, type Slice, type Work } from './work.js';
 
 // Two ways to find the rows that a merge removes. If one task can hold all the keys, each task loads them and looks up
@@ -16,6 +17,8 @@ import { keyCountOf, Reach, type Merge, type Slice, type Work } from './work.js'
 
 /** A code, a file and a position. The position is inverted for an old row that the source is known to have. */
 const KEY_WORDS = CODE_WORDS + 2;
+/** A version follows, if the merge has them. */
+const keyWordsOf = ({ version }: Merge) => KEY_WORDS + (version ? VERSION_WORDS : 0);
 /** A target and a position. The position is inverted for a row that is updated. */
 const LOSS_WORDS = 2;
 const BUCKET_SEED = 0x5bd1e995;
@@ -60,6 +63,16 @@ function coderOf({ key, salt }: Merge): KeyCoder {
   );
 }
 
+/** What is read of a change. */
+function changeFieldsOf({ key, version }: Merge) {
+  return version ? [...key, version] : key;
+}
+
+/** Undefined for a batch that has only the key. */
+function versionsIn({ columns, rowCount }: PlacedBatch, { key }: Merge): Int32Array | undefined {
+  return columns[key.length] && versionsOf(columns[key.length]!, rowCount);
+}
+
 function readListed({ warehouse }: Place, { key, sourceKeys }: Merge, file: number, isWanted?: GroupFilter) {
   const byName = key.map(({ name, type }) => ({ name, type }));
   return readGroups(warehouse, sourceKeys!.files[file]!, byName, isWanted);
@@ -79,7 +92,7 @@ export async function readChanges(
   const rowCount = sumOf(merge.changes, (file) => file.rowCount);
   const narrow = rowCount <= MOST_RANKED_ROWS ? reach.bounds.narrow(rowCount) : undefined;
   for (const [index, file] of narrow || take ? merge.changes.entries() : []) {
-    for await (const batch of readRows(place.files, file, merge.key)) {
+    for await (const batch of readRows(place.files, file, changeFieldsOf(merge))) {
       place.signal?.throwIfAborted();
       narrow?.(batch.columns, batch.rowCount);
       take?.(batch, index);
@@ -96,9 +109,14 @@ export async function lookUp(place: Place, work: Work, group: readonly number[])
   const changes = new ChangeSet(keyCountOf(work), (file, position) => {
     if (file < work.foldCount && losses.has(file)) lose(losses.get(file)!, position, false);
   });
-  await readChanges(place, work, reach, ({ columns, rowCount, first }, file) => {
-    const codes = coder.encode(columns, rowCount);
-    for (let row = 0; row < rowCount; row++) changes.addChange(codes, row * CODE_WORDS, file, first + row);
+  await readChanges(place, work, reach, (batch, file) => {
+    const { columns, rowCount, first } = batch;
+    const [codes, versions] = [
+      coder.encode(columns.slice(0, work.key.length), rowCount),
+      versionsIn(batch, work),
+    ];
+    for (let row = 0; row < rowCount; row++)
+      changes.addChange(codes, row * CODE_WORDS, file, first + row, versions, row * VERSION_WORDS);
   });
   const old = group.filter((target) => target >= work.foldCount && reach.hasFile(work.targets[target]!.file));
   for (const file of old.length > 0 ? (work.sourceKeys?.files.keys() ?? []) : []) {
@@ -154,13 +172,12 @@ async function shuffle(
 export function scanKeys(place: Place, work: Work, scan: number): Promise<void> {
   const { scans, bucketCount } = work.shuffle!;
   const [coder, reach] = [coderOf(work), new Reach(work)];
-  const deal = (
-    writer: ShuffleWriter,
-    { columns, rowCount, first }: PlacedBatch,
-    file: number,
-    deleted?: Positions,
-  ) => {
-    const codes = coder.encode(columns, rowCount);
+  const deal = (writer: ShuffleWriter, batch: PlacedBatch, file: number, deleted?: Positions) => {
+    const { columns, rowCount, first } = batch;
+    const [codes, versions] = [
+      coder.encode(columns.slice(0, work.key.length), rowCount),
+      versionsIn(batch, work),
+    ];
     const { words } = writer;
     for (let row = 0; row < rowCount; row++) {
       if (deleted?.has(first + row)) continue;
@@ -169,6 +186,8 @@ export function scanKeys(place: Place, work: Work, scan: number): Promise<void> 
       const isLive = deleted && (!work.sourceKeys || reach.unchanged.placeOf(columns[0]!, row) >= 0);
       words[at + CODE_WORDS] = file;
       words[at + CODE_WORDS + 1] = isLive ? ~(first + row) : first + row;
+      for (let word = 0; versions && word < VERSION_WORDS; word++)
+        words[at + KEY_WORDS + word] = versions[row * VERSION_WORDS + word]!;
     }
   };
   const read = ({ role, file, from, to }: Slice) => {
@@ -178,11 +197,11 @@ export function scanKeys(place: Place, work: Work, scan: number): Promise<void> 
     return readRows(
       place.files,
       role === 'changes' ? work.changes[file]! : work.targets[file]!.file,
-      work.key,
+      role === 'changes' ? changeFieldsOf(work) : work.key,
       isWanted,
     );
   };
-  return shuffle(place, `scan-${scan}`, new ShuffleWriter(KEY_WORDS, bucketCount), async (writer) => {
+  return shuffle(place, `scan-${scan}`, new ShuffleWriter(keyWordsOf(work), bucketCount), async (writer) => {
     for (const slice of scans[scan]!) {
       const deleted =
         slice.role === 'targets' ? await readDeleted(place.files, work.targets[slice.file]!) : undefined;
@@ -197,13 +216,14 @@ export function scanKeys(place: Place, work: Work, scan: number): Promise<void> 
 /** The second stage: matches the keys of one bucket, and deals the losses to the groups of their files. */
 export function matchKeys(place: Place, work: Work, bucket: number): Promise<void> {
   const { scans } = work.shuffle!;
+  const keyWords = keyWordsOf(work);
   const groupOf = new Int32Array(work.targets.length);
   work.groups.forEach((targets, group) => targets.forEach((target) => (groupOf[target] = group)));
   const open = (role: Slice['role']) => {
     const keys = scans.flatMap(([slice], scan) =>
       slice!.role === role ? `${place.folder}scan-${scan}` : [],
     );
-    return openBucket(place.warehouse, keys, bucket, KEY_WORDS);
+    return openBucket(place.warehouse, keys, bucket, keyWords);
   };
 
   return shuffle(
@@ -224,15 +244,22 @@ export function matchKeys(place: Place, work: Work, bucket: number): Promise<voi
         (file, position) => file < work.foldCount && send(file, position),
       );
       for await (const words of changed.read()) {
-        for (let at = 0; at < words.length; at += KEY_WORDS)
-          changes.addChange(words, at, words[at + CODE_WORDS]!, words[at + CODE_WORDS + 1]!);
+        for (let at = 0; at < words.length; at += keyWords)
+          changes.addChange(
+            words,
+            at,
+            words[at + CODE_WORDS]!,
+            words[at + CODE_WORDS + 1]!,
+            work.version && words,
+            at + KEY_WORDS,
+          );
       }
       for await (const words of listed.read())
-        for (let at = 0; at < words.length; at += KEY_WORDS)
+        for (let at = 0; at < words.length; at += keyWords)
           changes.addListed(words, at, isDirtyFile(work, words[at + CODE_WORDS]!));
       for await (const words of (await open('targets')).read()) {
         place.signal?.throwIfAborted();
-        for (let at = 0; at < words.length; at += KEY_WORDS) {
+        for (let at = 0; at < words.length; at += keyWords) {
           const verdict = changes.match(words, at);
           const marked = words[at + CODE_WORDS + 1]!;
           const position = marked < 0 ? ~marked : marked;

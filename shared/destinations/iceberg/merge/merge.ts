@@ -19,6 +19,7 @@ import type { IcebergTable } from '../table.js';
 import type { FileWithDeletes } from './delete-files.js';
 import { readChanges, type Place } from './find-rows.js';
 import { changesOfTask, inTurn, nameOfTask, runTask, type FileChange } from './run-task.js';
+import { canBeVersion } from './versions.js';
 import { isSmall, planWork, Reach, stagesOf, type Merge, type MergeTask, type Work } from './work.js';
 
 // A merge is worked out file by file, and what it does to a file holds until a rival removes that file or deletes from
@@ -214,6 +215,9 @@ function mergeOf(table: IcebergTable, { runId, target, files, sourceKeys }: Stag
   });
   return {
     ...{ folder, fields, key, codec: writer.codec, salt: runId + spec.uuid, sourceKeys },
+    version: spec.fields.find(
+      ({ name, type }) => isSameName(name, spec.versionColumn ?? '') && canBeVersion(type),
+    ),
     // No fraction of a file's rows reaches 2.
     rewriteThreshold: foreign ? 2 : rewriteThreshold,
     changes: files.map((file) => contentFileOf(file, folder, spec.partitionSpec['spec-id'])),

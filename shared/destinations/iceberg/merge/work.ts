@@ -11,6 +11,8 @@ import type { FileSettings } from './rewrite.js';
 /** What a merge brings, and how it writes. Plain data. */
 export interface Merge extends FileSettings {
   readonly key: readonly WantedField[];
+  /** Of two changes of one key, the one with the higher value here wins. */
+  readonly version?: WantedField;
   /** Seeds the codes of keys. */
   readonly salt: string;
   readonly rewriteThreshold: number;
