@@ -3,6 +3,7 @@ import { Command } from 'commander';
 import { InvalidJobError } from '../../shared/base/errors.js';
 import { commandLine, counted } from '../../shared/base/wording.js';
 import { tell } from '../terminal.js';
+import { draftLines } from '../views/draft.js';
 import * as common from '../options.js';
 
 interface InitOptions {
@@ -16,8 +17,8 @@ interface InitOptions {
 export const initCommand = new Command('init')
   .summary('write a job for a connection')
   .description(
-    'Looks at a database and writes a job that copies its tables to a partition for each day. The job names its ' +
-      'connection, so it holds no password.',
+    'Looks at a database and writes a job that mirrors its tables in Iceberg. It says how each table is copied, and which ' +
+      'columns look personal. The job names its connection, so it holds no password.',
   )
   .requiredOption(
     '--connection <name>',
@@ -37,12 +38,8 @@ export const initCommand = new Command('init')
     const { draftJob } = await import('../../shared/operations/preview/draft-job.js');
     const { CONNECTORS } = await import('../../shared/registry.js');
     const { sourceServices } = await import('../runner/services.js');
-    const { file, tableCount, leftOut, variable } = await draftJob(
-      options,
-      process.env,
-      sourceServices(new Map()),
-      CONNECTORS,
-    );
+    const drafted = await draftJob(options, process.env, sourceServices(new Map()), CONNECTORS);
+    const { file, strategies, variable } = drafted;
     const text = JSON.stringify(file, null, 2);
     const { output } = options;
     if (output !== undefined) {
@@ -54,8 +51,8 @@ export const initCommand = new Command('init')
     }
     common.show(options, file, () => (output === undefined ? [text] : []));
     tell(
-      ...leftOut.map((reason) => `The job excludes ${reason}`),
-      `The job copies ${counted(tableCount, 'table')}. With the connection's URL in ${variable}, run it:`,
+      ...draftLines(drafted),
+      `The job copies ${counted(strategies.length, 'table')}. With the connection's URL in ${variable}, run it:`,
       `  ${commandLine(['run', output ?? 'JOB', '--warehouse', './lake'])}`,
     );
   });

@@ -72,6 +72,15 @@ export interface Derivation {
   readonly doubt?: string;
 }
 
+/** What `sailfan init` needs to know of a table, besides its columns. */
+export interface TableSurvey {
+  readonly isView: boolean;
+  /** A column that the server itself sets to the time of every insert and update. */
+  readonly stampColumn?: string;
+  /** Why a column that seems to be one is not given, as a sentence. */
+  readonly doubt?: string;
+}
+
 export interface Split<Range = Json> {
   /** For people, as in `1000 <= id < 2000`. It holds key values, so it stays out of logs and events. */
   readonly label: string;
@@ -162,6 +171,8 @@ export interface Source<Spec = Json, Range = Json> {
   logIn?(): Promise<void>;
   /** Describes tables, in the order given, with few round trips however many there are. */
   describe(names: readonly { schema?: string; table: string }[]): Promise<SourceTable<Spec>[]>;
+  /** For these tables, in the order given. */
+  survey?(names: readonly { schema?: string; table: string }[]): Promise<TableSurvey[]>;
   /** Describes the reader's `sql`. */
   describeQuery?(): Promise<SourceTable<Spec>>;
   /** For each of these described tables, by the name of each column that is made from others. */

@@ -41,9 +41,18 @@ export async function splitFiles<File extends { readonly sizeBytes: number }>(
   const parts = await mapInFull(files, async (file) => {
     if (wanted === 1 || file.sizeBytes <= shareBytes / 2)
       return [{ file, sizeBytes: file.sizeBytes, groups: undefined }];
+    const groups = await groupsOf(file);
+    // The footer is shared out too, so that the parts add up to the file.
+    const scale =
+      file.sizeBytes /
+      Math.max(
+        1,
+        sumOf(groups, (group) => group.sizeBytes),
+      );
     let end = 0;
-    return (await groupsOf(file)).map(({ sizeBytes, length }) => ({
-      ...{ file, sizeBytes },
+    return groups.map(({ sizeBytes, length }) => ({
+      file,
+      sizeBytes: Math.round(sizeBytes * scale),
       groups: { from: end, to: (end += length) },
     }));
   });

@@ -15,6 +15,7 @@ async function initAndRun(url: string) {
   expect(run.status, run.stdout + run.stderr).toBe(0);
   const database = readdirSync(warehouse).find((name) => name !== '.sailfan');
   return {
+    merged: [...init.stderr.matchAll(/\.(\w+) +merge /g)].map(([, table]) => table).sort(),
     copied: readdirSync(join(warehouse, database)).sort(),
     excluded: [...init.stderr.matchAll(/excludes (?:\w+\.)?(\w+):/g)].map(([, table]) => table).sort(),
   };
@@ -50,19 +51,9 @@ describe('init, and then run', () => {
       CREATE TABLE half_granted (id int, secret text); GRANT SELECT (id) ON half_granted TO ${user};
       CREATE SCHEMA private; CREATE TABLE private.unseen (id int)`);
     expect(await initAndRun(db.url.replace(db.user, user))).toEqual({
-      copied: ['filled', 'no_parts', 'odd_types', 'parted', 'plain', 'remote', 'unlogged'],
-      excluded: [
-        'bare',
-        'broken',
-        'half_granted',
-        'of_unfilled',
-        'remote_gone',
-        'secured',
-        'unfilled',
-        'ungranted',
-        'unreachable',
-        'writing',
-      ],
+      merged: [],
+      copied: ['no_parts', 'odd_types', 'parted', 'plain', 'remote', 'unlogged'],
+      excluded: ['bare', 'half_granted', 'remote_gone', 'secured', 'ungranted', 'unreachable'],
     });
   });
 
@@ -83,9 +74,17 @@ describe('init, and then run', () => {
       CREATE VIEW sums AS SELECT COUNT(*), NULL AS nothing, MAX(id) / 3 FROM plain;
       CREATE TABLE write_only (id int PRIMARY KEY); GRANT INSERT ON write_only TO ${user};
       CREATE TABLE half_granted (id int, secret text); GRANT SELECT (id) ON half_granted TO ${user};
+      CREATE TABLE stamped (id int PRIMARY KEY, at timestamp(3) NOT NULL DEFAULT NOW(3) ON UPDATE NOW(3));
+      CREATE TABLE unstamped (id int PRIMARY KEY, updated_at datetime NOT NULL DEFAULT NOW());
+      CREATE TABLE cascaded (id int PRIMARY KEY, parent int, at datetime DEFAULT NOW() ON UPDATE NOW(),
+        FOREIGN KEY (parent) REFERENCES plain (id) ON DELETE SET NULL);
+      INSERT INTO stamped (id) VALUES (1);
       CREATE TABLE unseen (n int)`);
     for (const table of [
       'plain',
+      'stamped',
+      'unstamped',
+      'cascaded',
       'parted',
       'old_engine',
       'in_memory',
@@ -97,8 +96,11 @@ describe('init, and then run', () => {
     ])
       await db.query(`GRANT SELECT ON ${table} TO ${user}`);
     expect(await initAndRun(db.url.replace(db.user, user))).toEqual({
-      copied: ['in_memory', 'old_engine', 'parted', 'plain', 'sums'],
-      excluded: ['broken', 'half_granted', 'many_rows', 'of_gone', 'orphaned', 'write_only'],
+      merged: [],
+      copied: ['cascaded', 'in_memory', 'old_engine', 'parted', 'plain', 'stamped', 'unstamped'],
+      excluded: ['half_granted', 'write_only'],
     });
+    await db.query(`GRANT PROCESS ON *.* TO ${user}`);
+    expect((await initAndRun(db.url.replace(db.user, user))).merged).toEqual(['stamped']);
   });
 });

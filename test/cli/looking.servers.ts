@@ -111,7 +111,7 @@ describe.each([
     expect(
       (await sailfan(['run', job, '--warehouse', warehouse], { env: { [variable]: db.url } })).status,
     ).toBe(0);
-    expect(await duckdb(`SELECT count(*)::INT AS n FROM '${warehouse}/*/people/*/*.parquet'`)).toEqual([
+    expect(await duckdb(`SELECT count(*)::INT AS n FROM '${warehouse}/*/people/data/*/*.parquet'`)).toEqual([
       { n: 5000 },
     ]);
     expect((await run('init', '--connection', 'shop', '--output', job)).stderr).toMatch(/exists/);
@@ -132,6 +132,6 @@ it('init names apart the tables that would collide, and excludes those that cann
   expect(
     await duckdb(`
       SELECT count(DISTINCT n)::INT AS sources, count(DISTINCT parse_dirpath(filename))::INT AS tables
-      FROM read_parquet('${warehouse}/*/*/*/*.parquet', filename = true, union_by_name = true)`),
+      FROM read_parquet('${warehouse}/*/*/data/*/*.parquet', filename = true, union_by_name = true)`),
   ).toEqual([{ sources: 4, tables: 4 }]);
 });

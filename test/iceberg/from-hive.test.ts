@@ -8,7 +8,7 @@ import { usePglite } from '../rig/pglite.js';
 import { readTable } from './tables.js';
 
 const databaseWith = usePglite();
-const FROM_HIVE = { options: { fromHive: 'lake' } };
+const FROM_HIVE = { fromHive: 'lake' };
 const ICEBERG = { class: 'iceberg', db_name: 'ice', hive_parquet_compression: 'none' };
 const INCREMENTAL = { incremental: { column: 'at' } };
 const minute = (number: number) => `'2020-01-01 00:0${number}'`;
@@ -105,7 +105,10 @@ describe('an Iceberg table that is filled with --from-hive', () => {
     let writesLeft = Infinity;
     for (const method of ['put', 'putIfAbsent', 'complete']) {
       const write = store[method].bind(store);
-      store[method] = (...args) => (writesLeft-- > 0 ? write(...args) : Promise.reject(new Error('Killed.')));
+      store[method] = (...args) =>
+        String(args[0]).includes('/snapshots/') || writesLeft-- > 0
+          ? write(...args)
+          : Promise.reject(new Error('Killed.'));
     }
     let killCount = 0;
     for (let isKilled = true; isKilled; killCount++) {
@@ -167,7 +170,7 @@ describe('an Iceberg table that is filled with --from-hive', () => {
     await refusal({ writer: { ...ICEBERG, db_name: 'lake' } }, {}).toThrow(
       /in Hive's layout.*--from-hive lake/,
     );
-    await refusal({}, { options: { fromHive: 'lkae' } }).toThrow('no table lkae.orders');
+    await refusal({}, { fromHive: 'lkae' }).toThrow('no table lkae.orders');
     await refusal({ writer: {} }).toThrow('has another writer');
     await refusal({ common: { job_name: 'other' } }).toThrow('from job "orders"');
     await refusal({ reader: { filter: 'id > 1' } }).toThrow('another "filter"');

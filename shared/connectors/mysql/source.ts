@@ -21,6 +21,7 @@ export function createMysqlSource(options: SourceOptions): Source<Spec, SampledR
     describe: async (names) => describe(session, reader, stamper, await loadTables(session, reader, names)),
     describeQuery: async () =>
       (await describe(session, reader, stamper, [await loadResult(session, reader)]))[0]!,
+    survey: async (names) => (await import('./survey.js')).surveyTables(session, names),
     derivations: (tables) => derivationsOf(session, tables),
     split: (table, wanted) => split(session, reader, table, wanted),
     read: (table, range, readOptions) => new SplitReader(session, reader, table, readOptions).read(range),

@@ -30,6 +30,7 @@ export function createPostgresSource(options: SourceOptions): Source<TableSpec, 
       if (reader.select.by !== 'sql') throw new TypeError('The reader has no query.');
       return (await identified([await describeQuery(session, reader, reader.select.sql)]))[0]!;
     },
+    survey: async (names) => (await import('./survey.js')).surveyTables(session, names),
     derivations: (tables) => derivationsOf(session, tables),
     split: (table, wanted) => splitTable(session, table, wanted),
     read: (table, range, readOptions) => splitReader.read(table, range, readOptions),

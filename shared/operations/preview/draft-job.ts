@@ -1,5 +1,7 @@
 import { groupBy } from '../../base/collections.js';
 import { InvalidJobError } from '../../base/errors.js';
+import type { Reader } from '../../contracts/job.js';
+import type { TableSurvey } from '../../contracts/source.js';
 import { planDirectRead } from '../../engine/plan/read-directly.js';
 import { fullNameOf, matchingTables, type SourceName } from '../../engine/plan/selection.js';
 import { Servers, type PlanServices } from '../../engine/plan/servers.js';
@@ -7,9 +9,11 @@ import { bindJob } from '../../job/bind.js';
 import type { Connector } from '../../job/connector.js';
 import { parseJobFile } from '../../job/job-file.js';
 import { connectionFromUrl, connectionVariable, localConnection } from '../../job/local-connections.js';
-import { lakeNameOf } from '../../job/names.js';
+import { isAmong, lakeNameOf } from '../../job/names.js';
 import type { Environment } from '../../job/variables.js';
 import { tableLabel } from '../../store/paths.js';
+import { findPersonalColumns, type PersonalColumn } from './personal-columns.js';
+import { chooseStrategies, type Strategy } from './strategies.js';
 import { tryReads } from './try-reads.js';
 
 const GLOB_MARKS = /[*?[\]{}()!+@|\\"]/g;
@@ -23,14 +27,19 @@ export interface DraftRequest {
 
 export interface DraftedJob {
   readonly file: object;
-  readonly tableCount: number;
+  /** One for each table that the job copies. */
+  readonly strategies: readonly Strategy[];
+  /** The job excludes them. */
+  readonly views: readonly string[];
+  /** The job does not mask them. */
+  readonly personal: readonly PersonalColumn[];
   /** Each table that cannot be copied, with the reason. The job excludes them. */
   readonly leftOut: readonly string[];
   /** The variable that must hold the connection's URL. */
   readonly variable: string;
 }
 
-/** A first job for a database, planned against it once so that it is known to work. */
+/** A first job, which mirrors a database. It is planned against that, so that it is known to work. */
 export async function draftJob(
   request: DraftRequest,
   env: Environment,
@@ -52,7 +61,7 @@ export async function draftJob(
   const name = isUrl ? plainName(database) : request.connection;
   const { table: tables = ['*'] } = request;
   const only = tables.length === 1 && !tables[0]!.includes('*') ? tables[0] : undefined;
-  const draft = (readerKeys: object = {}, partition?: string) => ({
+  const draft = (readerKeys: object = {}) => ({
     job: {
       common: { job_name: plainName(only ?? database) },
       reader: {
@@ -63,10 +72,9 @@ export async function draftJob(
         ...readerKeys,
       },
       writer: {
-        class: 'hive',
+        class: 'iceberg',
         db_name: plainName(database),
         ...(only && { table_name: statedNameOf(only) }),
-        partition,
       },
     },
   });
@@ -74,42 +82,86 @@ export async function draftJob(
     bindJob(parseJobFile(JSON.stringify(file), connectors), { at: new Date(), vars: {} }).job;
   const connected = { ...services, connection: () => Promise.resolve(connection) };
 
-  const servers = new Servers(connected);
-  const found = await matchingTables(bound(draft()).readers[0]!, servers).finally(() => servers.close());
+  const surveys = await surveyTables(bound(draft()).readers[0]!, connected);
+  const isNamed = (table: SourceName) =>
+    only !== undefined || isAmong(tables, table.table) || isAmong(tables, fullNameOf(table));
+  const views = [...surveys].flatMap(([table, { isView }]) => (isView && !isNamed(table) ? table : []));
+  const found = [...surveys.keys()].filter((table) => !views.includes(table));
+  if (found.length === 0 && views.length > 0)
+    throw new InvalidJobError(
+      `Only views were found, such as ${views[0]!.table}. Name those to copy with --table.`,
+    );
   const renamed = namesForCollisions(found);
   const patternOf = (table: SourceName) =>
     (connection.kind === 'postgres' ? fullNameOf(table) : table.table).replace(GLOB_MARKS, '\\$&');
-  const without = (excluded: readonly SourceName[], partition?: string) => {
-    const overrides = [...renamed].flatMap(([table, lakeName]) =>
-      excluded.includes(table) ? [] : [[patternOf(table), { table_name: lakeName }] as const],
-    );
-    return draft(
-      {
-        ...(excluded.length > 0 && { exclude_tables: excluded.map(patternOf) }),
-        ...(overrides.length > 0 && { overrides: Object.fromEntries(overrides) }),
-      },
-      partition,
-    );
+  const labelOf = (table: SourceName) =>
+    `${plainName(database)}.${only ? statedNameOf(only) : (renamed.get(table) ?? lakeNameOf(table.table).toLowerCase())}`;
+  const jobOf = (copied: readonly SourceName[], merged: readonly SourceName[] = []) => {
+    const settingsOf = (table: SourceName) => ({
+      ...(renamed.has(table) && { table_name: renamed.get(table) }),
+      ...(merged.includes(table) && { incremental: { column: surveys.get(table)!.stampColumn } }),
+    });
+    if (only) return draft(settingsOf(found[0]!));
+    const excluded = [...surveys.keys()].filter((table) => !copied.includes(table));
+    const overrides = copied
+      .map((table) => [patternOf(table), settingsOf(table)] as const)
+      .filter(([, settings]) => Object.keys(settings).length > 0);
+    return draft({
+      ...(excluded.length > 0 && { exclude_tables: excluded.map(patternOf) }),
+      ...(overrides.length > 0 && { overrides: Object.fromEntries(overrides) }),
+    });
   };
 
-  const plan = await planDirectRead(bound(without([])), connected);
+  const plan = await planDirectRead(bound(jobOf(found)), connected);
   const unreadable = [...(await tryReads(plan, connected))].map(([place, failure]) => {
     const { name, source } = plan.tables[place]!;
     return { name: tableLabel(name), source, failure };
   });
   const failed = [...plan.refused, ...unreadable];
-  const refused = new Set(failed.map((table) => table.name));
-  const isRefused = (table: SourceName) =>
-    refused.has(`${plainName(database)}.${renamed.get(table) ?? lakeNameOf(table.table).toLowerCase()}`);
   const leftOut = failed.map(({ source, failure }) => `${source}: ${failure.message}`);
   if (request.table && leftOut.length > 0) throw new InvalidJobError(leftOut[0]!);
-  const columnNames = plan.tables.flatMap(({ fields }) => fields.map((field) => field.name.toLowerCase()));
+  const refused = new Set(failed.map((table) => table.name));
+  const copied = found.filter((table) => !refused.has(labelOf(table)));
+  const described = new Map(
+    plan.scans.map(({ inputs, tables: [table] }) => [
+      tableLabel(plan.tables[table!]!.name),
+      inputs[0]!.table,
+    ]),
+  );
+
+  const strategies = await chooseStrategies(
+    copied.map((table) => ({
+      table,
+      label: labelOf(table),
+      source: described.get(labelOf(table))!,
+      ...surveys.get(table)!,
+    })),
+    (merged) => planDirectRead(bound(jobOf(copied, merged)), connected),
+  );
   return {
-    file: without(found.filter(isRefused), `${unusedName('dt', new Set(columnNames))}=\${date}`),
-    tableCount: plan.tables.length - unreadable.length,
+    file: jobOf(
+      copied,
+      copied.filter((_, place) => strategies[place]!.column !== undefined),
+    ),
+    strategies,
+    views: views.map(fullNameOf),
+    personal: findPersonalColumns(copied.map((table) => described.get(labelOf(table))!)),
     leftOut,
     variable: connectionVariable(name),
   };
+}
+
+async function surveyTables(reader: Reader, services: PlanServices): Promise<Map<SourceName, TableSurvey>> {
+  const servers = new Servers(services);
+  try {
+    const names = await matchingTables(reader, servers);
+    const surveys = await servers.ask(reader, reader.shards[0]!.connection, async (source) =>
+      source.survey?.(names),
+    );
+    return new Map(names.map((name, place) => [name, surveys?.[place] ?? { isView: false }]));
+  } finally {
+    await servers.close();
+  }
 }
 
 /** A name that a job file states must start with a letter or digit. */

@@ -111,16 +111,20 @@ async function listVersion(table: LakeTable, lookup: Lookup): Promise<Listing> {
 
 /** Each run of an incremental table begins where the last ended, so a later commit has the later versions of rows. */
 function orderOf(
-  { watermarks, unmarkedSources, lineages }: LakeState,
+  { watermarks, unmarkedSources, lineages, fields }: LakeState,
   hasForeignFiles: boolean,
 ): Pick<Listing, 'rowOrder' | 'versionColumn'> {
   if (watermarks.length === 0 || unmarkedSources.length > 0) return {};
   const renames = Object.values(lineages).flatMap((lineage) => lineage.renames);
-  const columns = unique(
-    watermarks.map(
-      ({ column }) => renames.findLast(({ source }) => isSameName(source, column))?.name ?? column,
-    ),
-  );
+  // A level such as day(updated_at) is made from the column too, and tells only the day.
+  const storedName = (column: string) => {
+    const names = [
+      column,
+      ...renames.flatMap(({ source, name }) => (isSameName(source, column) ? name : [])),
+    ];
+    return names.findLast((name) => fields.some((field) => isSameName(field.name, name))) ?? column;
+  };
+  const columns = unique(watermarks.map(({ column }) => storedName(column)));
   return {
     rowOrder: hasForeignFiles ? undefined : 'ranked',
     versionColumn: columns.length === 1 ? columns[0] : undefined,
