@@ -76,12 +76,7 @@ describe('an Iceberg table that is filled with --from-hive', () => {
     const report = await shop.run(job, FROM_HIVE);
     expect(report).toMatchObject({ status: 'succeeded', rows: { read: 2 } });
     expect(report.tables[0].recopied).toBeUndefined();
-    expect((await shop.rows()).filter((row) => !row.startsWith('2,'))).toEqual([
-      '1,paid',
-      '3,open',
-      '4,new',
-      '5,late',
-    ]);
+    expect(await shop.rows()).toEqual(['1,paid', '3,open', '4,new', '5,late']);
   });
 
   it('takes the rows and the watermark of one version, whatever the old job commits meanwhile', async () => {

@@ -107,7 +107,7 @@ export function explainPlan(plan: Plan): PlanExplanation {
           columns: scan.inputs[0]!.pipelines[place]!.columns,
           notes: unique([
             ...kindNotes(target),
-...sourceNotes,
+            ...sourceNotes,
             ...marks,
             ...(target.findsDeleted ? [DELETES_NOTE] : []),
             ...target.notes,

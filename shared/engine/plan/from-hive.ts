@@ -114,7 +114,7 @@ export async function planMove(
     ...{ source: label, writer, fields: pipelines[0]!.fields, partitionKeys: pipelines[0]!.partitionKeys },
     ...{ subset: undefined, timeLabel: undefined, windowId: undefined, retryId: undefined },
     dirty: { maxCount: 0, samples: ordinary.dirty.samples },
-    hasUniqueKeys: undefined,
+    findsDeleted: undefined,
     watermarks: [],
     unmarkedSources: state.unmarkedSources,
     inherits: {
