@@ -1,9 +1,10 @@
 import { execFile } from 'node:child_process';
-import { mkdir, writeFile } from 'node:fs/promises';
+import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
+import { commandLine } from '../shared/base/wording.js';
 import type { RunSummary } from '../shared/contracts/report.js';
-import { duckdb } from '../test/rig/readers.js';
+import { CHANGED_ORDERS, CHANGES } from './shop.js';
 import { SOURCES, type DemoSource, type SourceChoice } from './sources.js';
 
 export interface DemoOptions {
@@ -15,8 +16,17 @@ export interface DemoOptions {
   readonly print: (text: string) => void;
 }
 
+const QUERY_TEXT = textOf({
+  reader: { class: 'iceberg', db_name: 'shop', table_name: 'orders', columns: ['id', 'status', 'total'] },
+  writer: { class: 'print' },
+});
+
 export async function runDemo({ program, folder, source: choice, print }: DemoOptions): Promise<void> {
-  const [jobFile, lake] = [join(folder, 'shop.json'), join(folder, 'lake')];
+  const [jobFile, queryFile, lake] = [
+    join(folder, 'shop.json'),
+    join(folder, 'orders.json'),
+    join(folder, 'mirror'),
+  ];
   let stepCount = 0;
   const step = (title: string) => print(`\n${++stepCount}. ${title}`);
 
@@ -30,38 +40,47 @@ export async function runDemo({ program, folder, source: choice, print }: DemoOp
     return stdout.trimEnd();
   };
   const show = async (...args: string[]) => {
-    print(`$ sailfan ${args.join(' ')} --warehouse ${lake}`);
+    print(`$ ${commandLine([...args, '--warehouse', lake])}`);
     print(await sailfan(...args));
   };
 
+  const query = () => show('preview', queryFile, '--where', CHANGED_ORDERS);
+
   try {
     step(`The job, ${jobFile}`);
+    await rm(lake, { recursive: true, force: true });
     await mkdir(folder, { recursive: true });
     await writeFile(jobFile, jobText(source));
+    await writeFile(queryFile, QUERY_TEXT);
     print(jobText(source).trimEnd());
 
-    step('Copying it');
+    step('Mirroring the shop in Iceberg');
+    await show('run', jobFile);
+
+    step('The rows that were kept out');
+    const [run] = JSON.parse(await sailfan('runs', '--json')) as RunSummary[];
+    await show('dirty', run!.runId);
+
+    step(`The last orders in the lake, by ${queryFile}, which reads the Iceberg table`);
+    await query();
+
+    step('Changing the source');
+    for (const sql of CHANGES) {
+      print(`${sql};`);
+      await source.query(sql);
+    }
+
+    step('Running the job again, which merges only the changes into the orders');
     await show('run', jobFile);
   } finally {
     await source.stop();
   }
 
-  step('The rows that were kept out');
-  const [run] = JSON.parse(await sailfan('runs', '--json')) as RunSummary[];
-  await show('dirty', run!.runId);
-
-  step('Querying the lake with DuckDB');
-  const query = revenueSql(lake);
-  print(`${query}\n`);
-  const rows = await duckdb(query);
-  for (const cells of [Object.keys(rows[0]!), ...rows.map(Object.values)]) {
-    print(
-      cells.map((cell, place) => (place === 0 ? String(cell).padEnd(8) : String(cell).padStart(12))).join(''),
-    );
-  }
+  step('The same query: one order is refunded, one is gone and one is new');
+  await query();
 
   print(`
-The source has been stopped. The lake stays in ${lake}, as Parquet files that any engine reads. Try next:
+The source has been stopped. Its mirror stays in ${lake} until the next demo, as Iceberg tables. Try next:
 
   alias sailfan='node ${program}'
   sailfan runs --warehouse ${lake}
@@ -70,22 +89,18 @@ The source has been stopped. The lake stays in ${lake}, as Parquet files that an
   export SAILFAN_CONNECTION_MINE=postgres://user:password@host/database    # or mysql://...
   sailfan init --connection mine -o mine.json
   sailfan plan mine.json
-  sailfan run mine.json --warehouse ${lake}`);
+  sailfan run mine.json --warehouse ./lake`);
 }
 
 function jobText({ reader }: DemoSource): string {
-  const job = {
+  const overrides = { orders: { incremental: { column: 'updated_at' } } };
+  return textOf({
     common: { job_name: 'shop', dirty_records_count_threshold: 10 },
-    reader: { ...reader, connection: 'shop', tables: '*', mask: { email: 'null' } },
-    writer: { class: 'hive', db_name: 'shop' },
-  };
-  return `${JSON.stringify({ job }, null, 2)}\n`;
+    reader: { ...reader, connection: 'shop', tables: '*', mask: { email: 'null' }, overrides },
+    writer: { class: 'iceberg', db_name: 'shop' },
+  });
 }
 
-function revenueSql(lake: string): string {
-  const files = (table: string) => `'${join(lake, 'shop', table, '*.parquet').replaceAll("'", "''")}'`;
-  return `SELECT country, count(*) AS orders, sum(total) AS revenue
-FROM ${files('orders')} o
-JOIN ${files('customers')} c ON c.id = o.customer_id
-GROUP BY country ORDER BY revenue DESC`;
+function textOf(job: object): string {
+  return `${JSON.stringify({ job }, null, 2)}\n`;
 }

@@ -6,7 +6,9 @@ import { runDemo } from './demo.js';
 import { hasMariadb, SOURCES, type SourceChoice } from './sources.js';
 
 const { source } = new Command('npm run demo --')
-  .description('Copies a small shop from a throwaway database into a lake in demo/out.')
+  .description(
+    'Mirrors a small shop from a throwaway database in demo/out, changes it, and mirrors it again.',
+  )
   .addOption(
     new Option('--source <server>', 'by default MariaDB if it is installed').choices(Object.keys(SOURCES)),
   )

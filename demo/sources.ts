@@ -7,6 +7,7 @@ export interface DemoSource {
   readonly url: string;
   /** What a job's reader needs for this server. */
   readonly reader: Readonly<Record<string, string | number>>;
+  query(sql: string): Promise<unknown>;
   stop(): Promise<void>;
 }
 
@@ -27,7 +28,12 @@ async function startMariadb(): Promise<DemoSource> {
   const server = await startServer('mariadb');
   const database = await server.createDatabase('shop');
   for (const sql of shopSql('mariadb')) await database.query(sql);
-  return { url: database.url, reader: { class: 'mysql' }, stop: () => server.stop() };
+  return {
+    url: database.url,
+    reader: { class: 'mysql' },
+    query: (sql) => database.query(sql),
+    stop: () => server.stop(),
+  };
 }
 
 async function startPglite(): Promise<DemoSource> {
@@ -42,6 +48,7 @@ async function startPglite(): Promise<DemoSource> {
     url: `postgres://postgres@${server.getServerConn()}/postgres`,
     // All of PGlite's connections share one session, so none of them can hold a snapshot for another.
     reader: { class: 'postgres', consistency: 'split', reader_parallelism_num: 1 },
+    query: (sql) => db.exec(sql),
     async stop() {
       await server.stop();
       await db.close();

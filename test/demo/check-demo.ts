@@ -2,8 +2,9 @@ import { join } from 'node:path';
 import { expect } from 'vitest';
 import { runDemo } from '../../demo/demo.js';
 import type { SourceChoice } from '../../demo/sources.js';
+import { openStore } from '../../shared/store/open-store.js';
 import { builtProgram } from '../cli/sailfan.js';
-import { duckdb } from '../rig/readers.js';
+import { readTable } from '../iceberg/tables.js';
 import { scratchFolder } from '../rig/scratch.js';
 
 /** Runs the demo, and checks its lake and its output, which must show `badDate`. */
@@ -13,15 +14,21 @@ export async function checkDemo(source: SourceChoice, badDate: string): Promise<
 
   await runDemo({ program: await builtProgram(), folder, source, print: (text) => lines.push(text) });
 
-  const files = (table: string) => `'${join(folder, 'lake', 'shop', table)}/*.parquet'`;
-  expect(await duckdb(`SELECT count(*) AS n, sum(id) AS ids FROM ${files('orders')}`)).toEqual([
-    { n: '99997', ids: String((100_000 * 100_001) / 2 - 1001 - 2002 - 3003) },
+  const store = await openStore(join(folder, 'mirror'));
+  const { rows: orders } = await readTable(store, 'shop/orders');
+  expect([orders.length, orders.reduce((sum, [id]) => sum + Number(id), 0)]).toEqual([
+    99_997,
+    (100_001 * 100_002) / 2 - 1001 - 2002 - 3003 - 99_999,
   ]);
-  expect(await duckdb(`SELECT count(*) AS n, count(email) AS emails FROM ${files('customers')}`)).toEqual([
-    { n: '2000', emails: '0' },
-  ]);
+  const { rows: customers } = await readTable(store, 'shop/customers');
+  expect(customers.map(([, email]) => email)).toEqual(Array(2000).fill(null));
+
   const shown = lines.join('\n');
-  for (const part of ['"job_name": "shop"', '99,997', badDate, join(folder, 'lake')])
-    expect(shown).toContain(part);
-  expect(shown).toMatch(/^Türkiye +14\d{3} +\d+\.\d\d$/m);
+  for (const part of ['"job_name": "shop"', '99,997', badDate]) expect(shown).toContain(part);
+  const ordersIn = (text: string) =>
+    [...text.matchAll(/^ *(\d{5,6}) +([a-z]+) /gm)].map(([, id, status]) => `${id} ${status}`).sort();
+  expect(shown.split('Changing the source').map(ordersIn)).toEqual([
+    ['100000 shipped', '99997 shipped', '99998 delivered', '99999 paid'],
+    ['100000 shipped', '100001 paid', '99997 shipped', '99998 refunded'],
+  ]);
 }
