@@ -316,6 +316,17 @@ export class TasksFirst extends Error {
   }
 }
 
+/** What a table's upkeep needs to know of the run that has just committed it. */
+export interface Upkeep {
+  /** False if the run had nothing to commit. Its upkeep must then cost next to nothing. */
+  readonly hasChanged: boolean;
+  readonly signal?: AbortSignal;
+  /** Asked just before rows are rewritten. */
+  mayCompact(): Promise<boolean>;
+  /** Whether another run of the table is under way, or can be resumed. */
+  hasRivals(): Promise<boolean>;
+}
+
 /**
  * Where a run's tables go. Every call may be repeated, by any process and at the same time as its twin, after a
  * crash at any line. A fault that may pass is a `TransientError`.
@@ -342,6 +353,11 @@ export interface Destination<Spec = Json> {
    * keep a run from ending, so it returns a note for each such table.
    */
   release(tables: readonly RunTable<Spec>[]): Promise<Map<number, string>>;
+  /**
+   * Follows a commit and its `release`: merges small files, and deletes what is no longer needed. It changes no row.
+   * It gives the rows' `location` if it has moved them.
+   */
+  keepUp?(table: RunTable<Spec>, upkeep: Upkeep): Promise<{ location: string } | void>;
   /** Never rejects, and never waits for a silent server. */
   close(): Promise<void>;
 }

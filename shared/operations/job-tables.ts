@@ -4,7 +4,7 @@ import type { Job, Writer } from '../contracts/job.js';
 import type { TableAdmin } from '../contracts/lake.js';
 import type { Warehouse } from '../contracts/services.js';
 import type { Store } from '../contracts/store.js';
-import { openRunIds } from '../engine/maintenance/sweep.js';
+import { openRunIds } from '../store/open-runs.js';
 import type { RunPlan } from '../engine/plan/plan.js';
 import { filterByGlobs } from '../job/table-globs.js';
 import { runKeys, tableKeys, tableLabel, warehouseKeys } from '../store/paths.js';

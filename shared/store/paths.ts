@@ -38,6 +38,7 @@ export const runKeys = {
   receipt: (runId: string, lane: number, step: number): string =>
     `${receiptsFolder(runId)}${padded(lane)}/${padded(step)}.json`,
   outcome: (runId: string, table: number): string => `${runFolder(runId)}outcomes/${padded(table)}.json`,
+  compacting: (runId: string): string => `${runFolder(runId)}compacting`,
   /** Apart from the runs' records, so that a lifecycle rule can find what a dead process left. */
   parts: (runId: string, table: number): string => `${PARTS}${runId}/${padded(table)}/`,
   /** A record for each folder outside a table's own in which a lane has staged a file. */

@@ -14,18 +14,25 @@ import { releaseFiles } from './release.js';
 import { runFolderOf, type IcebergSpec, type IcebergTarget } from './spec.js';
 import { NO_STATE, remembersRunsSince } from './state.js';
 import { droppedError, IcebergTable } from './table.js';
+import { keepUp } from './upkeep/keep-up.js';
 import { tagOf } from './tags.js';
 
 export function openIceberg(services: DestinationServices): Destination<IcebergSpec> {
   const { store, now } = services;
   const catalogOf = (target: IcebergTarget) => openIcebergCatalog(target.catalog, services);
   const load = async (target: IcebergTarget) => IcebergTable.open(await catalogOf(target), target.name, now);
-  // `plan` goes on with the version that `readState` saw, and `commit` with the one that `inspect` saw.
+  // `plan` goes on with the version that `readState` saw, `commit` with that of `inspect`, and `keepUp` with
+  // that of `release`.
   const seen = new Map<string, { table: IcebergTable | undefined; mends?: boolean }>();
   const recall = ({ name }: IcebergTarget) => {
     const found = seen.get(tableLabel(name));
     seen.delete(tableLabel(name));
     return found;
+  };
+  const look = async (target: IcebergTarget) => {
+    const table = await load(target);
+    seen.set(tableLabel(target.name), { table });
+    return table;
   };
   const mustLoad = async (target: IcebergTarget) =>
     (await load(target)) ?? Promise.reject(droppedError(target.name));
@@ -89,13 +96,12 @@ export function openIceberg(services: DestinationServices): Destination<IcebergS
     async inspect({ runId, target }) {
       let table: IcebergTable | undefined;
       try {
-        table = await load(target);
+        table = await look(target);
       } catch (error) {
         if (error instanceof TransientError) throw error;
         // The commit meets the same fault, and fails this table alone.
         return { version: target.baseVersion, mayBeCommitted: true };
       }
-      seen.set(tableLabel(target.name), { table });
       if (!table) return { version: 0, mayBeCommitted: false };
       const isForgotten = !remembersRunsSince(table.metadata, target.baseVersion);
       return { version: table.version, mayBeCommitted: isForgotten || hasCommitted(table, runId) };
@@ -115,7 +121,7 @@ export function openIceberg(services: DestinationServices): Destination<IcebergS
       const release = async ({ runId, table, target }: RunTable<IcebergSpec>) => {
         try {
           await releaseMerge({ runId, table, target }, store);
-          await releaseFiles(runId, target, store, () => load(target));
+          await releaseFiles(runId, target, store, () => look(target));
         } catch (error) {
           if (error instanceof TransientError) throw error;
           notes.set(
@@ -126,6 +132,11 @@ export function openIceberg(services: DestinationServices): Destination<IcebergS
       };
       await pMap(tables, release, { concurrency: STORE_CONCURRENCY });
       return notes;
+    },
+
+    async keepUp({ target }, upkeep) {
+      const table = recall(target)?.table ?? (await mustLoad(target));
+      if (table.metadata['table-uuid'] === target.spec.uuid) await keepUp(table, target, upkeep, store);
     },
     close: async () => {},
   };

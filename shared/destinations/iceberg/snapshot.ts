@@ -1,4 +1,4 @@
-import { randomBytes, randomUUID } from 'node:crypto';
+import { randomBytes } from 'node:crypto';
 import { chunksOf, groupBy, sumOf } from '../../base/collections.js';
 import { SailfanError } from '../../base/errors.js';
 import { mapInFull } from '../../store/rules.js';
@@ -15,6 +15,7 @@ import { applyUpdates, type Snapshot, type TableUpdate } from './format/metadata
 import { withDeletes } from './live-files.js';
 import { encodeState, PROPERTIES, type IcebergState, type SnapshotAction } from './state.js';
 import type { IcebergTable } from './table.js';
+import { manifestPrefixOf } from './upkeep/names.js';
 
 /** A manifest with fewer entries is merged into the next one that is written, so that a table has only a few. */
 const SMALL_MANIFEST_ENTRIES = 200;
@@ -42,7 +43,7 @@ export async function writeSnapshot(
   const metadata = applyUpdates(table.metadata, updates, { baseLocation: '', nowMs: table.now() });
   const snapshotId = (randomBytes(8).readBigUInt64LE() >> 1n) | 1n;
   const sequenceNumber = table.version + 1;
-  const prefix = table.uriOf(`metadata/${randomUUID()}`);
+  const prefix = table.uriOf(manifestPrefixOf(sequenceNumber));
   const head = {
     'snapshot-id': snapshotId,
     'parent-snapshot-id': table.snapshot?.['snapshot-id'],

@@ -20,6 +20,7 @@ import { summaryOf } from '../run/summary.js';
 import { totalsOfTables } from './audit.js';
 import type { Finalizing } from './decide.js';
 import { isLasting, finalizeTable } from './finalize-table.js';
+import { withUpkeep } from './upkeep.js';
 
 export type Finalized = { readonly status: 'again' } | { readonly status: 'done'; readonly report: Report };
 
@@ -150,7 +151,8 @@ async function finalizeWith(
     (each) => cleanUpOverlaps(each, outcomes[each.table]!, counted.totalsByTable[each.table]!, store),
     { concurrency: TABLE_CONCURRENCY },
   );
-  const ended = { plan, outcomes, ...counted, loaders, unreleased, reachBack };
+  const kept = stop ? outcomes : await withUpkeep(outcomes, finalizing, deadline);
+  const ended = { plan, outcomes: kept, ...counted, loaders, unreleased, reachBack };
   await discardLostQuarantine(ended, store);
   const report = await claimRecord(store, runKeys.report(ref), buildReport(ended, store, services.now()));
   return announce(ref, report, services);

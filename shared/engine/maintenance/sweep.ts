@@ -3,7 +3,7 @@ import { startOfRun, type RunRef } from '../../base/ids.js';
 import { ABANDONED_MS, DAY_MS } from '../../base/time.js';
 import type { Report } from '../../contracts/report.js';
 import type { EndingServices } from '../../contracts/services.js';
-import type { Store } from '../../contracts/store.js';
+import { openRunIds } from '../../store/open-runs.js';
 import { runKeys, warehouseKeys } from '../../store/paths.js';
 import { readRecord, STORE_CONCURRENCY } from '../../store/records.js';
 import { Destinations } from '../destinations.js';
@@ -45,12 +45,6 @@ export async function sweep(
   if (runs.status === 'rejected') throw runs.reason;
   if (records.status === 'rejected') throw records.reason;
   return { status: 'done' };
-}
-
-export async function openRunIds(store: Store): Promise<string[]> {
-  return (await store.list(warehouseKeys.openRuns)).map(({ key }) =>
-    key.slice(warehouseKeys.openRuns.length),
-  );
 }
 
 /** Reports runs that died with nobody to clean up, and drops what failed runs staged once it is too old. */

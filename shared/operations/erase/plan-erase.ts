@@ -7,7 +7,7 @@ import type { LakeTableState } from '../../contracts/lake.js';
 import type { Warehouse } from '../../contracts/services.js';
 import type { Store } from '../../contracts/store.js';
 import { readQuarantineFile } from '../../engine/maintenance/stored-rows.js';
-import { openRunIds } from '../../engine/maintenance/sweep.js';
+import { openRunIds } from '../../store/open-runs.js';
 import type { RunPlan } from '../../engine/plan/plan.js';
 import { isAmong } from '../../job/names.js';
 import { runKeys, tableKeys, tableLabel } from '../../store/paths.js';

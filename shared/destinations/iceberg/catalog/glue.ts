@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import { Glue, type Table } from '@aws-sdk/client-glue';
 import { SailfanError, TransientError } from '../../../base/errors.js';
 import type { TableName } from '../../../contracts/catalog.js';
@@ -15,6 +14,7 @@ import {
   type TableMetadata,
   type TableUpdate,
 } from '../format/metadata.js';
+import { metadataFileName, numberOfMetadataFile } from '../upkeep/names.js';
 import {
   deletesOldMetadata,
   notIceberg,
@@ -94,7 +94,7 @@ export class GlueIcebergCatalog implements IcebergCatalog {
     const entry = await this.fetch(name);
     if (pointerOf(entry) !== baseLocation) return undefined;
 
-    const version = Number(/\/(\d+)-[^/]*$/.exec(baseLocation)?.[1] ?? -1) + 1;
+    const version = (numberOfMetadataFile(baseLocation) ?? -1) + 1;
     const metadata = applyUpdates(base.metadata, updates, { baseLocation, nowMs: this.now() });
     const next = await this.write(name, version, metadata);
     const { isConfirmed, doubt } = await this.swap(entry!, next);
@@ -144,7 +144,7 @@ export class GlueIcebergCatalog implements IcebergCatalog {
   }
 
   private async write(name: TableName, version: number, metadata: TableMetadata): Promise<LoadedTable> {
-    const file = `${String(version).padStart(5, '0')}-${randomUUID()}.metadata.json`;
+    const file = metadataFileName(version);
     const table = this.loaded(name, `${metadata.location.replace(/\/+$/, '')}/metadata/${file}`, metadata);
     const { store, key } = await table.files.resolve(table.metadataLocation);
     await store.put(key, Buffer.from(stringifyJson(metadata)));

@@ -2,6 +2,7 @@ import pMap from 'p-map';
 import { sumOf } from '../../../base/collections.js';
 import { CommitRefusedError, TransientError } from '../../../base/errors.js';
 import { randomId } from '../../../base/ids.js';
+import { inTurn } from '../../../base/in-turn.js';
 import { TasksFirst } from '../../../contracts/destination.js';
 import type { Commit, RunTable, StagedRows, Task, Tasks } from '../../../contracts/destination.js';
 import type { MergeCounts } from '../../../contracts/report.js';
@@ -18,7 +19,7 @@ import { runFolderOf, type IcebergSpec, type IcebergTarget } from '../spec.js';
 import type { IcebergTable } from '../table.js';
 import type { FileWithDeletes } from './delete-files.js';
 import { readChanges, type Place } from './find-rows.js';
-import { changesOfTask, inTurn, nameOfTask, runTask, type FileChange } from './run-task.js';
+import { changesOfTask, nameOfTask, runTask, type FileChange } from './run-task.js';
 import { canBeVersion } from './versions.js';
 import { isSmall, planWork, Reach, stagesOf, type Merge, type MergeTask, type Work } from './work.js';
 

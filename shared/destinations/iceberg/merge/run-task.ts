@@ -1,4 +1,5 @@
 import pMap from 'p-map';
+import { inTurn } from '../../../base/in-turn.js';
 import { claimRecord } from '../../../store/records.js';
 import type { ContentFile } from '../format/manifests.js';
 import {
@@ -23,15 +24,6 @@ export interface FileChange {
   readonly lostRows: number;
   /** Those of the lost rows that a changed row takes the place of. */
   readonly updatedRows: number;
-}
-
-let turn: Promise<unknown> = Promise.resolve();
-
-/** Finalize ends many tables at once, and each task may take most of a lane's memory. */
-export function inTurn<T>(action: () => Promise<T>): Promise<T> {
-  const result = turn.then(action);
-  turn = result.catch(() => {});
-  return result;
 }
 
 export const nameOfTask = ({ stage, index }: MergeTask): string => `${stage}-${index}`;

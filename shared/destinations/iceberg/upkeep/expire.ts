@@ -2,7 +2,8 @@ import { TransientError } from '../../../base/errors.js';
 import type { Store } from '../../../contracts/store.js';
 import { ancestryOf, type Snapshot, type TableMetadata } from '../format/metadata.js';
 import type { IcebergTable } from '../table.js';
-import { deleteGarbage, listAsGarbage } from './garbage.js';
+import { deleteGarbage, listAsGarbage, pendingGarbage } from './garbage.js';
+import { deleteUnusedOverlaps, findOrphans } from './orphans.js';
 import { filesReachedBy, unreachedAmong } from './reach.js';
 
 const MOST_TRIES = 20;
@@ -35,8 +36,9 @@ export function heldSnapshotsOf(metadata: TableMetadata): Map<bigint, string> {
 }
 
 /**
- * Removes the chosen snapshots, and deletes at once all that only they reached, with whatever earlier expiries have
- * left for running queries. `choose` is asked again after a lost race. A repeat finishes what a crash cut short.
+ * Removes the chosen snapshots, and deletes all that only they reached, with sailfan's orphans and what earlier expiries
+ * have left for running queries. Files that were replaced after `beforeMs` are left for a later call. `choose` is asked
+ * again after a lost race. A repeat finishes what a crash cut short.
  *
  * It passes over `heldSnapshotsOf` the table, and does nothing if there is a reason `whyNothingExpires`. The table
  * that it returns shows which snapshots are left.
@@ -45,23 +47,27 @@ export async function expireSnapshots(
   start: IcebergTable,
   warehouse: Store,
   choose: (table: IcebergTable) => readonly Snapshot[] | Promise<readonly Snapshot[]>,
+  beforeMs = Infinity,
 ): Promise<IcebergTable> {
   for (let table = start, tries = 0; tries < MOST_TRIES; table = await table.reload(), tries++) {
     if (whyNothingExpires(table)) return table;
-    if (!(await tryToExpire(table, warehouse, await choose(table), table.now()))) continue;
+    if (!(await tryToExpire(table, warehouse, await choose(table)))) continue;
+    await findOrphans(table, warehouse);
+    await deleteUnusedOverlaps(table, warehouse);
+    const pending = await pendingGarbage(table, warehouse);
     const newest = await table.reload();
-    await deleteGarbage(newest, warehouse, { dueByMs: Infinity });
+    const due = pending.filter(({ isReminder, sinceMs }) => !isReminder && sinceMs < beforeMs);
+    await deleteGarbage(newest, warehouse, due);
     return newest;
   }
   throw new TransientError(`Other writers keep committing to ${start.label} first.`);
 }
 
-/** Removes snapshots, and lists their files as garbage that is due at `dueMs`. Undefined if a rival was first. */
+/** Removes snapshots, and lists their files as garbage. Undefined if a rival was first. */
 export async function tryToExpire(
   table: IcebergTable,
   warehouse: Store,
   chosen: readonly Snapshot[],
-  dueMs: number,
 ): Promise<IcebergTable | undefined> {
   const held = heldSnapshotsOf(table.metadata);
   const leaving = chosen.filter((snapshot) => !held.has(snapshot['snapshot-id']));
@@ -70,8 +76,22 @@ export async function tryToExpire(
   const staying = table.metadata.snapshots!.filter((snapshot) => !ids.includes(snapshot['snapshot-id']));
   const existedAt = Math.max(...leaving.map((snapshot) => snapshot['sequence-number']));
   const uris = await unreachedAmong(table, await filesReachedBy(table, leaving), staying, existedAt);
-  await listAsGarbage(table, warehouse, { uris, existedAt }, dueMs);
+  const replacedAt = replacementTimesOf(table.metadata);
+  const sinceMs = Math.max(...ids.map((id) => replacedAt.get(id) ?? table.now()));
+  await listAsGarbage(table, warehouse, { uris, existedAt }, sinceMs);
   return table.update([{ action: 'remove-snapshots', 'snapshot-ids': ids }]);
+}
+
+/** When each snapshot last stopped being the one that queries see. One that they never saw has no time. */
+export function replacementTimesOf(metadata: TableMetadata): Map<bigint, number> {
+  const times = new Map<bigint, number>();
+  for (const { 'parent-snapshot-id': parent, 'timestamp-ms': atMs } of ancestryOf(metadata))
+    if (parent) times.set(parent, atMs);
+  // The log also has rollbacks, but an expiry may have cut it short.
+  const log = metadata['snapshot-log'] ?? [];
+  log.slice(1).forEach((next, at) => times.set(log[at]!['snapshot-id'], next['timestamp-ms']));
+  times.delete(metadata['current-snapshot-id'] ?? -1n);
+  return times;
 }
 
 /** Deletes the table's earlier metadata files, whose states hold watermarks. Each commit keeps only the last few. */

@@ -7,16 +7,17 @@ import { mapInFull } from '../../../store/rules.js';
 import type { IcebergTable } from '../table.js';
 import { unreachedAmong } from './reach.js';
 
-// A file is deleted in two steps. It is first listed as garbage, with a time. After that time it is deleted, unless a
-// snapshot reaches it then. So a running query keeps its files, a crash loses track of none, and a list that a rival's
-// commit has made wrong does no harm.
+// A file is deleted in two steps. It is first listed as garbage, with the time since which no new query can have found
+// it. Later it is deleted, unless a snapshot reaches it then. So a running query keeps its files, a crash loses track of
+// none, and a list that a rival's commit has made wrong does no harm.
 
 const MOST_URIS_IN_A_LIST = 5000;
 const TIME_DIGITS = 14;
+const REMINDER = '-look-for-orphans';
 
 export interface Garbage {
   readonly uris: readonly string[];
-  /** As in `unreachedAmong`. Absent for orphans, which a commit that is under way may yet name. */
+  /** As in `unreachedAmong`. */
   readonly existedAt?: number;
 }
 
@@ -25,36 +26,55 @@ interface GarbageList extends Garbage {
   readonly tableUuid: string;
 }
 
+/** An object in a table's folder of garbage. */
+export interface Pending {
+  readonly key: string;
+  readonly sinceMs: number;
+  /** It is no list. It says that commits since then may have left orphans. */
+  readonly isReminder: boolean;
+}
+
+function prefixAt({ name }: IcebergTable, sinceMs: number): string {
+  return icebergKeys.garbage(name) + String(Math.floor(sinceMs)).padStart(TIME_DIGITS, '0');
+}
+
 export async function listAsGarbage(
   table: IcebergTable,
   warehouse: Store,
   { uris, existedAt }: Garbage,
-  dueMs: number,
+  sinceMs: number,
 ): Promise<void> {
-  const prefix = icebergKeys.garbage(table.name) + String(Math.floor(dueMs)).padStart(TIME_DIGITS, '0');
   await mapInFull(chunksOf(uris, MOST_URIS_IN_A_LIST), (chunk) => {
     const list: GarbageList = { tableUuid: table.metadata['table-uuid'], uris: chunk, existedAt };
-    return writeRecord(warehouse, `${prefix}-${randomId()}.json`, list);
+    return writeRecord(warehouse, `${prefixAt(table, sinceMs)}-${randomId()}.json`, list);
   });
 }
 
-/**
- * Deletes the garbage that is due by a time, oldest first. `table` must be a version that was loaded just now.
- * With `mostLists`, the rest is left for a later call.
- */
+export function remindOfOrphans(table: IcebergTable, warehouse: Store): Promise<void> {
+  return warehouse.put(prefixAt(table, table.now()) + REMINDER, new Uint8Array(), { durable: false });
+}
+
+/** Oldest first. */
+export async function pendingGarbage({ name }: IcebergTable, warehouse: Store): Promise<Pending[]> {
+  const folder = icebergKeys.garbage(name);
+  return (await warehouse.listKeys(folder)).map((key) => ({
+    key,
+    sinceMs: Number(key.slice(folder.length, folder.length + TIME_DIGITS)),
+    isReminder: key.endsWith(REMINDER),
+  }));
+}
+
+/** Deletes the files of these lists, and then the lists. */
 export async function deleteGarbage(
   table: IcebergTable,
   warehouse: Store,
-  { dueByMs, mostLists }: { dueByMs: number; mostLists?: number },
+  lists: readonly Pending[],
 ): Promise<void> {
-  const folder = icebergKeys.garbage(table.name);
-  for (const key of await warehouse.listKeys(folder, mostLists)) {
-    if (Number(key.slice(folder.length, folder.length + TIME_DIGITS)) > dueByMs) return;
+  const { snapshots = [], 'table-uuid': uuid } = table.metadata;
+  for (const { key } of lists) {
     const list = await readRecord<GarbageList>(warehouse, key);
-    if (list?.tableUuid === table.metadata['table-uuid']) {
-      const { snapshots = [] } = table.metadata;
+    if (list?.tableUuid === uuid)
       await table.delete(await unreachedAmong(table, list.uris, snapshots, list.existedAt));
-    }
     await warehouse.delete([key]);
   }
 }
