@@ -1,35 +1,24 @@
-import { fileURLToPath } from 'node:url';
-import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { expect, it } from 'vitest';
 import { EVERY_TYPE, readHive, writeLake } from '../connectors/hive/tables.js';
-import { LOOPBACK } from '../rig/daemon.js';
-import { java, run } from '../rig/install.js';
-import { startMetastore, type Metastore } from '../rig/metastore.js';
+import type { Metastore } from '../rig/metastore.js';
+import type { QueryEngine } from '../rig/query-engine.js';
 import { scratchFolder } from '../rig/scratch.js';
-import { sparkJavaArgs } from '../rig/spark.js';
 
-let metastore: Metastore;
-
-beforeAll(async () => void (metastore = await startMetastore()));
-afterAll(() => metastore.stop());
-
+/** Hive-layout tables, which Spark and sailfan find through one metastore. */
+export function metastoreSuite(started: () => { spark: QueryEngine; metastore: Metastore }): void {
 const keysOf = (db_name: string, table_name: string) => ({
   ...{ db_name, table_name },
-  metastore_properties: { 'hive.metastore.uris': metastore.uri },
+  metastore_properties: { 'hive.metastore.uris': started().metastore.uri },
 });
 
-/** The rows of each statement, from a new Spark. */
-async function spark(...statements: string[]): Promise<any[][]> {
-  const args = await sparkJavaArgs(fileURLToPath(new URL('Sql.java', import.meta.url)));
-  const options = { cwd: scratchFolder(), env: { SPARK_LOCAL_IP: LOOPBACK } };
-  const output = await run(
-    await java(),
-    ['-Dstdout.encoding=UTF-8', '-Dfile.encoding=UTF-8', ...args, metastore.uri, ...statements],
-    options,
-  );
-  return output.match(/^\[.*/gm)!.map((line) => JSON.parse(line));
+/** The rows of each statement. Spark then forgets the settings that they made. */
+async function spark(...statements: string[]): Promise<any[][][]> {
+  const results = [];
+  for (const sql of statements) results.push(await started().spark.query(sql));
+  for (const [, setting] of statements.join('\n').matchAll(/^SET ([^=]+)/gm)) await started().spark.query(`RESET ${setting}`);
+  return results;
 }
 
-describe('Spark, through the metastore', () => {
   it('reads every type, and the newest version of each partition', async () => {
     const warehouse = scratchFolder();
     const days = keysOf('lake', 'days');
@@ -54,7 +43,7 @@ describe('Spark, through the metastore', () => {
       `SELECT array(${asText.map((name) => `string(${name})`)}, hex(blob)) AS texts FROM lake.every ORDER BY id`,
       'SELECT * FROM lake.days ORDER BY id',
     );
-    expect(every!.map(({ texts }) => texts)).toEqual([
+    expect(every!.map(([texts]) => texts)).toEqual([
       [
         ...['true', '-128', '-32768', '-9223372036854775808', '0.1', '4.9E-324', '-9999999.99'],
         ...[`-${'9'.repeat(28)}.0000000001`, '1000-01-01', '1969-12-31 23:59:59.999999'],
@@ -76,8 +65,7 @@ describe('Spark, through the metastore', () => {
       Array(15).fill(null),
     ]);
     expect(partitioned).toEqual([
-      { id: 1, dt: '1', k: 'a/b: 5%' },
-      { id: 5_000_000_000, note: 'x', dt: '2' },
+[1, null, '1', 'a/b: 5%'], [5_000_000_000, 'x', '2', null],
     ]);
   });
 
@@ -121,12 +109,13 @@ describe('Spark, through the metastore', () => {
       ...keysOf('theirs', 'days'),
       partition: 'dt=1',
     });
+    await spark('REFRESH TABLE theirs.flat', 'REFRESH TABLE theirs.days');
     expect(await spark('SELECT * FROM theirs.flat', 'SELECT * FROM theirs.days ORDER BY id')).toEqual([
-      [{ id: 5_000_000_000, note: 'x' }],
+      [[5_000_000_000, 'x']],
       [
-        { id: 0, dt: '0' },
-        { id: 7, note: 'x', dt: '1' },
+        [0, null, '0'],
+        [7, 'x', '1'],
       ],
     ]);
   });
-});
+}

@@ -1,17 +1,16 @@
 import { afterAll, beforeAll, expect, it } from 'vitest';
 import { sailfan, writeJob } from '../cli/sailfan.js';
-import { useAws } from '../rig/aws.js';
+import type { TestAws } from '../rig/aws.js';
 import { createDatabase } from '../rig/databases.js';
-import { startTrino } from './trino.js';
+import type { QueryEngine } from '../rig/query-engine.js';
 
-let aws, db, trino, warehouse;
+/** Hive-layout tables in Glue, which Trino has as its catalog `hive`. */
+export function hiveSuite(started: () => { trino: QueryEngine; aws: TestAws; warehouse: string }): void {
+let db;
+beforeAll(async () => void (db = await createDatabase('mariadb')));
+afterAll(() => db.close());
 
-beforeAll(async () => {
-  [aws, db] = await Promise.all([useAws(), createDatabase('mariadb')]);
-  warehouse = `s3://${await aws.createBucket()}/lake`;
-  trino = await startTrino(aws);
-});
-afterAll(() => Promise.all([db.close(), trino.stop()]));
+const query = (sql: string) => started().trino.query(sql);
 
 async function command(name, table, writer, ...args) {
   const job = writeJob({
@@ -19,6 +18,7 @@ async function command(name, table, writer, ...args) {
     reader: { class: 'mysql', connection: 'shop', table_name: table },
     writer: { class: 'hive', db_name: 'lake', table_name: table, ...writer },
   });
+  const { aws, warehouse } = started();
   const env = { ...aws.env, SAILFAN_CONNECTION_SHOP: db.url };
   const { status, stderr } = await sailfan([name, job, '--warehouse', warehouse, ...args], { env });
   expect(status, stderr).toBe(0);
@@ -47,14 +47,14 @@ it('reads a committed partition, and the old rows again after a rollback', async
     ],
   ];
   await command('run', 'orders', writer);
-  expect(await trino.query(select)).toEqual(old);
+  expect(await query(select)).toEqual(old);
 
   await db.query("DELETE FROM orders; INSERT INTO orders (OrderID, note) VALUES (1, 'new'), (2, 'new')");
   await command('run', 'orders', writer);
-  expect(await trino.query('SELECT note FROM hive.lake.orders')).toEqual([['new'], ['new']]);
+  expect(await query('SELECT note FROM hive.lake.orders')).toEqual([['new'], ['new']]);
 
   await command('rollback', 'orders', writer, '--yes');
-  expect(await trino.query(select)).toEqual(old);
+  expect(await query(select)).toEqual(old);
 });
 
 it('reads old partitions under a widened schema', async () => {
@@ -67,7 +67,7 @@ it('reads old partitions under a widened schema', async () => {
     UPDATE items SET qty = 5000000000, fresh = 'x'`);
   await command('run', 'items', { partition: 'dt=2' });
   expect(
-    await trino.query('SELECT dt, qty, price, weight, gone, fresh FROM hive.lake.items ORDER BY dt'),
+    await query('SELECT dt, qty, price, weight, gone, fresh FROM hive.lake.items ORDER BY dt'),
   ).toEqual([
     ['1', 7, '1.25', 0.5, 9, null],
     ['2', 5000000000, '1.25', 0.5, null, 'x'],
@@ -79,5 +79,6 @@ it('reads awkward partition values unchanged', async () => {
   await db.query('CREATE TABLE places (id INT PRIMARY KEY, city VARCHAR(20)) CHARSET utf8mb4');
   await db.query('INSERT INTO places VALUES ?', [[...values.entries()]]);
   await command('run', 'places', { partition_by: ['city'] });
-  expect((await trino.query('SELECT city FROM hive.lake.places ORDER BY id')).flat()).toEqual(values);
+  expect((await query('SELECT city FROM hive.lake.places ORDER BY id')).flat()).toEqual(values);
 });
+}
