@@ -25,10 +25,23 @@ export async function sourceChecksum(
 }
 
 /** As DuckDB computes it from every Parquet file under a folder. */
-export async function lakeChecksum(folder: string): Promise<Checksum> {
+export function lakeChecksum(folder: string): Promise<Checksum> {
   const files = `${folder.replaceAll("'", "''")}/**/*.parquet`;
-  const [checksum] = await duckdb(checksumSql('duckdb', `read_parquet('${files}')`));
+  return duckdbChecksum(`read_parquet('${files}')`);
+}
+
+export async function duckdbChecksum(relation: string): Promise<Checksum> {
+  const [checksum] = await duckdb(checksumSql('duckdb', relation));
   return checksum as unknown as Checksum;
+}
+
+/** Throws unless what `name` wrote has the source's checksum. */
+export function checkSame(name: string, found: Checksum, expected: Checksum): void {
+  if (found.rows === expected.rows && found.hash === expected.hash) return;
+  throw new Error(
+    `${name} wrote ${found.rows} rows with checksum ${found.hash}, ` +
+      `but the source has ${expected.rows} with checksum ${expected.hash}.`,
+  );
 }
 
 function checksumSql(reader: BenchEngine | 'duckdb', relation: string): string {

@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { Argument, Command, InvalidArgumentError, Option } from 'commander';
 import { announce, run } from '../test/rig/install.js';
+import { ICEBERG } from './iceberg/scenarios.js';
 import { formatHeading, formatOutcome } from './print.js';
 import { CONNECTION_VARIABLE, SAILFAN, writeJobFile } from './sailfan.js';
 import { PEERS, type Scenario, SCENARIOS, type Settings, type StandaloneScenario } from './scenarios.js';
@@ -14,23 +15,25 @@ interface Flags extends Omit<Settings, 'peers'> {
   readonly serve?: boolean;
 }
 
+/** Names that stand for several scenarios. */
+const GROUPS: Record<string, string[]> = { iceberg: Object.keys(ICEBERG) };
+
 const command = new Command('npm run bench --')
   .description('Measures sailfan beside its peers, on generated tables in throwaway servers.')
-  .addArgument(new Argument('[scenarios...]', 'all, if none is named').choices(Object.keys(SCENARIOS)))
+  .addArgument(
+    new Argument('[scenarios...]', 'all, if none is named').choices(Object.keys({ ...SCENARIOS, ...GROUPS })),
+  )
   .option('--rows <count>', 'rows in the table, such as 200k or 3M', parseCount, 3_000_000)
   .option('--passes <count>', 'how many passes to take the best of', parseCount, 3)
-  .addOption(
-    new Option('--peers <names...>', 'whom to compare with')
-      .choices(Object.keys(PEERS))
-      .default(Object.keys(PEERS)),
-  )
+  .addOption(new Option('--peers <names...>', 'whom to compare with').choices(PEERS).default(PEERS))
   .option('--no-peers', 'measure sailfan alone')
   .option('--no-build', 'use dist/ as it is')
   .option('--serve', "measure nothing: start the first scenario's server and print its job, for profiling")
   .parse();
 
 try {
-  const named = command.args.length > 0 ? command.args : Object.keys(SCENARIOS);
+  const named =
+    command.args.length > 0 ? command.args.flatMap((name) => GROUPS[name] ?? name) : Object.keys(SCENARIOS);
   const scenarios: (Scenario | StandaloneScenario)[] = named.map(
     (name) => SCENARIOS[name as keyof typeof SCENARIOS],
   );

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { aptProgram, run } from '../test/rig/install.js';
 import { scratchFolder } from '../test/rig/scratch.js';
-import { type Checksum, lakeChecksum } from './checksum.js';
+import { checkSame, type Checksum, lakeChecksum } from './checksum.js';
 
 export interface Usage {
   readonly wallSeconds: number;
@@ -69,12 +69,7 @@ export function best<T extends Usage>(usages: readonly T[]): T {
 
 /** Throws unless the Parquet files under a folder hold exactly the source's rows. */
 export async function checkOutput(name: string, folder: string, expected: Checksum): Promise<void> {
-  const found = await lakeChecksum(folder);
-  if (found.rows === expected.rows && found.hash === expected.hash) return;
-  throw new Error(
-    `${name} wrote ${found.rows} rows with checksum ${found.hash}, ` +
-      `but the source has ${expected.rows} with checksum ${expected.hash}.`,
-  );
+  checkSame(name, await lakeChecksum(folder), expected);
 }
 
 export function parquetBytes(folder: string): number {

@@ -12,8 +12,8 @@ export function formatHeading(passes: number): string {
     `${availableParallelism()} ${process.arch} cores, ${number(totalmem() / 1e9)} GB, Node ${process.versions.node}, ` +
       `load average ${number(loadavg()[0]!, 1)} at the start. The database runs on the same cores.`,
     `One connection. Times are the best of ${passes}, and memory is the worst.`,
-    'Node programs are measured as whole processes; Spark without its start-up and warm-up.',
-    "DuckDB checks sailfan's and Spark's files against the source's row count and checksum.",
+    'Node programs are measured as whole processes; Spark and Trino without their start-up and warm-up.',
+    "DuckDB checks what sailfan, Spark and Trino write against the source's row count and checksum.",
   ].join('\n');
 }
 

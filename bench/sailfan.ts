@@ -18,8 +18,9 @@ export interface Variant {
   readonly table?: string;
   readonly tables?: readonly string[];
   readonly partitionBy?: readonly string[];
-  /** More keys for the reader. */
+  /** More keys for the reader and the writer. */
   readonly reader?: object;
+  readonly writer?: object;
   readonly codec?: Codec;
 }
 
@@ -29,7 +30,7 @@ export const PARTITIONED: Variant = { name: 'sailfan, partitioned', partitionBy:
 /** The job, for one lane. */
 export function jobOf(
   database: TestDatabase,
-  { table = TABLE, tables, partitionBy, reader, codec }: Variant,
+  { table = TABLE, tables, partitionBy, reader, writer, codec }: Variant,
 ): object {
   const tableName = tables ? undefined : table;
   const job = {
@@ -50,6 +51,7 @@ export function jobOf(
       partition_by: partitionBy,
       hive_parquet_compression: codec,
       writer_parallelism_num: 1,
+      ...writer,
     },
   };
   return { job };

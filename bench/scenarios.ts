@@ -6,15 +6,18 @@ import { MONGODB } from './connectors/mongodb.js';
 import { REDIS } from './connectors/redis.js';
 import { SQL_WRITERS } from './connectors/sql-writers.js';
 import { DASHBOARD } from './dashboard.js';
+import { ICEBERG } from './iceberg/scenarios.js';
 import type { Result } from './measure.js';
 import { measureDrain, measureParquetjs, measureSpark } from './peers.js';
 import { measureSailfan, PARTITIONED, PLAIN, type Variant } from './sailfan.js';
 import { LARGE_SHAPES, SHAPES } from './shapes/scenario.js';
-import { type Dataset, SMALL_TABLE_PREFIX, type Source, withSource } from './source.js';
+import { type Dataset, lineitem, SMALL_TABLE_PREFIX, type Source, withSource } from './source.js';
 import { atLeast, atMost, memoryTarget, type Target } from './targets.js';
 
-export const PEERS = { drain: measureDrain, parquetjs: measureParquetjs, spark: measureSpark };
-export type Peer = keyof typeof PEERS;
+export const PEERS = ['drain', 'parquetjs', 'spark', 'trino'] as const;
+export type Peer = (typeof PEERS)[number];
+
+const COPIERS = { drain: measureDrain, parquetjs: measureParquetjs, spark: measureSpark };
 
 export interface Settings {
   readonly rows: number;
@@ -41,14 +44,11 @@ export interface StandaloneScenario {
   readonly measure: (settings: Settings) => Promise<Outcome>;
 }
 
-const SHIP_DAYS = 2500;
 const SMALL_TABLES = 200;
 const MAX_SMALL_TABLE_ROWS = 1000;
 const SECONDS_PER_TABLE = 0.01;
 
 const MANY_TABLES: Variant = { name: `sailfan, ${SMALL_TABLES} tables`, tables: [`${SMALL_TABLE_PREFIX}*`] };
-
-const lineitem = (rows: number): Dataset => ({ engine: 'mariadb', rows, shipDays: SHIP_DAYS });
 
 export const SCENARIOS = {
   mysql: {
@@ -117,6 +117,7 @@ export const SCENARIOS = {
     },
   },
 
+  ...ICEBERG,
   dashboard: DASHBOARD,
   shapes: SHAPES,
   'large-shapes': LARGE_SHAPES,
@@ -132,7 +133,7 @@ export const SCENARIOS = {
 async function measureBesidePeers(source: Source, { passes, peers }: Settings): Promise<Outcome> {
   const ours = await measureSailfan(source, PLAIN, passes);
   const theirs = new Map<Peer, Result>();
-  for (const peer of peers) theirs.set(peer, await PEERS[peer](source, passes));
+  for (const peer of peers) if (peer !== 'trino') theirs.set(peer, await COPIERS[peer](source, passes));
   const [spark, drain] = [theirs.get('spark'), theirs.get('drain')];
   const targets = [
     spark && atLeast(5, 'rows per CPU-second, against Spark', spark.cpuSeconds / ours.cpuSeconds),

@@ -9,6 +9,7 @@ import { type BenchEngine, type Lineitem, lineitemSql } from './lineitem.js';
 export const TABLE = 'lineitem';
 export const SMALL_TABLE_PREFIX = 'small_';
 export const DATABASE = 'bench';
+export const SHIP_DAYS = 2500;
 const CHECKSUM_FILE = 'checksum.json';
 
 /** What a server is loaded with: `lineitem`, and perhaps the same rows again, dealt into small tables. */
@@ -19,6 +20,9 @@ export interface Dataset {
   readonly smallTables?: number;
   readonly offersTls?: boolean;
 }
+
+/** The headline table. */
+export const lineitem = (rows: number): Dataset => ({ engine: 'mariadb', rows, shipDays: SHIP_DAYS });
 
 export interface Source {
   readonly dataset: Dataset;

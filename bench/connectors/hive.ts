@@ -7,11 +7,10 @@ import { lineitemSql } from '../lineitem.js';
 import { measureNode } from '../measure.js';
 import { SAILFAN } from '../sailfan.js';
 import type { Outcome, Settings } from '../scenarios.js';
-import { TABLE } from '../source.js';
+import { SHIP_DAYS, TABLE } from '../source.js';
 import { atMost, memoryTarget } from '../targets.js';
 import { copyMeasurer, DUCKDB } from './files.js';
 
-const SHIP_DAYS = 2500;
 /** Of `--rows`, which leaves time for ten times as many. */
 const ROW_SHARE = 1 / 4;
 const MOST_PASSES = 2;

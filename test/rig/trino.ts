@@ -29,7 +29,10 @@ export async function startTrino(
   catalogs: Readonly<Record<string, Properties>>,
   { settings, jvmArgs = QUICK_START, env }: EngineOptions = {},
 ): Promise<QueryEngine> {
-  const installed = await condaInstall('trino', [`trino-server=${TRINO_VERSION}`], { platform: 'linux-64', noDeps: true });
+  const installed = await condaInstall('trino', [`trino-server=${TRINO_VERSION}`], {
+    platform: 'linux-64',
+    noDeps: true,
+  });
   const home = join(installed, 'opt/trino-server');
   const folder = scratchFolder();
   const writeProperties = (path: string, properties: Properties) =>
@@ -70,7 +73,8 @@ export async function startTrino(
       {
         cwd: folder,
         env,
-        probe: () => query(address, `SELECT count(*) FROM ${Object.keys(catalogs)[0]}.information_schema.schemata`),
+        probe: () =>
+          query(address, `SELECT count(*) FROM ${Object.keys(catalogs)[0]}.information_schema.schemata`),
       },
     );
     return { ...daemon, query: (sql) => query(address, sql) };
@@ -82,7 +86,11 @@ async function query(address: string, sql: string): Promise<unknown[][]> {
   const rows = [];
   let reply = await fetch(`${address}/v1/statement`, { method: 'POST', headers, body: sql });
   for (;;) {
-    const page = (await reply.json()) as { error?: { message: string }; data?: unknown[][]; nextUri?: string };
+    const page = (await reply.json()) as {
+      error?: { message: string };
+      data?: unknown[][];
+      nextUri?: string;
+    };
     if (page.error) throw new Error(page.error.message);
     rows.push(...(page.data ?? []));
     if (!page.nextUri) return rows;

@@ -24,7 +24,12 @@ beforeAll(async () => {
       'spark.testing': 'true',
       'spark.sql.adaptive.enabled': 'false',
       ...sparkCatalog('directory', { type: 'hadoop', warehouse: directory }),
-      ...sparkCatalog('rest', { type: 'rest', uri: restUrl, warehouse: restFolder, 'rest-metrics-reporting-enabled': 'false' }),
+      ...sparkCatalog('rest', {
+        type: 'rest',
+        uri: restUrl,
+        warehouse: restFolder,
+        'rest-metrics-reporting-enabled': 'false',
+      }),
     },
   });
 });
@@ -44,13 +49,18 @@ function partnerOf(catalogName: string, place: Partner['place']): Partner {
 }
 
 function call(procedure: string, ...args: string[]) {
-  return (table: string) => [`CALL ${table.split('.')[0]}.system.${procedure}(${[`table => '${table}'`, ...args].join(', ')})`];
+  return (table: string) => [
+    `CALL ${table.split('.')[0]}.system.${procedure}(${[`table => '${table}'`, ...args].join(', ')})`,
+  ];
 }
 
 const now = () => `TIMESTAMP '${new Date().toISOString()}'`;
 
 const inDirectory = partnerOf('directory', () => ({ warehouse: directory }));
-const inRest = partnerOf('rest', () => ({ warehouse: directory, catalog: `${restUrl}?warehouse=${restFolder}` }));
+const inRest = partnerOf('rest', () => ({
+  warehouse: directory,
+  catalog: `${restUrl}?warehouse=${restFolder}`,
+}));
 
 describe('Hive-layout tables in a metastore', () => metastoreSuite(() => ({ spark, metastore })));
 
@@ -80,6 +90,8 @@ describe('Iceberg tables in a REST catalog, written by both', () => {
       ],
     },
     // By default Spark rewrites the files that it changes.
-    otherWayToDelete: (table) => [`ALTER TABLE ${table} SET TBLPROPERTIES (${mergeOnRead}, 'write.delete.granularity' = 'partition')`],
+    otherWayToDelete: (table) => [
+      `ALTER TABLE ${table} SET TBLPROPERTIES (${mergeOnRead}, 'write.delete.granularity' = 'partition')`,
+    ],
   });
 });

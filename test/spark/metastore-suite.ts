@@ -6,18 +6,19 @@ import { scratchFolder } from '../rig/scratch.js';
 
 /** Hive-layout tables, which Spark and sailfan find through one metastore. */
 export function metastoreSuite(started: () => { spark: QueryEngine; metastore: Metastore }): void {
-const keysOf = (db_name: string, table_name: string) => ({
-  ...{ db_name, table_name },
-  metastore_properties: { 'hive.metastore.uris': started().metastore.uri },
-});
+  const keysOf = (db_name: string, table_name: string) => ({
+    ...{ db_name, table_name },
+    metastore_properties: { 'hive.metastore.uris': started().metastore.uri },
+  });
 
-/** The rows of each statement. Spark then forgets the settings that they made. */
-async function spark(...statements: string[]): Promise<any[][][]> {
-  const results = [];
-  for (const sql of statements) results.push(await started().spark.query(sql));
-  for (const [, setting] of statements.join('\n').matchAll(/^SET ([^=]+)/gm)) await started().spark.query(`RESET ${setting}`);
-  return results;
-}
+  /** The rows of each statement. Spark then forgets the settings that they made. */
+  async function spark(...statements: string[]): Promise<any[][][]> {
+    const results = [];
+    for (const sql of statements) results.push(await started().spark.query(sql));
+    for (const [, setting] of statements.join('\n').matchAll(/^SET ([^=]+)/gm))
+      await started().spark.query(`RESET ${setting}`);
+    return results;
+  }
 
   it('reads every type, and the newest version of each partition', async () => {
     const warehouse = scratchFolder();
@@ -65,7 +66,8 @@ async function spark(...statements: string[]): Promise<any[][][]> {
       Array(15).fill(null),
     ]);
     expect(partitioned).toEqual([
-[1, null, '1', 'a/b: 5%'], [5_000_000_000, 'x', '2', null],
+      [1, null, '1', 'a/b: 5%'],
+      [5_000_000_000, 'x', '2', null],
     ]);
   });
 

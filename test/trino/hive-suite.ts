@@ -6,79 +6,79 @@ import type { QueryEngine } from '../rig/query-engine.js';
 
 /** Hive-layout tables in Glue, which Trino has as its catalog `hive`. */
 export function hiveSuite(started: () => { trino: QueryEngine; aws: TestAws; warehouse: string }): void {
-let db;
-beforeAll(async () => void (db = await createDatabase('mariadb')));
-afterAll(() => db.close());
+  let db;
+  beforeAll(async () => void (db = await createDatabase('mariadb')));
+  afterAll(() => db.close());
 
-const query = (sql: string) => started().trino.query(sql);
+  const query = (sql: string) => started().trino.query(sql);
 
-async function command(name, table, writer, ...args) {
-  const job = writeJob({
-    common: { job_name: table },
-    reader: { class: 'mysql', connection: 'shop', table_name: table },
-    writer: { class: 'hive', db_name: 'lake', table_name: table, ...writer },
-  });
-  const { aws, warehouse } = started();
-  const env = { ...aws.env, SAILFAN_CONNECTION_SHOP: db.url };
-  const { status, stderr } = await sailfan([name, job, '--warehouse', warehouse, ...args], { env });
-  expect(status, stderr).toBe(0);
-}
+  async function command(name, table, writer, ...args) {
+    const job = writeJob({
+      common: { job_name: table },
+      reader: { class: 'mysql', connection: 'shop', table_name: table },
+      writer: { class: 'hive', db_name: 'lake', table_name: table, ...writer },
+    });
+    const { aws, warehouse } = started();
+    const env = { ...aws.env, SAILFAN_CONNECTION_SHOP: db.url };
+    const { status, stderr } = await sailfan([name, job, '--warehouse', warehouse, ...args], { env });
+    expect(status, stderr).toBe(0);
+  }
 
-it('reads a committed partition, and the old rows again after a rollback', async () => {
-  await db.query(`
+  it('reads a committed partition, and the old rows again after a rollback', async () => {
+    await db.query(`
     CREATE TABLE orders (OrderID BIGINT UNSIGNED PRIMARY KEY, total DECIMAL(30,2), day DATE, at DATETIME(6),
       paid TIMESTAMP(6) NULL, small TINYINT, note VARCHAR(20), flag BIT(1)) CHARSET utf8mb4;
     SET time_zone = '+00:00';
     INSERT INTO orders VALUES
       (18446744073709551615, -1.05, '2027-01-03', '2024-03-10 02:30:00.123456', '2024-03-09 18:30:00', -128, 'café', 1)`);
-  const writer = { partition: 'dt=2027-01-03' };
-  const select = 'SELECT orderid, total, day, at, paid, small, note, flag, dt FROM hive.lake.orders';
-  const old = [
-    [
-      '18446744073709551615',
-      '-1.05',
-      '2027-01-03',
-      '2024-03-10 02:30:00.123456',
-      '2024-03-09 18:30:00.000000',
-      -128,
-      'café',
-      true,
-      '2027-01-03',
-    ],
-  ];
-  await command('run', 'orders', writer);
-  expect(await query(select)).toEqual(old);
+    const writer = { partition: 'dt=2027-01-03' };
+    const select = 'SELECT orderid, total, day, at, paid, small, note, flag, dt FROM hive.lake.orders';
+    const old = [
+      [
+        '18446744073709551615',
+        '-1.05',
+        '2027-01-03',
+        '2024-03-10 02:30:00.123456',
+        '2024-03-09 18:30:00.000000',
+        -128,
+        'café',
+        true,
+        '2027-01-03',
+      ],
+    ];
+    await command('run', 'orders', writer);
+    expect(await query(select)).toEqual(old);
 
-  await db.query("DELETE FROM orders; INSERT INTO orders (OrderID, note) VALUES (1, 'new'), (2, 'new')");
-  await command('run', 'orders', writer);
-  expect(await query('SELECT note FROM hive.lake.orders')).toEqual([['new'], ['new']]);
+    await db.query("DELETE FROM orders; INSERT INTO orders (OrderID, note) VALUES (1, 'new'), (2, 'new')");
+    await command('run', 'orders', writer);
+    expect(await query('SELECT note FROM hive.lake.orders')).toEqual([['new'], ['new']]);
 
-  await command('rollback', 'orders', writer, '--yes');
-  expect(await query(select)).toEqual(old);
-});
+    await command('rollback', 'orders', writer, '--yes');
+    expect(await query(select)).toEqual(old);
+  });
 
-it('reads old partitions under a widened schema', async () => {
-  await db.query(`
+  it('reads old partitions under a widened schema', async () => {
+    await db.query(`
     CREATE TABLE items (id INT PRIMARY KEY, qty SMALLINT, price DECIMAL(9,2), weight FLOAT, gone INT);
     INSERT INTO items VALUES (1, 7, 1.25, 0.5, 9)`);
-  await command('run', 'items', { partition: 'dt=1' });
-  await db.query(`
+    await command('run', 'items', { partition: 'dt=1' });
+    await db.query(`
     ALTER TABLE items MODIFY qty BIGINT, MODIFY price DECIMAL(30,2), MODIFY weight DOUBLE, DROP gone, ADD fresh TEXT;
     UPDATE items SET qty = 5000000000, fresh = 'x'`);
-  await command('run', 'items', { partition: 'dt=2' });
-  expect(
-    await query('SELECT dt, qty, price, weight, gone, fresh FROM hive.lake.items ORDER BY dt'),
-  ).toEqual([
-    ['1', 7, '1.25', 0.5, 9, null],
-    ['2', 5000000000, '1.25', 0.5, null, 'x'],
-  ]);
-});
+    await command('run', 'items', { partition: 'dt=2' });
+    expect(
+      await query('SELECT dt, qty, price, weight, gone, fresh FROM hive.lake.items ORDER BY dt'),
+    ).toEqual([
+      ['1', 7, '1.25', 0.5, 9, null],
+      ['2', 5000000000, '1.25', 0.5, null, 'x'],
+    ]);
+  });
 
-it('reads awkward partition values unchanged', async () => {
-  const values = ['5%', 'a b', 'a/b', 'k=v', 'é', null];
-  await db.query('CREATE TABLE places (id INT PRIMARY KEY, city VARCHAR(20)) CHARSET utf8mb4');
-  await db.query('INSERT INTO places VALUES ?', [[...values.entries()]]);
-  await command('run', 'places', { partition_by: ['city'] });
-  expect((await query('SELECT city FROM hive.lake.places ORDER BY id')).flat()).toEqual(values);
-});
+  it('reads awkward partition values unchanged', async () => {
+    const values = ['5%', 'a b', 'a/b', 'k=v', 'é', null];
+    await db.query('CREATE TABLE places (id INT PRIMARY KEY, city VARCHAR(20)) CHARSET utf8mb4');
+    await db.query('INSERT INTO places VALUES ?', [[...values.entries()]]);
+    await command('run', 'places', { partition_by: ['city'] });
+    expect((await query('SELECT city FROM hive.lake.places ORDER BY id')).flat()).toEqual(values);
+  });
 }

@@ -17,6 +17,8 @@ beforeAll(async () => {
     ...trinoOnAws(aws),
     'hive.metastore': 'glue',
     'hive.metastore.glue.partitions-segments': '1',
+    // moto has no statistics of columns, and Trino would ask again for a minute.
+    'hive.table-statistics-enabled': 'false',
     'hive.timestamp-precision': 'MICROSECONDS',
   };
   const iceberg = {
@@ -28,7 +30,8 @@ beforeAll(async () => {
   trino = await startTrino({ hive, iceberg }, { env: aws.env });
 });
 
-describe('Hive-layout tables in Glue', () => hiveSuite(() => ({ trino, aws, warehouse: `s3://${bucket}/lake` })));
+describe('Hive-layout tables in Glue', () =>
+  hiveSuite(() => ({ trino, aws, warehouse: `s3://${bucket}/lake` })));
 
 describe('Iceberg tables in Glue', () => {
   const execute = (call: string) => (table: string) => [`ALTER TABLE ${table} EXECUTE ${call}`];
@@ -42,7 +45,9 @@ describe('Iceberg tables in Glue', () => {
     compact: execute('optimize'),
     expire: execute("expire_snapshots(retention_threshold => '0s')"),
     removeOrphans: execute("remove_orphan_files(retention_threshold => '0s')"),
-    rollBack: (table, snapshotId) => [`CALL iceberg.system.rollback_to_snapshot('${table.split('.').slice(1).join("', '")}', ${snapshotId})`],
+    rollBack: (table, snapshotId) => [
+      `CALL iceberg.system.rollback_to_snapshot('${table.split('.').slice(1).join("', '")}', ${snapshotId})`,
+    ],
   };
 
   describe('read', () => readingSuite(partner));

@@ -17,7 +17,11 @@ const EVERY_TYPE: Record<string, Sample> = {
   exact: ['DECIMAL(38,10)', `-${'9'.repeat(28)}.0000000001`, '1.0000000000'],
   born: ['DATE', "DATE '1000-01-01'", "DATE '9999-12-31'"],
   clock: ['TIMESTAMP', "TIMESTAMP '1969-12-31 23:59:59.999999'", "TIMESTAMP '9999-12-31 23:59:59'"],
-  instant: ['TIMESTAMPTZ', "TIMESTAMP '2024-02-29 13:00:00.000001 UTC'", "TIMESTAMP '1970-01-01 00:00:00 UTC'"],
+  instant: [
+    'TIMESTAMPTZ',
+    "TIMESTAMP '2024-02-29 13:00:00.000001 UTC'",
+    "TIMESTAMP '1970-01-01 00:00:00 UTC'",
+  ],
   note: ['TEXT', `'${'é😀'.repeat(100)}'`, "''"],
   bytes: ['BYTEA', "X'00FF'", "X''"],
 };
@@ -31,17 +35,24 @@ const DECIMALS: Sample = ['DECIMAL(20,2)', '-1.29', '123456789012345678.90'];
 /** Each transform with each kind of type that it takes. `?` is the column. */
 const LEVELS: [string, Sample][] = [
   ...[EVERY_TYPE.flag, EVERY_TYPE.big, DATES, TIMES, TEXTS, DECIMALS].map((sample) => ['?', sample]),
-  ...['year(?)', 'month(?)', 'day(?)'].flatMap((level) => [[level, DATES], [level, TIMES]]),
+  ...['year(?)', 'month(?)', 'day(?)'].flatMap((level) => [
+    [level, DATES],
+    [level, TIMES],
+  ]),
   ['hour(?)', TIMES],
   ['day(?)', EVERY_TYPE.instant],
-  ...[EVERY_TYPE.small, EVERY_TYPE.big, DATES, TIMES, TEXTS, DECIMALS, EVERY_TYPE.bytes].map((sample) => ['bucket(1000, ?)', sample]),
+  ...[EVERY_TYPE.small, EVERY_TYPE.big, DATES, TIMES, TEXTS, DECIMALS, EVERY_TYPE.bytes].map((sample) => [
+    'bucket(1000, ?)',
+    sample,
+  ]),
   ...[EVERY_TYPE.small, EVERY_TYPE.big, TEXTS, DECIMALS].map((sample) => ['truncate(2, ?)', sample]),
 ] as [string, Sample][];
 
 /** Rows 1 and 2 have the samples, and row 3 has NULL. */
 function tableOf(samples: Record<string, Sample>): string {
   const columns = Object.entries(samples);
-  const inPostgres = (literal: string) => literal.replace(/^X'/, "'\\x").replace(/^TIMESTAMP(?=.*UTC)/, 'TIMESTAMPTZ');
+  const inPostgres = (literal: string) =>
+    literal.replace(/^X'/, "'\\x").replace(/^TIMESTAMP(?=.*UTC)/, 'TIMESTAMPTZ');
   const row = (id: 1 | 2) => `(${id}, ${columns.map(([, sample]) => inPostgres(sample[id]))})`;
   return `CREATE TABLE orders (id INT PRIMARY KEY, ${columns.map(([name, [type]]) => `${name} ${type}`)});
     INSERT INTO orders VALUES ${row(1)}, ${row(2)}; INSERT INTO orders VALUES (3)`;
@@ -57,15 +68,21 @@ export function readingSuite(partner: Partner): void {
       await store.delete([key]);
     }
     const filters = Object.entries(samples).map(([name, [, first]]) => `${name} = ${first}`);
-    const queries = filters.map((filter, at) => `SELECT ${at} AS place, id FROM ${table.fullName} WHERE ${filter}`);
+    const queries = filters.map(
+      (filter, at) => `SELECT ${at} AS place, id FROM ${table.fullName} WHERE ${filter}`,
+    );
     const found = await partner.query(`${queries.join(' UNION ALL ')} ORDER BY place`);
-    expect(found.map(([at, id]) => [filters[at as number], id])).toEqual(filters.map((filter) => [filter, 1]));
+    expect(found.map(([at, id]) => [filters[at as number], id])).toEqual(
+      filters.map((filter) => [filter, 1]),
+    );
   }
 
   it('reads every type, and skips files by the bounds of each', async () => {
     const lists = `ALTER TABLE orders ADD numbers BIGINT[];
       UPDATE orders SET numbers = CASE id WHEN 1 THEN '{7,NULL}'::BIGINT[] WHEN 2 THEN '{}' END`;
-    const table = await SharedTable.create(partner, `${tableOf(EVERY_TYPE)}; ${lists}`, { writer: { partition_by: ['id'] } });
+    const table = await SharedTable.create(partner, `${tableOf(EVERY_TYPE)}; ${lists}`, {
+      writer: { partition_by: ['id'] },
+    });
     await table.run();
 
     const columns = Object.entries(EVERY_TYPE);
@@ -74,7 +91,9 @@ export function readingSuite(partner: Partner): void {
         `CASE WHEN ${name} = ${first} THEN 1 WHEN ${name} = ${second} THEN 2 WHEN ${name} IS NULL THEN 3 END AS ${name}`,
     );
     const lastCells = [[7, null], [], null];
-    expect(await table.select(`${rowsMatched}, numbers`)).toEqual(lastCells.map((list, at) => [...columns.map(() => at + 1), list]));
+    expect(await table.select(`${rowsMatched}, numbers`)).toEqual(
+      lastCells.map((list, at) => [...columns.map(() => at + 1), list]),
+    );
     await expectFiltersToPrune(table, EVERY_TYPE);
   });
 
@@ -85,18 +104,26 @@ export function readingSuite(partner: Partner): void {
     await table.run();
 
     // The engine works out the partitions of these copies, so any difference makes another partition.
-    await table.execute((name) => [`INSERT INTO ${name} SELECT id + 10, ${Object.keys(samples)} FROM ${name}`]);
+    await table.execute((name) => [
+      `INSERT INTO ${name} SELECT id + 10, ${Object.keys(samples)} FROM ${name}`,
+    ]);
     const partitions = partner.metadataTable(table.fullName, 'partitions');
     expect(await partner.query(`SELECT record_count FROM ${partitions}`)).toEqual([[2], [2], [2]]);
     await expectFiltersToPrune(table, samples);
   });
 
-  it.each(['zstd', 'gzip', 'none'])('reads an overwrite with the codec %s', async (hive_parquet_compression) => {
-    const table = await ordersTable(partner, { reader: { incremental: null }, writer: { hive_parquet_compression } });
-    await table.change(1);
-    await table.run();
-    await table.expectSourceRows();
-  });
+  it.each(['zstd', 'gzip', 'none'])(
+    'reads an overwrite with the codec %s',
+    async (hive_parquet_compression) => {
+      const table = await ordersTable(partner, {
+        reader: { incremental: null },
+        writer: { hive_parquet_compression },
+      });
+      await table.change(1);
+      await table.run();
+      await table.expectSourceRows();
+    },
+  );
 
   it('reads appends, and an earlier snapshot', async () => {
     const table = await ordersTable(partner, { writer: { write_mode: 'append' } });
@@ -104,7 +131,10 @@ export function readingSuite(partner: Partner): void {
     await table.change(1);
     await table.run();
     expect(await table.select('id, note', 'WHERE id IN (11, 21, 201) ORDER BY id, note')).toEqual([
-      [11, 'first'], [11, 'round 1'], [21, 'first'], [201, 'round 1'],
+      [11, 'first'],
+      [11, 'round 1'],
+      [21, 'first'],
+      [201, 'round 1'],
     ]);
     expect(await table.select('count(*)', '')).toEqual([[103]]);
     expect(await table.select('count(*)', `FOR VERSION AS OF ${first}`)).toEqual([[100]]);
@@ -132,15 +162,23 @@ export function readingSuite(partner: Partner): void {
     await table.db.query('UPDATE orders SET price = 1.25, gone = 1, revision = DEFAULT WHERE id IN (1, 2)');
     await table.run();
 
-    await table.db.query('ALTER TABLE orders ALTER id TYPE BIGINT, ALTER price TYPE DECIMAL(30,2), DROP gone');
-    await table.db.query("INSERT INTO orders (id, kind, price) VALUES (5000000000, 'a', 12345678901234567890.5)");
+    await table.db.query(
+      'ALTER TABLE orders ALTER id TYPE BIGINT, ALTER price TYPE DECIMAL(30,2), DROP gone',
+    );
+    await table.db.query(
+      "INSERT INTO orders (id, kind, price) VALUES (5000000000, 'a', 12345678901234567890.5)",
+    );
     await table.change(1);
     table.keys.writer.partition_by = ['bucket(4, id)'];
     expect((await table.run()).recopied).toBeUndefined();
 
     await table.expectSourceRows();
-    expect(await table.select(`id, CAST(price AS ${partner.textType})`, 'WHERE price > 1 ORDER BY id')).toEqual([
-      [1, '1.25'], [2, '1.25'], [5_000_000_000, '12345678901234567890.50'],
+    expect(
+      await table.select(`id, CAST(price AS ${partner.textType})`, 'WHERE price > 1 ORDER BY id'),
+    ).toEqual([
+      [1, '1.25'],
+      [2, '1.25'],
+      [5_000_000_000, '12345678901234567890.50'],
     ]);
     expect(await table.select('kind', 'WHERE id IN (60, 61) ORDER BY id')).toEqual([['b'], ['c']]);
     await expect(table.select('gone')).rejects.toThrow(/cannot be resolved/);
@@ -150,11 +188,15 @@ export function readingSuite(partner: Partner): void {
     const runCount = 25;
     const table = await ordersTable(partner, { writer: { keep_snapshots: 2, keep_replaced_days: 0 } });
     for (let run = 0; run < runCount; run++) {
-      await table.db.query(`UPDATE orders SET note = 'run ${run}', revision = DEFAULT WHERE id IN (1, ${2 + run})`);
+      await table.db.query(
+        `UPDATE orders SET note = 'run ${run}', revision = DEFAULT WHERE id IN (1, ${2 + run})`,
+      );
       await table.run();
     }
     expect((await table.countFiles()).data).toBeLessThan(runCount / 2);
-    const snapshots = await partner.query(`SELECT operation FROM ${partner.metadataTable(table.fullName, 'snapshots')}`);
+    const snapshots = await partner.query(
+      `SELECT operation FROM ${partner.metadataTable(table.fullName, 'snapshots')}`,
+    );
     expect(snapshots.length).toBeLessThan(runCount / 2);
     await table.expectSourceRows();
   });

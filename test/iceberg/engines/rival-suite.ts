@@ -18,7 +18,9 @@ const ROW_CHANGES: Record<string, Script> = {
     `INSERT INTO ${table} (id, kind, note, revision) VALUES (${200 + round}, 'a', 'theirs', 0), (${300 + round}, 'b', 'theirs', 0)`,
   ],
   deletes: (table, round) => [`DELETE FROM ${table} WHERE id IN (${10 + round}, ${30 + round})`],
-  updates: (table, round) => [`UPDATE ${table} SET note = 'theirs', kind = 'd' WHERE id IN (${60 + round}, ${70 + round})`],
+  updates: (table, round) => [
+    `UPDATE ${table} SET note = 'theirs', kind = 'd' WHERE id IN (${60 + round}, ${70 + round})`,
+  ],
   merges: (table, round) => [
     `MERGE INTO ${table} AS old USING (VALUES (${10 + round}), (${80 + round}), (${400 + round})) AS new (id) ON old.id = new.id
      WHEN MATCHED THEN UPDATE SET note = 'merged'
@@ -37,7 +39,12 @@ export function rivalSuite(partner: Partner, { upkeep, otherWayToDelete }: Extra
   }
 
   /** The run must have read its three changed rows and no more, which shows that the watermark is intact. */
-  async function runRound(table: SharedTable, round: number, moment: Moment, scripts: Script[]): Promise<void> {
+  async function runRound(
+    table: SharedTable,
+    round: number,
+    moment: Moment,
+    scripts: Script[],
+  ): Promise<void> {
     await table.change(round);
     const rival = () => table.execute(...scripts.map((script) => (name) => script(name, round)));
     const { error, recopied, rows } = await table.runAgainst(moment, rival);
@@ -57,18 +64,23 @@ export function rivalSuite(partner: Partner, { upkeep, otherWayToDelete }: Extra
   describe.each([
     { name: 'delete files', writer: {}, prepare: [] },
     { name: 'rewritten files', writer: { rewrite_threshold: 0 }, prepare: [otherWayToDelete ?? []].flat() },
-    ...(otherWayToDelete ? [{ name: 'delete files, as the rival does', writer: {}, prepare: [otherWayToDelete] }] : []),
+    ...(otherWayToDelete
+      ? [{ name: 'delete files, as the rival does', writer: {}, prepare: [otherWayToDelete] }]
+      : []),
   ])('merging with $name', ({ writer, prepare }) => {
-    it.each(['reading', 'committing'] as const)("keeps the rival's changes to rows, made while it is %s", async (moment) => {
-      const table = await mergedTable({ reader: KEEPS_DELETED, writer });
-      await table.execute(...prepare);
-      for (const [at, script] of Object.values(ROW_CHANGES).entries()) {
-        // The source gets the rival's change with no new revision, so only the rival can have brought it to the lake.
-        for (const sql of script('orders', at + 1)) await table.db.query(sql);
-        await runRound(table, at + 1, moment, [script]);
-      }
-      await table.expectSourceRows();
-    });
+    it.each(['reading', 'committing'] as const)(
+      "keeps the rival's changes to rows, made while it is %s",
+      async (moment) => {
+        const table = await mergedTable({ reader: KEEPS_DELETED, writer });
+        await table.execute(...prepare);
+        for (const [at, script] of Object.values(ROW_CHANGES).entries()) {
+          // The source gets the rival's change with no new revision, so only the rival can have brought it to the lake.
+          for (const sql of script('orders', at + 1)) await table.db.query(sql);
+          await runRound(table, at + 1, moment, [script]);
+        }
+        await table.expectSourceRows();
+      },
+    );
   });
 
   it('makes a mirror equal its source again after the rival has changed its rows', async () => {
@@ -81,7 +93,10 @@ export function rivalSuite(partner: Partner, { upkeep, otherWayToDelete }: Extra
 
   it.each(MOMENTS)('loses no row when the rival adds a column: %s', async (moment) => {
     const table = await mergedTable({ reader: KEEPS_DELETED, writer: { rewrite_threshold: 0 } });
-    const addColumn: Script = (name) => [`ALTER TABLE ${name} ADD COLUMN theirs INT`, `UPDATE ${name} SET theirs = 7 WHERE id = 1`];
+    const addColumn: Script = (name) => [
+      `ALTER TABLE ${name} ADD COLUMN theirs INT`,
+      `UPDATE ${name} SET theirs = 7 WHERE id = 1`,
+    ];
     await runRound(table, 1, moment, [addColumn]);
     await table.expectSourceRows();
     expect(await table.select('id, theirs', 'WHERE theirs IS NOT NULL')).toEqual([[1, 7]]);
@@ -89,7 +104,9 @@ export function rivalSuite(partner: Partner, { upkeep, otherWayToDelete }: Extra
 
   it('gives up a run whose new column has lost its id to one that the rival added', async () => {
     const table = await mergedTable();
-    await table.db.query('ALTER TABLE orders ADD ours INT; UPDATE orders SET ours = 7, revision = DEFAULT WHERE id = 1');
+    await table.db.query(
+      'ALTER TABLE orders ADD ours INT; UPDATE orders SET ours = 7, revision = DEFAULT WHERE id = 1',
+    );
     const rival = () => table.execute((name) => [`ALTER TABLE ${name} ADD COLUMN theirs INT`]);
     expect(await table.runAgainst('committing', rival)).toMatchObject({ status: 'failed', isConflict: true });
     expect(await table.select('count(theirs)', '')).toEqual([[0]]);
@@ -104,7 +121,8 @@ export function rivalSuite(partner: Partner, { upkeep, otherWayToDelete }: Extra
 
     await table.change(2);
     // S3 dates a file to the second.
-    const rival = () => new Promise((resolve) => setTimeout(resolve, 1000)).then(() => table.execute(partner.removeOrphans));
+    const rival = () =>
+      new Promise((resolve) => setTimeout(resolve, 1000)).then(() => table.execute(partner.removeOrphans));
     expect(await table.runAgainst('reading', rival)).toMatchObject({ status: 'failed', isConflict: true });
     expect(await table.select('*')).toEqual(committed);
     expect((await table.run()).rows.read).toBe(3);
@@ -115,7 +133,11 @@ export function rivalSuite(partner: Partner, { upkeep, otherWayToDelete }: Extra
     ['between runs', 'before', []],
     ['as a run commits', 'committing', []],
     ['and then compacts and expires all that showed it', 'before', [partner.compact, partner.expire]],
-    ['and then writes twice and expires', 'before', [(name) => ROW_CHANGES.deletes(name, 2), partner.compact, partner.expire]],
+    [
+      'and then writes twice and expires',
+      'before',
+      [(name) => ROW_CHANGES.deletes(name, 2), partner.compact, partner.expire],
+    ],
   ])('copies a mirror again if the rival rolls it back %s', async (_, moment, afterwards) => {
     const table = await mergedTable();
     const earlier = (await table.open()).snapshot['snapshot-id'];
@@ -123,7 +145,9 @@ export function rivalSuite(partner: Partner, { upkeep, otherWayToDelete }: Extra
     await table.run();
 
     await table.change(2);
-    const first = await table.runAgainst(moment, () => table.execute((name) => partner.rollBack(name, earlier), ...afterwards));
+    const first = await table.runAgainst(moment, () =>
+      table.execute((name) => partner.rollBack(name, earlier), ...afterwards),
+    );
     if (moment !== 'before') expect(first).toMatchObject({ status: 'failed', isConflict: true });
     expect((moment === 'before' ? first : await table.run()).recopied).toMatch(/rolled it back/);
     await table.expectSourceRows();

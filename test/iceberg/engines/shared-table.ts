@@ -46,7 +46,11 @@ export class SharedTable extends DatabaseWorld {
     super(db, {});
   }
 
-  static async create(partner: Partner, sql: string, { reader = {}, writer = {} } = {}): Promise<SharedTable> {
+  static async create(
+    partner: Partner,
+    sql: string,
+    { reader = {}, writer = {} } = {},
+  ): Promise<SharedTable> {
     const db = await createDatabase('postgres');
     await db.query(sql);
     const services = await openServices({ warehouse: partner.place().warehouse, connections: new Map() });
@@ -65,8 +69,17 @@ export class SharedTable extends DatabaseWorld {
   override job() {
     this.nowMs = Date.now();
     const { database, table } = this.name;
-    const own = { class: 'iceberg', db_name: database, table_name: table, catalog: this.partner.place().catalog };
-    return super.job({ common: { job_name: table }, reader: this.keys.reader, writer: { ...own, ...this.keys.writer } });
+    const own = {
+      class: 'iceberg',
+      db_name: database,
+      table_name: table,
+      catalog: this.partner.place().catalog,
+    };
+    return super.job({
+      common: { job_name: table },
+      reader: this.keys.reader,
+      writer: { ...own, ...this.keys.writer },
+    });
   }
 
   override newRunId() {
@@ -89,7 +102,10 @@ export class SharedTable extends DatabaseWorld {
       await rival();
     };
     const { update } = IcebergTable.prototype;
-    const spy = vi.spyOn(IcebergTable.prototype, 'update').mockImplementation(async function (this: IcebergTable, ...args) {
+    const spy = vi.spyOn(IcebergTable.prototype, 'update').mockImplementation(async function (
+      this: IcebergTable,
+      ...args
+    ) {
       await actAt('committing');
       return update.apply(this, args);
     });
@@ -144,7 +160,8 @@ export class SharedTable extends DatabaseWorld {
     await this.db.query(`
       INSERT INTO orders VALUES (${10 + round}, 'a', ${note}), (${60 + round}, 'c', ${note}), (${200 + round}, 'b', ${note})
       ON CONFLICT (id) DO UPDATE SET kind = excluded.kind, note = excluded.note, revision = excluded.revision`);
-    if (this.keys.reader.incremental?.deletes !== false) await this.db.query(`DELETE FROM orders WHERE id = ${20 + round}`);
+    if (this.keys.reader.incremental?.deletes !== false)
+      await this.db.query(`DELETE FROM orders WHERE id = ${20 + round}`);
   }
 }
 

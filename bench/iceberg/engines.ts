@@ -1,0 +1,97 @@
+import { readFileSync } from 'node:fs';
+import { basename } from 'node:path';
+import type { QueryEngine } from '../../test/rig/query-engine.js';
+import { scratchFolder } from '../../test/rig/scratch.js';
+import { SPARK_VERSION, sparkCatalog, startSpark } from '../../test/rig/spark.js';
+import { startTrino, TRINO_VERSION } from '../../test/rig/trino.js';
+import type { Usage } from '../measure.js';
+import { LAKE_DATABASE } from '../sailfan.js';
+import { folderOf, newestMetadata } from './tables.js';
+
+/** Trino or Spark, set up to spend as little CPU time as it can. */
+export interface Peer extends QueryEngine {
+  readonly name: string;
+  /** Has it find the present version of a table that sailfan wrote, and returns its name for the table. */
+  attach(warehouse: string, table: string): Promise<string>;
+}
+
+/** A large heap that is seldom collected, by the collector that costs least. */
+const JVM_ARGS = ['-Xms4g', '-Xmx4g', '-XX:+UseParallelGC', '-XX:ReservedCodeCacheSize=512m'];
+const TICKS_PER_SECOND = 100;
+
+export const ENGINES = { spark: startTunedSpark, trino: startTunedTrino };
+
+async function startTunedSpark(): Promise<Peer> {
+  const settings = {
+    // The change is broadcast, so the table is neither shuffled nor sorted.
+    'spark.sql.autoBroadcastJoinThreshold': '1g',
+    'spark.sql.adaptive.enabled': 'false',
+    'spark.sql.iceberg.distribution-mode': 'none',
+  };
+  const spark = await startSpark({ jvmArgs: JVM_ARGS, settings });
+  const catalogs = new Map<string, string>();
+  return {
+    ...spark,
+    name: `Spark ${SPARK_VERSION}, warm`,
+    async attach(warehouse, table) {
+      if (!catalogs.has(warehouse)) {
+        catalogs.set(warehouse, `lake${catalogs.size}`);
+        const catalog = sparkCatalog(catalogs.get(warehouse)!, { type: 'hadoop', warehouse });
+        for (const setting of Object.entries(catalog)) await spark.query(`SET ${setting.join('=')}`);
+      }
+      const name = `${catalogs.get(warehouse)}.${LAKE_DATABASE}.${table}`;
+      // By default it would rewrite every file that has a changed row.
+      await spark.query(`ALTER TABLE ${name} SET TBLPROPERTIES ('write.merge.mode' = 'merge-on-read')`);
+      return name;
+    },
+  };
+}
+
+export async function startTunedTrino(): Promise<Peer> {
+  const iceberg = {
+    'iceberg.catalog.type': 'TESTING_FILE_METASTORE',
+    'hive.metastore.catalog.dir': `file://${scratchFolder()}`,
+    'iceberg.register-table-procedure.enabled': 'true',
+    'iceberg.compression-codec': 'SNAPPY',
+    'iceberg.extended-statistics.collect-on-write': 'false',
+  };
+  const settings = {
+    'task.concurrency': '1',
+    'task.max-writer-count': '1',
+    'exchange.data-integrity-verification': 'NONE',
+  };
+  const trino = await startTrino({ iceberg }, { jvmArgs: JVM_ARGS, settings });
+  await trino.query(`CREATE SCHEMA iceberg.${LAKE_DATABASE}`);
+  let attachedCount = 0;
+  return {
+    ...trino,
+    name: `Trino ${TRINO_VERSION}, warm`,
+    async attach(warehouse, table) {
+      const [folder, name] = [folderOf(warehouse, table), `${table}_${attachedCount++}`];
+      const args = [LAKE_DATABASE, name, `file://${folder}`, basename(newestMetadata(folder))];
+      await trino.query(`CALL iceberg.system.register_table('${args.join("', '")}')`);
+      return `iceberg.${LAKE_DATABASE}.${name}`;
+    },
+  };
+}
+
+/** What the engine's whole process spends while it runs one statement. */
+export async function measureStatement(
+  peer: Peer,
+  sql: string,
+): Promise<Usage & { readonly answer: unknown[][] }> {
+  const [startedMs, startedCpu] = [performance.now(), cpuSecondsOf(peer.pid)];
+  const answer = await peer.query(sql);
+  const [, peakKib] = /VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${peer.pid}/status`, 'utf8'))!;
+  return {
+    wallSeconds: (performance.now() - startedMs) / 1000,
+    cpuSeconds: cpuSecondsOf(peer.pid) - startedCpu,
+    peakBytes: Number(peakKib) * 1024,
+    answer,
+  };
+}
+
+function cpuSecondsOf(pid: number): number {
+  const [user, system] = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1]!.split(' ').slice(11);
+  return (Number(user) + Number(system)) / TICKS_PER_SECOND;
+}
