@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { sumOf, unique } from '../../base/collections.js';
 import { CommitRefusedError, ConflictError, failureOf, TransientError } from '../../base/errors.js';
 import { notAfter } from '../../base/time.js';
@@ -52,7 +53,10 @@ export async function commitFiles(
         if (error instanceof TransientError || error instanceof TasksFirst) throw error;
         // A twin may have committed since this version, and deleted the files that its commit had no use for.
         table = await table.reload();
-        if (!hasCommitted(table, commit.runId)) throw error;
+        if (hasCommitted(table, commit.runId)) break;
+        // A merge reads the run's files, and so misses them first.
+        if (!(error instanceof CommitRefusedError)) await checkFilesRemain(table, commit);
+        throw error;
       }
     }
     return outcomeOf(table, commit);
@@ -168,7 +172,7 @@ function layoutUpdates({ metadata, label }: IcebergTable, { spec }: IcebergTarge
     ? current['schema-id'] === schemaChange.baseSchemaId &&
       metadata['last-column-id'] === schemaChange.baseLastColumnId
     : spec.fields.every(({ id }) => current.fields.some((field) => field.id === id && !field.required));
-  const isSpecSound = !known || JSON.stringify(known) === JSON.stringify(partitionSpec);
+  const isSpecSound = !known || isDeepStrictEqual(known, partitionSpec);
   if (!isSchemaSound || !isSpecSound) {
     throw new ConflictError(
       `The columns or partitions of ${label} were changed while this run was reading. Run the job again.`,
