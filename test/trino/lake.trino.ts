@@ -50,6 +50,7 @@ describe('Iceberg tables in Glue', () => {
     ],
   };
 
-  describe('read', () => readingSuite(partner));
+  // Trino 434 cannot itself write a row to a bucket of a binary column.
+  describe('read', () => readingSuite(partner, { bucketsBinary: false }));
   describe('written by both', () => rivalSuite(partner));
 });

@@ -7,9 +7,10 @@ import {
   checkWatermarks,
   checkKeepsOtherSubsets,
 } from '../commit-rules.js';
+import { isRolledBackByOthers } from './foreign-rollback.js';
 import { ancestryOf } from './format/metadata.js';
 import type { IcebergSpec, IcebergTarget } from './spec.js';
-import { isRolledBackByOthers, remembersRunsSince, runsOf } from './state.js';
+import { remembersRunsSince, runsOf } from './state.js';
 import { droppedError, type IcebergTable } from './table.js';
 import { tagOf } from './tags.js';
 
@@ -69,7 +70,7 @@ export function checkInheritance(
 }
 
 /** What can have happened to the table while the run was reading. */
-export function checkCommit(table: IcebergTable, commit: Commit<IcebergSpec>): void {
+export async function checkCommit(table: IcebergTable, commit: Commit<IcebergSpec>): Promise<void> {
   const { target, readAtMs, decidedAtVersion } = commit;
   const { metadata, label } = table;
   const conflict = (what: string) => new ConflictError(`${label} ${what}. Run the job again.`);
@@ -78,7 +79,11 @@ export function checkCommit(table: IcebergTable, commit: Commit<IcebergSpec>): v
   if (runsOf(metadata).some(({ isRollback, version }) => isRollback && version > decidedAtVersion)) {
     throw conflict('was rolled back while this run was committing');
   }
-  if (target.watermarks.some(({ from }) => from) && isRolledBackByOthers(metadata) && !target.spec.isForced) {
+  if (
+    target.watermarks.some(({ from }) => from) &&
+    !target.spec.isForced &&
+    (await isRolledBackByOthers(table))
+  ) {
     throw conflict('was rolled back by another program while this run was reading');
   }
   if (!remembersRunsSince(metadata, decidedAtVersion)) {

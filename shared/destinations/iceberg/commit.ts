@@ -44,7 +44,7 @@ export async function commitFiles(
       if (tries === MOST_TRIES)
         throw new TransientError(`Other writers keep committing to ${table.label} first.`);
       try {
-        checkCommit(table, commit);
+        await checkCommit(table, commit);
         const change = await changeOf(table, commit, warehouse);
         if (!change) break;
         await checkFilesRemain(table, commit);
@@ -145,6 +145,7 @@ async function changeOf(
     added,
     removed,
     updates,
+    settlesWatermarks: target.watermarks.length > 0 || spec.replaces === 'table',
     state: stateAfter(
       table,
       isDrained ? fromFirstRow(commit) : commit,

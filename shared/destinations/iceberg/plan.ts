@@ -8,6 +8,7 @@ import { isSameName } from '../../transform/names.js';
 import { rowTimeLevels } from '../../transform/retention.js';
 import { checkKeepsHistory, checkRefreshLosesNothing, keepsOthersWatermarks } from '../commit-rules.js';
 import { checkEarlierRuns, checkInheritance } from './checks.js';
+import { isRolledBackByOthers } from './foreign-rollback.js';
 import {
   currentSchemaOf,
   NO_PARTITION_ID,
@@ -22,7 +23,7 @@ import { evolveColumns, fieldOf, type Evolution } from './format/schema.js';
 import type { LiveFile } from './live-files.js';
 import { replacedFiles } from './replaced-files.js';
 import type { IcebergSpec, IcebergTarget } from './spec.js';
-import { isRolledBackByOthers, NO_STATE } from './state.js';
+import { NO_STATE } from './state.js';
 import type { IcebergTable } from './table.js';
 import { tagOf } from './tags.js';
 
@@ -74,7 +75,7 @@ export async function planWrite(
       writer.mode === 'append' || (subset?.isFixed === false && writer.partitionBy.length > 0);
     checkRefreshLosesNothing(state, described, { job: job.name, jobs: state.jobs, isHistory });
   }
-  if (replaces === 'nothing' && !force) checkCanGoOn(table, described, hasRows);
+  if (replaces === 'nothing' && !force) await checkCanGoOn(table, described, hasRows);
 
   const schema = currentSchemaOf(metadata);
   const keepsRows = hasRows && replaces !== 'table';
@@ -134,7 +135,7 @@ function columnOf(columns: readonly SchemaField[], name: string): SchemaField {
 }
 
 /** For a run that adds to the rows that are there. */
-function checkCanGoOn(table: IcebergTable, target: IcebergTarget, hasRows: boolean): void {
+async function checkCanGoOn(table: IcebergTable, target: IcebergTarget, hasRows: boolean): Promise<void> {
   const { state, label } = table;
   const refuse = (reason: string) =>
     cannotGoOn(
@@ -143,7 +144,7 @@ function checkCanGoOn(table: IcebergTable, target: IcebergTarget, hasRows: boole
         `${label} cannot be added to: ${reason}. To copy it again, run once with ${REFRESH}. To go on all the same, use ${FORCE}.`,
       ),
     );
-  if (target.watermarks.length > 0 && isRolledBackByOthers(table.metadata)) {
+  if (target.watermarks.length > 0 && (await isRolledBackByOthers(table))) {
     throw refuse('another program rolled it back, so its watermark is ahead of its rows');
   }
   if (target.watermarks.length > 0 && hasRows && state === NO_STATE)

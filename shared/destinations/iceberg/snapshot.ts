@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { chunksOf, groupBy, sumOf } from '../../base/collections.js';
 import { SailfanError } from '../../base/errors.js';
 import { mapInFull } from '../../store/rules.js';
+import { noteOfRollback } from './foreign-rollback.js';
 import {
   CONTENT,
   encodeManifest,
@@ -29,6 +30,8 @@ export interface TableChange {
   readonly removed: readonly ContentFile[];
   /** By default the state stays as it is. */
   readonly state?: IcebergState;
+  /** The state's watermarks hold for the rows after this change, even if another engine has rolled the table back. */
+  readonly settlesWatermarks?: boolean;
   readonly properties?: Readonly<Record<string, string>>;
   /** Changes of schema or partitioning, which the added files may rely on, and snapshots to expire. */
   readonly updates?: readonly TableUpdate[];
@@ -114,6 +117,7 @@ export async function writeSnapshot(
     ...change.properties,
     ...stored,
     [PROPERTIES.snapshot]: `${snapshotId} ${sequenceNumber}`,
+    ...(!change.settlesWatermarks && (await noteOfRollback(table))),
   };
   const expiries = updates.filter((update) => update.action === 'remove-snapshots');
   return {

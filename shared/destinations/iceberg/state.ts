@@ -4,7 +4,7 @@ import type { LakeTableState, VersionAction } from '../../contracts/lake.js';
 import { EMPTY_STATE } from '../../contracts/table-state.js';
 import { FORMAT_VERSION } from '../../store/migrations.js';
 import type { EarlierWrite } from '../commit-rules.js';
-import { ancestryOf, type Snapshot, type TableMetadata } from './format/metadata.js';
+import type { Snapshot, TableMetadata } from './format/metadata.js';
 
 // All that sailfan knows of an Iceberg table is in the table's own properties, set in the same commit as its rows.
 // Other engines keep properties when they compact files and expire snapshots.
@@ -122,15 +122,4 @@ export function windowEntryOf(tag: string, rowCount: number): string {
 
 export function withWindows(windows: readonly string[]): Record<string, string> {
   return { [PROPERTIES.windows]: windows.slice(-MOST_WINDOWS).join(' ') };
-}
-
-/** Whether another engine has taken the table back past sailfan's last commit, which leaves the state ahead of the rows. */
-export function isRolledBackByOthers(metadata: TableMetadata): boolean {
-  const [id, sequenceNumber] = metadata.properties?.[PROPERTIES.snapshot]?.split(' ') ?? [];
-  if (id === undefined) return false;
-  const ancestry = ancestryOf(metadata);
-  if (ancestry.some((snapshot) => String(snapshot['snapshot-id']) === id)) return false;
-  // If all that is left is newer, then sailfan's snapshot has only expired.
-  const oldest = ancestry.at(-1);
-  return !oldest || oldest['sequence-number'] < Number(sequenceNumber);
 }

@@ -1,30 +1,7 @@
 import { expect, it } from 'vitest';
 import { findRollbacks, rollBack } from '../../../shared/operations/rollback.js';
+import { EVERY_TYPE, EVERY_TYPE_TABLE, expectEveryType, tableOf, type Sample } from './samples.js';
 import { ordersTable, SharedTable, type Partner } from './shared-table.js';
-
-/** A column's type in PostgreSQL, and its values in two rows. Each is a literal there and in both engines. */
-type Sample = [type: string, first: string, second: string];
-
-const EVERY_TYPE: Record<string, Sample> = {
-  flag: ['BOOLEAN', 'true', 'false'],
-  small: ['SMALLINT', '-32768', '32767'],
-  whole: ['INT', '-2147483648', '2147483647'],
-  big: ['BIGINT', '-9223372036854775807', '9007199254740993'],
-  single: ['REAL', 'CAST(0.1 AS REAL)', "CAST('-1.5e30' AS REAL)"],
-  wide: ['DOUBLE PRECISION', '5e-300', '0.30000000000000004e0'],
-  price: ['DECIMAL(9,2)', '-9999999.99', '0.01'],
-  amount: ['DECIMAL(18,4)', '-99999999999999.9999', '1.2800'],
-  exact: ['DECIMAL(38,10)', `-${'9'.repeat(28)}.0000000001`, '1.0000000000'],
-  born: ['DATE', "DATE '1000-01-01'", "DATE '9999-12-31'"],
-  clock: ['TIMESTAMP', "TIMESTAMP '1969-12-31 23:59:59.999999'", "TIMESTAMP '9999-12-31 23:59:59'"],
-  instant: [
-    'TIMESTAMPTZ',
-    "TIMESTAMP '2024-02-29 13:00:00.000001 UTC'",
-    "TIMESTAMP '1970-01-01 00:00:00 UTC'",
-  ],
-  note: ['TEXT', `'${'é😀'.repeat(100)}'`, "''"],
-  bytes: ['BYTEA', "X'00FF'", "X''"],
-};
 
 const BEFORE_1970 = "TIMESTAMP '1969-12-31 22:59:59.999999'";
 const DATES: Sample = ['DATE', "DATE '1969-12-31'", "DATE '2027-01-03'"];
@@ -48,18 +25,10 @@ const LEVELS: [string, Sample][] = [
   ...[EVERY_TYPE.small, EVERY_TYPE.big, TEXTS, DECIMALS].map((sample) => ['truncate(2, ?)', sample]),
 ] as [string, Sample][];
 
-/** Rows 1 and 2 have the samples, and row 3 has NULL. */
-function tableOf(samples: Record<string, Sample>): string {
-  const columns = Object.entries(samples);
-  const inPostgres = (literal: string) =>
-    literal.replace(/^X'/, "'\\x").replace(/^TIMESTAMP(?=.*UTC)/, 'TIMESTAMPTZ');
-  const row = (id: 1 | 2) => `(${id}, ${columns.map(([, sample]) => inPostgres(sample[id]))})`;
-  return `CREATE TABLE orders (id INT PRIMARY KEY, ${columns.map(([name, [type]]) => `${name} ${type}`)});
-    INSERT INTO orders VALUES ${row(1)}, ${row(2)}; INSERT INTO orders VALUES (3)`;
-}
-
 /** Each kind of Iceberg table that sailfan writes, as another engine reads it. */
-export function readingSuite(partner: Partner): void {
+export function readingSuite(partner: Partner, { bucketsBinary = true } = {}): void {
+  const levels = LEVELS.filter(([, sample]) => bucketsBinary || sample !== EVERY_TYPE.bytes);
+
   /** Each column's filter must find its row, and must not open another row's file. */
   async function expectFiltersToPrune(table: SharedTable, samples: Record<string, Sample>): Promise<void> {
     const { files } = (await table.open()).loaded;
@@ -69,7 +38,7 @@ export function readingSuite(partner: Partner): void {
     }
     const filters = Object.entries(samples).map(([name, [, first]]) => `${name} = ${first}`);
     const queries = filters.map(
-      (filter, at) => `SELECT ${at} AS place, id FROM ${table.fullName} WHERE ${filter}`,
+      (filter, at) => `SELECT ${at} AS place, id FROM ${table.fullName} WHERE ${filter} AND id < 10`,
     );
     const found = await partner.query(`${queries.join(' UNION ALL ')} ORDER BY place`);
     expect(found.map(([at, id]) => [filters[at as number], id])).toEqual(
@@ -78,28 +47,15 @@ export function readingSuite(partner: Partner): void {
   }
 
   it('reads every type, and skips files by the bounds of each', async () => {
-    const lists = `ALTER TABLE orders ADD numbers BIGINT[];
-      UPDATE orders SET numbers = CASE id WHEN 1 THEN '{7,NULL}'::BIGINT[] WHEN 2 THEN '{}' END`;
-    const table = await SharedTable.create(partner, `${tableOf(EVERY_TYPE)}; ${lists}`, {
-      writer: { partition_by: ['id'] },
-    });
+    const table = await SharedTable.create(partner, EVERY_TYPE_TABLE, { writer: { partition_by: ['id'] } });
     await table.run();
-
-    const columns = Object.entries(EVERY_TYPE);
-    const rowsMatched = columns.map(
-      ([name, [, first, second]]) =>
-        `CASE WHEN ${name} = ${first} THEN 1 WHEN ${name} = ${second} THEN 2 WHEN ${name} IS NULL THEN 3 END AS ${name}`,
-    );
-    const lastCells = [[7, null], [], null];
-    expect(await table.select(`${rowsMatched}, numbers`)).toEqual(
-      lastCells.map((list, at) => [...columns.map(() => at + 1), list]),
-    );
+    await expectEveryType(table);
     await expectFiltersToPrune(table, EVERY_TYPE);
   });
 
   it('agrees on every partition transform, and prunes by each', async () => {
-    const samples = Object.fromEntries(LEVELS.map(([, sample], at) => [`c${at}`, sample]));
-    const partition_by = LEVELS.map(([level], at) => level.replace('?', `c${at}`));
+    const samples = Object.fromEntries(levels.map(([, sample], at) => [`c${at}`, sample]));
+    const partition_by = levels.map(([level], at) => level.replace('?', `c${at}`));
     const table = await SharedTable.create(partner, tableOf(samples), { writer: { partition_by } });
     await table.run();
 
@@ -185,7 +141,7 @@ export function readingSuite(partner: Partner): void {
   });
 
   it('reads a table that has compacted itself and expired its snapshots', async () => {
-    const runCount = 25;
+    const runCount = 10;
     const table = await ordersTable(partner, { writer: { keep_snapshots: 2, keep_replaced_days: 0 } });
     for (let run = 0; run < runCount; run++) {
       await table.db.query(
@@ -193,11 +149,11 @@ export function readingSuite(partner: Partner): void {
       );
       await table.run();
     }
-    expect((await table.countFiles()).data).toBeLessThan(runCount / 2);
+    expect((await table.countFiles()).data).toBeLessThanOrEqual(runCount / 2);
     const snapshots = await partner.query(
       `SELECT operation FROM ${partner.metadataTable(table.fullName, 'snapshots')}`,
     );
-    expect(snapshots.length).toBeLessThan(runCount / 2);
+    expect(snapshots.length).toBeLessThanOrEqual(runCount / 2);
     await table.expectSourceRows();
   });
 

@@ -1,5 +1,7 @@
 import { describe, expect, it } from 'vitest';
-import { ordersTable, type Moment, type Partner, type Script, type SharedTable } from './shared-table.js';
+import { LEAST_COMMITS } from '../../../shared/destinations/compaction.js';
+import { EVERY_TYPE_TABLE, expectEveryType } from './samples.js';
+import { ORDERS, ordersTable, SharedTable, type Moment, type Partner, type Script } from './shared-table.js';
 
 /** What only one of the engines can do. */
 export interface Extras {
@@ -22,7 +24,8 @@ const ROW_CHANGES: Record<string, Script> = {
     `UPDATE ${table} SET note = 'theirs', kind = 'd' WHERE id IN (${60 + round}, ${70 + round})`,
   ],
   merges: (table, round) => [
-    `MERGE INTO ${table} AS old USING (VALUES (${10 + round}), (${80 + round}), (${400 + round})) AS new (id) ON old.id = new.id
+    `MERGE INTO ${table} AS old
+     USING (SELECT * FROM (VALUES (${10 + round}), (${80 + round}), (${400 + round})) AS ids (id)) AS new ON old.id = new.id
      WHEN MATCHED THEN UPDATE SET note = 'merged'
      WHEN NOT MATCHED THEN INSERT (id, kind, note, revision) VALUES (new.id, 'a', 'merged', 0)`,
   ],
@@ -81,6 +84,72 @@ export function rivalSuite(partner: Partner, { upkeep, otherWayToDelete }: Extra
         await table.expectSourceRows();
       },
     );
+  });
+
+  it.each([
+    { name: 'overwrite', reader: { incremental: null }, writer: {}, rowCount: 100 },
+    { name: 'append', reader: {}, writer: { write_mode: 'append' }, rowCount: 106 },
+  ])('doubles no row when the rival compacts just as an $name commits', async ({ rowCount, ...keys }) => {
+    const table = await mergedTable(keys);
+    await table.change(1);
+    expect(
+      (await table.runAgainst('committing', () => table.execute(partner.compact))).error,
+    ).toBeUndefined();
+    expect(await table.select('count(*), count(DISTINCT revision)', '')).toEqual([[rowCount, rowCount]]);
+  });
+
+  it('brings back no row that the rival deletes just as sailfan compacts', async () => {
+    const table = await ordersTable(partner, { reader: KEEPS_DELETED });
+    const insert = (id: number) => table.db.query(`INSERT INTO orders VALUES (${id}, 'a', 'new')`);
+    for (let commit = 2; commit < LEAST_COMMITS; commit++) await insert(200 + commit).then(() => table.run());
+    const remove: Script = (name) => [`DELETE FROM ${name} WHERE id IN (7, 202)`];
+    await table.db.query(remove('orders')[0]);
+    await insert(300);
+    expect((await table.runAgainst('compacting', () => table.execute(remove))).error).toBeUndefined();
+    await table.expectSourceRows();
+  });
+
+  it("finds keys in the rival's files, and rewrites every type in them", async () => {
+    // Java cuts a bound at 16 characters, so all of these keys have the same bounds.
+    const keyed = `ALTER TABLE orders DROP CONSTRAINT orders_pkey, ADD revision SERIAL, ADD code TEXT, ADD part DECIMAL(20,2) DEFAULT -1.5,
+        ADD at TIMESTAMP DEFAULT '1969-12-31 23:59:59.999999';
+      UPDATE orders SET code = repeat('é😀', 10) || id; ALTER TABLE orders ADD PRIMARY KEY (code, part, at)`;
+    const table = await SharedTable.create(partner, `${EVERY_TYPE_TABLE}; ${keyed}`, {
+      reader: { incremental: { column: 'revision' } },
+      writer: { rewrite_threshold: 0 },
+    });
+    await table.run();
+    await table.execute((name) => [`UPDATE ${name} SET revision = 0`], partner.compact);
+    await table.db.query(
+      'UPDATE orders SET revision = DEFAULT WHERE id = 2; DELETE FROM orders WHERE id = 3',
+    );
+    expect((await table.run()).rows).toMatchObject({ inserted: 0, updated: 1, deleted: 1 });
+    await expectEveryType(table, 2);
+  });
+
+  it.each(['DROP COLUMN note', 'RENAME COLUMN note TO memo'])(
+    "copies a mirror again after the rival's %s",
+    async (change) => {
+      const table = await mergedTable();
+      await table.execute((name) => [`ALTER TABLE ${name} ${change}`]);
+      await table.change(1);
+      expect((await table.run()).recopied).toMatch(/note/);
+      await table.expectSourceRows();
+    },
+  );
+
+  it('overwrites a table that the rival made, and then merges into it', async () => {
+    const table = await SharedTable.create(partner, ORDERS, {
+      reader: { incremental: { column: 'revision' } },
+    });
+    const text = partner.textType;
+    await table.execute((name) => [
+      `CREATE TABLE ${name} (note ${text}, id INT NOT NULL, kind ${text})`,
+      `INSERT INTO ${name} VALUES ('theirs', 500, 'a')`,
+    ]);
+    await table.run({ refresh: true, force: true });
+    await runRound(table, 1, 'before', []);
+    await table.expectSourceRows();
   });
 
   it('makes a mirror equal its source again after the rival has changed its rows', async () => {

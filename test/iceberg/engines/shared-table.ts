@@ -29,8 +29,8 @@ export interface Partner {
   rollBack(table: string, snapshotId: bigint): string[];
 }
 
-/** When a rival gets in a run's way. At `committing`, the run has written its delete files and manifests. */
-export type Moment = 'before' | 'reading' | 'committing';
+/** When a rival gets in a run's way. At `committing`, the run has written its delete files and manifests. `compacting` is the same for its upkeep. */
+export type Moment = 'before' | 'reading' | 'committing' | 'compacting';
 
 /** A job from PostgreSQL's table `orders` to an Iceberg table of its own, which the partner can read and write. */
 export class SharedTable extends DatabaseWorld {
@@ -106,7 +106,8 @@ export class SharedTable extends DatabaseWorld {
       this: IcebergTable,
       ...args
     ) {
-      await actAt('committing');
+      const [{ snapshot } = {}]: any[] = args[0].filter(({ action }) => action === 'add-snapshot');
+      if (snapshot) await actAt(snapshot.summary.operation === 'replace' ? 'compacting' : 'committing');
       return update.apply(this, args);
     });
     onTestFinished(() => spy.mockRestore());
@@ -167,7 +168,7 @@ export class SharedTable extends DatabaseWorld {
 
 const ORDER_COLUMNS = 'id, kind, note';
 
-const ORDERS = `
+export const ORDERS = `
   CREATE TABLE orders (id INT PRIMARY KEY, kind TEXT, note TEXT, revision SERIAL);
   INSERT INTO orders SELECT id, CASE WHEN id <= 50 THEN 'a' ELSE 'b' END, 'first' FROM generate_series(1, 100) AS id`;
 

@@ -104,6 +104,7 @@ async function tryToRollBack(table: IcebergTable, version: number): Promise<Iceb
   const windows = clearedWindows ?? windowsOf(metadata).slice(0, window === undefined ? undefined : -1);
   const { updates, written } = await writeSnapshot(before, {
     action: { type: 'rollback', undoes: version },
+    settlesWatermarks: true,
     ...{ added: [], removed: [], state: { ...state, upkeep: table.state.upkeep } },
     updates: await layoutBefore(before, write),
     properties: {

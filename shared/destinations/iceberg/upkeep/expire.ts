@@ -1,6 +1,7 @@
 import { TransientError } from '../../../base/errors.js';
 import type { Store } from '../../../contracts/store.js';
-import { ancestryOf, type Snapshot, type TableMetadata } from '../format/metadata.js';
+import { noteOfRollback } from '../foreign-rollback.js';
+import { ancestryOf, type Snapshot, type TableMetadata, type TableUpdate } from '../format/metadata.js';
 import type { IcebergTable } from '../table.js';
 import { deleteGarbage, listAsGarbage, pendingGarbage } from './garbage.js';
 import { deleteUnusedOverlaps, findOrphans } from './orphans.js';
@@ -79,7 +80,9 @@ export async function tryToExpire(
   const replacedAt = replacementTimesOf(table.metadata);
   const sinceMs = Math.max(...ids.map((id) => replacedAt.get(id) ?? table.now()));
   await listAsGarbage(table, warehouse, { uris, existedAt }, sinceMs);
-  return table.update([{ action: 'remove-snapshots', 'snapshot-ids': ids }]);
+  const note = await noteOfRollback(table);
+  const updates: TableUpdate[] = note ? [{ action: 'set-properties', updates: note }] : [];
+  return table.update([...updates, { action: 'remove-snapshots', 'snapshot-ids': ids }]);
 }
 
 /** When each snapshot last stopped being the one that queries see. One that they never saw has no time. */

@@ -3,7 +3,7 @@ import type { Upkeep } from '../../../contracts/destination.js';
 import type { Store } from '../../../contracts/store.js';
 import type { Snapshot } from '../format/metadata.js';
 import type { IcebergTarget } from '../spec.js';
-import { isRolledBackByOthers } from '../state.js';
+import { isRolledBackByOthers } from '../foreign-rollback.js';
 import type { IcebergTable } from '../table.js';
 import { compact } from './compact.js';
 import { heldSnapshotsOf, replacementTimesOf, tryToExpire, whyNothingExpires } from './expire.js';
@@ -25,7 +25,7 @@ export async function keepUp(
   warehouse: Store,
 ): Promise<void> {
   // An expiry would wipe out the only sign that the table's state is ahead of its rows.
-  if (isRolledBackByOthers(start.metadata)) return;
+  if (await isRolledBackByOthers(start)) return;
   const keptMs = target.writer.keepReplacedDays * DAY_MS;
   const mayDelete = !whyNothingExpires(start);
   const pending = await pendingGarbage(start, warehouse);
