@@ -13,7 +13,7 @@ import type { Services } from './services.js';
 import type { SinkTable } from './sink.js';
 import type { SourceTable } from './source.js';
 import type { StagedFile, StoredObject } from './store.js';
-import type { TableState, WatermarkMove, Definition } from './table-state.js';
+import type { TableState, Watermark, WatermarkMove, Definition } from './table-state.js';
 
 /** One table that a run writes, as far as the job and the source define it. */
 export interface TableDraft {
@@ -62,12 +62,23 @@ export interface TableDraft {
   readonly recopied?: string;
   /** The run's rows are the table's own, changed. The table's state stays as it is. */
   readonly isRewrite?: boolean;
+  /** The run's rows are those of another lake table, whose place this one takes. */
+  readonly inherits?: Inheritance;
   /** Set if it differs from the one that the table's state has for this source. */
   readonly definition?: Definition;
   /** One for each source of an incremental table. */
   readonly watermarks: readonly WatermarkMove[];
   /** The sources that are copied with no watermark. */
   readonly unmarkedSources: readonly string[];
+}
+
+/** What a new table takes over, with the rows, from the one that the job wrote before. */
+export interface Inheritance {
+  /** The old table. */
+  readonly label: string;
+  readonly watermarks: readonly Watermark[];
+  /** The latest logical time at which the job wrote it. */
+  readonly at?: string;
 }
 
 /** Which rows a filtered run reads. A partition keeps it, to tell a later run whose rows it holds. */
@@ -309,6 +320,17 @@ export class TasksFirst extends Error {
   }
 }
 
+/** What a table's upkeep needs to know of the run that has just committed it. */
+export interface Upkeep {
+  /** False if the run had nothing to commit. Its upkeep must then cost next to nothing. */
+  readonly hasChanged: boolean;
+  readonly signal?: AbortSignal;
+  /** Asked just before rows are rewritten. */
+  mayCompact(): Promise<boolean>;
+  /** Whether another run of the table is under way, or can be resumed. */
+  hasRivals(): Promise<boolean>;
+}
+
 /**
  * Where a run's tables go. Every call may be repeated, by any process and at the same time as its twin, after a
  * crash at any line. A fault that may pass is a `TransientError`.
@@ -335,6 +357,11 @@ export interface Destination<Spec = Json> {
    * keep a run from ending, so it returns a note for each such table.
    */
   release(tables: readonly RunTable<Spec>[]): Promise<Map<number, string>>;
+  /**
+   * Follows a commit and its `release`: merges small files, and deletes what is no longer needed. It changes no row.
+   * It gives the rows' `location` if it has moved them.
+   */
+  keepUp?(table: RunTable<Spec>, upkeep: Upkeep): Promise<{ location: string } | void>;
   /** Never rejects, and never waits for a silent server. */
   close(): Promise<void>;
 }

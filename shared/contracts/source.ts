@@ -78,6 +78,15 @@ export interface Derivation {
   readonly doubt?: string;
 }
 
+/** What `sailfan init` needs to know of a table, besides its columns. */
+export interface TableSurvey {
+  readonly isView: boolean;
+  /** A column that the server itself sets to the time of every insert and update. */
+  readonly stampColumn?: string;
+  /** Why a column that seems to be one is not given, as a sentence. */
+  readonly doubt?: string;
+}
+
 export interface Split<Range = Json> {
   /** For people, as in `1000 <= id < 2000`. It holds key values, so it stays out of logs and events. */
   readonly label: string;
@@ -168,6 +177,8 @@ export interface Source<Spec = Json, Range = Json> {
   logIn?(): Promise<void>;
   /** Describes tables, in the order given, with few round trips however many there are. */
   describe(names: readonly { schema?: string; table: string }[]): Promise<SourceTable<Spec>[]>;
+  /** For these tables, in the order given. */
+  survey?(names: readonly { schema?: string; table: string }[]): Promise<TableSurvey[]>;
   /** Describes the reader's `sql`. */
   describeQuery?(): Promise<SourceTable<Spec>>;
   /** For each of these described tables, by the name of each column that is made from others. */
@@ -200,7 +211,8 @@ export interface SourceOptions {
   /** The one of `connection.replicas` to read. */
   readonly endpoint: Endpoint;
   /** For a reader of the lake. There is no store where a command has no warehouse. */
-  readonly services: Pick<Services, 'chooseCatalog' | 'openCatalog'> & Partial<Pick<Services, 'store'>>;
+  readonly services: Pick<Services, 'chooseCatalog' | 'openCatalog' | 'connection'> &
+    Partial<Pick<Services, 'store'>>;
 }
 
 /** The largest row that a source reads. A larger one is refused by name. */

@@ -38,6 +38,7 @@ export const runKeys = {
   receipt: (runId: string, lane: number, step: number): string =>
     `${receiptsFolder(runId)}${padded(lane)}/${padded(step)}.json`,
   outcome: (runId: string, table: number): string => `${runFolder(runId)}outcomes/${padded(table)}.json`,
+  compacting: (runId: string): string => `${runFolder(runId)}compacting`,
   /** Apart from the runs' records, so that a lifecycle rule can find what a dead process left. */
   parts: (runId: string, table: number): string => `${PARTS}${runId}/${padded(table)}/`,
   /** A record for each folder outside a table's own in which a lane has staged a file. */
@@ -102,6 +103,7 @@ export const warehouseKeys = {
 
 const pathOf = (name: TableName): string => `${name.database}/${name.table}`;
 const stateFolder = (name: TableName): string => `${warehouseKeys.tables}${pathOf(name)}/`;
+const overlapFolder = (name: TableName): string => `${ROOT}overlaps/${pathOf(name)}/`;
 const foreignFolder = (version: number): string => `${warehouseKeys.foreign}${version}/`;
 
 /** Files that are set aside lose their ending, so that a search for `*.parquet` does not find them. */
@@ -119,7 +121,8 @@ export const tableKeys = {
   quarantine: (name: TableName): string => `${warehouseKeys.quarantine}${pathOf(name)}/`,
   runQuarantine: (name: TableName, runId: string): string =>
     `${warehouseKeys.quarantine}${pathOf(name)}/${runId}/`,
-  runOverlaps: (name: TableName, runId: string): string => `${ROOT}overlaps/${pathOf(name)}/${runId}/`,
+  overlaps: overlapFolder,
+  runOverlaps: (name: TableName, runId: string): string => `${overlapFolder(name)}${runId}/`,
   replacedFile: (key: string): string => `${ROOT}replaced/${key}${ASIDE_SUFFIX}`,
   foreignFolder,
   foreignFile: (version: number, key: string): string => `${foreignFolder(version)}${key}${ASIDE_SUFFIX}`,

@@ -1,5 +1,5 @@
-import { CommitRefusedError, ConflictError } from '../../base/errors.js';
-import type { Commit } from '../../contracts/destination.js';
+import { CommitRefusedError, ConflictError, FORCE } from '../../base/errors.js';
+import type { Commit, PlanRequest } from '../../contracts/destination.js';
 import { findOtherSource } from '../../contracts/table-state.js';
 import {
   checkKeepsOtherWindows,
@@ -7,9 +7,10 @@ import {
   checkWatermarks,
   checkKeepsOtherSubsets,
 } from '../commit-rules.js';
+import { isRolledBackByOthers } from './foreign-rollback.js';
 import { ancestryOf } from './format/metadata.js';
 import type { IcebergSpec, IcebergTarget } from './spec.js';
-import { isRolledBackByOthers, remembersRunsSince, runsOf } from './state.js';
+import { remembersRunsSince, runsOf } from './state.js';
 import { droppedError, type IcebergTable } from './table.js';
 import { tagOf } from './tags.js';
 
@@ -42,8 +43,34 @@ export function checkEarlierRuns(table: IcebergTable, target: IcebergTarget, rea
   }
 }
 
+/** Rows that come from a table in the Hive layout must be neither added to others nor added again. */
+export function checkInheritance(
+  table: IcebergTable,
+  target: IcebergTarget,
+  hasRows: boolean,
+  { job, force }: PlanRequest,
+): void {
+  if (target.inherits && hasRows) {
+    throw new CommitRefusedError(
+      `${table.label} has rows already, so it cannot take those of ${target.inherits.label}. Write to a new table.`,
+    );
+  }
+  const { schedule, windowStart, windowEnd } = job.time;
+  const { inheritedAt = '' } = table.state;
+  const addsWindow =
+    target.spec.replaces === 'nothing' &&
+    target.windowId !== undefined &&
+    (schedule ?? target.timeLabel) !== undefined;
+  // A scheduled run comes at the end of its window, and any other within it.
+  if (!addsWindow || force || (schedule ? windowEnd : windowStart) > inheritedAt) return;
+  throw new CommitRefusedError(
+    `${table.label} has what the job wrote in the Hive layout up to ${inheritedAt}, so this run may add the rows of a window again. ` +
+      `If that table lacked this window, add it with ${FORCE}.`,
+  );
+}
+
 /** What can have happened to the table while the run was reading. */
-export function checkCommit(table: IcebergTable, commit: Commit<IcebergSpec>): void {
+export async function checkCommit(table: IcebergTable, commit: Commit<IcebergSpec>): Promise<void> {
   const { target, readAtMs, decidedAtVersion } = commit;
   const { metadata, label } = table;
   const conflict = (what: string) => new ConflictError(`${label} ${what}. Run the job again.`);
@@ -52,7 +79,11 @@ export function checkCommit(table: IcebergTable, commit: Commit<IcebergSpec>): v
   if (runsOf(metadata).some(({ isRollback, version }) => isRollback && version > decidedAtVersion)) {
     throw conflict('was rolled back while this run was committing');
   }
-  if (target.watermarks.some(({ from }) => from) && isRolledBackByOthers(metadata) && !target.spec.isForced) {
+  if (
+    target.watermarks.some(({ from }) => from) &&
+    !target.spec.isForced &&
+    (await isRolledBackByOthers(table))
+  ) {
     throw conflict('was rolled back by another program while this run was reading');
   }
   if (!remembersRunsSince(metadata, decidedAtVersion)) {
@@ -70,6 +101,8 @@ export function checkCommit(table: IcebergTable, commit: Commit<IcebergSpec>): v
       changesRows(snapshot) &&
       (snapshot['sequence-number'] > target.baseVersion || snapshot['timestamp-ms'] >= readAtMs),
   );
+  if (target.inherits && isSinceRead)
+    throw conflict(`got other rows while those of ${target.inherits.label} were read`);
   if (target.isRewrite && isSinceRead)
     throw conflict('had another commit while this run was rewriting it, whose rows would be lost');
 }

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { sumOf, unique } from '../../base/collections.js';
 import { CommitRefusedError, ConflictError, failureOf, TransientError } from '../../base/errors.js';
 import { notAfter } from '../../base/time.js';
@@ -43,7 +44,7 @@ export async function commitFiles(
       if (tries === MOST_TRIES)
         throw new TransientError(`Other writers keep committing to ${table.label} first.`);
       try {
-        checkCommit(table, commit);
+        await checkCommit(table, commit);
         const change = await changeOf(table, commit, warehouse);
         if (!change) break;
         await checkFilesRemain(table, commit);
@@ -52,7 +53,10 @@ export async function commitFiles(
         if (error instanceof TransientError || error instanceof TasksFirst) throw error;
         // A twin may have committed since this version, and deleted the files that its commit had no use for.
         table = await table.reload();
-        if (!hasCommitted(table, commit.runId)) throw error;
+        if (hasCommitted(table, commit.runId)) break;
+        // A merge reads the run's files, and so misses them first.
+        if (!(error instanceof CommitRefusedError)) await checkFilesRemain(table, commit);
+        throw error;
       }
     }
     return outcomeOf(table, commit);
@@ -143,6 +147,7 @@ async function changeOf(
     added,
     removed,
     updates,
+    settlesWatermarks: target.watermarks.length > 0 || spec.replaces === 'table',
     state: stateAfter(
       table,
       isDrained ? fromFirstRow(commit) : commit,
@@ -170,7 +175,7 @@ function layoutUpdates({ metadata, label }: IcebergTable, { spec }: IcebergTarge
     ? current['schema-id'] === schemaChange.baseSchemaId &&
       metadata['last-column-id'] === schemaChange.baseLastColumnId
     : spec.fields.every(({ id }) => current.fields.some((field) => field.id === id && !field.required));
-  const isSpecSound = !known || JSON.stringify(known) === JSON.stringify(partitionSpec);
+  const isSpecSound = !known || isDeepStrictEqual(known, partitionSpec);
   if (!isSchemaSound || !isSpecSound) {
     throw new ConflictError(
       `The columns or partitions of ${label} were changed while this run was reading. Run the job again.`,
@@ -223,7 +228,7 @@ function stateAfter(
     ...state,
     ...lastWrite,
     ...nextState(state, {
-      watermarks: target.watermarks,
+      watermarks: target.inherits?.watermarks.map((to) => ({ to })) ?? target.watermarks,
       unmarkedSources: isRewrite ? [] : target.unmarkedSources,
       definition: target.definition,
       replacesAll,
@@ -234,6 +239,7 @@ function stateAfter(
     masks: state.jobs.length === 0 && isEmptied ? rules : rules.filter((rule) => hasMask(state.masks, rule)),
     lastWrite: write,
     latest: !replacesAll && state.latest && state.latest.at > latest.at ? state.latest : latest,
+    inheritedAt: replacesAll ? undefined : (target.inherits?.at ?? state.inheritedAt),
     lastOverwrite: target.spec.replaces === 'table' ? write : state.lastOverwrite,
     upkeep: { keepReplacedDays: writer.keepReplacedDays, keepSnapshots: writer.iceberg!.keepSnapshots },
   };

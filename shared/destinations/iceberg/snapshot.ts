@@ -1,7 +1,8 @@
-import { randomBytes, randomUUID } from 'node:crypto';
+import { randomBytes } from 'node:crypto';
 import { chunksOf, groupBy, sumOf } from '../../base/collections.js';
 import { SailfanError } from '../../base/errors.js';
 import { mapInFull } from '../../store/rules.js';
+import { noteOfRollback } from './foreign-rollback.js';
 import {
   CONTENT,
   encodeManifest,
@@ -15,6 +16,7 @@ import { applyUpdates, type Snapshot, type TableUpdate } from './format/metadata
 import { withDeletes } from './live-files.js';
 import { encodeState, PROPERTIES, type IcebergState, type SnapshotAction } from './state.js';
 import type { IcebergTable } from './table.js';
+import { manifestPrefixOf } from './upkeep/names.js';
 
 /** A manifest with fewer entries is merged into the next one that is written, so that a table has only a few. */
 const SMALL_MANIFEST_ENTRIES = 200;
@@ -28,6 +30,8 @@ export interface TableChange {
   readonly removed: readonly ContentFile[];
   /** By default the state stays as it is. */
   readonly state?: IcebergState;
+  /** The state's watermarks hold for the rows after this change, even if another engine has rolled the table back. */
+  readonly settlesWatermarks?: boolean;
   readonly properties?: Readonly<Record<string, string>>;
   /** Changes of schema or partitioning, which the added files may rely on, and snapshots to expire. */
   readonly updates?: readonly TableUpdate[];
@@ -42,7 +46,7 @@ export async function writeSnapshot(
   const metadata = applyUpdates(table.metadata, updates, { baseLocation: '', nowMs: table.now() });
   const snapshotId = (randomBytes(8).readBigUInt64LE() >> 1n) | 1n;
   const sequenceNumber = table.version + 1;
-  const prefix = table.uriOf(`metadata/${randomUUID()}`);
+  const prefix = table.uriOf(manifestPrefixOf(sequenceNumber));
   const head = {
     'snapshot-id': snapshotId,
     'parent-snapshot-id': table.snapshot?.['snapshot-id'],
@@ -113,6 +117,7 @@ export async function writeSnapshot(
     ...change.properties,
     ...stored,
     [PROPERTIES.snapshot]: `${snapshotId} ${sequenceNumber}`,
+    ...(!change.settlesWatermarks && (await noteOfRollback(table))),
   };
   const expiries = updates.filter((update) => update.action === 'remove-snapshots');
   return {

@@ -48,7 +48,8 @@ export async function planScans(
     refuse(tableLabel(table.target.name), table.inputs, error);
 
   // Tables share a read when they take the same rows: the same sources, from the same watermarks.
-  const places = new Map(described.map((each, place) => [each, place]));
+  const allInputs = unique([...described, ...planned.flatMap(({ inputs }) => inputs)]);
+  const places = new Map(allInputs.map((each, place) => [each, place]));
   const starts = await findStarts(planned, services, options);
   const readOf = ({ input, from, open }: Start) => [places.get(input), from?.mark, open?.above, from?.sample];
   const sharing = [

@@ -17,10 +17,13 @@ import {
   findDefinition,
   checkHiddenStaysHidden,
   checkOldRowsStayTrue,
+  checkRulesReachBack,
+  withFormerOutputs,
   checkMirrorStaysTrue,
 } from './definition.js';
 import type { Described } from './describe.js';
 import { draftTable } from './draft.js';
+import { findOldTable, planMove } from './from-hive.js';
 import { rowOrderOf } from './row-order.js';
 import type { PlanServices } from './servers.js';
 import { findOrigin, findWatermark } from './watermarks.js';
@@ -32,6 +35,8 @@ export interface PlanOptions {
   readonly force?: boolean;
   /** Replaces each table's rows and watermarks. */
   readonly refresh?: boolean;
+  /** `DB` or `DB.TABLE`: where the job wrote in the Hive layout. A new table takes its rows and watermarks from there. */
+  readonly fromHive?: string;
   /** By table: why a mirror is to be refreshed. */
   readonly recopies?: ReadonlyMap<string, string>;
   /** Only the tables that one of these globs matches are planned. */
@@ -52,6 +57,8 @@ export interface PlannedTable {
   /** A place in the job's writers. */
   readonly writerIndex: number;
   readonly inputs: readonly Described[];
+  /** The job's own sources, if the run reads something else in their place. */
+  readonly sources?: readonly Described[];
   readonly pipelines: readonly PipelineSpec[];
 }
 
@@ -100,10 +107,25 @@ export async function planTable(
   const appendedBy = force || refresh ? undefined : await findEarlierAppend?.(described);
   if (appendedBy !== undefined) return { target: described, writerIndex, inputs, pipelines, appendedBy };
 
+<<<<<<< HEAD
   const state = await destination.readState(described, { mends });
   const now = definitionOf(job.name, inputs[0]!, pipelines[0]!, draft.isMirror);
   const mayRecopy = inputs.every(({ reader }) => reader.incremental?.log?.recopy !== 'fail');
   if (now.isMirror && mayRecopy && findDefinition(state, now)?.isMirror) mirrors.add(label);
+=======
+  const ownState = await destination.readState(described, { mends });
+  const { fromHive } = options;
+  const { old, note } =
+    fromHive === undefined
+      ? {}
+      : await findOldTable(fromHive, described, ownState, services as Services, mends);
+  // The job is held against the old table, as if it went on writing that.
+  const state = old?.current.state ?? ownState;
+  const defined = definitionOf(job.name, inputs[0]!, pipelines[0]!, draft.isMirror);
+  const last = findDefinition(state, defined);
+  const now = last && !refresh && !draft.writer.sink ? withFormerOutputs(defined, last) : defined;
+  if (!old && now.isMirror && last?.isMirror) mirrors.add(label);
+>>>>>>> main
   const startOf = (stream: Watermark, input: Described) => {
     if (originsIn) return findOrigin(stream, state);
     return refresh ? undefined : findWatermark(stream, input, draft, state, force);
@@ -118,7 +140,7 @@ export async function planTable(
   const isOwnTable = ({ shard, table }: Described) => shard.connection === NO_SERVER && table.label === label;
   const isRewrite = draft.writer.mode === 'overwrite' && !refresh && inputs.every(isOwnTable);
   const [{ table: source }] = inputs as [Described];
-  const before = isRewrite ? undefined : findDefinition(state, now);
+  const before = isRewrite ? undefined : last;
   const isRedefined = !isRewrite && digestOf(now) !== digestOf(before ?? null);
   const findsDeleted =
     !inputs[0]!.reader.incremental?.log &&
@@ -127,6 +149,7 @@ export async function planTable(
     !(force && findOtherSource(state, watermarks));
   const target = {
     ...described,
+    notes: note ? [note, ...described.notes] : described.notes,
     watermarks,
     findsDeleted: findsDeleted || undefined,
     isRewrite: isRewrite || undefined,
@@ -135,6 +158,7 @@ export async function planTable(
   if (doubt && !before) throw doubt;
   if (before && isRedefined) {
     checkHiddenStaysHidden(before, now, source);
+    if (!force && !now.isMirror) checkRulesReachBack(before, now, state, target);
     // What has been sent to a queue or a cache is no table that could be wrong.
     const hasOldRows = target.isAtomic && watermarks.some(({ from }) => from?.mark !== undefined);
     if (hasOldRows && !force) checkOldRowsStayTrue(before, now, source, target);
@@ -145,6 +169,15 @@ export async function planTable(
   const keyed = needsMaskKey
     ? { ...target, lineage: withMaskKey(target.lineage, await services.maskKey()) }
     : target;
+<<<<<<< HEAD
   const masked = { ...keyed, hasNewMasks: await hasNewMasks(keyed, state, services as Services) };
   return { target: await destination.plan(masked, { job, force }), writerIndex, inputs, pipelines };
+=======
+  const masked = { ...keyed, hasNewMasks: await hasNewMasks(keyed, ownState, services as Services) };
+  if (old) {
+    const request = { job, force, mends, destination, services: services as Services };
+    return { ...(await planMove(old, { ...masked, definition: now }, inputs[0]!, request)), sources: inputs };
+  }
+  return { target: await destination.plan(masked, { job, force }), inputs, pipelines };
+>>>>>>> main
 }

@@ -20,6 +20,8 @@ const MAX_LOOKS = 5;
 
 /** One version of a table of ours, with whatever files of other programs queries find beside its own. */
 export async function listOwn(start: LakeTable, lookup: Lookup): Promise<Listing> {
+  const { version } = lookup.settings;
+  if (version !== undefined) return listVersion(start.at(await start.manifestAt(version)), lookup);
   for (let newest = start, looks = 1; ; looks++) {
     const listing = await listVersion(await readableVersion(newest), lookup);
     // An overwrite that came meanwhile may have moved other programs' files away, or repointed the catalog.
@@ -100,7 +102,7 @@ async function listVersion(table: LakeTable, lookup: Lookup): Promise<Listing> {
     label,
     columns: [...columns, ...declared.values()],
     partitionKeys: state.partitionKeys,
-    files: [...ours, ...theirs],
+    files: [...ours.sort((a, b) => a.rank - b.rank), ...theirs],
     ...orderOf(state, theirs.length > 0),
     estimatedRows: sumOf(ours, (file) => file.rowCount) + sample.estimatedRows,
     note: 'It is read as one version of its manifest, whatever is committed meanwhile.',
@@ -109,16 +111,20 @@ async function listVersion(table: LakeTable, lookup: Lookup): Promise<Listing> {
 
 /** Each run of an incremental table begins where the last ended, so a later commit has the later versions of rows. */
 function orderOf(
-  { watermarks, unmarkedSources, lineages }: LakeState,
+  { watermarks, unmarkedSources, lineages, fields }: LakeState,
   hasForeignFiles: boolean,
 ): Pick<Listing, 'rowOrder' | 'versionColumn'> {
   if (watermarks.length === 0 || unmarkedSources.length > 0) return {};
   const renames = Object.values(lineages).flatMap((lineage) => lineage.renames);
-  const columns = unique(
-    watermarks.map(
-      ({ column }) => renames.findLast(({ source }) => isSameName(source, column))?.name ?? column,
-    ),
-  );
+  // A level such as day(updated_at) is made from the column too, and tells only the day.
+  const storedName = (column: string) => {
+    const names = [
+      column,
+      ...renames.flatMap(({ source, name }) => (isSameName(source, column) ? name : [])),
+    ];
+    return names.findLast((name) => fields.some((field) => isSameName(field.name, name))) ?? column;
+  };
+  const columns = unique(watermarks.map(({ column }) => storedName(column)));
   return {
     rowOrder: hasForeignFiles ? undefined : 'ranked',
     versionColumn: columns.length === 1 ? columns[0] : undefined,

@@ -2,6 +2,7 @@ import pMap from 'p-map';
 import { sumOf } from '../../../base/collections.js';
 import { CommitRefusedError, TransientError } from '../../../base/errors.js';
 import { randomId } from '../../../base/ids.js';
+import { inTurn } from '../../../base/in-turn.js';
 import { TasksFirst } from '../../../contracts/destination.js';
 import type { Commit, RunTable, StagedRows, Task, Tasks } from '../../../contracts/destination.js';
 import type { MergeCounts } from '../../../contracts/report.js';
@@ -18,7 +19,8 @@ import { runFolderOf, type IcebergSpec, type IcebergTarget } from '../spec.js';
 import type { IcebergTable } from '../table.js';
 import type { FileWithDeletes } from './delete-files.js';
 import { readChanges, type Place } from './find-rows.js';
-import { changesOfTask, inTurn, nameOfTask, runTask, type FileChange } from './run-task.js';
+import { changesOfTask, nameOfTask, runTask, type FileChange } from './run-task.js';
+import { canBeVersion } from './versions.js';
 import { isSmall, planWork, Reach, stagesOf, type Merge, type MergeTask, type Work } from './work.js';
 
 // A merge is worked out file by file, and what it does to a file holds until a rival removes that file or deletes from
@@ -238,6 +240,9 @@ function mergeOf(table: IcebergTable, rows: StagedRows<IcebergSpec>): Merge {
   });
   return {
     ...{ folder, fields, key, codec: writer.codec, salt: runId + spec.uuid, sourceKeys },
+    version: spec.fields.find(
+      ({ name, type }) => isSameName(name, spec.versionColumn ?? '') && canBeVersion(type),
+    ),
     // No fraction of a file's rows reaches 2.
     rewriteThreshold: foreign ? 2 : rewriteThreshold,
     changes: files.slice(copiedFiles(table, rows).length).map((file) => ({

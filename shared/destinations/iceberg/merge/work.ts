@@ -14,6 +14,8 @@ export type ChangeFile = ContentFile & { readonly isRemoval?: true };
 /** What a merge brings, and how it writes. Plain data. */
 export interface Merge extends FileSettings {
   readonly key: readonly WantedField[];
+  /** Of two changes of one key, the one with the higher value here wins. */
+  readonly version?: WantedField;
   /** Seeds the codes of keys. */
   readonly salt: string;
   readonly rewriteThreshold: number;
