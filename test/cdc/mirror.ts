@@ -45,8 +45,9 @@ export class Mirror {
   /** The run's report, with `of` for a table's entry. */
   async run(status = 0, args: string[] = [], job = this.job()) {
     const ended = await this.command('run', ['--json', ...args], job);
-    expect(ended.status, ended.stderr + ended.stdout.slice(0, 3000)).toBe(status);
-    const report = JSON.parse(ended.stdout);
+    const report = JSON.parse(ended.stdout || '{}');
+    const errors = report.tables?.flatMap(({ name, error }) => (error ? `${name}: ${error}` : []));
+    expect(ended.status, [ended.stderr, report.error, errors].flat().join('\n')).toBe(status);
     return { ...report, of: (table: string) => report.tables.find(({ name }) => name === `lake.${table}`) };
   }
 

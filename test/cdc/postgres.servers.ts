@@ -183,7 +183,7 @@ describe('a slot', () => {
     await query(`SELECT pg_drop_replication_slot('${name}')`);
     await query('DELETE FROM orders WHERE id = 1');
     await query(`SELECT pg_create_logical_replication_slot('${name}', 'pgoutput')`);
-    expect((await mirror.command('run')).stdout + '').toMatch(/slot no longer has its changes.*--refresh/s);
+    expect((await mirror.command('run')).stderr).toMatch(/slot no longer has its changes.*--refresh/s);
     mirror.reader = { tables: ['orders'] };
     expect((await mirror.run()).of('orders').recopied).toMatch(/slot/);
     expect(await mirror.rows('orders')).toEqual(['{"id":7,"n":7}']);

@@ -72,7 +72,7 @@ export async function planScans(
     },
   );
 
-  const readers = unique([...described, ...surveyed.logs].map((each) => each.reader));
+  const readers = unique([...allInputs, ...surveyed.logs].map((each) => each.reader));
   const tables: Target[] = [];
   const scans = [];
   for (const [place, group] of sharing.entries()) {
@@ -124,7 +124,11 @@ export async function planScans(
   if (options.mends)
     await known.save(
       services.store!,
-      new Set([...planned, ...surveyed.unchanged].flatMap(({ inputs }) => inputs.map(({ name }) => name))),
+      new Set(
+        [...planned, ...surveyed.unchanged].flatMap(({ inputs, sources = inputs }) =>
+          sources.map(({ name }) => name),
+        ),
+      ),
     );
   const refused = refusals.map(({ error, ...table }) => ({ ...table, failure: failureOf(error) }));
   const logs = surveyed.logs.map((log) => ({ ...log, reader: readers.indexOf(log.reader) }));

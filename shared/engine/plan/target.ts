@@ -107,12 +107,6 @@ export async function planTable(
   const appendedBy = force || refresh ? undefined : await findEarlierAppend?.(described);
   if (appendedBy !== undefined) return { target: described, writerIndex, inputs, pipelines, appendedBy };
 
-<<<<<<< HEAD
-  const state = await destination.readState(described, { mends });
-  const now = definitionOf(job.name, inputs[0]!, pipelines[0]!, draft.isMirror);
-  const mayRecopy = inputs.every(({ reader }) => reader.incremental?.log?.recopy !== 'fail');
-  if (now.isMirror && mayRecopy && findDefinition(state, now)?.isMirror) mirrors.add(label);
-=======
   const ownState = await destination.readState(described, { mends });
   const { fromHive } = options;
   const { old, note } =
@@ -124,8 +118,8 @@ export async function planTable(
   const defined = definitionOf(job.name, inputs[0]!, pipelines[0]!, draft.isMirror);
   const last = findDefinition(state, defined);
   const now = last && !refresh && !draft.writer.sink ? withFormerOutputs(defined, last) : defined;
-  if (!old && now.isMirror && last?.isMirror) mirrors.add(label);
->>>>>>> main
+  const mayRecopy = inputs.every(({ reader }) => reader.incremental?.log?.recopy !== 'fail');
+  if (!old && mayRecopy && now.isMirror && last?.isMirror) mirrors.add(label);
   const startOf = (stream: Watermark, input: Described) => {
     if (originsIn) return findOrigin(stream, state);
     return refresh ? undefined : findWatermark(stream, input, draft, state, force);
@@ -169,15 +163,14 @@ export async function planTable(
   const keyed = needsMaskKey
     ? { ...target, lineage: withMaskKey(target.lineage, await services.maskKey()) }
     : target;
-<<<<<<< HEAD
-  const masked = { ...keyed, hasNewMasks: await hasNewMasks(keyed, state, services as Services) };
-  return { target: await destination.plan(masked, { job, force }), writerIndex, inputs, pipelines };
-=======
   const masked = { ...keyed, hasNewMasks: await hasNewMasks(keyed, ownState, services as Services) };
   if (old) {
     const request = { job, force, mends, destination, services: services as Services };
-    return { ...(await planMove(old, { ...masked, definition: now }, inputs[0]!, request)), sources: inputs };
+    return {
+      ...(await planMove(old, { ...masked, definition: now }, inputs[0]!, request)),
+      writerIndex,
+      sources: inputs,
+    };
   }
-  return { target: await destination.plan(masked, { job, force }), inputs, pipelines };
->>>>>>> main
+  return { target: await destination.plan(masked, { job, force }), writerIndex, inputs, pipelines };
 }

@@ -1,9 +1,6 @@
 import { KeyIndex } from './key-index.js';
-<<<<<<< HEAD
-import type { ChangeFile } from './work.js';
-=======
 import { compareVersions, VERSION_WORDS } from './versions.js';
->>>>>>> main
+import type { ChangeFile } from './work.js';
 
 /** What a merge makes of an old row. */
 export const STAYS = 0;
@@ -45,11 +42,6 @@ export class ChangeSet {
   ): void {
     const { size } = this.index;
     const entry = this.index.add(codes, at);
-<<<<<<< HEAD
-    if (entry < size && this.files[entry] !== MATCHED)
-      this.onOvertaken(this.files[entry]!, this.positions[entry]!);
-    this.files[entry] = this.changes[file]!.isRemoval ? MATCHED : file;
-=======
     if (versions) {
       const kept = (this.versions ??= new Int32Array(this.files.length * VERSION_WORDS));
       const keptAt = entry * VERSION_WORDS;
@@ -57,9 +49,9 @@ export class ChangeSet {
         return this.onOvertaken(file, position);
       for (let word = 0; word < VERSION_WORDS; word++) kept[keptAt + word] = versions[versionAt + word]!;
     }
-    if (entry < size) this.onOvertaken(this.files[entry]!, this.positions[entry]!);
-    this.files[entry] = file;
->>>>>>> main
+    if (entry < size && this.files[entry] !== MATCHED)
+      this.onOvertaken(this.files[entry]!, this.positions[entry]!);
+    this.files[entry] = this.changes[file]!.isRemoval ? MATCHED : file;
     this.positions[entry] = position;
   }
 
