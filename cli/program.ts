@@ -3,6 +3,7 @@ import packageJson from '../package.json' with { type: 'json' };
 import { backfillCommand } from './commands/backfill.js';
 import { dirtyCommand } from './commands/dirty.js';
 import { doctorCommand } from './commands/doctor.js';
+import { dropSlotCommand } from './commands/drop-slot.js';
 import { eraseCommand } from './commands/erase.js';
 import { initCommand } from './commands/init.js';
 import { planCommand } from './commands/plan.js';
@@ -38,6 +39,7 @@ const COMMANDS = [
   rollbackCommand,
   purgeCommand,
   eraseCommand,
+  dropSlotCommand,
   doctorCommand,
 ];
 

@@ -80,6 +80,7 @@ export class Alerts extends Construct {
           `A scheduled start, a clean-up, the watchdog's round or an alert was not carried out. Read why in ${this.deadLetters.queueUrl}, ` +
           `start a missed run with \`sailfan start JOB --at TIME ${env}\`, and then purge the queue.`,
       }),
+      ...(jobs.some((job) => job.followsLog) ? this.addLogAlarms(env) : []),
     ];
     if (!jobs.some((job) => job.isScheduled)) return alarms;
 
@@ -100,6 +101,28 @@ export class Alerts extends Construct {
         `and \`sailfan runs ${env}\` shows what has run.`,
     });
     return [...alarms, overdue];
+  }
+
+  /** Only a run measures these, so an alarm keeps its state between runs. */
+  private addLogAlarms(env: string): Alarm[] {
+    const { name, alerts } = this.props;
+    const options = { statistic: 'Maximum', period: Duration.minutes(5) };
+    return [
+      this.addAlarm('log-lag', {
+        metric: ownMetric(name, 'LogLagSeconds', options),
+        threshold: 60 * alerts.logLagMinutes,
+        treatMissingData: TreatMissingData.IGNORE,
+        alarmDescription: `A table is over ${alerts.logLagMinutes} minutes behind its source's log. \`sailfan runs ${env}\` shows which job fails or is slow.`,
+      }),
+      this.addAlarm('log-held', {
+        metric: ownMetric(name, 'LogHeldBytes', options),
+        threshold: 1e9 * alerts.logHeldGigabytes,
+        treatMissingData: TreatMissingData.IGNORE,
+        alarmDescription:
+          `PostgreSQL holds over ${alerts.logHeldGigabytes} GB of WAL for a job, and its disk may fill. Mend the job that ` +
+          `\`sailfan runs ${env}\` shows failing, end any transaction that has long been open, or run \`sailfan drop-slot JOB ${env}\`.`,
+      }),
+    ];
   }
 
   private addAlarm(kind: string, props: Pick<AlarmProps, 'metric'> & Partial<AlarmProps>): Alarm {

@@ -9,6 +9,8 @@ export interface CheckedJob {
   readonly file: JobFile;
   /** Whether its schedule fires in this environment. */
   readonly isScheduled: boolean;
+  /** Whether it has "cdc". One that needs variables is taken not to. */
+  readonly followsLog: boolean;
 }
 
 /** Each schedule is a resource, and a stack holds 500. The rest of a deployment takes 50 or more. */
@@ -76,9 +78,9 @@ function checkJob(
   const isScheduled = isOn && file.schedule !== undefined;
 
   const [variable] = file.variableNames;
-  if (variable === undefined) bindDeployedJob(file, {}, offer);
-  else if (isScheduled) {
+  const job = variable === undefined ? bindDeployedJob(file, {}, offer) : undefined;
+  if (!job && isScheduled) {
     throw new InvalidJobError(`A schedule cannot give the variable \${${variable}}. Write its value out.`);
   }
-  return { file, isScheduled };
+  return { file, isScheduled, followsLog: job?.readers.some(({ incremental }) => incremental?.log) ?? false };
 }

@@ -193,6 +193,9 @@ const Props = z.strictObject({
       topicArn: arn('sns', '[\\w-]+', "an SNS topic's ARN").optional(),
       /** How long after its scheduled time a job must have succeeded. */
       overdueMinutes: z.int().min(1).default(120),
+      /** For jobs with "cdc": how far behind its source a table may be, and how much WAL a server may hold for a job. */
+      logLagMinutes: z.int().min(1).default(90),
+      logHeldGigabytes: z.number().positive().default(10),
     })
     .prefault({}),
   logRetentionDays: z

@@ -142,6 +142,10 @@ export class AwsBackend implements Backend {
     await operate(this.name, 'rollBack', { table, version });
   }
 
+  dropSlots(call: JobCall, options: { isTrial: boolean }): Promise<string[]> {
+    return operate(this.name, 'dropSlots', { ...this.inputOf(call), ...options });
+  }
+
   findPurges(call: JobCall): Promise<Purge[]> {
     return operate(this.name, 'findPurges', this.inputOf(call));
   }

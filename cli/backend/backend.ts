@@ -80,6 +80,8 @@ export interface Backend {
   rollBack(call: JobCall, rollback: Rollback): Promise<void>;
   findPurges(call: JobCall): Promise<Purge[]>;
   purge(call: JobCall, table: TableName): Promise<void>;
+  /** Names what it removes, or with `isTrial` what it would. */
+  dropSlots(call: JobCall, options: { isTrial: boolean }): Promise<string[]>;
   planErase(call: JobCall, where: string): Promise<ErasePlan>;
   /** Does one step. The caller repeats it, with the progress that it returns, until it is done. */
   erase(call: JobCall, step: EraseStep): Promise<EraseResult>;

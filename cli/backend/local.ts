@@ -199,6 +199,12 @@ export class LocalBackend implements Backend {
     await callStep(() => purge(table, services));
   }
 
+  async dropSlots(call: JobCall, options: { isTrial: boolean }): Promise<string[]> {
+    const { dropSlots } = await import('../../shared/operations/slots.js');
+    const [{ job }, services] = await this.lakeOf(call);
+    return dropSlots(job, options, services);
+  }
+
   async planErase(call: JobCall, where: string): Promise<ErasePlan> {
     const { planErase } = await import('../../shared/operations/erase/plan-erase.js');
     const [which, services] = await this.lakeOf(call);

@@ -3,9 +3,12 @@ import { InvalidJobError } from '../../shared/base/errors.js';
 import { endWithReport, withProgress } from '../follow-run.js';
 import { catchInterrupt } from '../interrupt.js';
 import * as common from '../options.js';
+import { everyOption, repeat } from '../repeat.js';
 
 interface RunOptions extends common.JobOptions {
   readonly resume?: string;
+  /** In milliseconds. */
+  readonly every?: number;
 }
 
 export const runCommand = common
@@ -20,6 +23,7 @@ export const runCommand = common
   .addOption(common.refreshOption)
   .addOption(common.fromHiveOption)
   .addOption(common.forceOption)
+  .addOption(everyOption)
   .addOption(
     new Option('--resume <run>', 'finish a run that failed or was killed').conflicts([
       'at',
@@ -35,6 +39,7 @@ export const runCommand = common
       'run orders.json --warehouse ./lake',
       'run orders.json --warehouse s3://my-lake --at 2027-01-02 --var region=eu --json',
       'run shop.json --warehouse ./lake --table orders --refresh',
+      'run shop.json --warehouse ./lake --every 10s',
       'run --resume 20270103T020000Z-1a2b3c4d5e --warehouse ./lake',
     ),
   )
@@ -46,10 +51,13 @@ export const runCommand = common
     const backend = await common.openBackend(options);
     const call = runId === undefined ? await common.openJob(backend, job!, options) : undefined;
     const signal = catchInterrupt('Stopping the run and cleaning up.');
+    const runOnce = async () => {
     const report = await withProgress((watch) =>
       call
         ? backend.run({ ...call, trigger: 'manual' }, { ...watch, signal })
         : backend.resume({ runId: runId!, jobPath: job, vars: options.var ?? {} }, { ...watch, signal }),
     );
     endWithReport(report, backend, options, job);
+    };
+    await (options.every === undefined ? runOnce() : repeat(runOnce, options.every, signal));
   });

@@ -12,6 +12,7 @@ export function planLines(plan: PlanExplanation): string[] {
       'Tables that a run would refuse',
       plan.refused.map(({ name, error }) => `${name}: ${error}`),
     ),
+    ...section('Change capture', plan.logNotes),
     ...section('Parallelism', plan.reasons),
     ...section('Lanes', laneLines(plan.lanes)),
     ...section('Grants that the login needs', plan.grants),

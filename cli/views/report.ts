@@ -43,12 +43,20 @@ export function reportLines(report: Report, typed: Typed): string[] {
       ...(tables.length > 1
         ? [`In all: ${rowCounts({ ...rows, written })}, in ${counted(tables.length, 'table')}`]
         : []),
+      ...logLines(report),
     ]),
     ...(status === 'failed' ? [stateOfLake(report)] : []),
     ...nextCommands(report, typed).map(
       ([why, ...words]) => `${why}: ${commandLine([...words, ...typed.flags])}`,
     ),
   ];
+}
+
+function logLines({ log }: Report): string[] {
+  if (!log) return [];
+  const lag = log.lagMs > 0 ? `the lake was ${formatDuration(log.lagMs)} behind` : 'the log had no change to merge';
+  const held = log.heldBytes === undefined ? '' : `, and the server held ${formatBytes(log.heldBytes)} of WAL for the job`;
+  return [`When the run began, ${lag}${held}.`, ...log.notes];
 }
 
 function mostTellingFirst(tables: readonly TableReport[]): TableReport[] {

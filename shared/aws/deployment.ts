@@ -74,6 +74,7 @@ export interface Operations {
   status: { request: { runId: string } | { execution: Execution }; reply: RunStatus | null };
   findRollbacks: { request: JobInput & RollbackReach; reply: Rollback[] };
   rollBack: { request: Pick<Rollback, 'table' | 'version'>; reply: null };
+  dropSlots: { request: JobInput & { isTrial: boolean }; reply: string[] };
   findPurges: { request: JobInput; reply: Purge[] };
   purge: { request: { table: TableName }; reply: null };
   planErase: { request: JobInput & { where: string }; reply: ErasePlan };

@@ -30,6 +30,8 @@ export const METRIC_UNITS = {
   BytesCommitted: 'Bytes',
   StepRetries: 'Count',
   ModelledCostUsd: 'NoUnit',
+  LogLagSeconds: 'Seconds',
+  LogHeldBytes: 'Bytes',
   OverdueJobs: 'Count',
 } as const;
 

@@ -61,6 +61,7 @@ export class Notifier {
       DirtyRows: run.rows.dirty,
       BytesCommitted: run.sizeBytes,
       ModelledCostUsd: run.modelledCostUsd,
+      ...(run.log && { LogLagSeconds: run.log.lagMs / 1000, LogHeldBytes: run.log.heldBytes ?? 0 }),
     });
   }
 }

@@ -8,6 +8,7 @@ import { eraseStep } from '../operations/erase/erase.js';
 import { planErase } from '../operations/erase/plan-erase.js';
 import { findPurges, purge } from '../operations/purge.js';
 import { findRollbacks, rollBack } from '../operations/rollback.js';
+import { dropSlots } from '../operations/slots.js';
 import { runKeys } from '../store/paths.js';
 import type { JobInput, Operation, OperationEvent, ReplyOf, RequestOf } from './deployment.js';
 import { examineDeployment } from './doctor.js';
@@ -46,6 +47,7 @@ const REQUESTS: { [Name in Operation]: z.ZodType<RequestOf<Name>> } = {
   status: z.union([z.object({ runId: z.string() }), z.object({ execution })]),
   findRollbacks: JobFields.extend({ since: z.string().optional(), backfill: z.boolean().optional() }),
   rollBack: z.object({ table, version: z.int().min(1) }),
+  dropSlots: JobFields.extend({ isTrial: z.boolean() }),
   findPurges: JobFields,
   purge: z.object({ table }),
   planErase: JobFields.extend({ where: z.string() }),
@@ -94,6 +96,7 @@ export async function answer<Name extends Operation>(
     },
     findRollbacks: (input) => findRollbacks({ ...input, job: jobOf(input) }, services),
     rollBack: (rollback) => rollBack(rollback, services).then(() => null),
+    dropSlots: (input) => dropSlots(jobOf(input), input, services),
     findPurges: (input) => findPurges({ ...input, job: jobOf(input) }, services),
     purge: ({ table }) => purge(table, services).then(() => null),
     planErase: (input) => planErase({ ...input, job: jobOf(input) }, services),

@@ -91,6 +91,6 @@ export interface ChangeSource<Spec = Json> {
   acknowledge?(marks: readonly string[]): Promise<void>;
   /** Removes all that `survey` made on the server, and says what that was. With `isTrial`, it only says so. */
   drop?(options: { isTrial: boolean }): Promise<string[]>;
-  /** The ids of all the logs for which this database keeps something. */
-  listKept?(): Promise<{ id: string; heldBytes: number }[]>;
+  /** Every place in its log that this database keeps for sailfan, with the server's own name for it. */
+  listKept?(): Promise<{ id: string; name: string; heldBytes: number }[]>;
 }

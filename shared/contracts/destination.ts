@@ -36,6 +36,10 @@ export interface TableDraft {
   readonly isMirror?: boolean;
   /** Set if this run of a mirror's merge lists its sources' keys, and so has `SourceKeys`. */
   readonly findsDeleted?: boolean;
+  /** Each change in the source's log is a row of its own, and a sink must get them in order. */
+  readonly isChangeLog?: true;
+  /** For a change log: the `_sequence` at which the run starts. */
+  readonly firstSequence?: number;
   /** The source's columns that are masked or left out. */
   readonly hiddenColumns: readonly string[];
   readonly lineage: Lineage;

@@ -12,6 +12,8 @@ export interface SinkRequest {
   readonly fields: readonly Field[];
   /** The names of the fields that identify a row, if any do. */
   readonly keyColumns: readonly string[];
+  /** For a change log: the rows that are equal in these fields must be kept in their order. */
+  readonly orderKey?: readonly string[];
   /** Set unless the rows of the parts, taken in turn, are in the order in which they were written. */
   readonly isUnordered?: boolean;
 }

@@ -67,6 +67,8 @@ export interface Watermark {
   /** Absent if nothing tells which rows below the mark have been copied, so that none may be read again. */
   readonly overlap?: Overlap;
   readonly sample?: RowSample;
+  /** For a change log: the lowest `_sequence` that no row has yet. */
+  readonly sequence?: number;
 }
 
 /** The times just below a watermark, where a row may still appear, and the rows there that have been copied. */

@@ -187,9 +187,9 @@ export function keepsOthersWatermarks(
   draft: TableDraft,
   force: boolean,
 ): boolean {
-  const other = draft.isRefresh
-    ? undefined
-    : watermarks.find(({ source }) => !draft.unmarkedSources.includes(source));
+  const isOwn = (old: Watermark) =>
+    draft.unmarkedSources.includes(old.source) || draft.watermarks.some(({ from }) => from && isSameStream(old, from));
+  const other = draft.isRefresh ? undefined : watermarks.find((old) => !isOwn(old));
   if (!other || force) return other !== undefined;
   throw new CommitRefusedError(
     `Job "${other.job}" adds the new rows of ${other.source} to ${tableLabel(draft.name)}, and this run would replace the table. ` +

@@ -1,6 +1,6 @@
 import { expect } from 'vitest';
 import { DirectoryStore } from '../../shared/store/directory/directory-store.js';
-import { sailfan, writeJob } from '../cli/sailfan.js';
+import { type Options, sailfan, writeJob } from '../cli/sailfan.js';
 import { ICEBERG, readTable } from '../iceberg/tables.js';
 import { startServer, type Engine, type TestDatabase, type TestServer } from '../rig/databases.js';
 import { scratchFolder } from '../rig/scratch.js';
@@ -19,6 +19,8 @@ export function startLoggingServer(engine: Engine, args: string[] = []): Promise
 /** A job that mirrors a whole database through the built program, and a plain copy to hold it against. */
 export class Mirror {
   readonly warehouse = scratchFolder();
+  readonly env: NodeJS.ProcessEnv;
+  moreWriters: object[] = [];
   readonly store = new DirectoryStore(this.warehouse);
 
   constructor(
@@ -26,20 +28,21 @@ export class Mirror {
     public reader: object = {},
     public writer: object = {},
     public common: object = {},
-  ) {}
+  ) {
+    this.env = { SAILFAN_CONNECTION_SHOP: database.url, SAILFAN_MASK_KEY: 'a key for these tests' };
+  }
 
   job(isPlain = false): string {
     const kind = this.database.engine === 'postgres' ? 'postgres' : 'mysql';
     return writeJob({
       common: { job_name: isPlain ? 'plain' : 'shop', ...this.common },
       reader: { class: kind, connection: 'shop', tables: ['*'], cdc: !isPlain, ...this.reader },
-      writer: { ...ICEBERG, ...this.writer, ...(isPlain && { db_name: 'plain' }) },
+      writer: [{ ...ICEBERG, ...this.writer, ...(isPlain && { db_name: 'plain' }) }, ...this.moreWriters],
     });
   }
 
-  command(name: string, args: string[] = [], job = this.job()) {
-    const env = { SAILFAN_CONNECTION_SHOP: this.database.url, SAILFAN_MASK_KEY: 'a key for these tests' };
-    return sailfan([name, job, '--warehouse', this.warehouse, ...args], { env });
+  command(name: string, args: string[] = [], job = this.job(), options: Options = {}) {
+    return sailfan([name, job, '--warehouse', this.warehouse, ...args], { ...options, env: this.env });
   }
 
   /** The run's report, with `of` for a table's entry. */

@@ -189,6 +189,33 @@ describe('a slot', () => {
     expect(await mirror.rows('orders')).toEqual(['{"id":7,"n":7}']);
   });
 
+  it('is listed by doctor for another job, and removed by drop-slot with its publication', async () => {
+    const { mirror, slot, query } = await open();
+    const { name } = await slot();
+    expect((await mirror.command('doctor')).stdout).not.toContain(name);
+    const other = new Mirror(mirror.database, { tables: ['orders'] });
+    expect((await other.command('doctor')).stdout).toContain(name);
+    expect((await other.command('plan')).stdout).toMatch(/CREATE PUBLICATION[^]*max_slot_wal_keep_size/);
+
+    expect((await mirror.command('drop-slot')).status).toBe(2);
+    expect((await mirror.command('drop-slot', ['--yes'])).stdout).toContain(name);
+    expect([await slot(), ...(await query('SELECT * FROM pg_publication'))]).toEqual([undefined]);
+  });
+
+  it('is not made for a login that lacks a right, which is told the statement', async () => {
+    const database = await server.createDatabase();
+    await database.query(`${TWO_ROWS.replaceAll('$t', 'orders')}; CREATE ROLE etl LOGIN PASSWORD 'etl'; GRANT SELECT ON orders TO etl`);
+    const mirror = new Mirror(database);
+    mirror.env.SAILFAN_CONNECTION_SHOP = database.url.replace(/\/\/.*@/, '//etl:etl@');
+    for (const advice of [/run (ALTER ROLE "etl" REPLICATION);/, /Have their owner run: (.*;)/]) {
+      const { error } = await mirror.run(2);
+      await database.query(advice.exec(error)[1]);
+    }
+    await mirror.run();
+    await database.query('DELETE FROM orders WHERE id = 1');
+    expect((await mirror.run()).rows.deleted).toBe(1);
+  });
+
   it('lets go of the WAL of other tables in a run with no lanes', async () => {
     const { mirror, slot, query } = await open();
     await query(`CREATE TABLE other AS SELECT repeat('x', 1000) FROM generate_series(1, 30000)`);

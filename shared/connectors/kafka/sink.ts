@@ -14,13 +14,16 @@ const FILLING_BYTES = 16 * 2 ** 20;
 const GUARANTEE =
   'At least once: messages are visible as they are sent, a failed run leaves some, and a retry repeats some.';
 
-export function createKafkaSink({ settings, connection }: SinkOptions<KafkaWriterSettings>): Sink<null> {
+/** A change log's messages are keyed by the source's key, unless the job names one. */
+type KafkaSpec = Pick<KafkaWriterSettings, 'keyFields'> | null;
+
+export function createKafkaSink({ settings, connection }: SinkOptions<KafkaWriterSettings>): Sink<KafkaSpec> {
   const cluster = new Cluster(connection);
 
-  async function send({ id, table, fields }: Load<null>, part: Part, signal: AbortSignal): Promise<void> {
+  async function send({ id, table, fields }: Load<KafkaSpec>, part: Part, signal: AbortSignal): Promise<void> {
     const topic = await cluster.topic(table.label);
     const producer = new Producer(cluster, topic, settings, signal);
-    const printer = new MessagePrinter(fields, settings);
+    const printer = new MessagePrinter(fields, { ...settings, ...table.spec });
     const { isHashed, key, printValue } = printer;
     const partitionCount = topic.leaders.length;
     // Rows with no key fill one batch at a time, for one partition after another.
@@ -46,7 +49,8 @@ export function createKafkaSink({ settings, connection }: SinkOptions<KafkaWrite
   }
 
   return {
-    async describe({ table, fields }) {
+    async describe({ table, fields, orderKey }) {
+      const spec = orderKey && settings.keyFields.length === 0 ? { keyFields: orderKey } : null;
       // The constructor throws if a key or partition column is missing.
       new MessagePrinter(fields, settings);
       const { name, leaders } = await cluster.topic(settings.topic ?? table);
@@ -58,11 +62,11 @@ export function createKafkaSink({ settings, connection }: SinkOptions<KafkaWrite
           `Each row becomes a JSON message in one of ${counted(leaders.length, 'partition')}.`,
           GUARANTEE,
         ],
-        spec: null,
+        spec,
       };
     },
-    createCheck(_table, fields) {
-      const printer = new MessagePrinter(fields, settings);
+    createCheck({ spec }, fields) {
+      const printer = new MessagePrinter(fields, { ...settings, ...spec });
       return (batch) => printer.findTooLarge(batch);
     },
     prepare: async () => {},

@@ -65,7 +65,7 @@ export type TableSpec = {
 export type LogSpec = {
   /** As SQL spells it. */
   readonly name: string;
-  /** False if it is not in the log, or if publishing it would make the application's updates and deletes fail. */
+  /** False if the log cannot tell when it changes, or if publishing it would make the application's updates fail. */
   readonly isPublishable: boolean;
   /** All of them, with their declared types. */
   readonly columns: readonly {

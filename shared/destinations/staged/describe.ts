@@ -28,7 +28,8 @@ export async function describeTable(
   const table = await sink.describe({
     table: writer.table ?? sourceTable ?? job.name,
     fields,
-    keyColumns,
+    keyColumns: draft.isChangeLog ? [] : keyColumns,
+    orderKey: draft.isChangeLog && keyColumns,
     isUnordered: request.rowOrder !== 'sequence' || undefined,
   });
   const replacementId = replacementIdOf(request, table);

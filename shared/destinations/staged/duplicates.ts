@@ -17,7 +17,7 @@ export interface DuplicateRule {
 
 /** Undefined if the sink does not keep one row for each key, or if no two rows can share one. */
 export function planDuplicates(
-  { draft: { fields }, keyColumns, sourceCount, rowOrder, versionColumn }: TableRequest,
+  { draft: { fields, isChangeLog }, keyColumns, sourceCount, rowOrder, versionColumn }: TableRequest,
   { label, keepsLast, conversions }: SinkTable,
 ): DuplicateRule | undefined {
   if (!keepsLast) return undefined;
@@ -33,7 +33,7 @@ export function planDuplicates(
     );
   }
   const isInKey = (name: string) => key.some((column) => fields[column]!.name === name);
-  if (sourceCount === 1 && keyColumns.length > 0 && keyColumns.every(isInKey)) return undefined;
+  if (!isChangeLog && sourceCount === 1 && keyColumns.length > 0 && keyColumns.every(isInKey)) return undefined;
   const order = stated ?? fields.find((field) => field.name === versionColumn && canOrder(field));
   return { key, order: order && fields.indexOf(order), rowOrder };
 }

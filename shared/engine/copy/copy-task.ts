@@ -132,7 +132,7 @@ export async function copyTask(task: LaneTask, start: Position, step: LaneContex
     const split = task.splits[place]!;
     const input = task.inputs[split.input]!;
     const codec = await keyCodecOf(input, services);
-    for (const output of outputs) await output.beginSplit(split);
+    for (const output of outputs) await output.beginSplit(split, { isResumed: cursor !== undefined });
     const options = { cursor: cursor === undefined ? undefined : codec.open(cursor), signal, snapshot };
     const read = () => source.read(input.table, codec.open(split.range), options);
     const isCounted = input.overlap?.rereads === 'by count';

@@ -4,6 +4,7 @@ import type { Destination, Target, FragmentWriter, RowPartitions } from '../../c
 import type { SourceBatch } from '../../contracts/source.js';
 import { runKeys, tableKeys } from '../../store/paths.js';
 import { createPipeline, type Pipeline } from '../../transform/pipeline.js';
+import { asCopiedRows, resetRow } from '../log/change-log.js';
 import { maskKeyOf } from '../masks/mask-key.js';
 import { OverlapFilter } from '../overlap/overlap-filter.js';
 import type { Input, LaneTask, PlannedSplit } from '../plan/plan.js';
@@ -29,6 +30,7 @@ export class Output {
   private readonly partitionIds = new Map<string, number>();
   private readonly partitionPaths: string[] = [];
   private zeroDates = 0;
+  private hasReset?: true;
   private repeatedRows = 0;
   private missingKeys?: readonly MissingKey[];
 
@@ -62,7 +64,7 @@ export class Output {
     return sumOf(this.splits, (split) => split.dirty);
   }
 
-  async beginSplit(split: PlannedSplit): Promise<void> {
+  async beginSplit(split: PlannedSplit, { isResumed = false } = {}): Promise<void> {
     const input = this.task.inputs[split.input]!;
     if (this.current?.input !== input) {
       const spec = input.pipelines[this.place]!;
@@ -80,6 +82,11 @@ export class Output {
       };
     }
     this.splits.push({ split: split.index, isDone: false, read: 0, written: 0, dirty: 0, filtered: 0 });
+    const { firstSequence, recopied, isRefresh, server } = this.target;
+    const isReset = recopied !== undefined || (isRefresh && server !== undefined);
+    if (firstSequence === undefined || !isReset || split.index > 0 || isResumed) return;
+    await this.stage({ ...resetRow(input.table, firstSequence), sizeBytes: 0, zeroDates: 0, cursor: undefined });
+    this.hasReset = true;
   }
 
   endSplit(): void {
@@ -88,7 +95,7 @@ export class Output {
 
   /** Rows that an earlier run has copied do not count as read, nor do listed keys. */
   async write(given: SourceBatch): Promise<{ read: number; written: number }> {
-    const { input, pipeline } = this.current!;
+    const { input } = this.current!;
     if (input.listsKeys) {
       await this.keys?.addListed(given);
       this.repeatedRows += given.rowCount;
@@ -97,6 +104,12 @@ export class Output {
     const batch = await this.overlap.newRowsOf(given);
     this.repeatedRows += given.rowCount - batch.rowCount;
     if (batch.rowCount === 0 && given.rowCount > 0) return { read: 0, written: 0 };
+    const { firstSequence } = this.target;
+    return this.stage(firstSequence === undefined || input.log ? batch : asCopiedRows(batch, firstSequence));
+  }
+
+  private async stage(batch: SourceBatch): Promise<{ read: number; written: number }> {
+    const { input, pipeline } = this.current!;
     const { clean, partitions, filteredCount, dirtyRows, dirtyPlaces } = pipeline.apply(batch);
     if (dirtyRows.length > 0) {
       await this.quarantine.add(input.origin, dirtyRows);
@@ -134,6 +147,7 @@ export class Output {
       keyFiles,
       splits: this.splits,
       zeroDates: this.zeroDates,
+      hasReset: this.hasReset,
       missingKeys: this.missingKeys,
       dirty: this.quarantine.counts,
       quarantine: this.quarantine.keys,

@@ -56,6 +56,8 @@ export interface Fragment {
   readonly quarantine: readonly string[];
   /** Rows of an overlap that this table had already, and listed keys. */
   readonly repeatedRows?: number;
+  /** It has a change log's reset marker, a row that no source gave. */
+  readonly hasReset?: true;
   readonly overlapFiles?: readonly RecordedFile[];
   readonly logEnd?: LogEnd;
 }
@@ -65,6 +67,7 @@ export interface LogEnd {
   /** A place in the table's `watermarks`. */
   readonly watermark: number;
   readonly mark: string;
+  readonly changeCount: number;
   /** Why the log could not explain the table. The changes that it staged are then void. */
   readonly recopy?: string;
 }

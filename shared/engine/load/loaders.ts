@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import { groupBy } from '../../base/collections.js';
+import { chunksOf, groupBy, sumOf } from '../../base/collections.js';
 import { randomId, type RunRef } from '../../base/ids.js';
 import type { Target, Task } from '../../contracts/destination.js';
 import type { Job } from '../../contracts/job.js';
@@ -55,9 +55,10 @@ export async function planLoad(
   const groups = [...groupBy(inOrder, ({ target }) => target.server?.connection)].flatMap(
     ([connection, some]) =>
       dealEvenly(
-        some.flatMap((table) => table.tasks.map((task) => ({ table, task }))),
+        // One loader sends all of a change log, so that a key's changes stay in order.
+        some.flatMap((table) => chunksOf(table.tasks, table.target.isChangeLog ? table.tasks.length : 1).map((own) => ({ table, own }))),
         connection === undefined ? lakeLimit : plan.loaderLimits[connection]!,
-        ({ task }) => task.rowCount + TASK_OVERHEAD_ROWS,
+        ({ own }) => sumOf(own, (task) => task.rowCount + TASK_OVERHEAD_ROWS),
       ),
   );
   const loadId = randomId();
@@ -66,7 +67,7 @@ export async function planLoad(
     (group, loader) => {
       const own = [...groupBy(group, ({ table }) => table)].map(([table, dealt]) => ({
         ...table,
-        tasks: dealt.map(({ task }) => task),
+        tasks: dealt.flatMap(({ own }) => own),
       }));
       const loaderPlan: LoaderPlan = {
         speed: plan.job.speed,

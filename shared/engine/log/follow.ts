@@ -5,7 +5,7 @@ import type { LaneContext } from '../copy/copy-task.js';
 import type { Fragment, Position } from '../copy/receipt.js';
 import type { LanePlan, LaneTask } from '../plan/plan.js';
 import { signalNames, Signals } from '../run/round.js';
-import { fold, writeChanges } from './write-changes.js';
+import { appendChanges, mergeChanges } from './write-changes.js';
 
 /** Closing a small file is mostly waiting. */
 const MOST_CLOSING = 8;
@@ -104,18 +104,17 @@ class LogProgress {
   private async write({ table, batch }: Extract<LogEvent, { kind: 'changes' }>): Promise<void> {
     const { step } = this;
     const task = this.tasks[table]!;
-    const folded = fold(task, batch);
     const ids = { ...step.ids, attempt: `${step.ids.attempt}-${this.batchCount++}` };
-    for (const [place, { index }] of task.tables.entries()) {
+    for (const [place, { index, target }] of task.tables.entries()) {
       if (!step.isOpen(index)) continue;
-      const finish = await writeChanges(task, place, folded, { ...step, ids });
+      const finish = await (target.isChangeLog ? appendChanges(task, place, batch, this.rowsRead[table]!, { ...step, ids }) : mergeChanges(task, place, batch, { ...step, ids }));
       const closing = finish(this.starts[table]!.round);
       // Its failure is met when it is waited for.
       closing.catch(() => {});
       this.closing.push(closing);
       await this.closing.at(-MOST_CLOSING);
     }
-    const [readRows, readBytes] = [folded.upserts.length, batch.sizeBytes];
+    const [readRows, readBytes] = [batch.rowCount, batch.sizeBytes];
     this.rowsRead[table]! += readRows;
     step.progress.countRows(readRows);
     step.throttle.charge(
@@ -154,7 +153,7 @@ class LogProgress {
             quarantine: [],
           },
           splits: [{ split: split.index, isDone: true, read: 0, written: 0, dirty: 0, filtered: 0 }],
-          logEnd: { watermark, mark: recopy ? after : markOf(place), recopy },
+          logEnd: { watermark, mark: recopy ? after : markOf(place), changeCount: rowsRead, recopy },
         });
       }
     }

@@ -17,7 +17,9 @@ export function withLogEnds(target: Target, { logEnds }: TableTotals): Target {
   if (logEnds.length === 0) return target;
   const watermarks = target.watermarks.map((move, place) => {
     const end = logEnds.find(({ watermark }) => watermark === place);
-    return end ? { ...move, to: { ...move.to, mark: end.mark } } : move;
+    if (!end) return move;
+    const { sequence } = move.to;
+    return { ...move, to: { ...move.to, mark: end.mark, sequence: sequence && sequence + end.changeCount } };
   });
   const notes = logEnds.flatMap(({ recopy }) =>
     recopy ? `The log could not bring it up to date, since ${recopy}. The next run copies it again.` : [],

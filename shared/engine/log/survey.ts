@@ -10,6 +10,7 @@ import type { PlanServices, Servers } from '../plan/servers.js';
 import { type PlannedTables, recopyTables } from '../plan/tables.js';
 import type { PlannedTable, PlanOptions } from '../plan/target.js';
 import { sourceIdOf } from '../plan/watermarks.js';
+import { SEQUENCES_BEFORE_CHANGES } from './change-log.js';
 import { logIdOf } from './ids.js';
 import { LogPlaces, MOST_HOURS_BEHIND } from './places.js';
 
@@ -82,7 +83,8 @@ export async function surveyLogs(
       refusals.push({ table, error: error as Error });
     }
   }
-  const recopies = await recopyTables(job, reasons, services, options);
+  const ofMirrors = new Map([...reasons].filter(([{ target }]) => !target.isChangeLog));
+  const recopies = await recopyTables(job, ofMirrors, services, options);
   for (const [table, error] of recopies) if (error instanceof Error) refusals.push({ table, error });
   for (const { table } of refusals) byTable.delete(table);
 
@@ -113,7 +115,10 @@ export async function surveyLogs(
       logs[log]!.places.hold(key, isCopied(each) ? undefined : watermark, after);
       return { log, after, isCopied: isCopied(each) || !followsLog(table) };
     });
-    reads.set((recopies.get(table) as PlannedTable | undefined) ?? table, ownReads);
+    const next = table.target.isChangeLog
+ ? asChangeLog(table, reasons.get(table), services.now())
+ : ((recopies.get(table) as PlannedTable | undefined) ?? table);
+    reads.set(next, ownReads);
   }
 
   const absent = new Set([
@@ -149,8 +154,18 @@ export async function surveyLogs(
 }
 
 /** Whether the log gives the table's changes. If not, it only tells when to copy the table again. */
-export function followsLog({ target }: Pick<PlannedTable, 'target'>): boolean {
-  return target.writer.mode !== 'overwrite';
+export function followsLog({ inputs }: PlannedTable): boolean {
+  return inputs.every(({ table }) => !table.whyNotFollowed);
+}
+
+/** A change log is a history, so it is not replaced: it gets a reset marker, and then all the rows again. */
+function asChangeLog(table: PlannedTable, recopied: string | undefined, nowMs: number): PlannedTable {
+  const { target } = table;
+  // A consumer may still have the rows from before a refresh, so a new start is taken from the clock.
+  const firstSequence = Math.max(...target.watermarks.map(({ from }) => from?.sequence ?? nowMs * 1000));
+  const sequence = firstSequence + SEQUENCES_BEFORE_CHANGES;
+  const watermarks = target.watermarks.map((move) => ({ ...move, to: { ...move.to, sequence } }));
+  return { ...table, target: { ...target, recopied, firstSequence, watermarks } };
 }
 
 const labelOf = ({ target }: PlannedTable) => tableLabel(target.name);

@@ -10,40 +10,60 @@ import { Output } from '../copy/output.js';
 import type { Fragment } from '../copy/receipt.js';
 import { maskKeyOf } from '../masks/mask-key.js';
 import type { LaneTask } from '../plan/plan.js';
+import { asChangeRows } from './change-log.js';
 import { lastOfEachKey } from './fold.js';
 
 /** Small enough to stay in the processor's cache. */
 const SLICE_ROWS = 8192;
 const KEY_WRITER_BYTES = 16 * 1024 * 1024;
 
-/** A batch's last change of each key. */
-export interface Folded {
-  readonly batch: ChangeBatch;
-  readonly upserts: Int32Array;
-  readonly deletes: Int32Array;
-}
+type Step = Pick<LaneContext, 'ids' | 'services' | 'destinations'>;
+/** Finishes the files. The batch is no longer needed by then. */
+type Finish = (round: number) => Promise<Fragment>;
 
-export function fold(task: LaneTask, batch: ChangeBatch): Folded {
+/** A batch's last change of each key. */
+function fold(task: LaneTask, batch: ChangeBatch): { upserts: Int32Array; deletes: Int32Array } {
   const { fields, primaryKey } = task.inputs[task.splits[0]!.input]!.table;
   const key = batch.columns.filter((_, place) => primaryKey.includes(fields[place]!.name));
   const last = lastOfEachKey(key, batch.rowCount);
   return {
-    batch,
     upserts: last.filter((row) => batch.operations[row] !== OPERATION.delete),
     deletes: last.filter((row) => batch.operations[row] === OPERATION.delete),
   };
 }
 
-/**
- * Stages one batch of changes for one table, as files of their own, in which no key is twice. The batch is no longer
- * needed once it returns. The result finishes the files.
- */
-export async function writeChanges(
+/** Stages every change of a batch as a row of a change log. `before` counts the run's earlier ones. */
+export async function appendChanges(
   task: LaneTask,
   place: number,
-  { batch, upserts, deletes }: Folded,
-  step: Pick<LaneContext, 'ids' | 'services' | 'destinations'>,
-): Promise<(round: number) => Promise<Fragment>> {
+  batch: ChangeBatch,
+  before: number,
+  step: Step,
+): Promise<Finish> {
+  const { target } = task.tables[place]!;
+  const output = new Output(task, place, await step.destinations.of(target), step, 0);
+  try {
+    await output.beginSplit(task.splits[0]!, { isResumed: true });
+    const all = Int32Array.from({ length: batch.rowCount }, (_, row) => row);
+    for (const rows of slicesOf(asChangeRows(batch, target.firstSequence!, before), all, batch.zeroDates))
+      await output.write(rows);
+  } catch (error) {
+    await output.discard();
+    throw error;
+  }
+  return (round) => output.finish(round, false);
+}
+
+/**
+ * Stages one batch of changes for a mirror, as files of their own, in which no key is twice. 
+ */
+export async function mergeChanges(
+  task: LaneTask,
+  place: number,
+  batch: ChangeBatch,
+  step: Step,
+): Promise<Finish> {
+  const { upserts, deletes } = fold(task, batch);
   const { index: table, target } = task.tables[place]!;
   const input = task.inputs[task.splits[0]!.input]!;
   const destination = await step.destinations.of(target);
@@ -76,7 +96,9 @@ export async function writeChanges(
       output.finish(round, false),
     ]);
     const as = (change: PartitionFile['change']) => (file: PartitionFile) => ({ ...file, change });
-    return { ...fragment, files: [...removals.map(as('remove')), ...fragment.files.map(as('upsert'))] };
+    // A delete, and a change that a later one overtakes, do not count as rows that were read.
+    const passed = batch.rowCount - upserts.length;
+    return { ...fragment, repeatedRows: passed, files: [...removals.map(as('remove')), ...fragment.files.map(as('upsert'))] };
   };
 }
 

@@ -11,6 +11,7 @@ import { lineageOf } from '../../transform/lineage.js';
 import { partitionPath } from '../../transform/partition-path.js';
 import { planPipeline, type PipelineSpec } from '../../transform/plan-pipeline.js';
 import { copiesChangedRows, rowTimeLevels } from '../../transform/retention.js';
+import { withLogColumns } from '../log/change-log.js';
 import { conditionsOf, readsClock, templateOf } from './conditions.js';
 import type { Described } from './describe.js';
 import { followsColumn, mergeKeyOf, settleMode } from './merge-key.js';
@@ -25,9 +26,11 @@ export function draftTable(
 ): { draft: TableDraft; pipelines: PipelineSpec[] } {
   const { name, writer: listed, dirty } = inputs[0]!.outputs[writerIndex]!;
   const { writer, originColumn } = settleMode(listed, inputs);
+  const isFromLog = inputs[0]!.reader.incremental?.log !== undefined;
+  const isChangeLog = isFromLog && writer.mode === 'append';
   const planned = inputs.map(({ table, rules, reader }) =>
     planPipeline({
-      source: table,
+      source: isChangeLog ? withLogColumns(table) : table,
       rules,
       writer,
       pairsByPosition: reader.columns !== undefined,
@@ -75,7 +78,6 @@ export function draftTable(
   const seesDeletes =
     subset.isFixed &&
     inputs.every((input) => followsColumn(input) && !input.reader.incremental!.keepsDeleted);
-  const isFromLog = inputs[0]!.reader.incremental?.log !== undefined;
   const replacesAll =
     (isWholeCopy ||
       levels.length === 0 ||
@@ -93,6 +95,7 @@ export function draftTable(
     })),
     partitionKeys: [...fixedKeys, ...pipelines[0]!.partitionKeys],
     key: writer.mode === 'merge' ? mergeKeyOf(writer, inputs, pipelines) : undefined,
+    isChangeLog: isChangeLog || undefined,
     isMirror: writer.sink
       ? undefined
       : writer.mode === 'merge'

@@ -15,6 +15,8 @@ export interface PlanExplanation {
   readonly time: Plan['job']['time'];
   readonly parallelism: Plan['parallelism'];
   readonly reasons: readonly string[];
+  /** What change capture would do on the servers, and the settings that put it at risk. */
+  readonly logNotes: readonly string[];
   readonly lanes: readonly {
     readonly lane: number;
     readonly replicas: readonly string[];
@@ -71,6 +73,7 @@ export function explainPlan(plan: Plan): PlanExplanation {
     time: plan.job.time,
     parallelism: plan.parallelism,
     reasons: plan.reasons,
+    logNotes: unique(plan.logs?.flatMap(({ notes }) => notes) ?? []),
     lanes: plan.lanes.map(({ splits }, lane) => ({
       lane,
       replicas: unique(
@@ -148,6 +151,7 @@ function kindNotes({ writer, isMirror, key, recopied }: Target): string[] {
 
 function watermarkNote({ from, to }: WatermarkMove): string {
   const [after, upTo] = [from?.mark, to.mark].map((mark) => (mark === undefined ? mark : shownMark(mark)));
+  if (to.column === '(log)') return after === undefined ? 'It is copied from its first row.' : `Its watermark is at ${after} in the log.`;
   // Files and topics have no column to name, and give a word in brackets.
   if (to.column.startsWith('('))
     return `Its watermark would go from ${after ?? 'nothing'} to ${upTo ?? 'nothing'}.`;

@@ -24,20 +24,14 @@ export function settleMode(
   listed: Writer,
   inputs: readonly Described[],
 ): { writer: Writer; originColumn?: string } {
-  const logCount = inputs.filter(({ reader }) => reader.incremental?.log).length;
-  if (logCount > 0) checkCanFollowLog(listed, logCount === inputs.length);
-  if (!listed.iceberg) return { writer: listed };
-  const { mergesIfKeyed, ...iceberg } = listed.iceberg;
+  const logMode = inputs.some(({ reader }) => reader.incremental?.log) ? modeOfLog(listed, inputs) : undefined;
+  const { iceberg } = listed;
   // A message's offset is a key too, but no later message has the same.
   const isKeyed = (input: Described) =>
-    iceberg.primaryKey ? input.reader.incremental : followsColumn(input) && input.table.primaryKey.length > 0;
-  const logMode = inputs.some(({ table }) => table.whyNotFollowed) ? 'overwrite' : 'merge';
-  const writer: Writer = {
-    ...listed,
-    iceberg,
-    mode: logCount > 0 ? logMode : mergesIfKeyed && inputs.every(isKeyed) ? 'merge' : listed.mode,
-  };
-  if ((writer.mode !== 'merge' && logCount === 0) || inputs.length === 1) return { writer };
+    iceberg?.primaryKey ? input.reader.incremental : followsColumn(input) && input.table.primaryKey.length > 0;
+  const mode = logMode ?? (iceberg?.mergesIfKeyed && inputs.every(isKeyed) ? 'merge' : listed.mode);
+  const writer: Writer = { ...listed, mode, ...(iceberg && { iceberg: { ...iceberg, mergesIfKeyed: undefined } }) };
+  if ((mode !== 'merge' && !logMode) || inputs.length === 1) return { writer };
 
   const originColumn =
     inputs.find(({ reader }) => reader.originColumn)?.reader.originColumn ?? DEFAULT_ORIGIN_COLUMN;
@@ -54,20 +48,23 @@ export function settleMode(
   };
 }
 
-function checkCanFollowLog({ iceberg, mode }: Writer, isOnlyFromLogs: boolean): void {
-  if (!isOnlyFromLogs)
-    throw new InvalidJobError(
-      'Only some of the sources of one table have "cdc". Give it to all of them, or to none.',
-    );
-  if (!iceberg || (mode !== 'merge' && !iceberg.mergesIfKeyed))
-    throw new InvalidJobError(
-      '"cdc" needs the writer "iceberg", with "write_mode" left out or set to "merge".',
-    );
-  if (iceberg.primaryKey) {
+/** A mirror of a table whose changes the log cannot give is overwritten. A change log is appended to. */
+function modeOfLog({ iceberg, mode, where }: Writer, inputs: readonly Described[]): Writer['mode'] {
+  if (!inputs.every(({ reader }) => reader.incremental?.log))
+    throw new InvalidJobError('Only some of the sources of one table have "cdc". Give it to all of them, or to none.');
+  if (iceberg?.primaryKey) {
     throw new InvalidJobError(
       'A log names a deleted row only by the primary key of its own table, so "cdc" cannot have "primary_key". Remove it.',
     );
   }
+  if (iceberg && (mode === 'merge' || iceberg.mergesIfKeyed))
+    return inputs.some(({ table }) => table.whyNotFollowed) ? 'overwrite' : 'merge';
+  if (where || inputs.some(({ rules }) => rules.where)) {
+    throw new InvalidJobError(
+      'A change log cannot have "where", since a deleted row has only its key to test. Remove it, or merge into Iceberg.',
+    );
+  }
+  return 'append';
 }
 
 /** The written names of the columns that a merge goes by. */

@@ -15,7 +15,7 @@ import { estimatedRowsOf, holdsSnapshots, lanePlanOf, type RunPlan, isReadAtOnce
 import type { PlanOptions } from '../plan/target.js';
 import { runningSummary } from './build-report.js';
 import { earlierAppendFinder } from './earlier-appends.js';
-import { noPlanError, recordInHistory } from './history.js';
+import { lastHeartbeatMs, listRuns, noPlanError, recordInHistory } from './history.js';
 import { latestRound, readRound, type Round } from './round.js';
 import { workIdOf } from './summary.js';
 
@@ -29,11 +29,14 @@ export interface RunRequest extends Omit<PlanOptions, 'mends' | 'findEarlierAppe
   readonly vars?: RunPlan['vars'];
 }
 
+/** No Lambda call lasts longer, so a run that has been silent for this long is dead. */
+const MOST_SILENT_MS = 15 * 60_000;
+
 export interface StartedRun extends RunRef {
   readonly laneCount: number;
   readonly holdsSnapshots: boolean;
   readonly estimatedRows: number;
-  /** The run that had already claimed this scheduled time. There is then nothing to do, or to finalize. */
+  /** The run that has claimed this scheduled time, or is still reading the log. There is then nothing to do, or to finalize. */
   readonly duplicateOf?: string;
 }
 
@@ -43,14 +46,15 @@ export async function startRun(request: RunRequest, services: Services): Promise
   const { store } = services;
   if (trigger === 'schedule') {
     const claim = await claimRecord(store, warehouseKeys.scheduleClaim(job.name, job.time.at), { runId });
-    if (claim.runId !== runId) {
+    const duplicateOf = claim.runId === runId ? await findFollowingRun(job, runId, services) : claim.runId;
+    if (duplicateOf) {
       return {
         runId,
         round: 0,
         laneCount: 0,
         holdsSnapshots: false,
         estimatedRows: 0,
-        duplicateOf: claim.runId,
+        duplicateOf,
       };
     }
   }
@@ -83,6 +87,14 @@ export async function startRun(request: RunRequest, services: Services): Promise
   ]);
   await services.notify({ type: 'runPlanned', summary, laneCount: plan.lanes.length });
   return startedRun(plan, 0);
+}
+
+/** A log has one reader at a time, and whatever that one leaves is there for the next firing. */
+async function findFollowingRun(job: Job, runId: string, { store, now }: Services): Promise<string | undefined> {
+  if (!job.readers.some(({ incremental }) => incremental?.log)) return undefined;
+  const [last] = await listRuns(store, { job: job.name, limit: 1 });
+  if (last?.status !== 'running' || last.runId === runId) return undefined;
+  return now() - (await lastHeartbeatMs(store, last.runId)) < MOST_SILENT_MS ? last.runId : undefined;
 }
 
 export async function readPlan(store: Store, runId: string): Promise<RunPlan> {

@@ -5,6 +5,7 @@ import type { PlanServices } from '../../engine/plan/servers.js';
 import { CONNECT_TIMEOUT_MS } from '../../net/errors.js';
 import type { Check } from './check.js';
 import { checkCatalog, checkStore } from './lake.js';
+import { checkSlots } from './slots.js';
 import { checkConnection, checkGrants } from './sources.js';
 
 /** A run bears with a silent catalog for minutes, which is too long for someone who waits for a check. */
@@ -60,14 +61,15 @@ export async function runDoctor(request: DoctorRequest, given: PlanServices): Pr
   const broken = new Set(connections.filter(([, checks]) => checks.some(hasFailed)).map(([name]) => name));
   const working = lake.some(hasFailed) ? { ...services, store: undefined } : services;
   const grants: Check[] = [];
-  for (const job of jobs.filter((each) => !usesOf(each).some(([name]) => broken.has(name)))) {
+  const reachable = jobs.filter((each) => !usesOf(each).some(([name]) => broken.has(name)));
+  for (const job of reachable) {
     grants.push(
       services.now() < (request.deadline ?? Infinity)
         ? await checkGrants(job, working)
         : unchecked(job.name, 'There was no time to check it.'),
     );
   }
-  return [...connections.flatMap(([, checks]) => checks), ...grants, ...lake];
+  return [...connections.flatMap(([, checks]) => checks), ...grants, ...(await checkSlots(reachable, working)), ...lake];
 }
 
 export function unchecked(job: string, found: string): Check {

@@ -42,7 +42,8 @@ export function createChangeSource(
     },
     listKept: () =>
       session.records(`
-        SELECT substr(slot_name, ${SLOT_PREFIX.length + 1}) AS id, coalesce(pg_current_wal_lsn() - restart_lsn, 0) AS "heldBytes"
+        SELECT substr(slot_name, ${SLOT_PREFIX.length + 1}) AS id, slot_name AS name,
+          coalesce(pg_current_wal_lsn() - restart_lsn, 0) AS "heldBytes"
         FROM pg_replication_slots WHERE starts_with(slot_name, '${SLOT_PREFIX}') AND database = current_database()`),
   };
 }

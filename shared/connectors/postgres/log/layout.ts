@@ -111,7 +111,7 @@ export async function withLogSpecs(
     );
     const log: LogSpec = {
       name: found.name,
-      isPublishable: found.isLogged && found.hasIdentity && !hasGeneratedIdentity,
+      isPublishable: found.isLogged && found.hasIdentity && !hasGeneratedIdentity && !found.hasRowSecurity,
       layout: layoutOf(found),
       columns: columns.map(({ id, name, typeId, modifier }) => ({ id, name, typeId, modifier })),
     };

@@ -1,0 +1,23 @@
+import { confirm } from '../confirm.js';
+import * as common from '../options.js';
+import { indented } from '../views/layout.js';
+
+export const dropSlotCommand = common
+  .jobCommand('drop-slot')
+  .summary("remove a job's replication slot and publication")
+  .description(
+    'Removes the PostgreSQL replication slot and publication of a job with "cdc", so that the server keeps no WAL ' +
+      'for it. Use it when you retire the job. It shows what would go and asks first.',
+  )
+  .addArgument(common.jobArgument)
+  .addOption(common.yesOption)
+  .addHelpText('after', common.examples('drop-slot shop.json --warehouse ./lake', 'drop-slot shop --env prod --yes'))
+  .action(async (job: string, options: common.JobOptions & { yes?: boolean }) => {
+    const backend = await common.openBackend(options);
+    const call = await common.openJob(backend, job, options);
+    const found = await backend.dropSlots(call, { isTrial: true });
+    if (found.length === 0) return common.show(options, found, () => ['The job has no slot for this warehouse.']);
+    await confirm(['This removes the following. If the job runs again, it copies every table again:', ...indented(found)], options);
+    const dropped = await backend.dropSlots(call, { isTrial: false });
+    common.show(options, dropped, () => dropped.map((name) => `Removed ${name}.`));
+  });
