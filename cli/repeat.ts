@@ -4,7 +4,10 @@ import { InvalidArgumentError, Option } from 'commander';
 const UNIT_MS: Readonly<Record<string, number>> = { s: 1000, m: 60_000, h: 3_600_000 };
 const MOST_MS = 24 * UNIT_MS.h!;
 
-export const everyOption = new Option('--every <interval>', 'repeat the run until stopped, as in 10s, 5m or 1h')
+export const everyOption = new Option(
+  '--every <interval>',
+  'repeat the run until stopped, as in 10s, 5m or 1h',
+)
   .conflicts(['at', 'refresh', 'force', 'fromHive', 'resume'])
   .argParser((text) => {
     const [, count, unit = ''] = /^(\d+) ?([smh])$/i.exec(text.trim()) ?? [];
@@ -14,7 +17,11 @@ export const everyOption = new Option('--every <interval>', 'repeat the run unti
   });
 
 /** Starts `run` once in each interval, or as soon as a longer one has ended, until the signal says to stop. */
-export async function repeat(run: () => Promise<void>, intervalMs: number, signal: AbortSignal): Promise<void> {
+export async function repeat(
+  run: () => Promise<void>,
+  intervalMs: number,
+  signal: AbortSignal,
+): Promise<void> {
   while (!signal.aborted) {
     const dueAtMs = performance.now() + intervalMs;
     await run();

@@ -11,13 +11,20 @@ export const dropSlotCommand = common
   )
   .addArgument(common.jobArgument)
   .addOption(common.yesOption)
-  .addHelpText('after', common.examples('drop-slot shop.json --warehouse ./lake', 'drop-slot shop --env prod --yes'))
+  .addHelpText(
+    'after',
+    common.examples('drop-slot shop.json --warehouse ./lake', 'drop-slot shop --env prod --yes'),
+  )
   .action(async (job: string, options: common.JobOptions & { yes?: boolean }) => {
     const backend = await common.openBackend(options);
     const call = await common.openJob(backend, job, options);
     const found = await backend.dropSlots(call, { isTrial: true });
-    if (found.length === 0) return common.show(options, found, () => ['The job has no slot for this warehouse.']);
-    await confirm(['This removes the following. If the job runs again, it copies every table again:', ...indented(found)], options);
+    if (found.length === 0)
+      return common.show(options, found, () => ['The job has no slot for this warehouse.']);
+    await confirm(
+      ['This removes the following. If the job runs again, it copies every table again:', ...indented(found)],
+      options,
+    );
     const dropped = await backend.dropSlots(call, { isTrial: false });
     common.show(options, dropped, () => dropped.map((name) => `Removed ${name}.`));
   });

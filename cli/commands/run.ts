@@ -52,12 +52,12 @@ export const runCommand = common
     const call = runId === undefined ? await common.openJob(backend, job!, options) : undefined;
     const signal = catchInterrupt('Stopping the run and cleaning up.');
     const runOnce = async () => {
-    const report = await withProgress((watch) =>
-      call
-        ? backend.run({ ...call, trigger: 'manual' }, { ...watch, signal })
-        : backend.resume({ runId: runId!, jobPath: job, vars: options.var ?? {} }, { ...watch, signal }),
-    );
-    endWithReport(report, backend, options, job);
+      const report = await withProgress((watch) =>
+        call
+          ? backend.run({ ...call, trigger: 'manual' }, { ...watch, signal })
+          : backend.resume({ runId: runId!, jobPath: job, vars: options.var ?? {} }, { ...watch, signal }),
+      );
+      endWithReport(report, backend, options, job);
     };
     await (options.every === undefined ? runOnce() : repeat(runOnce, options.every, signal));
   });

@@ -54,8 +54,12 @@ export function reportLines(report: Report, typed: Typed): string[] {
 
 function logLines({ log }: Report): string[] {
   if (!log) return [];
-  const lag = log.lagMs > 0 ? `the lake was ${formatDuration(log.lagMs)} behind` : 'the log had no change to merge';
-  const held = log.heldBytes === undefined ? '' : `, and the server held ${formatBytes(log.heldBytes)} of WAL for the job`;
+  const lag =
+    log.lagMs > 0 ? `the lake was ${formatDuration(log.lagMs)} behind` : 'the log had no change to merge';
+  const held =
+    log.heldBytes === undefined
+      ? ''
+      : `, and the server held ${formatBytes(log.heldBytes)} of WAL for the job`;
   return [`When the run began, ${lag}${held}.`, ...log.notes];
 }
 

@@ -188,7 +188,8 @@ export function keepsOthersWatermarks(
   force: boolean,
 ): boolean {
   const isOwn = (old: Watermark) =>
-    draft.unmarkedSources.includes(old.source) || draft.watermarks.some(({ from }) => from && isSameStream(old, from));
+    draft.unmarkedSources.includes(old.source) ||
+    draft.watermarks.some(({ from }) => from && isSameStream(old, from));
   const other = draft.isRefresh ? undefined : watermarks.find((old) => !isOwn(old));
   if (!other || force) return other !== undefined;
   throw new CommitRefusedError(

@@ -20,7 +20,11 @@ export async function askLogs<T>(
     for (const reader of job.readers.filter(({ incremental }) => incremental?.log)) {
       for (const shard of reader.shards) {
         const id = logIdOf(job, reader, shard, services.store);
-        answers.push(await servers.ask(reader, shard.connection, async (source) => question(await source.changes!(id), id)));
+        answers.push(
+          await servers.ask(reader, shard.connection, async (source) =>
+            question(await source.changes!(id), id),
+          ),
+        );
       }
     }
     return answers;
@@ -30,12 +34,17 @@ export async function askLogs<T>(
 }
 
 /** Removes what a job's runs have made on its servers to follow their logs, and names each thing. A trial only names them. */
-export async function dropSlots(job: Job, { isTrial }: { isTrial: boolean }, services: SlotServices): Promise<string[]> {
+export async function dropSlots(
+  job: Job,
+  { isTrial }: { isTrial: boolean },
+  services: SlotServices,
+): Promise<string[]> {
   const dropped = await askLogs(job, services, async (changes, id) => {
     const names = (await changes.drop?.({ isTrial })) ?? [];
     if (!isTrial && names.length > 0) await services.store.delete([warehouseKeys.logPlaces(id)]);
     return names;
   });
-  if (dropped.length === 0) throw new InvalidJobError(`Job ${job.name} has no reader with "cdc", so it has no slot.`);
+  if (dropped.length === 0)
+    throw new InvalidJobError(`Job ${job.name} has no reader with "cdc", so it has no slot.`);
   return dropped.flat();
 }

@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { startSailfan } from '../cli/sailfan.js';
 import { until } from '../faults/shop.js';
 import { readTable } from '../iceberg/tables.js';
@@ -73,12 +73,18 @@ describe.each(['postgres'] as const)('change capture from %s', (engine) => {
     mirror.env.SAILFAN_CONNECTION_OTHER = other.url;
     await mirror.run();
     await other.query('DELETE FROM orders WHERE id = 1');
-    await query(`UPDATE orders SET status = 'paid' WHERE id = 2; CREATE TABLE more (id int PRIMARY KEY); INSERT INTO more VALUES (1)`);
+    await query(
+      `UPDATE orders SET status = 'paid' WHERE id = 2; CREATE TABLE more (id int PRIMARY KEY); INSERT INTO more VALUES (1)`,
+    );
     expect((await mirror.run()).rows).toMatchObject({ inserted: 1, updated: 1, deleted: 1 });
     const rows = (await mirror.rows('orders')).map((row) => JSON.parse(row));
-    expect(rows.map(({ _origin, id, status }) => `${_origin.split('/')[0]} ${id} ${status}`)).toEqual(
-      ['other 2 open', 'other 3 paid', 'shop 1 open', 'shop 2 paid', 'shop 3 paid'],
-    );
+    expect(rows.map(({ _origin, id, status }) => `${_origin.split('/')[0]} ${id} ${status}`)).toEqual([
+      'other 2 open',
+      'other 3 paid',
+      'shop 1 open',
+      'shop 2 paid',
+      'shop 3 paid',
+    ]);
   });
 
   it('shows only balanced versions while transfers run during the first copy', async () => {
@@ -96,7 +102,10 @@ describe.each(['postgres'] as const)('change capture from %s', (engine) => {
       }
     })();
     const totalOf = async (table) =>
-      (await readTable(mirror.store, `lake/${table}`)).rows.reduce((sum, [, amount]) => sum + Number(amount), 0);
+      (await readTable(mirror.store, `lake/${table}`)).rows.reduce(
+        (sum, [, amount]) => sum + Number(amount),
+        0,
+      );
     try {
       for (let run = 0, last = 0; run < 2; run++) {
         await mirror.run();
@@ -110,20 +119,31 @@ describe.each(['postgres'] as const)('change capture from %s', (engine) => {
     }
   });
 
-  it('keeps the order of a transaction that is larger than what a lane holds', async () => {
+  it('keeps the order of a transaction that is larger than what a lane holds, and outlasts a step', async () => {
     const { mirror, query } = await open('CREATE TABLE t (id int PRIMARY KEY, n int, filler varchar(1500))', {
       exclude_columns: ['filler'],
     });
     await mirror.run();
     await query(`BEGIN; INSERT INTO t SELECT seq, 0, repeat('x', 1500) FROM ${numbers(25000)};
       UPDATE t SET n = 1 WHERE id % 2 = 0; DELETE FROM t WHERE id > 4; INSERT INTO t VALUES (25000, 2, ''); COMMIT`);
-    expect((await mirror.run()).rows).toMatchObject({ inserted: 5, updated: 0, deleted: 0 });
-    expect((await readTable(mirror.store, 'lake/t')).rows.map(String).sort()).toEqual(['1,0', '2,1', '25000,2', '3,0', '4,1']);
+    mirror.env.NODE_OPTIONS = `--import ${import.meta.dirname}/fast-clock.js`;
+    mirror.env.FAST_CLOCK_START_MS = String(Date.now());
+    const { rows, lanes } = await mirror.run();
+    expect(rows).toMatchObject({ inserted: 5, updated: 0, deleted: 0 });
+    expect(lanes[0].steps.length).toBeGreaterThan(1);
+    expect((await readTable(mirror.store, 'lake/t')).rows.map(String).sort()).toEqual([
+      '1,0',
+      '2,1',
+      '25000,2',
+      '3,0',
+      '4,1',
+    ]);
   });
 
   it('writes a change log, to the lake and to Kafka', async () => {
     const kafka = await startKafka();
-    await kafka.createTopic('orders', 3);
+    onTestFinished(() => kafka.stop());
+    await kafka.createTopic(3, 'orders');
     const { mirror, query } = await open(ORDERS, { columns: ['id', 'status'] }, { write_mode: 'append' });
     mirror.moreWriters = [{ class: 'kafka', kafka_servers: kafka.servers, topic_name: 'orders' }];
     await mirror.run();
@@ -141,10 +161,9 @@ describe.each(['postgres'] as const)('change capture from %s', (engine) => {
     ]);
     expect(Math.abs(Date.parse(log[3]._committed_at) - Date.now())).toBeLessThan(600_000);
     const messages = await kafka.consume('orders');
-    const ofFirst = messages.filter(({ key }) => String(key) === '{"id":1}');
-    expect(ofFirst.map(({ value }) => JSON.parse(String(value))._op)).toEqual(['read', 'update', 'delete']);
+    const ofFirst = messages.filter(({ key }) => key === '{"id":1}');
+    expect(ofFirst.map(({ payload }) => JSON.parse(payload)._op)).toEqual(['read', 'update', 'delete']);
     expect(messages).toHaveLength(log.length);
-    await kafka.stop();
   });
 
   it('repeats with --every until it is stopped', async () => {

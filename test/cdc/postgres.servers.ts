@@ -204,7 +204,9 @@ describe('a slot', () => {
 
   it('is not made for a login that lacks a right, which is told the statement', async () => {
     const database = await server.createDatabase();
-    await database.query(`${TWO_ROWS.replaceAll('$t', 'orders')}; CREATE ROLE etl LOGIN PASSWORD 'etl'; GRANT SELECT ON orders TO etl`);
+    await database.query(
+      `${TWO_ROWS.replaceAll('$t', 'orders')}; CREATE ROLE etl LOGIN PASSWORD 'etl'; GRANT SELECT ON orders TO etl`,
+    );
     const mirror = new Mirror(database);
     mirror.env.SAILFAN_CONNECTION_SHOP = database.url.replace(/\/\/.*@/, '//etl:etl@');
     for (const advice of [/run (ALTER ROLE "etl" REPLICATION);/, /Have their owner run: (.*;)/]) {

@@ -20,7 +20,11 @@ type KafkaSpec = Pick<KafkaWriterSettings, 'keyFields'> | null;
 export function createKafkaSink({ settings, connection }: SinkOptions<KafkaWriterSettings>): Sink<KafkaSpec> {
   const cluster = new Cluster(connection);
 
-  async function send({ id, table, fields }: Load<KafkaSpec>, part: Part, signal: AbortSignal): Promise<void> {
+  async function send(
+    { id, table, fields }: Load<KafkaSpec>,
+    part: Part,
+    signal: AbortSignal,
+  ): Promise<void> {
     const topic = await cluster.topic(table.label);
     const producer = new Producer(cluster, topic, settings, signal);
     const printer = new MessagePrinter(fields, { ...settings, ...table.spec });

@@ -33,7 +33,8 @@ export function planDuplicates(
     );
   }
   const isInKey = (name: string) => key.some((column) => fields[column]!.name === name);
-  if (!isChangeLog && sourceCount === 1 && keyColumns.length > 0 && keyColumns.every(isInKey)) return undefined;
+  if (!isChangeLog && sourceCount === 1 && keyColumns.length > 0 && keyColumns.every(isInKey))
+    return undefined;
   const order = stated ?? fields.find((field) => field.name === versionColumn && canOrder(field));
   return { key, order: order && fields.indexOf(order), rowOrder };
 }

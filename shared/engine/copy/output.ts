@@ -85,7 +85,12 @@ export class Output {
     const { firstSequence, recopied, isRefresh, server } = this.target;
     const isReset = recopied !== undefined || (isRefresh && server !== undefined);
     if (firstSequence === undefined || !isReset || split.index > 0 || isResumed) return;
-    await this.stage({ ...resetRow(input.table, firstSequence), sizeBytes: 0, zeroDates: 0, cursor: undefined });
+    await this.stage({
+      ...resetRow(input.table, firstSequence),
+      sizeBytes: 0,
+      zeroDates: 0,
+      cursor: undefined,
+    });
     this.hasReset = true;
   }
 

@@ -106,7 +106,8 @@ function totalsOf(
   return {
     isComplete: splits.every((split) => split.isDone),
     rows: addRows(splits.map((split) => split.rows)),
-    scanRowCount: scanRowCount - sumOf(fragments, ({ repeatedRows = 0, hasReset }) => repeatedRows - (hasReset ? 1 : 0)),
+    scanRowCount:
+      scanRowCount - sumOf(fragments, ({ repeatedRows = 0, hasReset }) => repeatedRows - (hasReset ? 1 : 0)),
     splits,
     files: withRows.length > 0 ? withRows : files,
     zeroDates: sumOf(fragments, (fragment) => fragment.zeroDates),

@@ -56,7 +56,12 @@ export async function planLoad(
     ([connection, some]) =>
       dealEvenly(
         // One loader sends all of a change log, so that a key's changes stay in order.
-        some.flatMap((table) => chunksOf(table.tasks, table.target.isChangeLog ? table.tasks.length : 1).map((own) => ({ table, own }))),
+        some.flatMap((table) =>
+          chunksOf(table.tasks, table.target.isChangeLog ? table.tasks.length : 1).map((own) => ({
+            table,
+            own,
+          })),
+        ),
         connection === undefined ? lakeLimit : plan.loaderLimits[connection]!,
         ({ own }) => sumOf(own, (task) => task.rowCount + TASK_OVERHEAD_ROWS),
       ),

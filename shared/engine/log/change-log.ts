@@ -14,7 +14,11 @@ const ADDED: readonly SourceField[] = [
 /** The first three are in the order of `OPERATION`. */
 const WORDS = ['insert', 'update', 'delete', 'read', 'reset'];
 const WORD_BYTES = 6;
-const WORD_TEXT = Buffer.from(WORDS.map((word) => word.padEnd(WORD_BYTES)).join('').padEnd(64));
+const WORD_TEXT = Buffer.from(
+  WORDS.map((word) => word.padEnd(WORD_BYTES))
+    .join('')
+    .padEnd(64),
+);
 const [READ, RESET] = [3, 4];
 
 /** How many of a run's sequence numbers come before its changes: one for a reset, and one for all the rows of a copy. */
@@ -26,19 +30,32 @@ export function withLogColumns(table: SourceTable): SourceTable {
 
 /** `first` is the run's first sequence number. */
 export function asCopiedRows<T extends Batch>(batch: T, first: number): T {
-  return withColumns(batch, () => READ, () => first + 1);
+  return withColumns(
+    batch,
+    () => READ,
+    () => first + 1,
+  );
 }
 
 /** The row that says that all earlier rows are void. It is NULL in the source's columns. */
 export function resetRow({ fields }: SourceTable, first: number): Batch {
   const columns = fields.map(({ type }) => nulls(new Vector(type), 1));
-  return withColumns({ rowCount: 1, columns, dirty: [] }, () => RESET, () => first);
+  return withColumns(
+    { rowCount: 1, columns, dirty: [] },
+    () => RESET,
+    () => first,
+  );
 }
 
 /** `before` counts the changes that the run has had before this batch. */
 export function asChangeRows(batch: ChangeBatch, first: number, before: number): ChangeBatch {
   const start = first + SEQUENCES_BEFORE_CHANGES + before;
-  return withColumns(batch, (row) => batch.operations[row]!, (row) => start + row, batch.committedAt);
+  return withColumns(
+    batch,
+    (row) => batch.operations[row]!,
+    (row) => start + row,
+    batch.committedAt,
+  );
 }
 
 function withColumns<T extends Batch>(
@@ -48,7 +65,11 @@ function withColumns<T extends Batch>(
   committedAt?: Vector,
 ): T {
   const { rowCount } = batch;
-  const [operations, sequences, times] = ADDED.map(({ type }) => new Vector(type)) as [Vector, Vector, Vector];
+  const [operations, sequences, times] = ADDED.map(({ type }) => new Vector(type)) as [
+    Vector,
+    Vector,
+    Vector,
+  ];
   for (const vector of [operations, sequences]) {
     vector.reserve(rowCount);
     vector.present.fill(1);
@@ -61,7 +82,10 @@ function withColumns<T extends Batch>(
     sequences.words[2 * row] = sequence % 2 ** 32;
     sequences.words[2 * row + 1] = sequence / 2 ** 32;
   }
-  return { ...batch, columns: [...batch.columns, operations, sequences, committedAt ?? nulls(times, rowCount)] };
+  return {
+    ...batch,
+    columns: [...batch.columns, operations, sequences, committedAt ?? nulls(times, rowCount)],
+  };
 }
 
 function nulls(vector: Vector, rowCount: number): Vector {

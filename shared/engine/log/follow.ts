@@ -107,7 +107,9 @@ class LogProgress {
     const ids = { ...step.ids, attempt: `${step.ids.attempt}-${this.batchCount++}` };
     for (const [place, { index, target }] of task.tables.entries()) {
       if (!step.isOpen(index)) continue;
-      const finish = await (target.isChangeLog ? appendChanges(task, place, batch, this.rowsRead[table]!, { ...step, ids }) : mergeChanges(task, place, batch, { ...step, ids }));
+      const finish = await (target.isChangeLog
+        ? appendChanges(task, place, batch, this.rowsRead[table]!, { ...step, ids })
+        : mergeChanges(task, place, batch, { ...step, ids }));
       const closing = finish(this.starts[table]!.round);
       // Its failure is met when it is waited for.
       closing.catch(() => {});

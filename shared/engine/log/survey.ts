@@ -116,8 +116,8 @@ export async function surveyLogs(
       return { log, after, isCopied: isCopied(each) || !followsLog(table) };
     });
     const next = table.target.isChangeLog
- ? asChangeLog(table, reasons.get(table), services.now())
- : ((recopies.get(table) as PlannedTable | undefined) ?? table);
+      ? asChangeLog(table, reasons.get(table), services.now())
+      : ((recopies.get(table) as PlannedTable | undefined) ?? table);
     reads.set(next, ownReads);
   }
 

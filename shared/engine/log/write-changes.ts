@@ -55,7 +55,7 @@ export async function appendChanges(
 }
 
 /**
- * Stages one batch of changes for a mirror, as files of their own, in which no key is twice. 
+ * Stages one batch of changes for a mirror, as files of their own, in which no key is twice.
  */
 export async function mergeChanges(
   task: LaneTask,
@@ -98,7 +98,11 @@ export async function mergeChanges(
     const as = (change: PartitionFile['change']) => (file: PartitionFile) => ({ ...file, change });
     // A delete, and a change that a later one overtakes, do not count as rows that were read.
     const passed = batch.rowCount - upserts.length;
-    return { ...fragment, repeatedRows: passed, files: [...removals.map(as('remove')), ...fragment.files.map(as('upsert'))] };
+    return {
+      ...fragment,
+      repeatedRows: passed,
+      files: [...removals.map(as('remove')), ...fragment.files.map(as('upsert'))],
+    };
   };
 }
 

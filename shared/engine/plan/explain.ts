@@ -151,7 +151,10 @@ function kindNotes({ writer, isMirror, key, recopied }: Target): string[] {
 
 function watermarkNote({ from, to }: WatermarkMove): string {
   const [after, upTo] = [from?.mark, to.mark].map((mark) => (mark === undefined ? mark : shownMark(mark)));
-  if (to.column === '(log)') return after === undefined ? 'It is copied from its first row.' : `Its watermark is at ${after} in the log.`;
+  if (to.column === '(log)')
+    return after === undefined
+      ? 'It is copied from its first row.'
+      : `Its watermark is at ${after} in the log.`;
   // Files and topics have no column to name, and give a word in brackets.
   if (to.column.startsWith('('))
     return `Its watermark would go from ${after ?? 'nothing'} to ${upTo ?? 'nothing'}.`;

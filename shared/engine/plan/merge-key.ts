@@ -24,13 +24,21 @@ export function settleMode(
   listed: Writer,
   inputs: readonly Described[],
 ): { writer: Writer; originColumn?: string } {
-  const logMode = inputs.some(({ reader }) => reader.incremental?.log) ? modeOfLog(listed, inputs) : undefined;
+  const logMode = inputs.some(({ reader }) => reader.incremental?.log)
+    ? modeOfLog(listed, inputs)
+    : undefined;
   const { iceberg } = listed;
   // A message's offset is a key too, but no later message has the same.
   const isKeyed = (input: Described) =>
-    iceberg?.primaryKey ? input.reader.incremental : followsColumn(input) && input.table.primaryKey.length > 0;
+    iceberg?.primaryKey
+      ? input.reader.incremental
+      : followsColumn(input) && input.table.primaryKey.length > 0;
   const mode = logMode ?? (iceberg?.mergesIfKeyed && inputs.every(isKeyed) ? 'merge' : listed.mode);
-  const writer: Writer = { ...listed, mode, ...(iceberg && { iceberg: { ...iceberg, mergesIfKeyed: undefined } }) };
+  const writer: Writer = {
+    ...listed,
+    mode,
+    ...(iceberg && { iceberg: { ...iceberg, mergesIfKeyed: undefined } }),
+  };
   if ((mode !== 'merge' && !logMode) || inputs.length === 1) return { writer };
 
   const originColumn =
@@ -51,7 +59,9 @@ export function settleMode(
 /** A mirror of a table whose changes the log cannot give is overwritten. A change log is appended to. */
 function modeOfLog({ iceberg, mode, where }: Writer, inputs: readonly Described[]): Writer['mode'] {
   if (!inputs.every(({ reader }) => reader.incremental?.log))
-    throw new InvalidJobError('Only some of the sources of one table have "cdc". Give it to all of them, or to none.');
+    throw new InvalidJobError(
+      'Only some of the sources of one table have "cdc". Give it to all of them, or to none.',
+    );
   if (iceberg?.primaryKey) {
     throw new InvalidJobError(
       'A log names a deleted row only by the primary key of its own table, so "cdc" cannot have "primary_key". Remove it.',

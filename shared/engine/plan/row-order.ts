@@ -10,7 +10,9 @@ export function rowOrderOf(
   pipelines: readonly PipelineSpec[],
 ): Pick<TableRequest, 'sourceCount' | 'rowOrder' | 'versionColumn'> {
   const agreed = <T>(values: T[]) => (unique(values).length === 1 ? values[0] : undefined);
-  const rowOrder = agreed(inputs.map(({ table, reader }) => (reader.incremental?.log ? 'sequence' : table.rowOrder)));
+  const rowOrder = agreed(
+    inputs.map(({ table, reader }) => (reader.incremental?.log ? 'sequence' : table.rowOrder)),
+  );
   const versionColumns = inputs.map(({ table, reader }, input) => {
     const column = table.versionColumn ?? reader.incremental?.column ?? '';
     return pipelines[input]!.flows.find(({ name, mask }) => !mask && isSameName(name, column))?.output?.name;

@@ -90,7 +90,11 @@ export async function startRun(request: RunRequest, services: Services): Promise
 }
 
 /** A log has one reader at a time, and whatever that one leaves is there for the next firing. */
-async function findFollowingRun(job: Job, runId: string, { store, now }: Services): Promise<string | undefined> {
+async function findFollowingRun(
+  job: Job,
+  runId: string,
+  { store, now }: Services,
+): Promise<string | undefined> {
   if (!job.readers.some(({ incremental }) => incremental?.log)) return undefined;
   const [last] = await listRuns(store, { job: job.name, limit: 1 });
   if (last?.status !== 'running' || last.runId === runId) return undefined;

@@ -69,7 +69,12 @@ export async function runDoctor(request: DoctorRequest, given: PlanServices): Pr
         : unchecked(job.name, 'There was no time to check it.'),
     );
   }
-  return [...connections.flatMap(([, checks]) => checks), ...grants, ...(await checkSlots(reachable, working)), ...lake];
+  return [
+    ...connections.flatMap(([, checks]) => checks),
+    ...grants,
+    ...(await checkSlots(reachable, working)),
+    ...lake,
+  ];
 }
 
 export function unchecked(job: string, found: string): Check {

@@ -18,7 +18,12 @@ export async function checkSlots(jobs: readonly Job[], services: PlanServices): 
   const check = await attempt(question, async () => {
     const logs = [];
     for (const job of jobs)
-      logs.push(...(await askLogs(job, { ...services, store }, async (changes, id) => ({ id, kept: await changes.listKept?.() }))));
+      logs.push(
+        ...(await askLogs(job, { ...services, store }, async (changes, id) => ({
+          id,
+          kept: await changes.listKept?.(),
+        }))),
+      );
     const used = new Set(logs.map(({ id }) => id));
     const idle = logs.flatMap(({ kept = [] }) => kept).filter(({ id }) => !used.has(id));
     if (idle.length === 0) return 'sailfan has no slot there that these jobs do not use.';
