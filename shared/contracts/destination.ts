@@ -323,8 +323,8 @@ export interface Upkeep {
   readonly signal?: AbortSignal;
   /** Asked just before rows are rewritten. */
   mayCompact(): Promise<boolean>;
-  /** Whether another run of the table is under way, or can be resumed. */
-  hasRivals(): Promise<boolean>;
+  /** The table as other runs have planned it that are under way, or can be resumed. */
+  rivals(): Promise<Target[]>;
 }
 
 /**

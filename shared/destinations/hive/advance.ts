@@ -39,10 +39,9 @@ export async function advance(
     if (!proposal) return table;
 
     const previous = table.manifest;
-    const undone = [
-      ...(previous?.undone ?? []),
-      ...(proposal.action.type === 'rollback' ? [proposal.action.undoes] : []),
-    ];
+    const { action } = proposal;
+    const undoes = action.type === 'rollback' || action.type === 'compact' ? action.undoes : undefined;
+    const undone = [...(previous?.undone ?? []), ...(undoes === undefined ? [] : [undoes])];
     const due = await versionsDue(table, expireBeforeMs ?? nowMs - proposal.keepReplacedDays * DAY_MS);
     const expiredThrough = due.at(-1) ?? previous?.expiredThrough ?? 0;
     const { root, addedPages, replacedPages } = await table.storeChanges(proposal.changes);

@@ -46,7 +46,7 @@ export async function checkRewriteIsCurrent(
   const { lastWrite = 0, lastReplace = 0 } = table.manifest?.state ?? {};
   const last = lastWrite > 0 ? await table.manifestAt(Math.max(lastWrite, lastReplace)) : undefined;
   const hasChanged = (await table.manifestsAfter(target.baseVersion)).some(
-    ({ action }) => action.type !== 'expire',
+    ({ action }) => action.type !== 'expire' && action.type !== 'compact',
   );
   if (!hasChanged && (last?.committedAtMs ?? 0) < readAtMs) return;
   throw new ConflictError(

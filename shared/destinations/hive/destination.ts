@@ -8,7 +8,7 @@ import { tableLabel } from '../../store/paths.js';
 import { commitFiles, ownCommit } from './commit.js';
 import { openFileWriter } from './file-writer.js';
 import { LakeTable } from './lake-table.js';
-import type { HiveSpec } from './placement.js';
+import { locationOfFolder, type HiveSpec } from './placement.js';
 import { planWrite } from './plan.js';
 import { tryPublishPending } from './publish.js';
 import { abortUploads } from './uploads.js';
@@ -57,6 +57,18 @@ async function open(services: DestinationServices): Promise<Destination<HiveSpec
 
     commit: async (commit) => commitFiles(await recall(commit.target.name), commit, services),
     release: (tables) => abortUploads(tables, store).then(() => new Map()),
+
+    async keepUp(runTable, upkeep) {
+      const { name, mode, spec, watermarks, hasNewMasks, partition } = runTable.target;
+      const isIncrement = mode === 'append' && watermarks.length > 0;
+      if (!upkeep.hasChanged || !isIncrement || spec.layout !== 'versions' || hasNewMasks) return;
+      const table = await LakeTable.open(store, name);
+      const own = table.publishedVersion === table.version && (await ownCommit(table, runTable));
+      if (!own) return;
+      const compacted = await (await import('./compact.js')).compact(table, own, runTable, upkeep, services);
+      const folder = (await compacted.get('partition', partition))?.folder;
+      return folder === undefined ? undefined : { location: locationOfFolder(store, folder) };
+    },
     close: async () => {},
   };
 }

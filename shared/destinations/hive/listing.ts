@@ -41,6 +41,7 @@ export function versionOf({ version, committedAtMs, action, state, changes }: Ma
 
 function actionOf(action: Action): VersionAction {
   if (action.type === 'write') return { type: action.type, runId: action.runId, job: action.job };
+  if (action.type === 'compact') return { type: action.type };
   return action.type === 'rollback' ? { type: action.type, undoes: action.undoes } : action;
 }
 

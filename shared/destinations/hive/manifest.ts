@@ -47,6 +47,8 @@ export type Action =
   /** `restores` are the files of other programs that the undone version had moved aside. */
   | { readonly type: 'rollback'; readonly undoes: number; readonly restores: readonly StoredObject[] }
   | { readonly type: 'replace'; readonly purpose: Replacement['purpose'] }
+  /** A rollback first `undoes` the compactions that came after its write. */
+  | { readonly type: 'compact'; readonly undoes?: number }
   | { readonly type: 'expire' | 'confirm-masks' };
 
 /** What a rollback takes back from the version before the one that it undoes. */
@@ -62,6 +64,8 @@ export interface LakeState extends LakeTableState {
 
 export interface StoredFile extends DataFile {
   readonly lineageId?: string;
+  /** A compaction made it of several runs' rows, in the order of their commits. */
+  readonly isMixed?: boolean;
 }
 
 export function lineageIdOf(lineage: Lineage): string {

@@ -156,10 +156,12 @@ async function proposeReplace(
   const slices = new Map<string, readonly StoredFile[]>();
   const versions = new Map<string, number | undefined>();
   const filesIn = async (name: string) => slices.get(name) ?? (await table.get('slice', name))?.files ?? [];
-  for (const { old, partition, files } of rewritten) {
+  for (const { old, partition, files: staged } of rewritten) {
     const [from, to] = [sliceName(old.partition, old.runId!), sliceName(partition, old.runId!)];
     const before = await filesIn(from);
-    if (!before.some(({ key }) => key === old.key)) return undefined;
+    const stored = before.find(({ key }) => key === old.key);
+    if (!stored) return undefined;
+    const files = staged.map((file) => ({ ...file, isMixed: stored.isMixed }));
     const { version } = (await table.get('slice', from)) ?? {};
     versions.set(from, version).set(to, version);
     slices.set(

@@ -3,7 +3,7 @@ import type { LakeServices } from '../../contracts/services.js';
 import type { StoredObject } from '../../contracts/store.js';
 import { ASIDE_SUFFIX, tableKeys, tableLabel } from '../../store/paths.js';
 import { markUndone } from '../../store/undone.js';
-import { advance, type Proposal } from './advance.js';
+import { advance, unchanged, type Proposal } from './advance.js';
 import type { LakeTable } from './lake-table.js';
 import { checkCanRestore } from './lost-files.js';
 import type { Change, Manifest } from './manifest.js';
@@ -19,7 +19,16 @@ export async function* standingWrites(table: LakeTable): AsyncIterable<Manifest>
 
 export async function checkCanRollBack(table: LakeTable, version: number): Promise<void> {
   checkNotExpired(table, version);
-  await checkCanRestore(table, await table.manifestAt(version));
+  for (const manifest of [await table.manifestAt(version), ...(await compactionsAfter(table, version))])
+    await checkCanRestore(table, manifest);
+}
+
+/** Those that stand, oldest first. What they replaced expires no sooner than what the version itself did. */
+async function compactionsAfter(table: LakeTable, version: number): Promise<Manifest[]> {
+  const { undone } = table.manifest!;
+  return (await table.manifestsAfter(version)).filter(
+    (each) => each.action.type === 'compact' && !each.action.undoes && !undone.includes(each.version),
+  );
 }
 
 /** A rollback that was cut short is to be finished: whoever repeats it does not mean to go further back. */
@@ -40,17 +49,16 @@ export async function rollBack(start: LakeTable, version: number, services: Lake
 
   // Nothing expires with a rollback, least of all what it brings back.
   const never = -Infinity;
-  const table = await advance(
-    start,
-    services.now(),
-    async (newest) => ((await isUndone(newest)) ? undefined : proposeRollback(newest, version)),
-    never,
-  );
+  const propose = async (newest: LakeTable) =>
+    (await isUndone(newest)) ? undefined : proposeRollback(newest, version);
+  let table = start;
+  while (!(await isUndone(table))) table = await advance(table, services.now(), propose, never);
   const { action } = await table.manifestAt(version);
   if (action.type === 'write') await markUndone(services.store, action.runId);
   await publish(table, services, Math.min(start.publishedVersion, version));
 }
 
+/** The next step. Compactions come first, since they have merged the write's files with others or moved them. */
 async function proposeRollback(table: LakeTable, version: number): Promise<Proposal> {
   const { state, catalog, keepReplacedDays } = table.manifest!;
   if (state.lastWrite !== version) {
@@ -59,6 +67,11 @@ async function proposeRollback(table: LakeTable, version: number): Promise<Propo
     );
   }
   checkNotExpired(table, version);
+  const compaction = (await compactionsAfter(table, version)).at(-1);
+  if (compaction) {
+    const changes = compaction.changes.map(inverseOf);
+    return { ...unchanged(table, { type: 'compact', undoes: compaction.version }), changes };
+  }
   const undone = await table.manifestAt(version);
   // A table keeps its columns when its first commit is undone, since the catalog needs some.
   const former =

@@ -34,12 +34,17 @@ export async function queryView(table: LakeTable, services: LakeServices): Promi
       movedTo: isMoved ? location : undefined,
       replacedBy: entry?.replacedBy,
       async files() {
-        const own = (await table.slicesOf(path)).flatMap(([name, slice]) => filesOfSlice(name, slice.files));
+        const slices = await table.slicesOf(path);
+        const own = slices.flatMap(([name, slice]) => filesOfSlice(name, slice.files));
+        const mixed = new Set(
+          slices.flatMap(([, { files }]) => files.flatMap(({ key, isMixed }) => (isMixed ? key : []))),
+        );
         const runIds = new Map(own.map(({ key, runId }) => [key, runId]));
         return (await found.list()).map((file) => ({
           ...file,
           partition: path,
           runId: runIds.get(file.key),
+          isMixed: mixed.has(file.key),
         }));
       },
     };

@@ -25,12 +25,11 @@ export function withUpkeep(
   const mayCompact = async () =>
     hasTime() && (isFirstCall ??= store.putIfAbsent(runKeys.compacting(ref.runId), new Uint8Array()));
 
-  const hasRivals = async ({ target }: RunTable) => {
+  const rivalsOf = async ({ target }: RunTable) => {
     const others = (await openRunIds(store)).filter((runId) => runId !== ref.runId);
     const plans = await mapConcurrently(others, (runId) => readRecord<RunPlan>(store, runKeys.plan(runId)));
-    return plans.some((other) =>
-      other?.tables.some(({ name }) => tableLabel(name) === tableLabel(target.name)),
-    );
+    const targets = plans.flatMap((other) => other?.tables ?? []);
+    return targets.filter(({ name }) => tableLabel(name) === tableLabel(target.name));
   };
 
   const keepUp = async (runTable: RunTable): Promise<Outcome> => {
@@ -40,7 +39,7 @@ export function withUpkeep(
       hasChanged: outcome.version !== undefined,
       signal,
       mayCompact,
-      hasRivals: () => hasRivals(runTable),
+      rivals: () => rivalsOf(runTable),
     };
     try {
       const destination = await destinations.of(runTable.target);

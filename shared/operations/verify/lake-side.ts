@@ -228,7 +228,8 @@ export class LakeSide {
       this.firstRows.set(file, firstRow);
       const isOwn = file.owner === 'own' || file.owner === 'unknown';
       for await (const batch of this.read(file, columns)) {
-        yield { batch, partitionOf: () => file.path, firstRow, rank: ranks.get(file.runId ?? '')!, isOwn };
+        const rank = ranks.get(file.runId ?? '')!;
+        yield { batch, partitionOf: () => file.path, firstRow, rank, isOwn, isMixed: file.isMixed };
         firstRow += batch.rowCount;
       }
     }

@@ -11,6 +11,8 @@ export interface RunRows extends PlacedRows {
   readonly firstRow: number;
   /** A later commit has a higher rank. */
   readonly rank: number;
+  /** Their file may have the rows of several commits, in the order of those. */
+  readonly isMixed?: boolean;
   /** Whether they are rows of the window, job and variables that are being verified. */
   readonly isOwn: boolean;
 }
@@ -42,7 +44,8 @@ export class Exceptions {
 }
 
 /** A record's words: a hash to group by, then these. The version has four, the most significant first. */
-const [VERSION, CONTENT, RANK, ROW, IS_OWN, WIDTH] = [2, 6, 8, 9, 11, 12];
+const [VERSION, CONTENT, RANK, ROW, FLAGS, WIDTH] = [2, 6, 8, 9, 11, 12];
+const [IS_OWN, IS_MIXED] = [1, 2];
 const SOURCE_RANK = -1;
 const LEAST = -(2 ** 31);
 
@@ -76,7 +79,11 @@ async function olderRows(table: VersionedTable, readsContent: boolean): Promise<
       if (keyLevels.length > 0) keys.addBytes(row, keyPathOf(path), 0, keyPathOf(path).length);
       fillRecord(record, keys, rows, row);
       if (versions) fillVersion(record, versions, row);
-      else if (!table.source) record[VERSION] = rows.rank;
+      else if (!table.source) {
+        record[VERSION] = rows.rank;
+        record[VERSION + 1] = rows.isMixed ? record[ROW]! : 0;
+        record[VERSION + 2] = rows.isMixed ? record[ROW + 1]! ^ LEAST : 0;
+      }
       if (contents) {
         contents.addBytes(row, path, 0, path.length);
         record[CONTENT] = contents.low[row]!;
@@ -114,7 +121,9 @@ function addOlderRows(records: Int32Array, starts: number[], { older, repeated }
     return 0;
   };
   const compareAge = (a: number, b: number) =>
-    compare(a, b, CONTENT) || records[a + RANK]! - records[b + RANK]!;
+    compare(a, b, CONTENT) ||
+    records[a + RANK]! - records[b + RANK]! ||
+    (records[a + FLAGS]! & records[b + FLAGS]! & IS_MIXED ? rowOf(records, a) - rowOf(records, b) : 0);
   const isSource = (start: number) => records[start + RANK] === SOURCE_RANK;
   const inLake = starts.filter((start) => !isSource(start));
   if (inLake.length < 2) return false;
@@ -127,9 +136,10 @@ function addOlderRows(records: Int32Array, starts: number[], { older, repeated }
     while (end < starts.length && compare(starts[first]!, starts[end]!, RANK) === 0) end++;
     const copies = starts.slice(first, end).filter((start) => !isSource(start));
     hasTies ||= copies.length > 1;
-    const own = copies.filter((start) => records[start + IS_OWN]);
+    const own = copies.filter((start) => records[start + FLAGS]! & IS_OWN);
     if (own.length > 0 && copies.length > shardCount)
-      for (const start of copies) if (!records[start + IS_OWN]) repeated.add(rowOf(records, start));
+      for (const start of copies)
+        if (!(records[start + FLAGS]! & IS_OWN)) repeated.add(rowOf(records, start));
     if (own.length === 0 || compareAge(copies.at(-1)!, newest) === 0) continue;
     // Each shard with this key accounts for one copy: as its present row, or else as an older version.
     const presentCount = end - first - copies.length;
@@ -154,7 +164,7 @@ export async function findRepeatedRows(lake: AsyncIterable<RunRows>): Promise<Ex
       }
     }
     groups.visit((records, starts) => {
-      const rankOf = (start: number) => (records[start + IS_OWN] ? -1 : records[start + RANK]!);
+      const rankOf = (start: number) => (records[start + FLAGS]! & IS_OWN ? -1 : records[start + RANK]!);
       const first = starts.reduce((least, start) => Math.min(least, rankOf(start)), Infinity);
       for (const start of starts) if (rankOf(start) !== first) found.repeated.add(rowOf(records, start));
     });
@@ -201,7 +211,7 @@ function fillRecord(record: Int32Array, hashes: RowHashes, rows: RunRows, row: n
   record[RANK] = rows.rank;
   record[ROW] = (rows.firstRow + row) / 2 ** 32;
   record[ROW + 1] = rows.firstRow + row;
-  record[IS_OWN] = rows.isOwn ? 1 : 0;
+  record[FLAGS] = (rows.isOwn ? IS_OWN : 0) | (rows.isMixed ? IS_MIXED : 0);
 }
 
 function rowOf(records: Int32Array, start: number): number {
