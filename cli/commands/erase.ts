@@ -12,6 +12,8 @@ import * as common from '../options.js';
 type Counts = Pick<Found, 'rowCount' | 'replacedRowCount' | 'dirtyRowCount'>;
 type TableFound = Found & { readonly table: TableName; readonly missing: readonly string[] };
 
+const labelOf = ({ database, table }: TableName) => `${database}.${table}`;
+
 export const eraseCommand = common
   .jobCommand('erase')
   .summary('remove the rows that meet a condition, for good')
@@ -40,7 +42,7 @@ export const eraseCommand = common
     const plan = await backend.planErase(call, options.where);
     const found = await eraseTables(backend, call, plan, { isDryRun: true });
     const kept = unique(call.file.parts.writers.map(({ connector }) => connector.kind))
-      .filter((kind) => kind !== 'hive')
+      .filter((kind) => kind !== 'hive' && kind !== 'iceberg')
       .map((kind) => `What the job wrote to ${kind} stays as it is.`);
     await confirm([...previewLines(plan, found), ...kept], options);
 
@@ -62,11 +64,19 @@ export const eraseCommand = common
       ...kept,
     ]);
     const foreignFiles = tables.flatMap((table) => table.foreignFiles);
-    if (foreignFiles.length === 0) return;
-    throw new SailfanError(
-      `The rows may still be in ${counted(foreignFiles.length, 'file')} that sailfan did not write, and never changes: ` +
-        `${someOf(foreignFiles, 20)}. Delete or rewrite those yourself.`,
+    const leftovers = tables.flatMap(({ table, keptBecause }) =>
+      keptBecause
+        ? `Queries of ${labelOf(table)} no longer find the rows, but older snapshots still do, since ${keptBecause.join(', and ')}. ` +
+          'Once those can expire, erase again.'
+        : [],
     );
+    if (foreignFiles.length > 0) {
+      leftovers.push(
+        `The rows may still be in ${counted(foreignFiles.length, 'file')} that sailfan did not write, and never changes: ` +
+          `${someOf(foreignFiles, 20)}. Delete or rewrite those yourself.`,
+      );
+    }
+    if (leftovers.length > 0) throw new SailfanError(leftovers.join(' '));
   });
 
 async function eraseTables(
@@ -86,7 +96,6 @@ async function eraseTables(
 }
 
 function previewLines({ skipped, unfinishedRuns }: ErasePlan, found: readonly TableFound[]): string[] {
-  const labelOf = ({ database, table }: TableName) => `${database}.${table}`;
   const matching = found.filter((each) => each.rowCount + each.replacedRowCount + each.dirtyRowCount > 0);
   const lacking = [
     ...found.flatMap(({ table, missing }) =>

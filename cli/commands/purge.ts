@@ -9,7 +9,7 @@ export const purgeCommand = common
   .jobCommand('purge')
   .summary("delete a job's replaced files and dirty rows now")
   .description(
-    "Deletes the replaced files and the quarantine of a job's tables at once. " +
+    "Deletes the replaced files, the deleted rows and the quarantine of a job's tables at once. " +
       'The present rows stay: `sailfan erase` removes those. It shows what would go and asks first.',
   )
   .addArgument(common.jobArgument)
@@ -35,10 +35,19 @@ export const purgeCommand = common
     const sizeBytes = sumOf(purges, (each) => each.sizeBytes);
     common.show(options, purges, () => [
       `Deleted ${formatBytes(sizeBytes)} from ${counted(purges.length, 'table')}.`,
+      ...purges.flatMap(({ table, keptBecause }) =>
+        keptBecause
+          ? `${table.database}.${table.table} keeps replaced files, since ${keptBecause.join(', and ')}.`
+          : [],
+      ),
     ]);
   });
 
-function lineOf({ table, replacedFileCount, quarantineFileCount, sizeBytes }: Purge): string {
+function lineOf(purge: Purge): string {
+  const { table, replacedFileCount, quarantineFileCount, deletedRowCount, sizeBytes } = purge;
+  const rows = deletedRowCount
+    ? `, and ${counted(deletedRowCount, 'deleted row')} that its files still hold`
+    : '';
   const files = `${counted(replacedFileCount, 'replaced file')}, ${counted(quarantineFileCount, 'quarantine file')}`;
-  return `${table.database}.${table.table}: ${files}, ${formatBytes(sizeBytes)}`;
+  return `${table.database}.${table.table}: ${files}, ${formatBytes(sizeBytes)}${rows}`;
 }

@@ -125,6 +125,8 @@ export interface WritePlan<Spec = Json> {
   };
   /** The run's files are laid out for this catalog or for none, so whoever ends the run must use the same. */
   readonly catalog?: CatalogAddress;
+  /** The run's files have `details`, which hold values of their columns. */
+  readonly hasFileDetails?: true;
   /** The run's commit, if it makes one, comes after this version of the table. */
   readonly baseVersion: number;
   readonly notes: readonly string[];

@@ -57,6 +57,11 @@ export interface TableAdmin {
   /** The reader that gives lanes the rows of just this version. Only the Hive layout has one. */
   readonly reader?: Pick<Reader, 'kind' | 'settings'>;
 
+  /** The columns of which it still records values, as bounds or partitions, from files that it no longer has. */
+  columnsInRecords(): Promise<string[]>;
+  /** The live and replaced files that may hold rows which other files held at a version. */
+  filesRewrittenSince(version: number): Promise<LakeFile[]>;
+
   /** The writes that stand, newest first. That is the order in which they can be undone. */
   standingWrites(): AsyncIterable<TableVersion<WriteAction>>;
   /** Throws a `CommitRefusedError` if the files that a version replaced are gone. */
@@ -84,12 +89,15 @@ export interface TableAdmin {
 }
 
 export interface Replacement {
-  readonly purpose: 'erase' | 'mask';
-  /** They are read one at a time, so their number and size cost time and no memory. */
+  readonly purpose: 'erase' | 'mask' | 'purge';
+  /** They are read one at a time, so their number and size cost time and no memory. Their deleted rows go. */
   readonly files: readonly LakeFile[];
   /** Given each file with its own columns. It may also be asked about the other files of the same partitions. */
   readonly rewrite: (file: LakeFile, fields: readonly Field[]) => Promise<Rewrite>;
-  readonly codec: Codec;
+  /** By default the table's own, or Snappy. */
+  readonly codec?: Codec;
+  /** For a mask: the run that brings it. */
+  readonly target?: Target;
   /** The table's columns and partition keys that take a new type. */
   readonly retyped?: readonly Field[];
   /** Set if a run has staged files to add to these partitions, which must therefore stay where they are. */
@@ -160,6 +168,8 @@ export interface LakeFile extends PlacedFile {
   readonly rowCount: number;
   /** The rows that are deleted, so that no query sees them, and that the file still holds. */
   readonly deletedRowCount?: number;
+  /** Why a replaced file cannot be deleted, as a clause, if it cannot. */
+  readonly keptBecause?: string;
   /** The run that wrote it. Absent if none did. */
   readonly runId?: string;
   /** If it is set, the files of one run that share it have the same columns. */

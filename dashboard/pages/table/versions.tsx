@@ -11,11 +11,12 @@ import { Status } from '../../parts/status.js';
 import { Count, When } from '../../parts/values.js';
 import { useQuery } from '../../use-query.js';
 
+const REPLACEMENTS = { erase: 'Rows erased', mask: 'Older rows masked', purge: 'Deleted rows purged' };
+
 export function Change({ action }: Pick<VersionView, 'action'>): VNode {
   if (action.type === 'write') return <a href={addressOf.run(action.runId)}>Run of {action.job}</a>;
   if (action.type === 'rollback') return <>Rollback of version {action.undoes}</>;
-  if (action.type === 'replace')
-    return <>{action.purpose === 'erase' ? 'Rows erased' : 'Older rows masked'}</>;
+  if (action.type === 'replace') return <>{REPLACEMENTS[action.purpose]}</>;
   if (action.type === 'compact') return <>Files compacted</>;
   if (action.type === 'foreign') return <>{action.changesRows ? 'Written' : 'Compacted'} by another engine</>;
   return <>{action.type === 'expire' ? 'Replaced files expired' : 'All files found masked'}</>;

@@ -128,6 +128,18 @@ class HiveTableAdmin implements TableAdmin {
     }
   }
 
+  async columnsInRecords(): Promise<string[]> {
+    return [];
+  }
+
+  async filesRewrittenSince(version: number): Promise<LakeFile[]> {
+    const versions = (await this.table.manifestsAfter(version)).map(versionOf);
+    const rewrites = versions.filter(({ action }) => action.type === 'replace' || action.type === 'compact');
+    const keys = new Set(rewrites.flatMap(({ added }) => added.map(({ key }) => key)));
+    if (keys.size === 0) return [];
+    return [...(await this.files()), ...(await this.replacedFiles())].filter(({ key }) => keys.has(key));
+  }
+
   async *standingWrites(): AsyncIterable<TableVersion<WriteAction>> {
     for await (const manifest of standingWrites(this.table))
       yield versionOf(manifest) as TableVersion<WriteAction>;

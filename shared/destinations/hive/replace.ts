@@ -116,7 +116,7 @@ async function withWholePartitions(table: LakeTable, request: Replacement) {
 async function rewriteFile(
   table: LakeTable,
   old: LakeFile,
-  { rewrite, codec }: Replacement,
+  { rewrite, codec = 'snappy' }: Replacement,
   stage: (partition: string) => ReturnType<LakeTable['store']['stage']>,
 ): Promise<Rewritten> {
   const source = followingReplaced(table.store);

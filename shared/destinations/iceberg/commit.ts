@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from 'node:util';
 import { sumOf, unique } from '../../base/collections.js';
 import { CommitRefusedError, ConflictError, failureOf, TransientError } from '../../base/errors.js';
 import { notAfter } from '../../base/time.js';
@@ -11,7 +10,8 @@ import { checkShrink, movesWatermark, nextState } from '../commit-rules.js';
 import { checkCommit } from './checks.js';
 import { contentFileOf, partitionPathOf } from './data-files.js';
 import type { ContentFile } from './format/manifests.js';
-import { currentSchemaOf, specOf, type TableUpdate } from './format/metadata.js';
+import { checkMasksStillFit, lineagesAfter } from './lake/masks.js';
+import { layoutUpdates } from './layout.js';
 import { planMerge } from './merge/merge.js';
 import { replacedFiles } from './replaced-files.js';
 import { retentionOf } from './retention.js';
@@ -91,8 +91,9 @@ async function changeOf(
   const { spec } = target;
   const tag = tagOf(target);
   const specId = spec.partitionSpec['spec-id'];
-  const updates = layoutUpdates(table, target);
+  const updates = layoutUpdates(table, spec);
   const live = (await table.liveFiles()).map(({ file }) => file);
+  checkMasksStillFit(table, target, live.length > 0);
 
   // A backfill ages partitions by its own time, so that it does not drop what it has just written.
   const nowMs = Math.min(readAtMs, Date.parse(job.time.at));
@@ -164,37 +165,6 @@ async function changeOf(
   };
 }
 
-/** The changes of schema and partitioning that the plan chose. The run's files have their ids, so those must still hold. */
-function layoutUpdates({ metadata, label }: IcebergTable, { spec }: IcebergTarget): TableUpdate[] {
-  const { schemaChange, partitionSpec } = spec;
-  const current = currentSchemaOf(metadata);
-  const known = metadata['partition-specs'].find((each) => each['spec-id'] === partitionSpec['spec-id']);
-  const isSchemaSound = schemaChange
-    ? current['schema-id'] === schemaChange.baseSchemaId &&
-      metadata['last-column-id'] === schemaChange.baseLastColumnId
-    : spec.fields.every(({ id }) => current.fields.some((field) => field.id === id && !field.required));
-  const isSpecSound = !known || isDeepStrictEqual(known, partitionSpec);
-  if (!isSchemaSound || !isSpecSound) {
-    throw new ConflictError(
-      `The columns or partitions of ${label} were changed while this run was reading. Run the job again.`,
-    );
-  }
-
-  const updates: TableUpdate[] = [];
-  if (schemaChange) {
-    const schemaId = Math.max(...metadata.schemas.map((schema) => schema['schema-id'])) + 1;
-    const schema = { type: 'struct', 'schema-id': schemaId, fields: schemaChange.columns } as const;
-    updates.push(
-      { action: 'add-schema', schema, 'last-column-id': schemaChange.lastColumnId },
-      { action: 'set-current-schema', 'schema-id': -1 },
-    );
-  }
-  if (!known) updates.push({ action: 'add-spec', spec: partitionSpec });
-  if (known !== specOf(metadata))
-    updates.push({ action: 'set-default-spec', 'spec-id': known ? known['spec-id'] : -1 });
-  return updates;
-}
-
 /** An emptied source is often filled again with its old rows, which are below the watermark. */
 function fromFirstRow({ target, ...commit }: Commit<IcebergSpec>): Commit<IcebergSpec> {
   const watermarks = target.watermarks.map(({ from, to }) => ({
@@ -205,10 +175,11 @@ function fromFirstRow({ target, ...commit }: Commit<IcebergSpec>): Commit<Iceber
 }
 
 function stateAfter(
-  { state }: IcebergTable,
+  table: IcebergTable,
   { target, job, readAtMs }: Commit<IcebergSpec>,
   isEmptied: boolean,
 ): IcebergState {
+  const { state } = table;
   const { writer, isRewrite, timeLabel, subset } = target;
   const replacesAll = target.spec.replaces === 'table' && !isRewrite;
   const write = {
@@ -233,7 +204,7 @@ function stateAfter(
     }),
     fields: target.spec.fields,
     jobs: unique([...(replacesAll ? [] : state.jobs), job.name]),
-    lineages: { '': target.lineage },
+    ...lineagesAfter(table, target),
     masks: state.jobs.length === 0 && isEmptied ? rules : rules.filter((rule) => hasMask(state.masks, rule)),
     lastWrite: write,
     latest: !replacesAll && state.latest && state.latest.at > latest.at ? state.latest : latest,

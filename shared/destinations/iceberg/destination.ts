@@ -41,6 +41,7 @@ export function openIceberg(services: DestinationServices): Destination<IcebergS
     describe: async ({ draft: { writer, isRefresh, windowId }, keyColumns, versionColumn }) => ({
       mode: isRefresh && writer.mode !== 'merge' ? 'overwrite' : writer.mode,
       isAtomic: true,
+      hasFileDetails: true,
       // A repeat replaces its window's rows only until they are compacted, so a scheduler's retry must leave them alone.
       onRepeat: windowId === undefined ? undefined : 'doubles',
       catalog: services.chooseCatalog(writer.iceberg!.catalog),

@@ -22,7 +22,8 @@ import {
 import { evolveColumns, fieldOf, type Evolution } from './format/schema.js';
 import type { LiveFile } from './live-files.js';
 import { replacedFiles } from './replaced-files.js';
-import type { IcebergSpec, IcebergTarget } from './spec.js';
+import { checkOneFormEach, planMasking } from './lake/masks.js';
+import type { IcebergSpec, IcebergTarget, Masking } from './spec.js';
 import { NO_STATE } from './state.js';
 import type { IcebergTable } from './table.js';
 import { tagOf } from './tags.js';
@@ -81,13 +82,16 @@ export async function planWrite(
   const keepsRows = hasRows && replaces !== 'table';
   const written = namedFields(described, table.catalog.maintainsTables);
   const rule = isRefresh ? 'resets' : keepsRows && !described.isMirror ? 'adds' : 'follows';
-  const evolved = evolveColumns(schema, metadata['last-column-id'], written, rule);
+  const masking = planMasking(table, described);
+  const masked = masking ? { ...schema, fields: masking.columns } : schema;
+  const evolved = evolveColumns(masked, masking?.lastColumnId ?? metadata['last-column-id'], written, rule);
   // A history keeps the columns that are no longer written, and only the first run without one should speak of it.
   const wasWritten = (column: string) => state.fields.some((field) => isSameName(field.name, column));
   const evolution = rule === 'adds' ? { ...evolved, dropped: evolved.dropped.filter(wasWritten) } : evolved;
   if (keepsRows) {
+    checkOneFormEach(table, described);
     checkOldRowsFit(evolution, described, force);
-    checkPartitionColumnsStay(table, await table.liveFiles(), evolution);
+    checkPartitionColumnsStay(table, await table.liveFiles(), evolution, masking);
   }
   const { columns, lastColumnId } = evolution;
   const schemaChange = {
@@ -99,6 +103,7 @@ export async function planWrite(
   const target: IcebergTarget = {
     ...described,
     isRewrite: isRewrite || undefined,
+    hasNewMasks: masking !== undefined || described.hasNewMasks,
     baseVersion: table.version,
     notes: [...described.notes, ...(table.snapshot ? notesOf(evolution) : [])],
     spec: {
@@ -110,6 +115,7 @@ export async function planWrite(
       })),
       partitionSpec: partitionSpecOf(described, columns, metadata),
       schemaChange: stringifyJson(columns) === stringifyJson(schema.fields) ? undefined : schemaChange,
+      masking,
       replaces,
       versionColumn: described.spec.versionColumn,
       isForced: force || undefined,
@@ -203,11 +209,13 @@ function checkPartitionColumnsStay(
   { metadata, label }: IcebergTable,
   live: readonly LiveFile[],
   { columns }: Evolution,
+  masking: Masking | undefined,
 ): void {
   const specs = unique(live.map(({ file }) => file.specId)).map((id) => specOf(metadata, id));
   const sources = new Set(specs.flatMap(({ fields }) => fields.map((field) => field['source-id'])));
   const gone = currentSchemaOf(metadata).fields.find(
-    ({ id }) => sources.has(id) && !columns.some((column) => column.id === id),
+    ({ id }) =>
+      sources.has(id) && masking?.moves[id] === undefined && !columns.some((column) => column.id === id),
   );
   if (!gone) return;
   const reason = `its files are partitioned by ${gone.name}, which is gone`;

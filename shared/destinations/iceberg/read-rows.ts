@@ -146,3 +146,21 @@ export async function* readLiveRows(
     `${file.path} has fewer rows than the ${file.rowCount} that its table's manifest gives it.`,
   );
 }
+
+/** `readLiveRows` for a rewrite, which must not turn a value that it cannot hold into NULL. */
+export async function* readExactRows(
+  table: Parameters<typeof readLiveRows>[0],
+  live: FileWithDeletes,
+  fields: readonly Field[],
+): AsyncIterable<Batch> {
+  for await (const batch of readLiveRows(table, live, fields)) {
+    const [dirty] = batch.dirty;
+    if (dirty) {
+      throw new SailfanError(
+        `${live.file.path} has a value in ${fields[dirty.column]!.name} that sailfan cannot hold exactly: ` +
+          `${dirty.reason}. Rewrite the file with the engine that wrote it.`,
+      );
+    }
+    yield batch;
+  }
+}

@@ -14,7 +14,12 @@ import {
 } from './format/manifests.js';
 import { applyUpdates, type Snapshot, type TableUpdate } from './format/metadata.js';
 import { withDeletes } from './live-files.js';
-import { encodeState, PROPERTIES, type IcebergState, type SnapshotAction } from './state.js';
+import {
+  encodeState,
+  PROPERTIES,
+  type IcebergState,
+  type SnapshotAction,
+} from './state.js';
 import type { IcebergTable } from './table.js';
 import { manifestPrefixOf } from './upkeep/names.js';
 
@@ -80,13 +85,14 @@ export async function writeSnapshot(
     const isSmall =
       own.length < SMALL_MANIFEST_ENTRIES &&
       own.every(({ file }) => file.content !== CONTENT.equalityDeletes);
-    if (!isSmall && own.every(isLive)) kept.push(manifest);
+    const namesGoneFiles = action.type === 'expire' && manifest.deleted_files_count > 0;
+    if (!isSmall && !namesGoneFiles && own.every(isLive)) kept.push(manifest);
     else
       for (const entry of own)
         entries.push(
           isLive(entry)
             ? { ...entry, status: STATUS.existing }
-            : { ...entry, status: STATUS.deleted, snapshotId },
+            : { ...entry, status: STATUS.deleted, snapshotId, file: withoutBounds(entry.file) },
         );
   }
   const groups = [
@@ -136,6 +142,11 @@ export async function writeSnapshot(
     ],
     written: [head['manifest-list'], ...manifests.map((manifest) => manifest.manifest_path)],
   };
+}
+
+/** The entry of a removed file outlasts the file, so it must not keep the values of its rows. */
+function withoutBounds(file: ContentFile): ContentFile {
+  return file.content === CONTENT.data ? { ...file, lowerBounds: undefined, upperBounds: undefined } : file;
 }
 
 /** Readers report neither of these faults. They give the rows twice. */

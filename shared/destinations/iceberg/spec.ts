@@ -16,12 +16,22 @@ export interface IcebergSpec {
     readonly baseSchemaId: number;
     readonly baseLastColumnId: number;
   };
+  /** Set if the run brings a new mask or exclusion. `schemaChange` then includes it. */
+  readonly masking?: Masking;
   /** What the run's rows take the place of: nothing, every row, or the partitions that they are in. */
   readonly replaces: 'nothing' | 'table' | 'partitions';
   /** For a merge whose rows may repeat a key: the one of `fields` whose highest value wins. */
   readonly versionColumn?: string;
   /** The run was started with `--force`. */
   readonly isForced?: boolean;
+}
+
+/** The table's columns once the masked ones have new ids. */
+export interface Masking {
+  readonly columns: readonly SchemaField[];
+  readonly lastColumnId: number;
+  /** The new id for each old one, or null for a column that is excluded. */
+  readonly moves: Readonly<Record<number, number | null>>;
 }
 
 export type IcebergTarget = Target<IcebergSpec>;

@@ -1,6 +1,7 @@
 import { SailfanError } from '../../base/errors.js';
 import type { Outcome } from '../../contracts/destination.js';
 import type { LakeTableState, VersionAction } from '../../contracts/lake.js';
+import type { AppliedMask } from '../../contracts/lineage.js';
 import { EMPTY_STATE } from '../../contracts/table-state.js';
 import { FORMAT_VERSION } from '../../store/migrations.js';
 import type { EarlierWrite } from '../commit-rules.js';
@@ -29,6 +30,10 @@ const WINDOW_ID_LENGTH = 11;
 export interface IcebergState extends LakeTableState {
   /** The columns that the last merge matched rows by. */
   readonly key?: readonly string[];
+  /** By field id, for columns that files may still hold: their mask, and the id that takes their values under a new one. */
+  readonly formerColumns?: Readonly<
+    Record<number, { readonly mask?: AppliedMask; readonly movedTo?: number }>
+  >;
   /** The jobs whose rows it holds. */
   readonly jobs: readonly string[];
   readonly lastWrite?: EarlierWrite;

@@ -5,6 +5,7 @@ import type { Report, RunSummary } from '../../contracts/report.js';
 import type { Store } from '../../contracts/store.js';
 import { folderOfKey, runKeys, runOfHistoryEntry, warehouseKeys } from '../../store/paths.js';
 import { readRecord, writeRecord } from '../../store/records.js';
+import { readReceipts } from '../copy/receipt.js';
 import type { RunPlan } from '../plan/plan.js';
 import { readStatus } from '../run/history.js';
 import { summaryOf } from '../run/summary.js';
@@ -17,7 +18,8 @@ const DELETED = 'Its error was deleted, since it may have named values that are 
 
 /**
  * A run's plan, receipts and errors can hold values of a column: the bounds of splits, watermarks and partition
- * paths. This deletes them for the chosen runs of some jobs, and keeps each run's counts. It returns the run to go on
+ * paths. This deletes them for the chosen runs of some jobs, and keeps each run's counts. The other runs lose only the
+ * bounds of their files, which can be values of any column. It returns the run to go on
  * `after`, or undefined at the end.
  */
 export async function forgetRuns(
@@ -37,10 +39,24 @@ export async function forgetRuns(
     async (runId) => {
       const plan = await readRecord<RunPlan>(store, runKeys.plan(runId));
       if (plan && (await isChosen(plan))) await forgetRun(store, runId);
+      else if (plan?.tables.some((target) => target.hasFileDetails)) await forgetFileDetails(store, runId);
     },
     { concurrency: PLANS_IN_MEMORY },
   );
   return runIds.length > RUNS_AT_ONCE ? runIds[RUNS_AT_ONCE - 1] : undefined;
+}
+
+/** Only a commit needs them. */
+async function forgetFileDetails(store: Store, runId: string): Promise<void> {
+  if (await store.get(warehouseKeys.openRuns + runId)) return;
+  for (const receipt of await readReceipts(store, runId)) {
+    if (!receipt.fragments.some(({ files }) => files.some(({ details }) => details))) continue;
+    const fragments = receipt.fragments.map((fragment) => ({
+      ...fragment,
+      files: fragment.files.map(({ details, ...file }) => file),
+    }));
+    await writeRecord(store, runKeys.receipt(runId, receipt.lane, receipt.step), { ...receipt, fragments });
+  }
 }
 
 async function forgetRun(store: Store, runId: string): Promise<void> {
@@ -69,14 +85,21 @@ async function forgetRun(store: Store, runId: string): Promise<void> {
 }
 
 /** The source columns of which a run's records hold values, for one of its tables. */
-export function recordedColumns(plan: RunPlan, table: number): { splitKeys: Field[]; partitioned: string[] } {
+export function recordedColumns(
+  plan: RunPlan,
+  table: number,
+): { splitKeys: Field[]; partitioned: string[]; hiddenKeys: string[] } {
   const scan = plan.scans.find(({ tables }) => tables.includes(table))!;
   const splitKeys = scan.inputs.flatMap(({ table: { fields, splitKey }, keyStorage }) =>
     keyStorage === 'clear' ? fields.filter(({ name }) => splitKey.includes(name)) : [],
   );
-  const partitioned = scan.inputs.flatMap(({ pipelines }) => {
-    const { levels, flows } = pipelines[scan.tables.indexOf(table)]!;
-    return levels.map(({ flow }) => flows[flow]!.name);
+  const levels = scan.inputs.flatMap(({ pipelines }) => {
+    const pipeline = pipelines[scan.tables.indexOf(table)]!;
+    return pipeline.levels.map((level) => ({ ...level, column: pipeline.flows[level.flow]!.name }));
   });
-  return { splitKeys, partitioned };
+  // These stay in the files, and their partitions show their values, or how those begin.
+  const hiddenKeys = levels.flatMap(({ isHidden, unit, bucket, column }) =>
+    isHidden && !unit && !bucket ? column : [],
+  );
+  return { splitKeys, partitioned: levels.map(({ column }) => column), hiddenKeys };
 }

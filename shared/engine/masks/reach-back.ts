@@ -1,4 +1,4 @@
-import { unique } from '../../base/collections.js';
+import { groupBy, unique } from '../../base/collections.js';
 import { failureOf, TransientError, type Failure } from '../../base/errors.js';
 import type { RunRef } from '../../base/ids.js';
 import { counted, someOf } from '../../base/wording.js';
@@ -25,6 +25,8 @@ interface Done {
   deletedCount: number;
   quarantineCount: number;
   columns: string[];
+  /** Why replaced files with the old values could not be deleted, as clauses. */
+  keptBecause?: string[];
   failure?: Failure;
 }
 
@@ -105,16 +107,24 @@ export class ReachBack {
   /** For the report. */
   notesOf(table: number): string[] {
     const done = this.progress.tables[table];
-    if (!done?.columns.length) return [];
+    const kept = (done?.keptBecause ?? []).map(
+      (reason) =>
+        `Older snapshots still show values that are now hidden, since ${reason}. Each run tries again to delete them.`,
+    );
+    if (!done?.columns.length) return kept;
     const { columns, rewrittenCount, deletedCount, quarantineCount } = done;
     const deeds = [
       rewrittenCount > 0 && `rewrote ${counted(rewrittenCount, 'older file')}`,
       deletedCount > 0 && `deleted ${counted(deletedCount, 'replaced file')}`,
       quarantineCount > 0 && `rewrote ${counted(quarantineCount, 'quarantine file')}`,
     ].filter((deed) => deed !== false);
-    const rollback = rewrittenCount + deletedCount > 0 ? ' No rollback goes back to the old values.' : '';
+    const rollback =
+      rewrittenCount + deletedCount > 0 && kept.length === 0
+        ? ' No rollback goes back to the old values.'
+        : '';
     return [
       `For a new mask, mask key or exclusion of ${someOf(columns)}, this run ${deeds.join(', ')}.${rollback}`,
+      ...kept,
     ];
   }
 
@@ -188,20 +198,30 @@ export class ReachBack {
         rewrite: (file, fields) => masker.rewrite(file, fields),
         retyped: masker.retyped,
         codec: target.writer.codec,
+        target,
         keepsFolders: awaitsCommit && target.writer.mode === 'append',
       });
       await stored.expire(Infinity);
       this.count(table, 'rewrittenCount', batch.length, columns);
       return '';
     }
-    const replaced = await stored.replacedFiles();
+    const older = await stored.replacedFiles();
+    const replaced = older.filter((file) => !file.keptBecause);
+    for (const [reason, kept] of groupBy(older, (file) => file.keptBecause)) {
+      const done = this.progress.tables[table]!;
+      if (reason && (await masker.staleColumnsIn(kept)).length > 0)
+        done.keptBecause = unique([...(done.keptBecause ?? []), reason]);
+    }
     const columns = await masker.staleColumnsIn(replaced);
     // This also finishes an expiry that a crash cut short.
     await stored.expire(columns.length > 0 ? Infinity : -Infinity);
     if (columns.length > 0) this.count(table, 'deletedCount', replaced.length, columns);
     // Forgetting ends rollbacks, so where it is sure to be needed it comes before the commit.
-    if (maskedKeysOf(target).length > 0 || !awaitsCommit)
-      await stored.forgetVersions((version) => namesOldValues(version, target));
+    if (maskedKeysOf(target).length === 0 && awaitsCommit) return undefined;
+    const isRecorded = (await stored.columnsInRecords()).some((name) =>
+      maskOn(rulesOf(target.lineage), sourceOf(target.lineage, name)),
+    );
+    await stored.forgetVersions((version) => isRecorded || namesOldValues(version, target));
     return undefined;
   }
 

@@ -1,4 +1,4 @@
-import { chunksOf } from '../../base/collections.js';
+import { chunksOf, unique } from '../../base/collections.js';
 import { TransientError } from '../../base/errors.js';
 import type { Field } from '../../columns/types.js';
 import type { LakeFile, PlacedFile, TableAdmin } from '../../contracts/lake.js';
@@ -20,10 +20,13 @@ import { FileSearch, keptDirtyRows } from './search.js';
 export interface Found {
   /** Those that queries see. */
   rowCount: number;
+  /** Those in replaced files, and deleted rows that a file still holds. */
   replacedRowCount: number;
   dirtyRowCount: number;
   /** Other programs' files that hold such rows, or cannot be read. They are never changed. */
   foreignFiles: string[];
+  /** Why some replaced files that hold such rows could not be deleted, as clauses. */
+  keptBecause?: string[];
   /** Set if hashes were searched with a mask key that may not be the one that made them. */
   hasUnprovenKey?: boolean;
 }
@@ -33,9 +36,10 @@ export interface EraseProgress {
   /** A place in `STAGES`. */
   stage: number;
   after: string;
-  /** The table's version when the search of its files began, and how many replacements this erasure has made since. */
+  /** The table's version when the present walk through its files began. */
   sinceVersion: number;
-  replacementCount: number;
+  /** After the first walk: the version at which the one before began. */
+  searchedVersion?: number;
   found: Found;
 }
 
@@ -69,7 +73,6 @@ export async function eraseStep(step: EraseStep, deadline: number, services: Ser
     stage: 0,
     after: '',
     sinceVersion: 0,
-    replacementCount: 0,
     found,
   };
   const stages = step.isDryRun ? DRY_STAGES : STAGES;
@@ -131,34 +134,51 @@ class Eraser {
     await (await this.services.lake.open(this.step.table))?.expire(-Infinity);
   }
 
-  /** A file keeps its key when it is replaced or restored, so a walk by key misses none whatever else commits. */
+  /**
+   * A file keeps its key when it is replaced or restored, so a walk by key misses none. A rewrite gives old rows new
+   * keys, which may lie behind the walk, so another follows through those files, until there are none.
+   */
   async eraseFromFiles(): Promise<string | undefined> {
     const { table, progress, step } = this;
     if (!table) return undefined;
     // Files can be read only once they are published.
     if (!table.isPublished) await table.expire(-Infinity);
-    if (progress.after === '')
-      Object.assign(progress, { sinceVersion: table.current.version, replacementCount: 0 });
-    const live = new Set(await table.files());
-    const waiting = this.stillToSearch([...live, ...(await table.replacedFiles())]);
-    if (waiting.length === 0) return step.isDryRun || !(await this.hasRivalReplaced(table)) ? undefined : '';
+    if (progress.after === '') progress.sinceVersion = table.current.version;
+    const files = await table.files();
+    const live = new Set(files.map(({ key }) => key));
+    const waiting = this.stillToSearch(
+      progress.searchedVersion === undefined
+        ? [...files, ...(await table.replacedFiles())]
+        : await table.filesRewrittenSince(progress.searchedVersion),
+    );
+    if (waiting.length === 0) {
+      progress.searchedVersion = progress.sinceVersion;
+      return step.isDryRun || progress.sinceVersion === table.current.version ? undefined : '';
+    }
 
     const matching: LakeFile[] = [];
     let after = progress.after;
     for (const chunk of chunksOf(waiting, FILES_SEARCHED_AT_ONCE)) {
       const counts = await Promise.all(
         chunk.map(async (file) => {
-          const count = this.countIn(table, file, await this.lineages.ofFile(file, table));
+          const count = this.countAllIn(table, file);
           // A replaced file that cannot be searched is deleted all the same.
-          return live.has(file) ? count : ((await count.catch(unlessTransient)) ?? file.rowCount);
+          if (live.has(file.key)) return count;
+          return (
+            (await count.catch(unlessTransient)) ?? {
+              shown: file.rowCount,
+              deleted: file.deletedRowCount ?? 0,
+            }
+          );
         }),
       );
       const isFull = () => !step.isDryRun && isFullBatch(matching);
       for (const [place, file] of chunk.entries()) {
         if (isFull()) break;
-        if (counts[place]! > 0) matching.push(file);
-        if (!live.has(file)) progress.found.replacedRowCount += counts[place]!;
-        else if (step.isDryRun) progress.found.rowCount += counts[place]!;
+        const { shown, deleted } = counts[place]!;
+        if (shown + deleted > 0) matching.push(file);
+        progress.found.replacedRowCount += deleted + (live.has(file.key) ? 0 : shown);
+        if (live.has(file.key) && step.isDryRun) progress.found.rowCount += shown;
         after = file.key;
       }
       if (isFull() || this.services.now() >= this.deadline) break;
@@ -182,7 +202,10 @@ class Eraser {
     const { table, services } = this;
     for (const file of this.stillToSearch((await table?.foreignFiles()) ?? [])) {
       const count = await this.countIn(table!, file, PLAIN_LINEAGE).catch(unlessTransient);
-      if (count !== 0) this.progress.found.foreignFiles.push(services.store.locationOf(file.key));
+      if (count !== 0)
+        this.progress.found.foreignFiles.push(
+          file.key.includes('://') ? file.key : services.store.locationOf(file.key),
+        );
       if (services.now() >= this.deadline) return file.key;
     }
   }
@@ -195,9 +218,13 @@ class Eraser {
     return forgetRuns(store, [step.job, ...((await table?.writers()) ?? [])], this.progress.after, (plan) => {
       const index = plan.tables.findIndex(({ name }) => tableLabel(name) === columns.label);
       if (index < 0) return false;
-      const { splitKeys, partitioned } = recordedColumns(plan, index);
+      const { splitKeys, partitioned, hiddenKeys } = recordedColumns(plan, index);
       const texts = splitKeys.filter(({ type }) => type.kind === 'string').map(({ name }) => name);
-      const recorded = [...texts, ...partitioned.filter((column) => !table || this.isPartitionKey(column))];
+      const recorded = [
+        ...texts,
+        ...hiddenKeys,
+        ...partitioned.filter((column) => !table || this.isPartitionKey(column)),
+      ];
       return (
         recorded.some((column) => isAmong(tested, column)) && mayHoldValues(store, plan.runId, this.where)
       );
@@ -207,7 +234,11 @@ class Eraser {
   /** Older versions name the partitions that are gone. */
   async forgetVersions(): Promise<void> {
     const { table } = this;
-    if (!table || !columnsOf(this.where).some((name) => this.isPartitionKey(name))) return;
+    if (!table) return;
+    const tested = columnsOf(this.where).flatMap((name) => sourcesOf(name, this.columns));
+    const recorded = (await table.columnsInRecords()).flatMap((name) => sourcesOf(name, this.columns));
+    if (recorded.some((column) => isAmong(tested, column))) return table.forgetVersions(() => true);
+    if (!columnsOf(this.where).some((name) => this.isPartitionKey(name))) return;
     const present = new Set((await table.files()).map(({ partition }) => partition));
     await table.forgetVersions(async ({ removed }) => {
       for (const file of removed.filter(({ partition }) => !present.has(partition))) {
@@ -241,10 +272,10 @@ class Eraser {
   private async remove(
     table: TableAdmin,
     matching: readonly LakeFile[],
-    live: ReadonlySet<LakeFile>,
+    live: ReadonlySet<string>,
   ): Promise<void> {
     const { progress, step } = this;
-    const files = matching.filter((file) => live.has(file));
+    const files = matching.filter((file) => live.has(file.key));
     if (files.length > 0) {
       await table.replaceFiles({
         purpose: 'erase',
@@ -255,32 +286,39 @@ class Eraser {
           return { apply: search.remover(fields, (rowCount) => (progress.found.rowCount += rowCount)) };
         },
       });
-      progress.replacementCount++;
     }
     await table.expire(Infinity);
 
     const newest = (await this.services.lake.open(step.table))!;
-    const left = new Set(
-      [...(await newest.files()), ...(await newest.replacedFiles())].map(({ key }) => key),
+    const keys = new Set(matching.map(({ key }) => key));
+    const left = [...(await newest.files()), ...(await newest.replacedFiles())].filter(({ key }) =>
+      keys.has(key),
     );
-    if (matching.some(({ key }) => left.has(key)))
+    const reasons = unique([
+      ...(progress.found.keptBecause ?? []),
+      ...left.flatMap((file) => file.keptBecause ?? []),
+    ]);
+    if (reasons.length > 0) progress.found.keptBecause = reasons;
+    if (left.some((file) => !file.keptBecause))
       throw new TransientError(
-        `A rollback of ${this.columns.label} brought back a file as it was erased. Try again.`,
+        `Another commit to ${this.columns.label} brought back a file as it was erased. Try again.`,
       );
   }
 
-  /** Another erasure, or a new mask, gives old rows new keys, which may lie behind the walk. */
-  private async hasRivalReplaced(table: TableAdmin): Promise<boolean> {
-    const { sinceVersion, replacementCount } = this.progress;
-    let count = 0;
-    for (let version = sinceVersion + 1; version <= table.current.version; version++)
-      if ((await table.versionAt(version)).action.type === 'replace') count++;
-    return count > replacementCount;
+  private async countAllIn(table: TableAdmin, file: LakeFile): Promise<{ shown: number; deleted: number }> {
+    const lineage = await this.lineages.ofFile(file, table);
+    const shown = await this.countIn(table, file, lineage);
+    return { shown, deleted: file.deletedRowCount ? await this.countIn(table, file, lineage, 'deleted') : 0 };
   }
 
-  private async countIn(table: TableAdmin, file: PlacedFile, lineage: Lineage): Promise<number> {
+  private async countIn(
+    table: TableAdmin,
+    file: PlacedFile,
+    lineage: Lineage,
+    rows?: 'deleted',
+  ): Promise<number> {
     const fields = await table.fieldsOf(file);
-    return (await this.searchOf(table, file, fields, lineage)).countMatches(table, fields);
+    return (await this.searchOf(table, file, fields, lineage)).countMatches(table, fields, rows);
   }
 
   private searchOf(

@@ -43,12 +43,12 @@ export class FileSearch {
   }
 
   /** Reads only the columns that are tested, and none if the partition rules the file out. */
-  async countMatches(table: TableAdmin, fields: readonly Field[]): Promise<number> {
+  async countMatches(table: TableAdmin, fields: readonly Field[], rows?: 'deleted'): Promise<number> {
     if (!this.mayMatch) return 0;
     const tested = fields.filter((field) => this.test.fields.includes(field));
     const read = tested.length > 0 ? tested : fields.slice(0, 1);
     let count = 0;
-    for await (const batch of table.read(this.file, read)) {
+    for await (const batch of table.read(this.file, read, rows)) {
       for (const verdict of this.verdictsOf(batch, read)) if (verdict === YES) count++;
     }
     return count;

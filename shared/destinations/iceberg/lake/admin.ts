@@ -16,18 +16,29 @@ import type {
 } from '../../../contracts/lake.js';
 import type { AppliedMask, Lineage } from '../../../contracts/lineage.js';
 import type { LakeServices } from '../../../contracts/services.js';
-import type { Store } from '../../../contracts/store.js';
+import type { Store, StoredObject } from '../../../contracts/store.js';
+import { readParquet, readParquetFields, type FileStore } from '../../../formats/parquet/read-file.js';
+import { PLAIN_LINEAGE } from '../../../transform/lineage.js';
 import type { TableAddress } from '../address.js';
 import { openIcebergCatalog } from '../catalog/open.js';
+import { isRolledBackByOthers } from '../foreign-rollback.js';
 import type { Snapshot } from '../format/metadata.js';
-import { readDeletedRows, readLiveRows } from '../read-rows.js';
+import { openParquet, readDeletedRows, readLiveRows } from '../read-rows.js';
 import { actionOf } from '../state.js';
 import { IcebergTable } from '../table.js';
-import { storedFieldsOf, withDroppedColumns, withIds } from './columns.js';
+import {
+  expireSnapshots,
+  heldSnapshotsOf,
+  snapshotsReplacedBefore,
+  whyNothingExpires,
+} from '../upkeep/expire.js';
+import { schemaAt, storedFieldsOf, withDroppedColumns, withIds } from './columns.js';
 import { FileIndex, type ListedFile } from './files.js';
+import { columnsInRecords, deleteLeftovers, foreignOrphans, forgetHistory } from './forget.js';
+import { lineageOfFields } from './masks.js';
 import { queryView } from './query-view.js';
 import { checkCanRollBack, rollBack, standingWrites } from './rollback.js';
-import { headOf, isUndone, snapshotAt, versionOf } from './versions.js';
+import { headOf, isUndone, snapshotAt, stateAt, versionOf } from './versions.js';
 
 /** Undefined before the table's first snapshot. */
 export async function openAdmin(
@@ -45,6 +56,8 @@ class IcebergTableAdmin implements TableAdmin {
   readonly isPublished = true;
   readonly keepReplacedDays: number;
   private readonly index: FileIndex;
+  /** The URIs of the foreign files, by key. */
+  private readonly orphans = new Map<string, string>();
 
   constructor(
     private readonly table: IcebergTable,
@@ -88,28 +101,75 @@ class IcebergTableAdmin implements TableAdmin {
   }
 
   async replacedFiles(): Promise<LakeFile[]> {
+    const { metadata } = this.table;
+    const [held, reason] = [heldSnapshotsOf(metadata), whyNothingExpires(this.table)];
     const byPath = new Map<string, ListedFile>();
-    for (const snapshot of this.snapshots)
-      for (const listed of await this.index.listed(snapshot)) byPath.set(listed.file.path, listed);
+    const holders = new Map<string, string>();
+    for (const snapshot of this.snapshots) {
+      const ref = held.get(snapshot['snapshot-id']);
+      for (const listed of await this.index.listed(snapshot)) {
+        byPath.set(listed.file.path, listed);
+        if (ref)
+          holders.set(
+            this.index.keyOf(listed.file.path),
+            `the ${metadata.refs?.[ref]?.type} ${ref} holds them`,
+          );
+      }
+    }
     for (const { file } of await this.index.listed(this.snapshot)) byPath.delete(file.path);
-    return this.index.describe([...byPath.values()]);
+    return (await this.index.describe([...byPath.values()])).map((file) => {
+      const keptBecause = reason ?? holders.get(file.key);
+      return keptBecause ? { ...file, keptBecause } : file;
+    });
   }
 
   async foreignFiles(): Promise<PlacedFile[]> {
-    return [];
+    return (await foreignOrphans(this.table)).map(({ path, sizeBytes }) => {
+      const file = { key: this.index.keyOf(path), sizeBytes, partition: '' };
+      this.orphans.set(file.key, path);
+      return file;
+    });
+  }
+
+  columnsInRecords(): Promise<string[]> {
+    return columnsInRecords(this.table);
+  }
+
+  async filesRewrittenSince(version: number): Promise<LakeFile[]> {
+    return [...(await this.files()), ...(await this.replacedFiles())].filter((file) => {
+      const { fileSequenceNumber, sequenceNumber } = this.find(file);
+      return (fileSequenceNumber ?? sequenceNumber) > version;
+    });
   }
 
   async fieldsOf(file: PlacedFile): Promise<Field[]> {
-    return storedFieldsOf(this.table, this.find(file).file).catch((error: Error) => this.failToRead(error));
+    try {
+      const orphan = await this.openOrphan(file);
+      return await (orphan ? readParquetFields(...orphan) : storedFieldsOf(this.table, this.find(file).file));
+    } catch (error) {
+      return this.failToRead(error as Error);
+    }
   }
 
-  async lineageOf(): Promise<Lineage | undefined> {
-    return this.table.state.lineages[''];
+  async lineageOf(file: LakeFile): Promise<Lineage> {
+    const { metadata } = this.table;
+    const { snapshot } = this.find(file);
+    const then = snapshot === this.snapshot ? undefined : stateAt(metadata, snapshot);
+    const state = then ?? this.table.state;
+    const stored = state.lineages[''] ?? PLAIN_LINEAGE;
+    if (stored.masks.length === 0 && !state.formerColumns) return stored;
+    // A replaced file that cannot be read may hold anything.
+    const fields = await this.fieldsOf(file).catch((error: unknown) => {
+      if (error instanceof TransientError || snapshot === this.snapshot) throw error;
+    });
+    return fields ? lineageOfFields(state, schemaAt(metadata, then && snapshot), fields) : PLAIN_LINEAGE;
   }
 
   async *read(file: PlacedFile, fields: readonly Field[], rows?: 'deleted'): AsyncIterable<Batch> {
     const { metadata, loaded } = this.table;
     try {
+      const orphan = await this.openOrphan(file);
+      if (orphan) return yield* readParquet(...orphan, fields);
       const live = this.find(file);
       const deleted = rows === 'deleted' && (await readDeletedRows(loaded.files, live));
       if (deleted && deleted.count === 0) return;
@@ -136,8 +196,10 @@ class IcebergTableAdmin implements TableAdmin {
     return rollBack(this.table, version, this.warehouse);
   }
 
-  async replaceFiles(_replacement: Replacement): Promise<void> {
-    throw new SailfanError(`The files of ${this.table.label} cannot be replaced.`);
+  async replaceFiles(replacement: Replacement): Promise<void> {
+    // Only this call needs the Parquet writer.
+    const { replaceFiles } = await import('./replace.js');
+    return replaceFiles(this.table, (file) => this.find(file), replacement);
   }
 
   async confirmMasks(masks: readonly AppliedMask[]): Promise<void> {
@@ -147,13 +209,36 @@ class IcebergTableAdmin implements TableAdmin {
     await table.commit({ action: { type: 'confirm-masks' }, added: [], removed: [], state });
   }
 
-  async expire(_beforeMs: number): Promise<void> {}
+  async expire(beforeMs: number): Promise<void> {
+    const table = await this.table.reload();
+    if (beforeMs === Infinity) return forgetHistory(table, this.warehouse);
+    if (beforeMs === -Infinity) return deleteLeftovers(table, this.warehouse);
+    // An expiry would wipe out the only sign that the table's state is ahead of its rows.
+    if (await isRolledBackByOthers(table)) return;
+    await expireSnapshots(
+      table,
+      this.warehouse,
+      (newest) => snapshotsReplacedBefore(newest, beforeMs),
+      beforeMs,
+    );
+  }
 
-  async forgetVersions(): Promise<void> {}
+  async forgetVersions(isChosen: (version: TableVersion) => boolean | Promise<boolean>): Promise<void> {
+    const table = await this.table.reload();
+    const index = new FileIndex(table, this.warehouse);
+    for (const snapshot of table.metadata.snapshots!)
+      if (await isChosen(await versionOf(table, index, snapshot)))
+        return forgetHistory(table, this.warehouse);
+  }
 
   /** Oldest first. */
   private get snapshots(): Snapshot[] {
     return this.table.metadata.snapshots!.toSorted((a, b) => a['sequence-number'] - b['sequence-number']);
+  }
+
+  private async openOrphan({ key, sizeBytes }: PlacedFile): Promise<[FileStore, StoredObject] | undefined> {
+    const path = this.orphans.get(key);
+    return path === undefined ? undefined : openParquet(this.table.loaded.files, { path, sizeBytes });
   }
 
   private find({ key }: PlacedFile): ListedFile {

@@ -1,6 +1,6 @@
 import type { Field } from '../../../columns/types.js';
 import { describeParquet } from '../../../formats/parquet/read-file.js';
-import { matchColumns } from '../../../formats/parquet/reading/match-columns.js';
+import { finderOf } from '../../../formats/parquet/reading/match-columns.js';
 import { isSameName } from '../../../transform/names.js';
 import type { ContentFile } from '../format/manifests.js';
 import { currentSchemaOf, type Schema, type Snapshot, type TableMetadata } from '../format/metadata.js';
@@ -10,6 +10,10 @@ import type { IcebergTable } from '../table.js';
 
 /** No column has it, so it reads as NULL. */
 const NO_ID = -1;
+const MOST_REMEMBERED_FILES = 50_000;
+
+type ColumnNames = readonly Pick<Field, 'name' | 'id'>[];
+const [columnsByPath, sharedLists] = [new Map<string, ColumnNames>(), new Map<string, ColumnNames>()];
 
 export function schemaAt(metadata: TableMetadata, snapshot: Snapshot | undefined): Schema {
   const schema = metadata.schemas.find((each) => each['schema-id'] === snapshot?.['schema-id']);
@@ -30,9 +34,22 @@ export async function storedFieldsOf(table: IcebergTable, file: ContentFile): Pr
   const metadata = withDroppedColumns(table.metadata);
   const fields = currentSchemaOf(metadata).fields.map(readableFieldOf);
   const wanted = projectionOf(metadata, fields, file);
+  const columns = await columnNamesOf(table, file);
+  const find = finderOf(columns);
+  return fields.filter((_, place) => find(wanted[place]!) ?? wanted[place]!.whenAbsent);
+}
+
+/** A table is masked in many commits, each of which asks about every file. Most files share one list. */
+async function columnNamesOf(table: IcebergTable, file: ContentFile): Promise<ColumnNames> {
+  const known = columnsByPath.get(file.path);
+  if (known) return known;
   const { columns } = await describeParquet(...(await openParquet(table.loaded.files, file)));
-  const found = matchColumns(columns, wanted);
-  return fields.filter((_, place) => found[place] ?? wanted[place]!.whenAbsent);
+  const names = columns.map(({ name, id }) => ({ name, id }));
+  if (columnsByPath.size >= MOST_REMEMBERED_FILES)
+    for (const map of [columnsByPath, sharedLists]) map.clear();
+  const text = JSON.stringify(names);
+  if (!sharedLists.has(text)) sharedLists.set(text, names);
+  return columnsByPath.set(file.path, sharedLists.get(text)!).get(file.path)!;
 }
 
 /** Gives each field that has no id that of the column which a query would find by its name. */

@@ -11,8 +11,8 @@ import { columnTypeOf } from '../format/schema.js';
 import { partitionTypesOf } from '../format/values.js';
 import type { LiveFile } from '../live-files.js';
 import { readDeletedRows } from '../read-rows.js';
-import { runOfPath } from '../spec.js';
 import type { IcebergTable } from '../table.js';
+import { lastCommitOf } from '../upkeep/choose-files.js';
 
 /** A data file as one snapshot has it. */
 export interface ListedFile extends LiveFile {
@@ -75,7 +75,7 @@ export class FileIndex {
         partition: partitionLabelOf(this.table.metadata, file),
         rowCount: file.rowCount - deletedRowCount,
         deletedRowCount,
-        runId: runOfPath(file.path),
+        runId: lastCommitOf(listed).runId,
       };
     });
     return described.sort((a, b) => Number(a.partition > b.partition) - Number(a.partition < b.partition));

@@ -1,4 +1,3 @@
-import { SailfanError } from '../../../base/errors.js';
 import type { Batch } from '../../../columns/batch.js';
 import type { Field } from '../../../columns/types.js';
 import type { Upkeep } from '../../../contracts/destination.js';
@@ -11,7 +10,7 @@ import { compareValues } from '../format/values.js';
 import type { LiveFile } from '../live-files.js';
 import { extentOf } from '../merge/key-bounds.js';
 import { writeDataFiles } from '../merge/rewrite.js';
-import { readLiveRows } from '../read-rows.js';
+import { readExactRows } from '../read-rows.js';
 import type { IcebergTarget } from '../spec.js';
 import type { IcebergTable } from '../table.js';
 import { tagOfPath } from '../tags.js';
@@ -111,15 +110,8 @@ async function* rowsOf(
 ): AsyncIterable<Batch> {
   const { fields } = table;
   for (const live of files) {
-    for await (const batch of readLiveRows(table.loaded, live, fields)) {
+    for await (const batch of readExactRows(table.loaded, live, fields)) {
       signal?.throwIfAborted();
-      const [dirty] = batch.dirty;
-      if (dirty) {
-        throw new SailfanError(
-          `${live.file.path} has a value in ${fields[dirty.column]!.name} that sailfan cannot hold exactly: ` +
-            `${dirty.reason}. Compact the table with the engine that wrote it.`,
-        );
-      }
       yield batch;
     }
   }

@@ -1,4 +1,5 @@
 import { TransientError } from '../../../base/errors.js';
+import { DAY_MS } from '../../../base/time.js';
 import type { Store } from '../../../contracts/store.js';
 import { noteOfRollback } from '../foreign-rollback.js';
 import { ancestryOf, type Snapshot, type TableMetadata, type TableUpdate } from '../format/metadata.js';
@@ -8,6 +9,8 @@ import { deleteUnusedOverlaps, findOrphans } from './orphans.js';
 import { filesReachedBy, unreachedAmong } from './reach.js';
 
 const MOST_TRIES = 20;
+/** Another engine may yet publish a snapshot that it has staged. Iceberg's own expiry gives it this long. */
+const STAGED_SNAPSHOT_MS = 5 * DAY_MS;
 
 /** Why sailfan deletes none of this table's old snapshots or files, as a clause. Undefined if it may. */
 export function whyNothingExpires({ catalog, metadata }: IcebergTable): string | undefined {
@@ -86,7 +89,7 @@ export async function tryToExpire(
 }
 
 /** When each snapshot last stopped being the one that queries see. One that they never saw has no time. */
-export function replacementTimesOf(metadata: TableMetadata): Map<bigint, number> {
+function replacementTimesOf(metadata: TableMetadata): Map<bigint, number> {
   const times = new Map<bigint, number>();
   for (const { 'parent-snapshot-id': parent, 'timestamp-ms': atMs } of ancestryOf(metadata))
     if (parent) times.set(parent, atMs);
@@ -97,8 +100,26 @@ export function replacementTimesOf(metadata: TableMetadata): Map<bigint, number>
   return times;
 }
 
-/** Deletes the table's earlier metadata files, whose states hold watermarks. Each commit keeps only the last few. */
-export async function deleteEarlierMetadata(table: IcebergTable): Promise<void> {
-  if (whyNothingExpires(table)) return;
-  await table.delete((table.metadata['metadata-log'] ?? []).map((entry) => entry['metadata-file']));
+/** Those, and any past the newest `keepCount`, that the table's own settings do not keep. Newest first. */
+export function snapshotsReplacedBefore(
+  table: IcebergTable,
+  beforeMs: number,
+  keepCount = Infinity,
+): Snapshot[] {
+  const { metadata } = table;
+  const { properties = {}, refs = {}, snapshots = [] } = metadata;
+  const mostOf = (setting: 'min-snapshots-to-keep' | 'max-snapshot-age-ms') =>
+    Math.max(
+      Number(properties[`history.expire.${setting}`]) || 0,
+      ...Object.values(refs).map((ref) => Number(ref[setting] ?? 0)),
+    );
+  const [leastCount, leastAgeMs] = [mostOf('min-snapshots-to-keep'), mostOf('max-snapshot-age-ms')];
+  const [held, replacedAt, nowMs] = [heldSnapshotsOf(metadata), replacementTimesOf(metadata), table.now()];
+  return snapshots
+    .toSorted((a, b) => b['sequence-number'] - a['sequence-number'])
+    .filter(({ 'snapshot-id': id, 'timestamp-ms': madeAtMs }, newerCount) => {
+      if (held.has(id) || newerCount < leastCount || nowMs - madeAtMs < leastAgeMs) return false;
+      const isTooOld = (replacedAt.get(id) ?? madeAtMs + STAGED_SNAPSHOT_MS) < beforeMs;
+      return isTooOld || (newerCount > keepCount && replacedAt.has(id));
+    });
 }

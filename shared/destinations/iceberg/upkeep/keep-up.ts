@@ -6,14 +6,12 @@ import type { IcebergTarget } from '../spec.js';
 import { isRolledBackByOthers } from '../foreign-rollback.js';
 import type { IcebergTable } from '../table.js';
 import { compact } from './compact.js';
-import { heldSnapshotsOf, replacementTimesOf, tryToExpire, whyNothingExpires } from './expire.js';
+import { snapshotsReplacedBefore, tryToExpire, whyNothingExpires } from './expire.js';
 import { deleteGarbage, pendingGarbage, remindOfOrphans } from './garbage.js';
 import { deleteUnusedOverlaps, findOrphans } from './orphans.js';
 
 /** The files of an expired snapshot serve only running queries, and Athena lets none run for longer than this. */
 const LONGEST_QUERY_MS = 4 * HOUR_MS;
-/** Another engine may yet publish a snapshot that it has staged. Iceberg's own expiry gives it this long. */
-const STAGED_SNAPSHOT_MS = 5 * DAY_MS;
 const MOST_SNAPSHOTS_AT_ONCE = 100;
 const MOST_LISTS_AT_ONCE = 100;
 
@@ -53,29 +51,12 @@ export async function keepUp(
   if (isLookDue) await deleteUnusedOverlaps(table, warehouse);
 }
 
-/** The snapshots that are too old or too many for the writer, and that the table's own settings do not keep. */
+/** The snapshots that are too old or too many for the writer. */
 function snapshotsDue(table: IcebergTable, { writer }: IcebergTarget): Snapshot[] {
-  const { metadata } = table;
-  const { properties = {}, refs = {}, snapshots = [] } = metadata;
   const { keepSnapshots } = writer.iceberg!;
-  const [nowMs, keptMs] = [table.now(), writer.keepReplacedDays * DAY_MS];
-  const mostOf = (setting: 'min-snapshots-to-keep' | 'max-snapshot-age-ms') =>
-    Math.max(
-      Number(properties[`history.expire.${setting}`]) || 0,
-      ...Object.values(refs).map((ref) => Number(ref[setting] ?? 0)),
-    );
-  const [leastCount, leastAgeMs] = [mostOf('min-snapshots-to-keep'), mostOf('max-snapshot-age-ms')];
-  const [held, replacedAt] = [heldSnapshotsOf(metadata), replacementTimesOf(metadata)];
-
-  const isTooOld = ({ 'snapshot-id': id, 'timestamp-ms': madeAtMs }: Snapshot) =>
-    nowMs - (replacedAt.get(id) ?? madeAtMs + STAGED_SNAPSHOT_MS) >= keptMs;
-  const due = snapshots
-    .toSorted((a, b) => b['sequence-number'] - a['sequence-number'])
-    .filter((snapshot, newerCount) => {
-      const { 'snapshot-id': id, 'timestamp-ms': madeAtMs } = snapshot;
-      if (held.has(id) || newerCount < leastCount || nowMs - madeAtMs < leastAgeMs) return false;
-      return isTooOld(snapshot) || (newerCount > keepSnapshots && replacedAt.has(id));
-    });
+  const beforeMs = table.now() - writer.keepReplacedDays * DAY_MS + 1;
+  const due = snapshotsReplacedBefore(table, beforeMs, keepSnapshots);
   // An expiry is a commit of its own, so a busy table lets a few snapshots gather.
-  return due.some(isTooOld) || due.length > keepSnapshots / 5 ? due.slice(-MOST_SNAPSHOTS_AT_ONCE) : [];
+  const isWorthIt = due.length > keepSnapshots / 5 || snapshotsReplacedBefore(table, beforeMs).length > 0;
+  return isWorthIt ? due.slice(-MOST_SNAPSHOTS_AT_ONCE) : [];
 }

@@ -34,7 +34,7 @@ export function matchColumns(
   });
 }
 
-function finderOf<T extends Pick<Field, 'name' | 'id'>>(
+export function finderOf<T extends Pick<Field, 'name' | 'id'>>(
   stored: readonly T[],
 ): (wanted: Wanted) => T | undefined {
   const byId = new Map(stored.flatMap((each) => (each.id === undefined ? [] : [[each.id, each]])));

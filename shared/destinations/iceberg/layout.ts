@@ -1,0 +1,47 @@
+import { isDeepStrictEqual } from 'node:util';
+import { ConflictError } from '../../base/errors.js';
+import { currentSchemaOf, specOf, type SchemaField, type TableUpdate } from './format/metadata.js';
+import type { IcebergSpec, Masking } from './spec.js';
+import type { IcebergTable } from './table.js';
+
+/** The changes of schema and partitioning that the plan chose. The run's files have their ids, so those must still hold. */
+export function layoutUpdates(table: IcebergTable, spec: IcebergSpec): TableUpdate[] {
+  const { metadata, label } = table;
+  const { schemaChange, partitionSpec } = spec;
+  const current = currentSchemaOf(metadata);
+  const known = metadata['partition-specs'].find((each) => each['spec-id'] === partitionSpec['spec-id']);
+  const isSchemaSound = schemaChange
+    ? isMaskingBegun(table, spec.masking) ||
+      (current['schema-id'] === schemaChange.baseSchemaId &&
+        metadata['last-column-id'] === schemaChange.baseLastColumnId)
+    : spec.fields.every(({ id }) => current.fields.some((field) => field.id === id && !field.required));
+  const isSpecSound = !known || isDeepStrictEqual(known, partitionSpec);
+  if (!isSchemaSound || !isSpecSound) {
+    throw new ConflictError(
+      `The columns or partitions of ${label} were changed while this run was reading. Run the job again.`,
+    );
+  }
+
+  const updates: TableUpdate[] = [];
+  if (schemaChange && !isDeepStrictEqual(schemaChange.columns, current.fields)) {
+    const schemaId = Math.max(...metadata.schemas.map((schema) => schema['schema-id'])) + 1;
+    const schema = { type: 'struct', 'schema-id': schemaId, fields: schemaChange.columns } as const;
+    updates.push(
+      { action: 'add-schema', schema, 'last-column-id': schemaChange.lastColumnId },
+      { action: 'set-current-schema', 'schema-id': -1 },
+    );
+  }
+  if (!known) updates.push({ action: 'add-spec', spec: partitionSpec });
+  if (known !== specOf(metadata))
+    updates.push({ action: 'set-default-spec', 'spec-id': known ? known['spec-id'] : -1 });
+  return updates;
+}
+
+/** Whether the table has taken a run's new field ids already, with the first of its masked files. */
+export function isMaskingBegun({ metadata }: IcebergTable, masking: Masking | undefined): boolean {
+  const idsOf = (columns: readonly SchemaField[]) => columns.map(({ id }) => id).join();
+  return (
+    metadata['last-column-id'] === masking?.lastColumnId &&
+    idsOf(currentSchemaOf(metadata).fields) === idsOf(masking.columns)
+  );
+}
