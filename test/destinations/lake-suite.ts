@@ -3,6 +3,7 @@ import { TransientError } from '../../shared/base/errors.js';
 import { conversion, STRING } from '../../shared/columns/convert.js';
 import { cellText } from '../../shared/columns/text.js';
 import type { PlacedFile, TableAdmin } from '../../shared/contracts/lake.js';
+import { keyTexts } from '../../shared/transform/stored-values.js';
 import { killAnywhere, killedAfter, wasKilled } from '../engine/forgetting.js';
 import { ID, TEXT } from '../engine/memory-source.js';
 import type { World } from '../engine/world.js';
@@ -13,12 +14,18 @@ const BY_TOWN = { partition_by: ['town'] };
 async function rowsIn(table: TableAdmin, files: readonly PlacedFile[]): Promise<string[]> {
   const rows = [];
   for (const file of files) {
+    const keys = keyTexts(file.partition).slice(0, table.current.state.partitionKeys.length);
     for await (const { rowCount, columns } of table.read(file, table.current.state.fields)) {
       for (let row = 0; row < rowCount; row++)
-        rows.push(`${file.partition}/${columns.map((column) => cellText(column, row)).join()}`);
+        rows.push([...columns.map((column) => cellText(column, row)), ...keys].join());
     }
   }
   return rows.sort();
+}
+
+/** A partition's value is in its path or in its files. Either way it comes last here. */
+async function visibleIn(world: World): Promise<string[]> {
+  return (await world.visibleRows()).map((row) => row.replace(/^town=(\w+)\/(.*)/, '$2,$1')).sort();
 }
 
 async function standing(table: TableAdmin): Promise<number[]> {
@@ -76,17 +83,17 @@ export function lakeSuite(name: string, createWorld: () => World, writer = {}): 
       expect(table.current).toMatchObject({
         version: 1,
         action: { type: 'write', runId, job: 'orders' },
-        state: {
-          fields: [{ name: 'id' }, { name: 'note' }],
-          partitionKeys: [{ name: 'town' }],
-          watermarks: [{ column: 'id', mark: '2' }],
-        },
+        state: { watermarks: [{ column: 'id', mark: '2' }] },
       });
+      const { fields, partitionKeys } = table.current.state;
+      expect([...fields, ...partitionKeys].map((field) => field.name)).toEqual(['id', 'note', 'town']);
       expect(await table.files('town=Rome')).toMatchObject([{ partition: 'town=Rome', rowCount: 1, runId }]);
-      expect(await rowsIn(table, await table.files())).toEqual(['town=Oslo/1,a', 'town=Rome/2,b']);
+      expect(await rowsIn(table, await table.files())).toEqual(['1,a,Oslo', '2,b,Rome']);
       const newest = await open();
-      const rome = (await newest.queryView()).partitions.find(({ path }) => path === 'town=Rome');
-      expect(await rowsIn(newest, await rome.files())).toEqual(['town=Rome/2,b', 'town=Rome/3,c']);
+      const rome = (await newest.queryView()).partitions.find(
+        ({ path, label = path }) => label === 'town=Rome',
+      );
+      expect(await rowsIn(newest, await rome.files())).toEqual(['2,b,Rome', '3,c,Rome']);
     });
 
     it('tells what each version added and removed, and still reads what it removed', async () => {
@@ -96,8 +103,8 @@ export function lakeSuite(name: string, createWorld: () => World, writer = {}): 
       const table = await open();
       const { added, removed } = await table.versionAt(2);
 
-      expect(await rowsIn(table, added)).toEqual(['town=Rome/1,new']);
-      expect(await rowsIn(table, removed)).toEqual(['town=Oslo/1,old']);
+      expect(await rowsIn(table, added)).toEqual(['1,new,Rome']);
+      expect(await rowsIn(table, removed)).toEqual(['1,old,Oslo']);
       expect(await table.replacedFiles()).toEqual(removed);
       expect((await table.versionAt(1)).added).toEqual(removed);
     });
@@ -113,7 +120,7 @@ export function lakeSuite(name: string, createWorld: () => World, writer = {}): 
       await table.rollBack(3);
       await table.rollBack(3);
       const after = await open();
-      expect(await world.visibleRows()).toEqual(['town=Oslo/1,a', 'town=Oslo/2,a']);
+      expect(await visibleIn(world)).toEqual(['1,a,Oslo', '2,a,Oslo']);
       expect(after.current).toMatchObject({
         action: { type: 'rollback', undoes: 3 },
         state: { watermarks: [{ mark: '2' }] },
@@ -127,22 +134,24 @@ export function lakeSuite(name: string, createWorld: () => World, writer = {}): 
         [2, 'b', 'Rome'],
         [3, 'c', 'Rome'],
       ];
-      /** Gives each row of Rome its id as its note, and moves it to Oslo. */
+      /** Gives each row of Rome its id as its note. */
       const replace = async (table: TableAdmin) =>
         table.replaceFiles({
-          purpose: 'mask',
+          purpose: 'erase',
           codec: 'none',
           files: await table.files('town=Rome'),
           rewrite: async (_, [id]) => ({
-            partition: 'town=Oslo',
             apply: ({ rowCount, columns }) => ({
               rowCount,
-              columns: [columns[0], conversion(id.type, STRING, 'second')!(columns[0], rowCount, () => {})],
+              columns: columns.with(
+                1,
+                conversion(id.type, STRING, 'second')!(columns[0], rowCount, () => {}),
+              ),
               dirty: [],
             }),
           }),
         });
-      const REPLACED = ['town=Oslo/1,a', 'town=Oslo/2,2', 'town=Oslo/3,3'];
+      const REPLACED = ['1,a,Oslo', '2,2,Rome', '3,3,Rome'];
 
       it('commits the new rows in their place, keeps the watermark, and ends earlier rollbacks', async () => {
         const { world, open, copy } = begin();
@@ -152,15 +161,15 @@ export function lakeSuite(name: string, createWorld: () => World, writer = {}): 
         await replace(before);
 
         const table = await open();
-        expect(await world.visibleRows()).toEqual(REPLACED);
+        expect(await visibleIn(world)).toEqual(REPLACED);
         expect(table.current).toMatchObject({
           action: { type: 'replace' },
           state: { watermarks: before.current.state.watermarks },
         });
-        expect(await rowsIn(table, await table.replacedFiles())).toEqual(['town=Rome/2,b', 'town=Rome/3,c']);
+        expect(await rowsIn(table, await table.replacedFiles())).toEqual(['2,b,Rome', '3,c,Rome']);
         await expect(table.rollBack(2)).rejects.toThrow('can no longer be undone');
         await table.expire(Infinity);
-        expect(await world.visibleRows()).toEqual(REPLACED);
+        expect(await visibleIn(world)).toEqual(REPLACED);
         expect(await world.dataFiles()).toHaveLength(3);
       });
 
@@ -170,11 +179,11 @@ export function lakeSuite(name: string, createWorld: () => World, writer = {}): 
         const table = await open();
         await copy([...ROWS, [4, 'd', 'Rome']], INCREMENTAL);
         await replace(table);
-        expect(await world.visibleRows()).toEqual([...REPLACED, 'town=Rome/4,d']);
+        expect(await visibleIn(world)).toEqual([...REPLACED, '4,d,Rome']);
       });
 
       it.each([
-        ['an overwrite', ({ copy }) => copy([[9, 'z', 'Rome']]), ['town=Rome/9,z']],
+        ['an overwrite', ({ copy }) => copy([[9, 'z', 'Rome']]), ['9,z,Rome']],
         ['a rollback', async ({ open }) => (await open()).rollBack(1), []],
         ['its twin', async ({ open }) => replace(await open()), REPLACED],
       ])('changes nothing after %s', async (_, rival, rows) => {
@@ -183,7 +192,7 @@ export function lakeSuite(name: string, createWorld: () => World, writer = {}): 
         const table = await lake.open();
         await rival(lake);
         await expect(replace(table)).rejects.toThrow(TransientError);
-        expect([await lake.world.visibleRows(), await lake.world.store.listStaged('')]).toEqual([rows, []]);
+        expect([await visibleIn(lake.world), await lake.world.store.listStaged('')]).toEqual([rows, []]);
       });
 
       it('is finished or undone by the next expiry after a kill at any operation', async () => {
@@ -191,12 +200,12 @@ export function lakeSuite(name: string, createWorld: () => World, writer = {}): 
         await killAnywhere(async (count) => {
           const { world, open, copy } = begin();
           await copy(ROWS);
-          const old = await world.visibleRows();
+          const old = await visibleIn(world);
           const ending = {
             wasKilled: await wasKilled(killedAfter(world, count).lake.open(ORDERS).then(replace)),
           };
           await (await open()).expire(-Infinity);
-          const rows = await world.visibleRows();
+          const rows = await visibleIn(world);
           expect([old, REPLACED]).toContainEqual(rows);
           expect(await world.store.listStaged('')).toEqual([]);
           endings.add(rows.join());
@@ -215,11 +224,11 @@ export function lakeSuite(name: string, createWorld: () => World, writer = {}): 
 
       await (await open()).expire(betweenMs);
       const table = await open();
-      expect(await rowsIn(table, await table.replacedFiles())).toEqual(['town=Oslo/1,second']);
+      expect(await rowsIn(table, await table.replacedFiles())).toEqual(['1,second,Oslo']);
       expect(await world.dataFiles()).toHaveLength(2);
       await table.checkCanRollBack(3);
       await expect(table.checkCanRollBack(2)).rejects.toThrow('can no longer be undone');
-      expect(await world.visibleRows()).toEqual(['town=Oslo/1,third']);
+      expect(await visibleIn(world)).toEqual(['1,third,Oslo']);
     });
   });
 }

@@ -49,10 +49,12 @@ export function memorySource(
     },
 
     async increments(requests) {
-      return requests.map(({ table, after }) => {
+      return requests.map(({ table, after, listing }) => {
         const last = tables[table.spec.name].rows.at(-1)?.[0];
         const mark = last === undefined || last < Number(after) ? after : String(last);
-        return { table: { ...table, spec: { ...table.spec, isIncrement: true, after, mark } }, mark };
+        const listed = listing && [...listing.key, ...listing.others];
+        const keys = listed && { ...table, fields: table.fields.filter(({ name }) => listed.includes(name)) };
+        return { table: { ...table, spec: { ...table.spec, isIncrement: true, after, mark } }, mark, keys };
       });
     },
 
@@ -65,10 +67,14 @@ export function memorySource(
           (after === undefined || key > after) &&
           (!spec.isIncrement || (spec.mark !== undefined && key <= Number(spec.mark))),
       );
+      const places = fields.map(({ name }) =>
+        tables[spec.name].fields.findIndex((field) => field.name === name),
+      );
       for (let start = 0; start < rows.length; start += 3) {
         await beforeBatch();
         signal.throwIfAborted();
-        const some = rows.slice(start, start + 3);
+        const whole = rows.slice(start, start + 3);
+        const some = whole.map((row) => places.map((place) => row[place]));
         const dirty = some.flatMap((row, at) =>
           row.includes(BAD)
             ? [{ row: at, column: row.indexOf(BAD), reason: 'cannot be read', value: BAD }]
@@ -79,7 +85,7 @@ export function memorySource(
           ...batchOf(fields, values, dirty),
           sizeBytes: 100 * some.length,
           zeroDates: 0,
-          cursor: some.at(-1)![0],
+          cursor: whole.at(-1)![0],
         };
       }
     },

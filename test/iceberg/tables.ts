@@ -1,3 +1,4 @@
+import { inflateRawSync } from 'node:zlib';
 import avsc from 'avsc';
 import { parquetMetadata, parquetReadObjects, parquetSchema } from 'hyparquet';
 import type { Store } from '../../shared/contracts/store.js';
@@ -75,6 +76,19 @@ export async function orphans(store: Store, folder = 'lake/orders'): Promise<str
   return (await store.listKeys(`${folder}/`)).filter(
     (key) => /\.(parquet|avro)$/.test(key) && !keys.has(key),
   );
+}
+
+/** A file's bytes, with the blocks of an Avro file inflated, so that a search finds what its records hold. */
+export function searchableBytes(name: string, bytes: Buffer): Buffer {
+  if (!name.endsWith('.avro')) return bytes;
+  const sync = bytes.subarray(-16);
+  const parts = [bytes];
+  for (let at = bytes.indexOf(sync) + 16; at < bytes.length; at = bytes.indexOf(sync, at) + 16) {
+    // A block begins with two numbers of variable length.
+    for (let numbers = 0; numbers < 2; at++) if (bytes[at] < 0x80) numbers++;
+    parts.push(inflateRawSync(bytes.subarray(at, bytes.indexOf(sync, at))));
+  }
+  return Buffer.concat(parts);
 }
 
 /** A `World` whose writers are Iceberg's unless they name a class. It has no catalog. */

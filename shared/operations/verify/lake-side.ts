@@ -15,7 +15,7 @@ import {
   Exceptions,
   findOlderRows,
   findRepeatedRows,
-  findUnmatchedRows,
+  findMatchedRows,
   type RunRows,
   type VersionedTable,
 } from './versions.js';
@@ -38,8 +38,8 @@ export class LakeSide {
   private readonly included = new Map<VisiblePartition, OwnedFile[]>();
   private readonly firstRows = new Map<OwnedFile, number>();
   private exceptions = new Exceptions();
-  /** The rows of mixed files that are not compared. */
-  private unmatched = new RowSet();
+  /** The rows of mixed files that are compared, and how many are not. */
+  private mixed = { matched: new RowSet(), otherCount: 0 };
 
   private constructor(
     private readonly job: Job,
@@ -124,7 +124,7 @@ export class LakeSide {
       (place) => writer.mode !== 'merge' || key!.includes(fields[place]!.name),
     );
     const lake = () => this.runRows(this.files('mixed'), fields, false);
-    this.unmatched = await findUnmatchedRows(source(), lake, columns);
+    this.mixed = await findMatchedRows(source(), lake, columns);
   }
 
   async *columns(fields: readonly Field[]): AsyncGenerator<Batch> {
@@ -143,7 +143,7 @@ export class LakeSide {
         if (others.includes(owner))
           yield { batch, partitionOf: (row) => (repeated.has(firstRow + row) ? path : undefined) };
         else if (owner === 'mixed')
-          yield { batch, partitionOf: (row) => (this.unmatched.has(firstRow + row) ? undefined : path) };
+          yield { batch, partitionOf: (row) => (this.mixed.matched.has(firstRow + row) ? path : undefined) };
         else if (older.size > 0 && isNumbered(file))
           yield { batch, partitionOf: (row) => (older.has(firstRow + row) ? undefined : path) };
         else yield { batch, partitionOf: () => path };
@@ -158,14 +158,18 @@ export class LakeSide {
       left.filter((each) => each.isForeign === isForeign).map(({ path, label }) => label ?? path);
     const runsOf = (...owners: Owner[]) => unique(this.files(...owners).map(({ runId }) => runId)).length;
     const [windowCount, otherCount] = [runsOf('other window'), runsOf('sibling', 'other')];
+    const unmatchedCount = this.mixed.otherCount;
+    const unmatched =
+      this.target.writer.mode === 'merge'
+        ? 'whose keys the job does not find in the source, and which its merge keeps'
+        : 'that other windows or jobs may have added, in files that were compacted together';
     const written = new Set(this.target.fields.map(({ name }) => name.toLowerCase()));
     const columns = (this.stored?.current.state.fields ?? []).map(({ name }) => name);
     return [
       listed(pathsOf(false), 'partition', 'of runs for other times, variables, filters or jobs'),
       listed(pathsOf(true), 'partition', 'that sailfan did not write'),
       windowCount > 0 && `the rows of ${counted(windowCount, 'other window')}, except to look for repeats`,
-      this.unmatched.size > 0 &&
-        `${counted(this.unmatched.size, 'row')} that ${this.target.writer.mode === 'merge' ? 'the table keeps although this run does not find their keys in the source' : 'may belong to other windows or jobs, whose files were compacted with these'}`,
+      unmatchedCount > 0 && `${counted(unmatchedCount, 'row')} ${unmatched}`,
       otherCount > 0 && `the rows that ${counted(otherCount, 'run')} of other jobs or variables added`,
       listed(
         columns.filter((name) => !written.has(name.toLowerCase())),
@@ -205,7 +209,7 @@ export class LakeSide {
 
   close(): void {
     this.exceptions.close();
-    this.unmatched.close();
+    this.mixed.matched.close();
   }
 
   private files(...owners: Owner[]): OwnedFile[] {

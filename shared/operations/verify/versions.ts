@@ -174,12 +174,12 @@ export async function findRepeatedRows(lake: AsyncIterable<RunRows>): Promise<Ex
   }
 }
 
-/** The rows of the lake that no row of the source equals in these columns. The source is read first. */
-export async function findUnmatchedRows(
+/** The rows of the lake that a row of the source equals in these columns, and how many others it has. The source is read first. */
+export async function findMatchedRows(
   source: AsyncIterable<PlacedRows>,
   lake: () => AsyncIterable<RunRows>,
   columns: readonly number[],
-): Promise<RowSet> {
+): Promise<{ matched: RowSet; otherCount: number }> {
   const groups = new RecordGroups(WIDTH);
   const record = new Int32Array(WIDTH);
   const add = (rows: RunRows) => {
@@ -193,13 +193,17 @@ export async function findUnmatchedRows(
   };
   try {
     for await (const rows of source) add({ ...rows, firstRow: 0, rank: SOURCE_RANK, isOwn: false });
-    for await (const rows of lake()) add(rows);
-    const unmatched = new RowSet();
+    let rowCount = 0;
+    for await (const rows of lake()) {
+      add(rows);
+      rowCount += rows.batch.rowCount;
+    }
+    const matched = new RowSet();
     groups.visit((records, starts) => {
-      if (starts.some((start) => records[start + RANK] === SOURCE_RANK)) return;
-      for (const start of starts) unmatched.add(rowOf(records, start));
+      const inLake = starts.filter((start) => records[start + RANK] !== SOURCE_RANK);
+      if (inLake.length < starts.length) for (const start of inLake) matched.add(rowOf(records, start));
     });
-    return unmatched;
+    return { matched, otherCount: rowCount - matched.size };
   } finally {
     groups.close();
   }
