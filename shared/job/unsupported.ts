@@ -3,7 +3,9 @@ const ON_A_SCHEDULE = 'run by a "schedule"';
 /** For BitSail's connectors that sailfan lacks: the nearest way to do their work. The first match decides. */
 const NEAREST: readonly (readonly [RegExp, Partial<Record<'reader' | 'writer', string>>])[] = [
   [/cdc|binlog/i, { reader: `"mysql" or "postgres" with "incremental", ${ON_A_SCHEDULE}` }],
-  [/streamingfile|hudi|iceberg/i, { reader: '"hive"', writer: `"hive", ${ON_A_SCHEDULE}` }],
+  [/iceberg/i, { reader: '"iceberg"', writer: '"iceberg"' }],
+  [/hudi/i, { reader: '"hive", on an export as Parquet', writer: `"iceberg", ${ON_A_SCHEDULE}` }],
+  [/streamingfile/i, { reader: '"hive"', writer: `"hive", ${ON_A_SCHEDULE}` }],
   [
     /oracle|sqlserver/i,
     { reader: '"file", on an export of the table', writer: '"hive", whose Parquet that server can import' },

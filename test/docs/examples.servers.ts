@@ -133,7 +133,9 @@ it.each(JOBS)('runs $name', async ({ job }) => {
       0,
     );
 
-  if (reader.class === 'hive') await run('orders.json');
+  writeFileSync(join(cwd, 'hive.json'), JOBS.find(({ name }) => name === 'docs/job-files.md 1')!.job);
+  if (reader.class === 'hive') await run('hive.json');
+  if (reader.class === 'iceberg') await run('orders.json');
   expect((await run('job.json')).json.rows.written).toBeGreaterThan(0);
 });
 

@@ -137,7 +137,9 @@ export async function planMove(
     estimatedRows,
     rowChoice: label,
   });
-  const summary = `It takes the rows${watermarks.length > 0 ? ' and the watermark' : ''} of ${label}, which stays as it is. The next run goes on from the source.`;
+  const summary =
+    `It takes the rows${watermarks.length > 0 ? ' and the watermark' : ''} of ${label}, and the next run goes on from the source. ` +
+    `${label} stays until you delete it, and this job's erase and masks do not reach it.`;
   const target = { ...draft, ...described, notes: [summary, ...notes, ...described.notes] };
   return { target: await destination.plan(target, { job, force }), inputs: [input], pipelines };
 }
