@@ -36,8 +36,8 @@ export async function checkNameIsFree({ name, catalog }: IcebergTarget, store: S
   }
   if (!known && (await store.listKeys(tableKeys.state(name), 1)).length > 0) {
     throw new CommitRefusedError(
-      `${tableLabel(name)} is a table in Hive's layout, so the Iceberg table needs another "db_name" or "table_name". To fill that ` +
-        `with this table's rows and watermark, without reading the source again, then run once with --from-hive ${name.database} (or ${tableLabel(name)}).`,
+      `${tableLabel(name)} is a table in Hive's layout, so the Iceberg table needs another "db_name" or "table_name". Then, to take over ` +
+        `the old rows and watermark without reading the source again, run once with --from-hive ${name.database}, or with --from-hive ${tableLabel(name)} after a change of "table_name".`,
     );
   }
 }
