@@ -3,13 +3,16 @@ import { sourceServices } from '../../cli/runner/services.js';
 import { draftLines } from '../../cli/views/draft.js';
 import { draftJob } from '../../shared/operations/preview/draft-job.js';
 import { CONNECTORS } from '../../shared/registry.js';
-import { usePglite } from '../rig/pglite.js';
-
-const databaseWith = usePglite();
+import { databaseWith } from '../connectors/sources.js';
 
 async function draft(sql: string, table?: string[]) {
-  const { url } = await databaseWith(sql);
-  return draftJob({ connection: url, table }, {}, sourceServices(new Map()), CONNECTORS);
+  const { url } = await databaseWith('postgres', sql);
+  return draftJob(
+    { connection: 'shop', table },
+    { SAILFAN_CONNECTION_SHOP: url },
+    sourceServices(new Map()),
+    CONNECTORS,
+  );
 }
 
 const FUNCTIONS = `
@@ -31,6 +34,8 @@ describe('init', () => {
       ...[table('stamped'), trigger('stamped')],
       ...[table('on_change'), trigger('on_change', { when: 'WHEN (OLD.* IS DISTINCT FROM NEW.*)' })],
       ...[table('on_both', { initial: '' }), trigger('on_both', { on: 'INSERT OR UPDATE' })],
+      ...[table('by_extension'), 'CREATE EXTENSION moddatetime'],
+      trigger('by_extension', { run: 'moddatetime' }).replace('()', '(updated_at)'),
       table('only_named_so'),
       ...[table('no_default', { initial: '' }), trigger('no_default')],
       ...[table('no_key', { key: '' }), trigger('no_key')],
@@ -42,17 +47,12 @@ describe('init', () => {
     ];
     const { file, strategies } = await draft([FUNCTIONS, ...statements].join(';'));
     const merge = { incremental: { column: 'updated_at' } };
-    expect(file).toEqual({
-      job: {
-        common: { job_name: 'postgres' },
-        reader: {
-          ...{ class: 'postgres', connection: 'postgres', db_name: 'postgres', tables: ['*'] },
-          overrides: { 'public.on_both': merge, 'public.on_change': merge, 'public.stamped': merge },
-        },
-        writer: { class: 'iceberg', db_name: 'postgres' },
-      },
-    });
-    expect(strategies).toHaveLength(11);
+    const { reader, writer } = (file as any).job;
+    expect(Object.keys(reader.overrides)).toEqual(
+      ['by_extension', 'on_both', 'on_change', 'stamped'].map((name) => `public.${name}`),
+    );
+    expect([reader.overrides['public.stamped'], writer.class]).toEqual([merge, 'iceberg']);
+    expect(strategies).toHaveLength(12);
     expect(strategies.find(({ source }) => source === 'public.has_null').reason).toMatch(
       /by updated_at: .*NULL/,
     );

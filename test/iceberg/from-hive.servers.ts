@@ -2,12 +2,11 @@ import { afterEach, describe, expect, it } from 'vitest';
 import { LIMITS } from '../../shared/destinations/iceberg/merge/limits.js';
 import { explainPlan } from '../../shared/engine/plan/explain.js';
 import { planJob } from '../../shared/engine/plan/plan-job.js';
+import { databaseWith } from '../connectors/sources.js';
 import { DatabaseWorld } from '../engine/database-world.js';
 import { hashed } from '../engine/forgetting.js';
-import { usePglite } from '../rig/pglite.js';
 import { readTable } from './tables.js';
 
-const databaseWith = usePglite();
 const FROM_HIVE = { fromHive: 'lake' };
 const ICEBERG = { class: 'iceberg', db_name: 'ice', hive_parquet_compression: 'none' };
 const INCREMENTAL = { incremental: { column: 'at' } };
@@ -28,9 +27,12 @@ class Shop extends DatabaseWorld {
 }
 
 async function openShop(reader: object = INCREMENTAL): Promise<Shop> {
-  const db = await databaseWith(`
+  const db = await databaseWith(
+    'postgres',
+    `
     CREATE TABLE orders (id int PRIMARY KEY, status text, at timestamp NOT NULL);
-    INSERT INTO orders SELECT id, 'open', ${minute(1)} FROM generate_series(1, 3) id`);
+    INSERT INTO orders SELECT id, 'open', ${minute(1)} FROM generate_series(1, 3) id`,
+  );
   return new Shop(db, { consistency: 'split', reader_parallelism_num: 1, ...reader });
 }
 
@@ -150,7 +152,9 @@ describe('an Iceberg table that is filled with --from-hive', () => {
     await shop.read();
     await expect(shop.run({ reader, writer: ICEBERG }, FROM_HIVE)).rejects.toThrow('status is not masked');
     await shop.read({ reader });
-    await expect(shop.run({ writer: ICEBERG }, FROM_HIVE)).rejects.toThrow('no longer hides it');
+    await expect(shop.run({ writer: ICEBERG }, { ...FROM_HIVE, force: true })).rejects.toThrow(
+      'no longer hides it',
+    );
 
     await shop.read({ reader, writer: ICEBERG }, FROM_HIVE);
     await shop.db.query(`INSERT INTO orders VALUES (4, 'open', ${minute(4)})`);
@@ -169,9 +173,13 @@ describe('an Iceberg table that is filled with --from-hive', () => {
     await refusal({ writer: {} }).toThrow('has another writer');
     await refusal({ common: { job_name: 'other' } }).toThrow('from job "orders"');
     await refusal({ reader: { filter: 'id > 1' } }).toThrow('another "filter"');
-    await shop.db.query('ALTER TABLE orders RENAME status TO state');
+    await shop.db.query('ALTER TABLE orders DROP status');
     await refusal({}).toThrow('has status, which the job no longer writes');
     expect(await shop.store.listKeys('ice/')).toEqual([]);
+
+    // A history keeps what the source has lost.
+    await shop.read({ writer: { ...ICEBERG, write_mode: 'append' } }, FROM_HIVE);
+    expect(await shop.rows()).toContain('1,shipped');
   });
 });
 
