@@ -22,7 +22,7 @@ const USE_TABLE = ['GetTableMetadataLocation', 'GetTableData', 'PutTableData'].m
 
 /**
  * What each function may do. Finalize and Cleanup log in only where jobs may write. Lanes commit nothing, and read a
- * Hive table's files only in `readDatabases`.
+ * Hive-layout table's files only in `readDatabases`.
  */
 export function permissionsOf(
   stack: Stack,
@@ -36,11 +36,16 @@ export function permissionsOf(
   const inIcebergTables = (folder: string) =>
     databases.map((database) => lake.arnOfFolder(`${database}/*/${folder}/`));
   const bucketTables = tableBuckets.map((arn) => `${arn}/table/*`);
-  const useTableBuckets = [
+  const glueArn = (resource: string) => stack.formatArn({ service: 'glue', resource });
+  const usesGlueRest = Object.values(props.connections).some(
+    ({ catalog }) => catalog?.sigv4?.service === 'glue',
+  );
+  // A client of a REST catalog first asks for its settings, which AWS counts as a look at the bucket or the catalog.
+  const useRestCatalogs = [
     ...allow(['s3tables:GetTableBucket'], tableBuckets),
     ...allow(USE_TABLE, bucketTables),
+    ...allow(['glue:GetCatalog'], usesGlueRest ? [glueArn('catalog')] : []),
   ];
-  const glueArn = (resource: string) => stack.formatArn({ service: 'glue', resource });
   const catalogOf = (names: readonly string[]) =>
     names.flatMap((name) => ['catalog', `database/${name}`, `table/${name}/*`].map(glueArn));
   const catalog = catalogOf(databases);
@@ -109,7 +114,7 @@ export function permissionsOf(
     // Moving a file aside copies it with its tags.
     ...allow(['s3:GetObjectTagging', 's3:PutObjectTagging'], [state, ...tables]),
     ...allow([...READ_CATALOG, ...WRITE_CATALOG], catalog),
-    ...useTableBuckets,
+    ...useRestCatalogs,
     ...allow(['s3tables:UpdateTableMetadataLocation'], bucketTables),
   ];
 
@@ -132,7 +137,7 @@ export function permissionsOf(
       // Lanes complete Iceberg's data files, and as loaders they read and rewrite them for a merge.
       ...allow(['s3:GetObject', 's3:ListMultipartUploadParts', 's3:DeleteObject'], inIcebergTables('data')),
       ...allow(['s3:GetObject'], inIcebergTables('metadata')),
-      ...useTableBuckets,
+      ...useRestCatalogs,
       // An append stages its files wherever the catalog has the partition.
       ...allow(READ_CATALOG, catalog),
     ],

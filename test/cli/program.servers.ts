@@ -28,14 +28,16 @@ describe('start-up', () => {
   it('loads no AWS client, CDK or driver for validate', async () => {
     const packages = await packagesLoadedBy(['validate', writeJob(ordersJob('orders'))]);
     expect(packages).toContain('zod');
-    expect([...packages].filter((name) => /aws|smithy|mysql|^pg|parquet/.test(name))).toEqual([]);
+    expect([...packages].filter((name) => /aws|smithy|mysql|^pg|parquet|avsc|lossless/.test(name))).toEqual(
+      [],
+    );
   });
 
-  it("loads no AWS client, and only its own source's driver, for a run to a directory", async () => {
+  it("loads no AWS client, nothing for Iceberg, and only its own source's driver, for a run to a directory", async () => {
     const job = shop.job(await shop.createOrders(1));
     const packages = await packagesLoadedBy(['run', job, '--warehouse', scratchFolder()]);
     expect(packages).toContain('mysql2');
-    expect([...packages].filter((name) => /aws-sdk|smithy|^pg/.test(name))).toEqual([]);
+    expect([...packages].filter((name) => /aws-sdk|smithy|^pg|avsc|lossless/.test(name))).toEqual([]);
   });
 });
 

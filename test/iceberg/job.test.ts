@@ -131,6 +131,23 @@ describe('an Iceberg table of a job', () => {
     [{ writer: { ...ICEBERG, primary_key: 'id,ID' } }, /listed twice/],
     [{ writer: { ...ICEBERG, write_mode: 'overwrite' }, reader: { incremental } }, /for Iceberg "merge"/],
     [{ writer: ICEBERG, reader: { overrides: { '*': { write_mode: 'no_overwrite' } } } }, /Iceberg has/],
+    [
+      { writer: { ...ICEBERG, catalog: 'thrift://hms:9083' } },
+      /no Iceberg table in a Hive metastore.*"hive"/,
+    ],
+    [
+      { writer: { ...ICEBERG, metastore_properties: { 'hive.metastore.uris': 'thrift://hms:9083' } } },
+      /no Iceberg table in a Hive metastore.*Glue/,
+    ],
+    [
+      { writer: { ...ICEBERG, catalog: 'https://me:pw@rest' } },
+      /^(?!.*pw@).*Takes no login.*SAILFAN_CONNECTION_/s,
+    ],
+    [
+      { writer: { ...ICEBERG, catalog: 'https://rest?token_url=https://me:pw@login/token' } },
+      /^(?!.*pw@).*token_url takes no login/s,
+    ],
+    [{ writer: { ...ICEBERG, catalog: 's3://lake' } }, /Must be "glue", the name of a connection/],
     [{ writer: { partition_by: 'bucket(4, id)' } }, /Only the writer "iceberg"/],
     [{ reader: { overrides: { '*': { write_mode: 'merge' } } } }, /Only the writer "iceberg"/],
     [{ reader: { overrides: { '*': { primary_key: 'id' } } } }, /only with the writer "iceberg"/],

@@ -24,6 +24,7 @@ function refusalOf(...args: Parameters<typeof check>): string {
 }
 
 const nightly = (name: string, reader = {}) => copyJob(name, reader, {}, { schedule: '0 2 * * *' });
+const icebergJob = (catalog: string) => copyJob('a', {}, { class: 'iceberg', catalog });
 const hosts = {
   connection: undefined,
   user_name: 'me',
@@ -64,6 +65,13 @@ describe('a deploy refuses a job that', () => {
       name: 'is scheduled with a variable',
       job: nightly('a', { filter: "x = '${x}'" }),
       message: /cannot give the variable/,
+    },
+    { name: "names a catalog's URL", job: icebergJob('https://rest.internal'), message: /its own hosts/ },
+    { name: 'writes to a catalog that it may only read', job: icebergJob('shop'), message: /"allowWrites"/ },
+    {
+      name: 'writes another table bucket',
+      job: icebergJob('arn:aws:s3tables:us-east-1:111122223333:bucket/hr-data'),
+      message: /"lake.tableBuckets"/,
     },
     { name: "has another's name", job: copyJob('b'), message: /b\.json: .*a\.json has the job name "b" too/ },
   ])('$name', ({ job, message }) => {

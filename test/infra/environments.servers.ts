@@ -7,18 +7,22 @@ import { AwsSolutionsChecks } from 'cdk-nag';
 import { beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { environments } from '../../infra/environments.js';
 import { Sailfan } from '../../infra/index.js';
+import type { Environment } from '../../infra/props.js';
 import { readSettings } from '../../shared/aws/settings.js';
 import { readJobFile } from '../../shared/job/job-file.js';
 import { CONNECTORS } from '../../shared/registry.js';
 import { statesOf } from '../machine/interpreter.js';
-import { isAllowed } from '../machine/policy.js';
+import { isAllowed, type Access } from '../machine/policy.js';
 import { cfnLint } from './cfn-lint.js';
 import { createApp, synthesize, Synthesized, testEnvironment } from './synth.js';
 
 const KEY = 'arn:aws:kms:us-east-1:222222222222:key/0a1b2c3d-0a1b-0a1b-0a1b-0a1b2c3d4e5f';
 
+const TABLE_BUCKET = 'arn:aws:s3tables:us-east-1:222222222222:bucket/lake';
+const CATALOG_SECRET = 'arn:aws:secretsmanager:us-east-1:222222222222:secret:polaris-AbCdEf';
+
 const app = createApp();
-let stacks: Record<'dev' | 'prod' | 'governed', Synthesized>;
+let stacks: Record<'dev' | 'prod' | 'governed' | 'iceberg', Synthesized>;
 
 beforeAll(() => {
   const governed = {
@@ -35,6 +39,21 @@ beforeAll(() => {
     },
     alerts: { topicArn: 'arn:aws:sns:us-east-1:222222222222:pager' },
   };
+  const iceberg: Environment = {
+    ...environments.prod!,
+    lake: { databases: ['lake'], existingBucket: 'our-lake', tableBuckets: [TABLE_BUCKET] },
+    connections: {
+      ...environments.prod!.connections,
+      polaris: {
+        ...{ host: 'polaris.internal', port: 8181, secretArn: CATALOG_SECRET, allowWrites: true },
+        catalog: { path: '/api/catalog', tokenUrl: 'https://login.internal:8443/token' },
+      },
+      signed: {
+        ...{ host: 'glue.us-east-1.amazonaws.com', port: 443, allowWrites: true },
+        catalog: { path: '/iceberg', warehouse: '222222222222', sigv4: { service: 'glue' } },
+      },
+    },
+  };
   const own = new Stack(app, 'own');
   const cluster = new CfnDBCluster(own, 'Cluster', { engine: 'aurora-postgresql' });
   const { account: _account, region: _region, ...props } = testEnvironment({}, { schedules: 'none' });
@@ -44,7 +63,7 @@ beforeAll(() => {
     iam: { user: 'sailfan', resourceId: cluster.attrDbClusterResourceId },
   };
   new Sailfan(own, 'Copy', { ...props, name: 'own', connections: { shop } });
-  stacks = synthesize({ dev: environments.dev!, prod: environments.prod!, governed }, app);
+  stacks = synthesize({ dev: environments.dev!, prod: environments.prod!, governed, iceberg }, app);
 });
 
 const nag = (stackId: string) =>
@@ -148,6 +167,9 @@ describe('the sample environments', () => {
 });
 
 describe('the roles', () => {
+  const holdersOf = (access: Access, stack: Synthesized) =>
+    Object.keys(stack.functions).filter((name) => isAllowed(access, stack.statementsOf(name)));
+
   it('have no wildcard action and no managed policy', () => {
     for (const stack of Object.values(stacks)) {
       const roles = stack.all('IAM::Role').map(({ Properties }) => Properties);
@@ -187,23 +209,47 @@ describe('the roles', () => {
     { action: 'glue:GetTable', resource: 'arn:aws:glue:us-east-1:222222222222:table/hr/people', holders: [] },
     { action: 'ec2:DeleteNetworkInterface', resource: 'any', holders: [] },
   ])('let only $holders do $action on $resource', ({ holders, ...access }) => {
-    const { governed } = stacks;
-    expect(
-      Object.keys(governed.functions).filter((name) => isAllowed(access, governed.statementsOf(name))),
-    ).toEqual(holders);
+    expect(holdersOf(access, stacks.governed)).toEqual(holders);
   });
 
-  it('call only services that have a VPC endpoint', () => {
-    const { dev } = stacks;
-    const actions = Object.keys(dev.functions).flatMap((name) =>
-      dev.statementsOf(name).flatMap(({ Action }) => Action),
+  const writers = ['plan', 'lane', 'finalize', 'cleanup', 'operations'];
+  const inTable = 'arn:aws:s3:::our-lake/lake/orders';
+  it.each([
+    ['s3:GetObject', `${inTable}/data/run/a.parquet`, writers],
+    ['s3:DeleteObject', `${inTable}/data/run/a.parquet`, writers],
+    ['s3:GetObject', `${inTable}/metadata/a.avro`, writers],
+    ['s3:DeleteObject', `${inTable}/metadata/a.avro`, committers],
+    ['s3tables:PutTableData', `${TABLE_BUCKET}/table/id`, writers],
+    ['s3tables:UpdateTableMetadataLocation', `${TABLE_BUCKET}/table/id`, committers],
+    ['s3tables:CreateTable', TABLE_BUCKET, ['plan']],
+    ['s3tables:DeleteTable', `${TABLE_BUCKET}/table/id`, []],
+    ['s3tables:GetTableData', `${TABLE_BUCKET}-2/table/id`, []],
+    ['glue:GetCatalog', 'arn:aws:glue:us-east-1:222222222222:catalog', writers],
+    ['secretsmanager:GetSecretValue', CATALOG_SECRET, writers.toSpliced(2, 0, 'snapshots')],
+  ])('for Iceberg, allow %s on %s only to %j', (action, resource, holders) => {
+    expect(holdersOf({ action, resource }, stacks.iceberg)).toEqual(holders);
+  });
+
+  it("may connect to a REST catalog's port, and to that of its tokens", () => {
+    const rules = stacks.iceberg
+      .all('EC2::SecurityGroup')
+      .flatMap(({ Properties }) => Properties.SecurityGroupEgress);
+    expect(rules.map(({ ToPort }) => ToPort).filter((port) => [443, 8181, 8443].includes(port))).toEqual([
+      443, 8181, 8443,
+    ]);
+  });
+
+  it.each(['dev', 'iceberg'] as const)('of %s call only services that have a VPC endpoint', (environment) => {
+    const stack = stacks[environment];
+    const actions = Object.keys(stack.functions).flatMap((name) =>
+      stack.statementsOf(name).flatMap(({ Action }) => Action),
     );
-    // Lambda, S3 and Secrets Manager make these calls on the functions' behalf.
-    const indirect = ['ec2', 'logs', 'sqs', 'kms'];
+    // Lambda, S3 and Secrets Manager make these calls on the functions' behalf, and a database checks a login's token.
+    const indirect = ['ec2', 'logs', 'sqs', 'kms', 'rds-db'];
     const services = new Set(
       actions.map((action) => action.split(':')[0]).filter((service) => !indirect.includes(service)),
     );
-    const endpoints = dev
+    const endpoints = stack
       .all('EC2::VPCEndpoint')
       .map(({ Properties }) => Properties.ServiceName.split('.').at(-1));
     expect(new Set(endpoints)).toEqual(services);
@@ -278,8 +324,8 @@ describe('the bundle', () => {
     ).toBe(true);
   });
 
-  it('starts a lane with no driver, no job parser and no client but that of S3', () => {
-    const files = new Set(['lane.cjs']);
+  function packagesAtStartOf(functionName: string): string[] {
+    const files = new Set([`${functionName}.cjs`]);
     const packages = new Set<string>();
     for (const file of files) {
       const code = readFileSync(join(stacks.prod.bundleFolder, file), 'utf8');
@@ -287,7 +333,17 @@ describe('the bundle', () => {
       for (const [, name] of code.matchAll(/^\/\/ .*node_modules\/((?:@[^/]+\/)?[^/]+)/gm))
         packages.add(name!);
     }
+    return [...packages];
+  }
+
+  it("starts no function with Iceberg's libraries", () => {
+    const packages = Object.keys(stacks.prod.functions).flatMap(packagesAtStartOf);
+    expect(packages.filter((name) => /avsc|lossless/.test(name))).toEqual([]);
+  });
+
+  it('starts a lane with no driver, no job parser and no client but that of S3', () => {
+    const packages = packagesAtStartOf('lane');
     expect(packages).toContain('@aws-lambda-powertools/logger');
-    expect([...packages].filter((name) => /^(pg|mysql2|zod|luxon)$|client-(?!s3)/.test(name))).toEqual([]);
+    expect(packages.filter((name) => /^(pg|mysql2|zod|luxon)$|client-(?!s3)/.test(name))).toEqual([]);
   });
 });

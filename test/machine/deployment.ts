@@ -15,7 +15,7 @@ import { accessesOf, isAllowed, operationOf, signerOf, type AwsRequest } from '.
 /** One with no `user` and no `password` is reached with no login. */
 export type TestServer = Pick<TestDatabase, 'host' | 'port'> &
   Partial<Pick<TestDatabase, 'user' | 'password' | 'database' | 'caFile' | 'engine'>> &
-  Pick<Environment['connections'][string], 'kind' | 'options' | 'allowWrites'>;
+  Pick<Environment['connections'][string], 'kind' | 'options' | 'allowWrites' | 'catalog'>;
 
 export interface DeployOptions {
   /** Job files by name. */
@@ -24,6 +24,8 @@ export interface DeployOptions {
   readonly databases: Record<string, TestServer>;
   readonly maxReaders?: number;
   readonly changes?: Partial<Environment>;
+  /** The URL of the REST catalog that stands in for S3 Tables. */
+  readonly s3Tables?: string;
 }
 
 export interface TestDeployment {
@@ -58,6 +60,7 @@ export async function deploy({
   databases,
   maxReaders,
   changes,
+  s3Tables,
 }: DeployOptions): Promise<TestDeployment> {
   const aws = await useAws();
   const bucket = await aws.createBucket();
@@ -71,7 +74,17 @@ export async function deploy({
       secretArns[name] = await createSecret(JSON.stringify({ username: user, password, dbname: database }));
     }
     connections[name] = {
-      ...{ kind, host, port, options, allowWrites, maxReaders, caFile, tls: caFile ? 'verify' : 'off' },
+      ...{
+        kind,
+        host,
+        port,
+        options,
+        catalog: server.catalog,
+        allowWrites,
+        maxReaders,
+        caFile,
+        tls: caFile ? 'verify' : 'off',
+      },
       ...(secretArns[name] ? { secretArn: secretArns[name] } : { anonymous: true, database }),
     };
   }
@@ -96,6 +109,14 @@ export async function deploy({
     const input = () => JSON.parse(request.body.toString());
     if (service === 'states') return { body: executions.answer(operationOf(request)!, input()) };
     if (service === 'lambda') return answerLambda(request, lambdas);
+    if (service === 's3tables') {
+      const { method, url, body } = request;
+      const reply = await fetch(s3Tables + url, {
+        method,
+        body: method === 'GET' ? undefined : String(body),
+      });
+      return { status: reply.status, body: await reply.text() };
+    }
     if (service === 'events') {
       for (const { DetailType, Detail } of input().Entries)
         deployment.events.push({ type: DetailType, detail: JSON.parse(Detail) });

@@ -27,6 +27,7 @@ export function operationOf({ headers }: AwsRequest): string | undefined {
 export function accessesOf(request: AwsRequest, bucketKeyArn: string): Access[] {
   const { service } = signerOf(request);
   if (service === 's3') return s3Accesses(request, bucketKeyArn);
+  if (service === 's3tables') return tableBucketAccesses(request);
   const action = `${service}:${operationOf(request)}`;
   const input = request.body.length > 0 ? JSON.parse(request.body.toString()) : {};
   const on = (...resources: string[]) => resources.map((resource) => ({ action, resource }));
@@ -41,6 +42,23 @@ export function accessesOf(request: AwsRequest, bucketKeyArn: string): Access[] 
   return on(...parts.map((part) => `arn:aws:glue:${PLACE}:${part}`));
 }
 
+/** By the table of operations in "Accessing tables using the Amazon S3 Tables Iceberg REST endpoint". */
+function tableBucketAccesses({ method, url }: AwsRequest): Access[] {
+  const { pathname, searchParams } = new URL(url, 'http://s3tables');
+  const [prefix, ...path] = pathname.split('/v1/')[1]!.split('/');
+  const bucket = searchParams.get('warehouse') ?? decodeURIComponent(prefix!);
+  const onBucket = (name: string) => ({ action: `s3tables:${name}`, resource: bucket });
+  const onTable = (name: string) => ({ action: `s3tables:${name}`, resource: `${bucket}/table/id` });
+  const byRoute = {
+    'GET 0': [onBucket('GetTableBucket')],
+    'POST 1': [onBucket('CreateNamespace')],
+    'POST 3': [onBucket('CreateTable'), onTable('PutTableData')],
+    'GET 4': ['GetTableMetadataLocation', 'GetTableData'].map(onTable),
+    'POST 4': ['UpdateTableMetadataLocation', 'PutTableData', 'GetTableData'].map(onTable),
+  };
+  return byRoute[`${method} ${path.length}`] ?? [onBucket('Unknown')];
+}
+
 function s3Accesses({ method, url, headers, body }: AwsRequest, keyArn: string): Access[] {
   const { pathname, searchParams: query } = new URL(url, 'http://s3');
   const [bucket, ...key] = decodeURIComponent(pathname).slice(1).split('/');
@@ -50,6 +68,11 @@ function s3Accesses({ method, url, headers, body }: AwsRequest, keyArn: string):
   });
   const kms = (name: string) => ({ action: `kms:${name}`, resource: keyArn });
 
+  if (bucket!.endsWith('--table-s3')) {
+    const isOnFile = key.join('') !== '' && (method !== 'DELETE' || query.has('uploadId'));
+    const name = !isOnFile ? 'Unknown' : ['GET', 'HEAD'].includes(method) ? 'GetTableData' : 'PutTableData';
+    return [{ action: `s3tables:${name}`, resource: `arn:aws:s3tables:${PLACE}:bucket/${bucket}/table/id` }];
+  }
   if (key.join('') === '') {
     if (query.has('delete'))
       return [...body.toString().matchAll(/<Key>(.*?)<\/Key>/gs)].map(([, each]) =>

@@ -33,17 +33,21 @@ export function fillShop(shop: TestDatabase) {
   );
 }
 
-/** Updates row 2, and adds row 11. */
+/** Updates row 2, deletes row 3, and adds row 11. */
 export function changeShop(shop: TestDatabase) {
-  return inEach(shop, (table) => `REPLACE INTO ${table} VALUES (2, 11, 'new'), (11, 12, 'new')`);
+  return inEach(
+    shop,
+    (table) =>
+      `REPLACE INTO ${table} VALUES (2, 11, 'new'), (11, 12, 'new'); DELETE FROM ${table} WHERE id = 3`,
+  );
 }
 
 /** Holds the tables against what a run before `changeShop` and a run after it must leave. */
 export async function expectChangedShop(read: (table: string) => Promise<PyicebergTable>): Promise<void> {
   const [overwritten, appended, merged] = await Promise.all(MODES.map(read));
   const rowsOf = ({ rows }: PyicebergTable) => rows.map(({ id, note }) => `${id} ${note}`).sort();
-  const current = ['2 new', '11 new', ...[1, 3, 4, 5, 6, 7, 8, 9, 10].map((id) => `${id} old`)].sort();
+  const current = ['2 new', '11 new', ...[1, 4, 5, 6, 7, 8, 9, 10].map((id) => `${id} old`)].sort();
   expect(rowsOf(overwritten!)).toEqual(current);
-  expect(rowsOf(appended!)).toEqual([...current, '2 old'].sort());
+  expect(rowsOf(appended!)).toEqual([...current, '2 old', '3 old'].sort());
   expect(rowsOf(merged!)).toEqual(current);
 }
