@@ -1,12 +1,20 @@
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { connect, type AddressInfo } from 'node:net';
+import { pipeline } from 'node:stream';
+import { createServer } from 'node:tls';
 import { Glue } from '@aws-sdk/client-glue';
-import { afterAll, beforeAll, beforeEach, describe, expect, it } from 'vitest';
+import { afterAll, beforeAll, beforeEach, describe, expect, it, onTestFinished } from 'vitest';
 import type { Store } from '../../../shared/contracts/store.js';
 import { openIcebergCatalog } from '../../../shared/destinations/iceberg/catalog/open.js';
 import { IcebergTable } from '../../../shared/destinations/iceberg/table.js';
 import { catalogConnection } from '../../../shared/job/local-connections.js';
 import { S3Store } from '../../../shared/store/s3/s3-store.js';
 import { useAws } from '../../rig/aws.js';
+import { createCertificates } from '../../rig/certificates.js';
+import { LOOPBACK } from '../../rig/daemon.js';
 import { startRestCatalog } from '../../rig/rest-catalog.js';
+import { scratchFolder } from '../../rig/scratch.js';
 import {
   startFaultProxy,
   type Fault,
@@ -137,6 +145,26 @@ describe('a REST catalog', () => {
           method: 'DELETE',
         },
       ),
+  });
+});
+
+describe('a REST catalog behind TLS', () => {
+  it('is used only if its authority is trusted', async () => {
+    const { caFile, certFile, keyFile } = await createCertificates(scratchFolder());
+    const server = createServer({ cert: readFileSync(certFile), key: readFileSync(keyFile) }, (socket) => {
+      const upstream = connect(Number(new URL(restUrl).port), LOOPBACK);
+      pipeline(socket, upstream, socket, () => {});
+    });
+    await once(server.listen(0, LOOPBACK), 'listening');
+    onTestFinished(() => void server.close());
+    const url = `https://${LOOPBACK}:${(server.address() as AddressInfo).port}?warehouse=s3://${bucket}/tls`;
+    const create = async (address: string) =>
+      (await open(address, storeOf('tls'))).create({ database: 'lake', table: 'orders' }, NEW_TABLE);
+
+    await expect(create(url)).rejects.toThrow(/TLS with .* failed/);
+    expect((await create(`${url}&ca_file=${caFile}`)).metadata.location).toBe(
+      `s3://${bucket}/tls/lake/orders`,
+    );
   });
 });
 

@@ -118,6 +118,14 @@ export function catalogContract(wire: Wire, under: CatalogUnderTest): void {
     ]);
   });
 
+  it('removes several snapshots in one commit', async () => {
+    let table = await create();
+    for (const label of ['first', 'second', 'third']) table = (await commit(table, label))!;
+    const ids = ancestryOf(table.metadata).map((snapshot) => snapshot['snapshot-id']);
+    await table.update([{ action: 'remove-snapshots', 'snapshot-ids': ids.slice(1) }]);
+    expect((await load()).metadata.snapshots!.map((snapshot) => snapshot['snapshot-id'])).toEqual([ids[0]]);
+  });
+
   it('refuses a commit from a stale version', async () => {
     const stale = await create();
     await commit(await load(), 'rival');

@@ -66,6 +66,13 @@ for sent in args[0]:
     signatures.append(signer.signature(signer.string_to_sign(request, signer.canonical_request(request)), request))
 print(json.dumps(signatures))`;
 
+/** Four snapshots of 600 KB stand for the hundreds that a frequent job makes. */
+const ADD_LARGE_SNAPSHOTS = `
+from pyiceberg.catalog import load_catalog
+table = load_catalog("test", **properties, **args[0]).load_table(args[1])
+for _ in range(4):
+    table.append(table.schema().as_arrow().empty_table(), {"padding": "x" * 600_000})`;
+
 async function expectSigned(service: string, region: string): Promise<void> {
   const sent = restProxy.requests.map(({ method, url, headers, body }) => ({
     ...{ method, headers, body: String(body) },
@@ -131,6 +138,22 @@ describe('a job that overwrites, appends and merges', () => {
     await expectChangedShop((table) =>
       pyiceberg(`tabled.${table}`, { catalog: { uri: restUrl, warehouse } }),
     );
+  });
+
+  it("keeps an S3 table's metadata far below the 5 MB at which it could not be loaded", async () => {
+    const warehouse = `arn:aws:s3tables:us-east-1:111122223333:bucket/${await aws.createBucket()}`;
+    const [catalog, args] = [
+      { uri: restUrl, warehouse },
+      ['--warehouse', scratchFolder(), '--table', 'overwritten'],
+    ];
+    const run = async () =>
+      expectStatus(await sailfan('run', shopJob('long', { catalog: warehouse }), args), 0);
+    await run();
+    await pyicebergScript(ADD_LARGE_SNAPSHOTS, catalog, 'long.overwritten');
+    await run();
+    const { snapshots, rows } = await pyiceberg('long.overwritten', { catalog });
+    expect(snapshots.map(({ sequenceNumber }) => sequenceNumber)).toEqual([5, 6]);
+    expect(rows).toHaveLength(10);
   });
 
   it("gives Glue's REST endpoint a location in the warehouse", async () => {

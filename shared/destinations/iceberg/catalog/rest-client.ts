@@ -56,6 +56,10 @@ export class RestClient {
 
   /** Explains a reply that the caller has no use for. */
   refusal(task: string, { status, summary }: RestReply): SailfanError {
+    if (/metadata file .* exceeds the maximum/i.test(summary))
+      return new SailfanError(
+        `Cannot ${task} in ${this.label} (${summary}). Have the catalog expire its snapshots sooner.`,
+      );
     const isDenied = status === 403 || LOGIN_STATUSES.includes(status);
     const login = this.server.catalog.sigv4
       ? 'the AWS credentials and their policy'

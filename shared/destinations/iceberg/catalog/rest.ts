@@ -84,7 +84,10 @@ export class RestCatalog implements IcebergCatalog {
 
   async commit(base: LoadedTable, updates: readonly TableUpdate[]): Promise<LoadedTable | undefined> {
     const { name } = base;
-    const request = { requirements: requirementsOf(base.metadata), updates };
+    const request = {
+      requirements: requirementsOf(base.metadata),
+      updates: updates.flatMap(oneSnapshotEach),
+    };
     // The requirements keep a second try from being applied on top of the first.
     let doubt: Error | undefined;
     const reply = await this.client
@@ -135,6 +138,12 @@ function answerOf({ isOk, json }: RestReply): TableAnswer | undefined {
 
 function loaded(name: TableName, answer: TableAnswer, files: TableFiles): LoadedTable {
   return { name, metadata: answer.metadata, metadataLocation: answer['metadata-location'], files };
+}
+
+/** Servers on older releases of Iceberg take only one id in each `remove-snapshots`. */
+function oneSnapshotEach(update: TableUpdate): TableUpdate[] {
+  if (update.action !== 'remove-snapshots') return [update];
+  return update['snapshot-ids'].map((id) => ({ ...update, 'snapshot-ids': [id] }));
 }
 
 /** All that the protocol can assert about `base`. */

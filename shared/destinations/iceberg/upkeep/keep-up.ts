@@ -8,6 +8,7 @@ import type { IcebergTable } from '../table.js';
 import { compact } from './compact.js';
 import { snapshotsReplacedBefore, tryToExpire, whyNothingExpires } from './expire.js';
 import { deleteGarbage, pendingGarbage, remindOfOrphans } from './garbage.js';
+import { keepMetadataSmall } from './metadata-size.js';
 import { deleteUnusedOverlaps, findOrphans } from './orphans.js';
 
 /** The files of an expired snapshot serve only running queries, and Athena lets none run for longer than this. */
@@ -34,6 +35,8 @@ export async function keepUp(
   if (isLookDue) await warehouse.delete(reminders.map(({ key }) => key));
   if (upkeep.hasChanged && (isLookDue || reminders.length === 0)) await remindOfOrphans(start, warehouse);
   if (isLookDue && mayDelete) await findOrphans(start, warehouse);
+
+  if (upkeep.hasChanged && start.catalog.maintainsTables) await keepMetadataSmall(start);
 
   let table = start;
   try {
