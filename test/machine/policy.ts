@@ -49,7 +49,7 @@ function tableBucketAccesses({ method, url }: AwsRequest): Access[] {
   const bucket = searchParams.get('warehouse') ?? decodeURIComponent(prefix!);
   const onBucket = (name: string) => ({ action: `s3tables:${name}`, resource: bucket });
   const onTable = (name: string) => ({ action: `s3tables:${name}`, resource: `${bucket}/table/id` });
-  const byRoute = {
+  const byRoute: Record<string, Access[]> = {
     'GET 0': [onBucket('GetTableBucket')],
     'POST 1': [onBucket('CreateNamespace')],
     'POST 3': [onBucket('CreateTable'), onTable('PutTableData')],

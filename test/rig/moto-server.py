@@ -11,6 +11,8 @@ import threading
 from moto.glue import responses as glue
 from moto.glue.exceptions import GlueClientError
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
+from moto.s3.exceptions import NoSuchUpload
+from moto.s3.models import S3Backend
 from werkzeug.serving import make_server
 
 
@@ -47,6 +49,18 @@ def mend_glue_versions():
     glue.GlueResponse.update_table = compare_and_swap
 
 
+def mend_missing_uploads():
+    """S3 answers NoSuchUpload when an aborted upload is completed, where moto crashes."""
+    complete = S3Backend.complete_multipart_upload
+
+    def complete_if_open(self, bucket_name, multipart_id, body):
+        if multipart_id not in self.get_bucket(bucket_name).multiparts:
+            raise NoSuchUpload(upload_id=multipart_id)
+        return complete(self, bucket_name, multipart_id, body)
+
+    S3Backend.complete_multipart_upload = complete_if_open
+
+
 class ShallowCopy:
     deepcopy = staticmethod(copy.copy)
 
@@ -68,6 +82,7 @@ def create_app(service):
 if __name__ == "__main__":
     mend_glue_partitions()
     mend_glue_versions()
+    mend_missing_uploads()
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
     app = DomainDispatcherApplication(create_app)
     make_server("127.0.0.1", int(sys.argv[1]), app, threaded=True).serve_forever()
