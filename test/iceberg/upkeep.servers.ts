@@ -57,6 +57,7 @@ describe('a table that is written every minute', () => {
         (await world.store.listKeys('.sailfan/garbage/')).length;
 
       await world.expectModel();
+      expect((await (await world.open()).manifests()).length).toBeLessThanOrEqual(2);
       expect(mostFiles).toBeLessThan(30);
       expect(calls).toBeLessThan(1.3);
       expect(bytes).toBeLessThan(2);

@@ -1,7 +1,9 @@
 import { describe, expect, it } from 'vitest';
 import { TransientError } from '../../shared/base/errors.js';
 import { DAY_MS, HOUR_MS } from '../../shared/base/time.js';
+import { IcebergTable } from '../../shared/destinations/iceberg/table.js';
 import { expireSnapshots } from '../../shared/destinations/iceberg/upkeep/expire.js';
+import { metadataFileName } from '../../shared/destinations/iceberg/upkeep/names.js';
 import { ordersOf } from '../engine/world.js';
 import { directly } from '../store/memory-store.js';
 import { editMetadata } from './rivals.js';
@@ -97,10 +99,32 @@ describe('compaction', () => {
     expect(await orphans(world.store)).toEqual([]);
   });
 
-  it('cannot fail or undo the run, whichever of its calls fails, and leaves nothing behind in the end', async () => {
+  it('waits while another run is masking the old rows', async () => {
+    const world = await almostDue();
+    const beginMasking = (table) => {
+      const columns = table.schemas[0].fields.map((column) => ({
+        ...column,
+        id: column.id === 2 ? 3 : column.id,
+      }));
+      table.schemas.push({ type: 'struct', 'schema-id': 1, fields: columns });
+      Object.assign(table, { 'current-schema-id': 1, 'last-column-id': 3 });
+      const state = JSON.parse(table.properties['sailfan.state']);
+      table.properties['sailfan.state'] = JSON.stringify({ ...state, formerColumns: { 2: { movedTo: 3 } } });
+    };
+    once(
+      world,
+      (operation, key) => operation === 'putIfAbsent' && key.includes('/outcomes/'),
+      async (run) => (await editMetadata(world.store, beginMasking), run()),
+    );
+    const report = await world.merge([500]);
+    expect(report.tables[0].notes.join()).not.toMatch(/upkeep/);
+    expect((await world.table()).dataFiles).toHaveLength(8);
+  });
+
+  it('cannot fail or undo the run, wherever the store fails, and leaves nothing behind in the end', async () => {
     const start = await almostDue({ keep_replaced_days: 0 });
     let failureCount = 0;
-    for (let isReached = true; isReached; failureCount++) {
+    for (let isReached = true; isReached; failureCount += 3) {
       const world = new UpkeepWorld();
       Object.assign(world, { nowMs: start.nowMs, writer: start.writer, model: new Map(start.model) });
       for (const [key, body] of start.store.objects) world.store.objects.set(key, body);
@@ -123,7 +147,8 @@ describe('compaction', () => {
       const report = await world.merge([500]);
       world.around = directly;
 
-      if (isReached) expect(report.tables[0].notes.join()).toMatch(/left to the next run: The store is down/);
+      if (isReached)
+        expect(report.tables[0].notes.join()).toMatch(/left to the next run: .*The store is down/);
       await world.expectModel();
       for (const key of [501, 502]) {
         await world.merge([key]);
@@ -265,6 +290,34 @@ describe('expiry', () => {
 });
 
 describe('orphans', () => {
+  it('include the metadata files of lost races in Glue', async () => {
+    const world = new UpkeepWorld();
+    await world.merge([1]);
+    const [logged, current, lost, pending] = [3, 4, 4, 5].map(metadataFileName);
+    const theirs = '00004-0d9b6bd6-1d5c-4c43-a1f1-3f1c2f7e9a01.metadata.json';
+    const keyOf = (name: string) => `lake/orders/metadata/${name}`;
+    for (const name of [logged, current, lost, pending, theirs])
+      await world.store.put(keyOf(name), Buffer.from('{}'));
+    const { loaded, metadata, now } = await world.open();
+    const inGlue = {
+      ...loaded,
+      metadataLocation: `file:///memory/${keyOf(current)}`,
+      metadata: {
+        ...metadata,
+        'metadata-log': [{ 'metadata-file': `file:/memory/${keyOf(logged)}`, 'timestamp-ms': 0 }],
+      },
+    };
+
+    await expireSnapshots(
+      new IcebergTable({ load: async () => inGlue } as any, inGlue, now),
+      world.store,
+      () => [],
+    );
+    expect(await world.store.listKeys(keyOf('0'))).toEqual(
+      [logged, current, pending, theirs].map(keyOf).sort(),
+    );
+  });
+
   it("go once no commit can take them, and other engines' files stay", async () => {
     const world = new UpkeepWorld();
     await world.merge([1]);

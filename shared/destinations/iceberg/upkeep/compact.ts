@@ -1,12 +1,14 @@
 import type { Batch } from '../../../columns/batch.js';
 import type { Field } from '../../../columns/types.js';
 import type { Upkeep } from '../../../contracts/destination.js';
+import { mapInFull } from '../../../store/rules.js';
 import { isSameName } from '../../../transform/names.js';
 import { affordable, HEAVY, LIGHT, whenAllowed, type Piece } from '../../compaction.js';
 import type { ContentFile } from '../format/manifests.js';
 import { currentSchemaOf } from '../format/metadata.js';
 import { isWritable } from '../format/schema.js';
 import { compareValues } from '../format/values.js';
+import { storedFieldsOf } from '../lake/columns.js';
 import type { LiveFile } from '../live-files.js';
 import { extentOf } from '../merge/key-bounds.js';
 import { writeDataFiles } from '../merge/rewrite.js';
@@ -34,7 +36,7 @@ export async function compact(
   for (const budget of [LIGHT, HEAVY]) {
     const base = table;
     const groups = affordable(chooseFiles(await base.liveFiles(), choiceOf(base, target)), budget);
-    if (groups.length === 0) continue;
+    if (groups.length === 0 || (await awaitsMask(base, groups.flat()))) continue;
     const next = await whenAllowed(groups.flat(), upkeep, () => rewrite(base, groups, target, upkeep));
     if (!next) return table.reload();
     table = next;
@@ -58,6 +60,15 @@ function choiceOf(table: IcebergTable, target: IcebergTarget): Choice {
     ...{ version, keepsOrder, columnCount: table.fields.length },
     kindOf: (live) => (live.file.format !== undefined || staysApart(live) ? undefined : ''),
   };
+}
+
+/** A new mask gives its column a new id. A file that still has the old one would lose those values if it were rewritten. */
+async function awaitsMask(table: IcebergTable, pieces: readonly Piece<LiveFile>[]): Promise<boolean> {
+  const { formerColumns = {} } = table.state;
+  if (Object.values(formerColumns).every(({ movedTo }) => movedTo === undefined)) return false;
+  const files = pieces.flatMap((piece) => piece.files);
+  const stored = await mapInFull(files, ({ file }) => storedFieldsOf(table, file));
+  return stored.flat().some(({ id }) => formerColumns[id!]?.movedTo !== undefined);
 }
 
 /** Undefined if a rival committed first. */
