@@ -43,6 +43,18 @@ export function sourceOf({ renames }: Lineage, name: string): string {
   return renames.find((rename) => isSameName(rename.name, name))?.source ?? name;
 }
 
+/** The lineage of rows that `first` made, and that were then read and written again by `second`. */
+export function chainLineages(first: Lineage, second: Lineage): Lineage {
+  const added = second.masks.map((mask) => ({ ...mask, column: sourceOf(first, mask.column) }));
+  return {
+    masks: [...first.masks.filter(({ column }) => !maskOn(added, column)), ...added],
+    renames: [
+      ...first.renames.filter(({ name }) => !second.renames.some((rename) => isSameName(rename.name, name))),
+      ...second.renames.map(({ source, name }) => ({ source: sourceOf(first, source), name })),
+    ],
+  };
+}
+
 export function maskOn(masks: readonly AppliedMask[], source: string): AppliedMask | undefined {
   return masks.find(({ column }) => isSameName(column, source));
 }

@@ -76,6 +76,34 @@ describe('the reader of Iceberg tables', () => {
     expect(await readSplits(sameSplit, planned.table, 1)).toEqual([[['old'], ['old']]]);
   });
 
+  it.each(['iceberg', 'hive'])(
+    "leaves a mask's values alone when a job rewrites its own %s table",
+    async (kind) => {
+      const lake = new Lake();
+      const writer = { class: kind, db_name: 'lake', hive_parquet_compression: 'none' };
+      const masked = {
+        reader: { incremental: { column: 'id' }, mask: { note: 'md5' }, rename: { note: 'digest' } },
+        writer,
+      };
+      const rewrite = {
+        common: { job_name: 'clean' },
+        reader: { ...READER, class: kind, where: 'id > 1' },
+        writer,
+      };
+      for (const [job, count] of [
+        [masked, 2],
+        [rewrite, 2],
+        [masked, 3],
+      ] as const) {
+        lake.tables.orders = ordersOf('a', count);
+        expect(await lake.run(job)).toMatchObject({ status: 'succeeded' });
+      }
+      const { source, table } = await lake.read({ class: kind, columns: ['digest'] });
+      const digest = ['0cc175b9c0f1b6a831c399e269772661'];
+      expect(await readSplits(source, table, 1)).toEqual([[digest, digest]]);
+    },
+  );
+
   it('refuses a table with equality deletes, and one in the Hive layout', async () => {
     const lake = new Lake();
     await lake.write(ordersOf('old', 2));

@@ -16,6 +16,8 @@ export interface HiveSpec {
   readonly layout: 'plain' | 'versions';
   /** The user accepts that partitions written under an earlier filter stay. */
   readonly keepsOldPartitions?: boolean;
+  /** The run's source is this very table. */
+  readonly readsItself?: boolean;
 }
 
 export type HiveTarget = Target<HiveSpec>;

@@ -93,7 +93,11 @@ export async function planWrite(
   const isVersioned = catalog !== undefined && writer.layout === 'auto' && !known?.usesProjection;
   return {
     ...target,
-    spec: { layout: isVersioned ? 'versions' : 'plain', keepsOldPartitions: force || undefined },
+    spec: {
+      layout: isVersioned ? 'versions' : 'plain',
+      keepsOldPartitions: force || undefined,
+      readsItself: described.isRewrite,
+    },
     baseVersion: table.publishedVersion,
     notes,
   };

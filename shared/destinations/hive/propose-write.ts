@@ -8,7 +8,16 @@ import { replacesPartition, type DataFile, type Commit } from '../../contracts/d
 import { EMPTY_STATE } from '../../contracts/table-state.js';
 import { isAmong } from '../../job/names.js';
 import { folderOfKey } from '../../store/paths.js';
-import { hasMask, retypedByMasks, maskOn, rulesOf, sourceOf, withTypes } from '../../transform/lineage.js';
+import type { Lineage } from '../../contracts/lineage.js';
+import {
+  chainLineages,
+  hasMask,
+  retypedByMasks,
+  maskOn,
+  rulesOf,
+  sourceOf,
+  withTypes,
+} from '../../transform/lineage.js';
 import { isPastRetention } from '../../transform/retention.js';
 import {
   checkReadOrder,
@@ -90,7 +99,7 @@ export async function proposeWrite(
 
   const wholeCopyOf =
     target.isWholeCopy && !target.isRewrite ? digestOfSources(target.unmarkedSources) : undefined;
-  const lineageId = lineageIdOf(target.lineage);
+  const lineageId = lineageIdOf(storedLineage(table.manifest?.state, target));
   const replacedFiles: DataFile[][] = [];
   const existing = await existingPartitions(table, target, [...written.keys()], catalog);
   for (const [path, pathFiles] of written) {
@@ -253,7 +262,8 @@ export async function nextLakeState(
       target.fields,
       replacesAll,
     );
-  const rules = rulesOf(target.lineage);
+  const lineage = storedLineage(previous, target);
+  const rules = rulesOf(lineage);
 
   let schema: ReturnType<typeof evolve>;
   try {
@@ -282,10 +292,20 @@ export async function nextLakeState(
       lastWrite: table.version + 1,
       lastReplace:
         previous && replacesClearValues(previous, target) ? table.version + 1 : previous?.lastReplace,
-      lineages: { ...previous?.lineages, [lineageIdOf(target.lineage)]: target.lineage },
+      lineages: { ...previous?.lineages, [lineageIdOf(lineage)]: lineage },
       masks: previous ? rules.filter((rule) => hasMask(previous.masks, rule)) : rules,
     },
   };
+}
+
+/** Rows that were read from the table itself still have its masks, which a later run must not apply again. */
+function storedLineage(previous: LakeState | undefined, { lineage, spec }: HiveTarget): Lineage {
+  if (!previous || !spec.readsItself) return lineage;
+  const earlier = Object.values(previous.lineages);
+  const isOfFormat1 = earlier.length === 1 && previous.lineages[''] !== undefined;
+  const masks = isOfFormat1 ? earlier[0]!.masks : previous.masks;
+  const renames = new Map(earlier.flatMap((each) => each.renames.map((rename) => [rename.name, rename])));
+  return chainLineages({ masks, renames: [...renames.values()] }, lineage);
 }
 
 /**
