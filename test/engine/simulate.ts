@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { sweep } from '../../shared/engine/maintenance/sweep.js';
 import { ownerOfFile } from '../../shared/store/paths.js';
+import { IcebergWorld } from '../iceberg/tables.js';
 import { Actors, type RunOptions } from './actors.js';
 import { BAD, ID, TEXT } from './memory-source.js';
 import { FAULTS, Scheduler, seededRandom, type Fault, type Step } from './scheduler.js';
@@ -13,6 +14,17 @@ const idsUpTo = (last) => Array.from({ length: last }, (_, at) => at + 1);
 const copied = (run) => idsUpTo(7).map((id) => [id, `run ${run}`]);
 const grouped = (run) => copied(run).map((row) => [...row, `g${(run + (Number(row[0]) % 2)) % 3}`]);
 const grown = (run) => idsUpTo(2 + 7 * run).map((id) => [id, 'new']);
+/**
+ * Each run changes some keys. A row's id is its version, so a change moves it past the watermark. The rivals both find
+ * key 5 deleted and key 8 new, since either may read last.
+ */
+const changed = (run) =>
+  (run === 0 ? idsUpTo(7) : idsUpTo(8).filter((key) => key !== 5))
+    .map((key) => {
+      const by = RUNS.findLast((each) => each <= run && key % (each + 1) === 0 && key !== DIRTY_ID) ?? 0;
+      return [100 * by + key, `g${by % 2}`, `key ${key}`];
+    })
+    .sort(([a], [b]) => Number(a) - Number(b));
 const last = (runs) => runs.slice(-1);
 const inPartition = ([id, note]) => `dt=1/${id},${note}`;
 
@@ -48,9 +60,38 @@ export const WRITES = {
   },
 };
 
+export const ICEBERG_LAYOUTS = [
+  { name: 'Iceberg in a directory', like: 'directory', hasCatalog: false, isIceberg: true },
+  { name: 'Iceberg on S3', like: 's3', hasCatalog: false, isIceberg: true },
+];
+
+const inIceberg = (write, writer) => ({ ...write, writer, text: String });
+const merge = (writer) => ({
+  ...WRITES['an increment'],
+  writer: { primary_key: 'part', ...writer },
+  rowsOf: changed,
+});
+
+export const ICEBERG_WRITES = {
+  'an overwrite': inIceberg(WRITES['an overwrite'], {}),
+  'an overwrite with partition_by': inIceberg(WRITES['an overwrite with partition_by'], {
+    partition_by: 'part',
+  }),
+  'an append': inIceberg(WRITES['an append'], { write_mode: 'append' }),
+  'a repeated append': inIceberg(WRITES['a repeated append'], { write_mode: 'append' }),
+  'an increment': inIceberg(WRITES['an increment'], { write_mode: 'append' }),
+  'a merge': merge({ rewrite_threshold: 0.9 }),
+  'a merge that moves rows and rewrites files': merge({ partition_by: 'note', rewrite_threshold: 0 }),
+};
+
+type Layout = (typeof LAYOUTS)[number] & { isIceberg?: boolean };
+
+const writesOf = (layout: Layout) => (layout.isIceberg ? ICEBERG_WRITES : WRITES);
+const worldOf = (layout: Layout) => (layout.isIceberg ? new IcebergWorld(layout) : new World(layout));
+
 export interface Schedule {
-  layout: (typeof LAYOUTS)[number];
-  write: keyof typeof WRITES;
+  layout: Layout;
+  write: keyof typeof WRITES | keyof typeof ICEBERG_WRITES;
   seed: number;
   runs: RunOptions[];
   /** In operations. */
@@ -63,7 +104,7 @@ export interface Schedule {
   tamper?(store): void;
 }
 
-export function randomSchedule(seed: number): Schedule {
+export function randomSchedule(seed: number, layouts: Layout[] = LAYOUTS): Schedule {
   const random = seededRandom(seed + 1e6);
   const pick = (items) => items[Math.floor(random() * items.length)];
   const moment = (chance) => (random() < chance ? Math.floor(random() * 250) : undefined);
@@ -76,8 +117,8 @@ export function randomSchedule(seed: number): Schedule {
   });
   return {
     seed,
-    layout: pick(LAYOUTS),
-    write: pick(Object.keys(WRITES)),
+    layout: pick(layouts),
+    write: pick(Object.keys(writesOf(layouts[0]))),
     runs: random() < 0.7 ? [run(), run()] : [run()],
     rollBackAfter: moment(0.25),
     purgeAfter: moment(0.15),
@@ -88,23 +129,23 @@ export function randomSchedule(seed: number): Schedule {
 
 /** Anything else, such as an audit that does not balance, is a fault in the engine even if no row is harmed. */
 const EXPECTED_ENDINGS =
-  /^$|Injected|Stopped|process is dead|began later|watermark .* moved|moved .* while this run was appending/;
+  /^$|Injected|Stopped|process is dead|began later|watermark .* moved|moved .* while this run was appending|rolled back while/;
 
 const VISIBLE_CHANGE = /changeFolder|complete|copy|delete|putTable|putPartition|dropPartition/;
 
-const jobs = new Map<string, any[]>();
+const jobs = new Map<object, any[]>();
 
-function jobsOf(name: Schedule['write']) {
-  const { reader, writer, isOneWindow } = WRITES[name] as any;
+function jobsOf(write, layout: Layout) {
+  const { reader, writer, isOneWindow } = write;
   const jobOf = (run) =>
-    new World().job({
+    worldOf(layout).job({
       common: { dirty_records_count_threshold: 1 },
       reader: { reader_parallelism_num: 2, ...reader },
       writer,
       at: Date.UTC(2027, 0, 3, 1, isOneWindow ? 0 : run),
     });
-  if (!jobs.has(name)) jobs.set(name, RUNS.map(jobOf));
-  return jobs.get(name)!;
+  if (!jobs.has(write)) jobs.set(write, RUNS.map(jobOf));
+  return jobs.get(write)!;
 }
 
 /** Plays a schedule over a lake that has old rows, and checks all that sailfan promises. */
@@ -119,8 +160,9 @@ export async function simulate(schedule: Schedule) {
 }
 
 async function play(schedule: Schedule, scheduler: Scheduler) {
-  const { writer, rowsOf, standing, text } = WRITES[schedule.write] as any;
-  const jobOf = jobsOf(schedule.write);
+  const write = writesOf(schedule.layout)[schedule.write];
+  const { writer, rowsOf, standing, text } = write;
+  const jobOf = jobsOf(write, schedule.layout);
   const sourceOf = (run) => ({
     orders: {
       fields: [ID, TEXT('note'), TEXT('part')].slice(0, rowsOf(run)[0].length),
@@ -133,15 +175,18 @@ async function play(schedule: Schedule, scheduler: Scheduler) {
       .filter(([id]) => id !== DIRTY_ID)
       .map(text)
       .sort();
-  const world = new World(schedule.layout);
+  const world = worldOf(schedule.layout);
   const runQuietly = (run) => {
     world.tables = sourceOf(run);
     return world.run(undefined, { job: jobOf[run] });
   };
   const old = await runQuietly(0);
 
-  const { hasCatalog, like } = schedule.layout;
-  if (writer.write_mode !== 'append' && (hasCatalog || like === 'directory')) {
+  const { hasCatalog, like, isIceberg } = schedule.layout;
+  if (isIceberg) {
+    const outcomes = [[], [0], [1], [2], [0, 1], [0, 2], [1, 2], [0, 1, 2]];
+    scheduler.afterEach = watchTable(world, scheduler, outcomes.map(rowsAfter));
+  } else if (writer.write_mode !== 'append' && (hasCatalog || like === 'directory')) {
     scheduler.afterEach = watchPartitions(
       world,
       RUNS.map((run) => rowsAfter([run])),
@@ -171,7 +216,9 @@ async function play(schedule: Schedule, scheduler: Scheduler) {
   const runs = commits.map(({ run }) => run);
   if (hasLostSlowPublisher(scheduler.trace)) await sweep(Infinity, world.services());
   assert.deepEqual(await world.visibleRows(), rowsAfter(runs), 'the rows at the end');
-  checkReports(commits, await world.visibleFiles(), standing(runs), rowsAfter, schedule.write);
+  // An Iceberg run may rewrite its own files.
+  const files = isIceberg ? undefined : await world.visibleFiles();
+  checkReports(commits, files, standing(runs), rowsAfter, write);
 
   if (schedule.goesOn) {
     assert.equal((await runQuietly(3)).error, undefined, 'the next run');
@@ -187,16 +234,27 @@ async function play(schedule: Schedule, scheduler: Scheduler) {
 }
 
 function checkReports(commits, files, standing, rowsAfter, write) {
-  const isIncrement = write === 'an increment';
+  const isIncrement = write.reader?.incremental !== undefined;
   commits.forEach(({ run, runId, status, rows, tables, startedAt }, at) => {
     const previous = commits[at - 1];
-    const before = isIncrement && previous ? rowsAfter([previous.run]).length : 0;
-    const [written, dirty] = [rowsAfter([run]).length - before, before > 0 ? 0 : 1];
+    const before = isIncrement && previous ? rowsAfter([previous.run]) : [];
+    const written = rowsAfter([run]).filter((row) => !before.includes(row)).length;
+    const dirty = before.length > 0 ? 0 : 1;
     assert.equal(status, 'succeeded');
-    assert.deepEqual(rows, { read: written + dirty, written, dirty, filtered: 0, variance: 0 }, 'the counts');
+    const { inserted, updated, deleted, ...audit } = rows;
+    if (write.rowsOf === changed) {
+      const moved = previous?.run === 0 ? 1 : 0;
+      const expected = previous ? [moved, written - moved, moved] : [written, 0, 0];
+      assert.deepEqual([inserted, updated, deleted], expected, 'the counts of a merge');
+    }
+    assert.deepEqual(
+      audit,
+      { read: written + dirty, written, dirty, filtered: 0, variance: 0 },
+      'the counts',
+    );
     if (isIncrement || standing.includes(run)) {
-      const own = files.filter((key) => ownerOfFile(key)!.runId === runId);
-      assert.equal(tables[0].fileCount, own.length, 'the count of files');
+      const own = files?.filter((key) => ownerOfFile(key)!.runId === runId);
+      if (own) assert.equal(tables[0].fileCount, own.length, 'the count of files');
     } else {
       assert.ok(startedAt <= commits[at + 1].startedAt, 'the later read stands');
     }
@@ -217,6 +275,23 @@ function hasLostSlowPublisher(trace: Step[]): boolean {
     if (overtaken.has(process) && VISIBLE_CHANGE.test(operation)) late.add(process);
     return late.has(process) && /fail|lose|crash/.test(fault);
   });
+}
+
+/** After each commit, and each deletion of a file, the whole table must be readable and hold the rows of whole runs. */
+function watchTable(world: World, scheduler: Scheduler, outcomes: string[][]) {
+  return async (operation) => {
+    const { key } = scheduler.trace.at(-1);
+    if (
+      !key.startsWith('lake/') ||
+      !(operation === 'delete' || (operation.startsWith('put') && key.endsWith('.json')))
+    )
+      return;
+    const rows = (await world.visibleRows()).join(' ');
+    assert.ok(
+      outcomes.some((each) => each.join(' ') === rows),
+      `a query during the runs saw ${rows}`,
+    );
+  };
 }
 
 /** After each change that a query could notice, every partition must hold the rows of just one run. */

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { FAULTS } from './scheduler.js';
-import { randomSchedule, simulate, type Schedule } from './simulate.js';
+import { ICEBERG_LAYOUTS, randomSchedule, simulate, type Schedule } from './simulate.js';
 import { LAYOUTS } from './world.js';
 
 /** How hard a simulation looks. */
@@ -17,17 +17,86 @@ export const operationsOf = (stride: number) =>
 /** The search for a planted bug ends at the first schedule that shows it. */
 const MOST_SCHEDULES = 1000;
 
-export function simulationSuite({ scheduleCount, stride }: Effort): void {
+type Kind = [Schedule['layout'], Schedule['write']];
+
+export function simulationSuite(effort: Effort): void {
   describe('a run over a Store and a catalog that fail', () => {
-    it.each(
-      [
-        [LAYOUTS[0], 'an overwrite'],
-        [LAYOUTS[1], 'an increment'],
-        [LAYOUTS[2], 'an overwrite of a whole table'],
-        [LAYOUTS[2], 'a repeated append'],
-        [LAYOUTS[3], 'an overwrite with partition_by'],
-      ].map(([layout, write]) => ({ layout, write }) as Pick<Schedule, 'layout' | 'write'>),
-    )(`commits $write in $layout.name after any one fault at ${operationsOf(stride)}`, async (kind) => {
+    faultSuite(effort, LAYOUTS, [
+      [LAYOUTS[0], 'an overwrite'],
+      [LAYOUTS[1], 'an increment'],
+      [LAYOUTS[2], 'an overwrite of a whole table'],
+      [LAYOUTS[2], 'a repeated append'],
+      [LAYOUTS[3], 'an overwrite with partition_by'],
+    ]);
+  });
+
+  describe('the simulation', () => {
+    it('catches a second attempt at a step whose receipt also counts', async () => {
+      const keepBoth = (store, key, body) => store.put(key.replace('.json', '-rival.json'), body);
+      await expect(search(winsTwice(/receipts/, keepBoth))).rejects.toThrow(/^the way that a run ended/);
+    });
+
+    it('catches a commit that is no compare-and-swap', async () => {
+      await expect(search(winsTwice(/manifests/))).rejects.toThrow(WRONG_ROWS);
+    });
+  });
+}
+
+export function icebergSimulationSuite(effort: Effort): void {
+  describe('a run to Iceberg over a Store that fails', () => {
+    faultSuite(effort, ICEBERG_LAYOUTS, [
+      [ICEBERG_LAYOUTS[0], 'an overwrite with partition_by'],
+      [ICEBERG_LAYOUTS[1], 'an append'],
+      [ICEBERG_LAYOUTS[1], 'a merge'],
+    ]);
+  });
+
+  describe('the simulation of Iceberg', () => {
+    it('catches a commit that takes a lost race for won', async () => {
+      const tamper = (store) => {
+        const put = store.putIfAbsent.bind(store);
+        store.putIfAbsent = async (key, body) => (await put(key, body)) || key.endsWith('.metadata.json');
+      };
+      await expect(search(tamper, ICEBERG_LAYOUTS)).rejects.toThrow(WRONG_ROWS);
+    });
+
+    it('catches the deletion of manifests after a commit whose outcome is unknown', async () => {
+      const tamper = (store) => {
+        const [put, putIfAbsent] = [store.put.bind(store), store.putIfAbsent.bind(store)];
+        const manifests = [];
+        store.put = (key, body) => (key.endsWith('.avro') && manifests.push(key), put(key, body));
+        store.putIfAbsent = (key, body) =>
+          putIfAbsent(key, body).catch(async (error) => {
+            if (key.endsWith('.metadata.json')) await store.delete(manifests);
+            throw error;
+          });
+      };
+      await expect(search(tamper, ICEBERG_LAYOUTS)).rejects.toThrow(/\.avro is missing/);
+    });
+  });
+}
+
+const WRONG_ROWS = /^(the rows|a query during the runs)/;
+
+/** Plays random schedules over a Store with a planted bug. */
+async function search(tamper, layouts = LAYOUTS): Promise<void> {
+  for (let seed = 0; seed < MOST_SCHEDULES; seed++)
+    await simulate({ ...randomSchedule(seed, layouts), tamper });
+}
+
+/** Makes a Store do `instead` where it should refuse a second write of a key. */
+function winsTwice(keys: RegExp, instead = (store, key, body) => store.put(key, body)) {
+  return (store) => {
+    const putIfAbsent = store.putIfAbsent.bind(store);
+    store.putIfAbsent = async (key, body) =>
+      (await putIfAbsent(key, body)) || (keys.test(key) && instead(store, key, body).then(() => true));
+  };
+}
+
+function faultSuite({ scheduleCount, stride }: Effort, layouts: Schedule['layout'][], kinds: Kind[]): void {
+  it.each(kinds.map(([layout, write]) => ({ layout, write })))(
+    `commits $write in $layout.name after any one fault at ${operationsOf(stride)}`,
+    async (kind) => {
       const base = { ...kind, seed: 1, runs: [{ tries: 3 }] };
       const { operationCount } = await simulate({ ...base, faultAt: () => undefined });
       expect(operationCount).toBeGreaterThan(50);
@@ -41,37 +110,15 @@ export function simulationSuite({ scheduleCount, stride }: Effort): void {
           expect(reports[0].status, `${fault} at operation ${at}`).toBe('succeeded');
         }
       }
-    });
+    },
+  );
 
-    it(`leaves old rows or new, and a true report, in ${scheduleCount.toLocaleString('en')} random schedules`, async () => {
-      const endings = new Set();
-      for (let seed = 0; seed < scheduleCount; seed++) {
-        const { reports } = await simulate(randomSchedule(seed));
-        for (const report of reports) endings.add(report.errorName ?? report.status);
-      }
-      expect([...endings].sort()).toEqual(['CommitRefusedError', 'Error', 'TransientError', 'succeeded']);
-    });
-  });
-
-  describe('the simulation', () => {
-    /** Searches with a Store that does `instead` where it should refuse a second write of a key. */
-    async function searchWith(keys: RegExp, instead) {
-      const tamper = (store) => {
-        const putIfAbsent = store.putIfAbsent.bind(store);
-        store.putIfAbsent = async (key, body) =>
-          (await putIfAbsent(key, body)) || (keys.test(key) && instead(store, key, body).then(() => true));
-      };
-      for (let seed = 0; seed < MOST_SCHEDULES; seed++) await simulate({ ...randomSchedule(seed), tamper });
+  it(`leaves old rows or new, and a true report, in ${scheduleCount.toLocaleString('en')} random schedules`, async () => {
+    const endings = new Set();
+    for (let seed = 0; seed < scheduleCount; seed++) {
+      const { reports } = await simulate(randomSchedule(seed, layouts));
+      for (const report of reports) endings.add(report.errorName ?? report.status);
     }
-
-    it('catches a second attempt at a step whose receipt also counts', async () => {
-      const keepBoth = (store, key, body) => store.put(key.replace('.json', '-rival.json'), body);
-      await expect(searchWith(/receipts/, keepBoth)).rejects.toThrow(/^the way that a run ended/);
-    });
-
-    it('catches a commit that is no compare-and-swap', async () => {
-      const overwrite = (store, key, body) => store.put(key, body);
-      await expect(searchWith(/manifests/, overwrite)).rejects.toThrow(/^(the rows|a query during the runs)/);
-    });
+    expect([...endings].sort()).toEqual(['CommitRefusedError', 'Error', 'TransientError', 'succeeded']);
   });
 }

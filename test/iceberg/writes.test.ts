@@ -1,6 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { TransientError } from '../../shared/base/errors.js';
 import { resumeRun } from '../../shared/engine/run/start.js';
+import { findRollbacks, rollBack } from '../../shared/operations/rollback.js';
 import { BAD, ID, TEXT } from '../engine/memory-source.js';
 import { ordersOf, textOf, World } from '../engine/world.js';
 import { commitAsRival, editMetadata } from './rivals.js';
@@ -175,6 +176,29 @@ describe('"retain_days"', () => {
   it('needs a level that is a time', async () => {
     expect(await copy(new IcebergWorld(), dated(), { writer: { retain_days: 2 } })).toMatch(/partition_by/);
   });
+});
+
+// Iceberg's Java library cannot query the table otherwise. pyiceberg can.
+it.each([
+  { name: 'ends before a dropped column', levels: ['id', 'part'], fields: [ID], left: ['id'] },
+  {
+    name: 'gives up a name that a new column takes',
+    levels: ['day(day)'],
+    fields: [ID, DAY, TEXT('day_day')],
+    left: ['day_day_1000'],
+  },
+])('an earlier partition spec $name, and a rollback still has its rows', async ({ levels, fields, left }) => {
+  const world = new IcebergWorld();
+  await copy(
+    world,
+    { fields: [ID, DAY, TEXT('part')], rows: [[1, null, 'a']] },
+    { writer: { partition_by: levels } },
+  );
+  await copy(world, { fields, rows: [[2]] });
+  expect((await world.table()).metadata['partition-specs'][0].fields.map(({ name }) => name)).toEqual(left);
+  for (const each of await findRollbacks({ job: world.job() }, world.services()))
+    await rollBack(each, world.services());
+  expect(await world.visibleRows()).toEqual(['1,,a']);
 });
 
 describe('a run that does not commit', () => {

@@ -176,7 +176,7 @@ async function checkCanGoOn(table: IcebergTable, target: IcebergTarget, hasRows:
 
 function checkOldRowsFit(
   { retyped, added, dropped }: Evolution,
-  { name, isMirror, watermarks }: IcebergTarget,
+  { name, isMirror }: IcebergTarget,
   force: boolean,
 ): void {
   const changed = retyped.find(({ isNew }) => isNew);
@@ -191,15 +191,11 @@ function checkOldRowsFit(
     );
   }
   // A column that was only renamed would be NULL in every row that does not change.
-  const goesOn = isMirror || watermarks.some(({ from }) => from?.mark !== undefined);
-  if (goesOn && !force && added.length > 0 && dropped.length > 0) {
+  if (isMirror && !force && added.length > 0 && dropped.length > 0) {
     const reason = `${someOf(dropped)} is gone and ${someOf(added)} is new, as after a rename`;
     throw cannotGoOn(
       reason,
-      new CommitRefusedError(
-        `In ${tableLabel(name)}, ${reason}, and the new column would be NULL in the older rows. Keep the old name with "rename", ` +
-          `copy every row again with ${REFRESH}, or go on all the same with ${FORCE}.`,
-      ),
+      new CommitRefusedError(`In ${tableLabel(name)}, ${reason}. Run once with ${REFRESH}.`),
     );
   }
 }

@@ -2,7 +2,7 @@ import { digestOf } from '../../base/ids.js';
 import type { TableDraft } from '../../contracts/destination.js';
 
 // A run that a later one may repeat begins its files' names with a tag, which says whose rows they hold. So the
-// table needs no list of its own, and the tag lasts as long as the file. A file that mixes tags has none.
+// table needs no list of its own, and the tag lasts as long as the file. A rewritten file has none.
 
 const PART_LENGTH = 10;
 
@@ -16,12 +16,6 @@ export function tagOf({ writer, subset, windowId }: TableDraft): string | undefi
 
 export function tagOfPath(path: string): string | undefined {
   return /\/(w[0-9a-f]{10}|f[0-9a-f]{10}_[0-9a-f]{10})-[^/]+$/.exec(path)?.[1];
-}
-
-/** The tag for a file that is rewritten from these. */
-export function sharedTagOf(paths: readonly string[]): string | undefined {
-  const tags = new Set(paths.map(tagOfPath));
-  return tags.size === 1 ? [...tags][0] : undefined;
 }
 
 export function isOfOtherFilter(path: string, tag: string): boolean {

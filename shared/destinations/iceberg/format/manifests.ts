@@ -135,10 +135,14 @@ export async function decodeManifest(
 
   return (await decodeAvro<StoredEntry>(bytes, manifest.manifest_path, avroNameOf)).map((entry) => {
     const { status, data_file: file } = entry;
-    const partition = Object.values(file.partition).map((value, place) => {
-      if (!Buffer.isBuffer(value)) return value === null ? null : Object.is(value, -0) ? '-0' : String(value);
-      return decimalOf(types[place]!) ? String(unscaledOf(value)) : latin1(value);
-    });
+    // A spec loses fields when their columns are dropped.
+    const partition = Object.values(file.partition)
+      .slice(0, types.length)
+      .map((value, place) => {
+        if (!Buffer.isBuffer(value))
+          return value === null ? null : Object.is(value, -0) ? '-0' : String(value);
+        return decimalOf(types[place]!) ? String(unscaledOf(value)) : latin1(value);
+      });
     return {
       status,
       snapshotId: BigInt(entry.snapshot_id ?? manifest.added_snapshot_id),

@@ -152,6 +152,14 @@ export function ancestryOf(metadata: TableMetadata): Snapshot[] {
   return ancestry;
 }
 
+/** Looks inside structs too. */
+export function typeOfField(within: IcebergType, id: number): IcebergType | undefined {
+  if (typeof within === 'string' || within.type !== 'struct') return undefined;
+  return within.fields
+    .map((field) => (field.id === id ? field.type : typeOfField(field.type, id)))
+    .find(Boolean);
+}
+
 export function highestIdOf(type: IcebergType): number {
   if (typeof type === 'string') return 0;
   if (type.type === 'list') return Math.max(type['element-id'], highestIdOf(type.element));
@@ -205,11 +213,30 @@ export function applyUpdates(
     update.action === 'add-snapshot' ? update.snapshot['timestamp-ms'] : [],
   );
   const previous = { 'metadata-file': baseLocation, 'timestamp-ms': base['last-updated-ms'] };
-  return updates.reduce(applyUpdate, {
+  const next = updates.reduce(applyUpdate, {
     ...base,
     'last-updated-ms': Math.max(nowMs, base['last-updated-ms'], ...times),
     'metadata-log': [...(base['metadata-log'] ?? []), previous].slice(-KEPT_METADATA_FILES),
   });
+  return next['current-schema-id'] === base['current-schema-id'] ? next : withSpecsThatFit(next);
+}
+
+/**
+ * Iceberg's Java library binds every spec to the current columns, even one that no live file has. It fails if a field has
+ * another column's name and, in versions such as 1.4, if a field's column is gone. So the first is renamed, and a spec ends
+ * before the second. Older snapshots read as they did, since data files hold their partitions' columns too.
+ */
+function withSpecsThatFit(metadata: TableMetadata): TableMetadata {
+  const schema = currentSchemaOf(metadata);
+  const renamed = (field: PartitionField) =>
+    schema.fields.some(({ id, name }) => name === field.name && id !== field['source-id'])
+      ? { ...field, name: `${field.name}_${field['field-id']}` }
+      : field;
+  const specs = metadata['partition-specs'].map((spec) => {
+    const lost = spec.fields.findIndex((field) => typeOfField(schema, field['source-id']) === undefined);
+    return { ...spec, fields: spec.fields.slice(0, lost < 0 ? undefined : lost).map(renamed) };
+  });
+  return { ...metadata, 'partition-specs': specs };
 }
 
 function applyUpdate(metadata: TableMetadata, update: TableUpdate): TableMetadata {

@@ -1,4 +1,4 @@
-import type { IcebergType, PartitionSpec, TableMetadata } from './metadata.js';
+import { typeOfField, type IcebergType, type PartitionSpec, type TableMetadata } from './metadata.js';
 
 /**
  * A value of a primitive type. Integers, dates (days), times (microseconds) and decimals (unscaled) are bigints. Text,
@@ -75,10 +75,6 @@ export function valueOfPartition(type: string, text: string): Value {
 
 /** The type of each of a spec's fields. Its source may be a column that only an earlier schema has. */
 export function partitionTypesOf(metadata: TableMetadata, { fields }: PartitionSpec): string[] {
-  const typeIn = (type: IcebergType, id: number): IcebergType | undefined =>
-    typeof type === 'string' || type.type !== 'struct'
-      ? undefined
-      : type.fields.map((field) => (field.id === id ? field.type : typeIn(field.type, id))).find(Boolean);
   const isCurrent = (id: number) => Number(id === metadata['current-schema-id']);
   const schemas = metadata.schemas
     .toReversed()
@@ -86,6 +82,6 @@ export function partitionTypesOf(metadata: TableMetadata, { fields }: PartitionS
   return fields.map(({ transform, 'source-id': id }) => {
     if (transform === 'day') return 'date';
     if (!/^(identity|void|truncate)/.test(transform)) return 'int';
-    return (schemas.map((schema) => typeIn(schema, id)).find(Boolean) as string | undefined) ?? 'string';
+    return (schemas.map((schema) => typeOfField(schema, id)).find(Boolean) as string | undefined) ?? 'string';
   });
 }
