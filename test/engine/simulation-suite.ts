@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { FAULTS } from './scheduler.js';
+import { FAULTS, seededRandom, type Fault } from './scheduler.js';
 import { ICEBERG_LAYOUTS, randomSchedule, simulate, type Schedule } from './simulate.js';
 import { LAYOUTS } from './world.js';
 
@@ -52,12 +52,27 @@ export function icebergSimulationSuite(effort: Effort): void {
   });
 
   describe('the simulation of Iceberg', () => {
+    /** A bug in a commit shows only if a fault strikes just there, so these schedules have many of one kind. */
+    const rivalAppends =
+      (fault: Fault) =>
+      (seed: number): Schedule => {
+        const random = seededRandom(seed);
+        const runs = [{ tries: 100 }, { tries: 100 }];
+        return {
+          seed,
+          runs,
+          layout: ICEBERG_LAYOUTS[0],
+          write: 'an append',
+          faultAt: () => (random() < 0.08 ? fault : undefined),
+        };
+      };
+
     it('catches a commit that takes a lost race for won', async () => {
       const tamper = (store) => {
         const put = store.putIfAbsent.bind(store);
         store.putIfAbsent = async (key, body) => (await put(key, body)) || key.endsWith('.metadata.json');
       };
-      await expect(search(tamper, ICEBERG_LAYOUTS)).rejects.toThrow(WRONG_ROWS);
+      await expect(search(tamper, rivalAppends('stall'))).rejects.toThrow(WRONG_ROWS);
     });
 
     it('catches the deletion of manifests after a commit whose outcome is unknown', async () => {
@@ -71,7 +86,7 @@ export function icebergSimulationSuite(effort: Effort): void {
             throw error;
           });
       };
-      await expect(search(tamper, ICEBERG_LAYOUTS)).rejects.toThrow(/\.avro is missing/);
+      await expect(search(tamper, rivalAppends('lose the reply'))).rejects.toThrow(/\.avro is missing/);
     });
   });
 }
@@ -79,9 +94,8 @@ export function icebergSimulationSuite(effort: Effort): void {
 const WRONG_ROWS = /^(the rows|a query during the runs)/;
 
 /** Plays random schedules over a Store with a planted bug. */
-async function search(tamper, layouts = LAYOUTS): Promise<void> {
-  for (let seed = 0; seed < MOST_SCHEDULES; seed++)
-    await simulate({ ...randomSchedule(seed, layouts), tamper });
+async function search(tamper, scheduleOf = (seed) => randomSchedule(seed)): Promise<void> {
+  for (let seed = 0; seed < MOST_SCHEDULES; seed++) await simulate({ ...scheduleOf(seed), tamper });
 }
 
 /** Makes a Store do `instead` where it should refuse a second write of a key. */

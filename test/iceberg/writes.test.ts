@@ -60,6 +60,20 @@ describe('an append of a window', () => {
     expect([await world.visibleRows(), await orphans(world.store)]).toEqual([['1,new'], []]);
   });
 
+  it('is refused if it is older than the windows that the table remembers', async () => {
+    const world = new IcebergWorld();
+    await copy(world, ordersOf('first', 1), window(1));
+    await editMetadata(
+      world.store,
+      ({ properties }) => (properties['sailfan.windows'] += ' other:1:0'.repeat(4999)),
+    );
+    await copy(world, ordersOf('second', 1), window(2));
+    expect(await copy(world, ordersOf('again', 1), window(1))).toMatch(
+      /no longer knows.*2027-01-01T00:00.*--force/,
+    );
+    expect(await copy(world, ordersOf('again', 1), window(2))).toBeUndefined();
+  });
+
   it('is refused once another engine has rewritten its files', async () => {
     const world = new IcebergWorld();
     await copy(world, ordersOf('first', 1), window(1));
@@ -140,6 +154,14 @@ describe('an overwrite of partitions', () => {
       /partitioned in another way/,
     );
   });
+});
+
+it('recopies a mirror whose source has no column ids, if a column has been dropped and added again', async () => {
+  const world = new IcebergWorld();
+  const mirror = { reader: INCREMENTAL.reader };
+  await copy(world, { fields: [ID, TEXT('a'), TEXT('b')], rows: [[1, 'old', 'b']] }, mirror);
+  await copy(world, { fields: [ID, TEXT('b'), TEXT('a')], rows: [[1, 'b', null]] }, mirror);
+  expect(await world.visibleRows()).toEqual(['1,b,']);
 });
 
 describe('"retain_days"', () => {

@@ -69,6 +69,26 @@ export function checkInheritance(
   );
 }
 
+/** An append of a window that the table has forgotten could not tell that it is a repeat. */
+export function checkWindowIsRecent(
+  { state, label }: IcebergTable,
+  target: IcebergTarget,
+  { job, force }: PlanRequest,
+): void {
+  const { forgottenUntilMs = -Infinity } = state;
+  if (
+    force ||
+    target.isRefresh ||
+    target.windowId === undefined ||
+    Date.parse(job.time.at) > forgottenUntilMs
+  )
+    return;
+  throw new CommitRefusedError(
+    `${label} no longer knows which windows it has up to ${new Date(forgottenUntilMs).toISOString()}, so this run may add the rows ` +
+      `of one again. If the table lacks this window, add it with ${FORCE}.`,
+  );
+}
+
 /** What can have happened to the table while the run was reading. */
 export async function checkCommit(table: IcebergTable, commit: Commit<IcebergSpec>): Promise<void> {
   const { target, readAtMs, decidedAtVersion } = commit;

@@ -19,6 +19,7 @@ import type { TableChange } from './snapshot.js';
 import { runFolderOf, type IcebergSpec, type IcebergTarget } from './spec.js';
 import {
   actionOf,
+  forgottenUntilOf,
   runsOf,
   windowEntryOf,
   windowsOf,
@@ -129,7 +130,10 @@ async function changeOf(
     ...(agedCount > 0 ? [`"retain_days" drops ${counted(agedCount, 'partition')}.`] : []),
   ];
   const earlierWindows = spec.replaces === 'table' ? [] : windowsOf(table.metadata);
-  const windows = tag === undefined ? earlierWindows : [...earlierWindows, windowEntryOf(tag, rowsOf(added))];
+  const windows =
+    tag === undefined
+      ? earlierWindows
+      : [...earlierWindows, windowEntryOf(tag, rowsOf(added), notAfter(job.time.at, readAtMs))];
   return {
     action: {
       type: 'write',
@@ -207,6 +211,7 @@ function stateAfter(
     ...lineagesAfter(table, target),
     masks: state.jobs.length === 0 && isEmptied ? rules : rules.filter((rule) => hasMask(state.masks, rule)),
     lastWrite: write,
+    forgottenUntilMs: target.spec.replaces === 'table' ? undefined : forgottenUntilOf(table.metadata, state),
     latest: !replacesAll && state.latest && state.latest.at > latest.at ? state.latest : latest,
     inheritedAt: replacesAll ? undefined : (target.inherits?.at ?? state.inheritedAt),
     lastOverwrite: target.spec.replaces === 'table' ? write : state.lastOverwrite,

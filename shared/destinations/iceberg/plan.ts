@@ -7,7 +7,7 @@ import { transformOf } from '../../transform/hidden-partitions.js';
 import { isSameName } from '../../transform/names.js';
 import { rowTimeLevels } from '../../transform/retention.js';
 import { checkKeepsHistory, checkRefreshLosesNothing, keepsOthersWatermarks } from '../commit-rules.js';
-import { checkEarlierRuns, checkInheritance } from './checks.js';
+import { checkEarlierRuns, checkInheritance, checkWindowIsRecent } from './checks.js';
 import { isRolledBackByOthers } from './foreign-rollback.js';
 import {
   currentSchemaOf,
@@ -122,6 +122,7 @@ export async function planWrite(
     },
   };
   checkEarlierRuns(table, target, Infinity);
+  checkWindowIsRecent(table, target, { job, force });
   checkInheritance(table, target, hasRows, { job, force });
   const replaced = await replacedFiles(table, target, [], Infinity);
   const { latest } = state;

@@ -17,7 +17,7 @@ export const PROPERTIES = {
   snapshot: 'sailfan.snapshot',
   /** The latest `RunEntry`s, oldest first. */
   runs: 'sailfan.runs',
-  /** For each run whose files have a tag, `<start of the tag>:<rows>`, with spaces between them, oldest first. */
+  /** For each run whose files have a tag, `<start of the tag>:<rows>:<logical time>`, with spaces between them, oldest first. */
   windows: 'sailfan.windows',
   /** In a snapshot's summary: a `SnapshotAction`. */
   action: 'sailfan.action',
@@ -39,6 +39,8 @@ export interface IcebergState extends LakeTableState {
   readonly lastWrite?: EarlierWrite;
   /** The write with the latest logical time, and the tag of its files. */
   readonly latest?: { readonly at: string; readonly job: string; readonly tag?: string };
+  /** The latest logical time among the windows that the table no longer lists. */
+  readonly forgottenUntilMs?: number;
   /** The last write that replaced every row. */
   readonly lastOverwrite?: EarlierWrite;
   /** Its first rows came from a table in the Hive layout, which the job had written up to this logical time. */
@@ -121,8 +123,20 @@ export function rowsOfWindow(metadata: TableMetadata, tag: string): number {
   return Number(entry?.split(':')[1] ?? 0);
 }
 
-export function windowEntryOf(tag: string, rowCount: number): string {
-  return `${tag.slice(0, WINDOW_ID_LENGTH)}:${rowCount}`;
+export function windowEntryOf(tag: string, rowCount: number, at?: string): string {
+  const seconds = at === undefined ? 0 : Math.ceil(Date.parse(at) / 1000);
+  return `${tag.slice(0, WINDOW_ID_LENGTH)}:${rowCount}:${seconds.toString(36)}`;
+}
+
+/** The state's `forgottenUntilMs` once the table has added one more window to its list. */
+export function forgottenUntilOf(
+  metadata: TableMetadata,
+  { forgottenUntilMs }: IcebergState,
+): number | undefined {
+  const seconds = windowsOf(metadata).at(-MOST_WINDOWS)?.split(':')[2];
+  return seconds === undefined
+    ? forgottenUntilMs
+    : Math.max(forgottenUntilMs ?? 0, 1000 * parseInt(seconds, 36));
 }
 
 export function withWindows(windows: readonly string[]): Record<string, string> {

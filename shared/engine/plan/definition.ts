@@ -233,15 +233,19 @@ export function checkMirrorStaysTrue(before: Definition, now: Definition, target
 }
 
 function findChange(before: Definition, now: Definition, target: Target): string | undefined {
-  const hasIds = now.tableId !== undefined && now.tableId === before.tableId;
   for (const { name, output, rules, columnId, sourceType } of now.columns) {
     const old = before.columns.find((column) => isSameName(column.name, name));
     if (!old?.output || !output) continue;
     if (old.output !== output || old.rules !== rules) return `the job's rules for ${name} have changed`;
-    if (hasIds && old.columnId !== columnId) return `another column of the source now has the name ${name}`;
+    if (hasIds(before, now) && old.columnId !== columnId)
+      return `another column of the source now has the name ${name}`;
     if (old.sourceType && !keepsValues(old.sourceType, sourceType!))
       return `column ${name} was ${old.sourceType} and is now ${sourceType}`;
   }
+  // Where there are no ids, a column that was dropped and added again shows by its new place.
+  const places = now.columns.map(({ name }) => placeIn(before, name)).filter((place) => place >= 0);
+  if (!hasIds(before, now) && places.some((place, at) => place < (places[at - 1] ?? 0)))
+    return "the source's columns are in another order, as when one is dropped and added again";
   // A constant with a time variable changes at every run, and says when its row was copied.
   const isEdited = target.watermarks.some(({ from, to }) => from?.jobVersion !== to.jobVersion);
   return isEdited && before.constants !== now.constants ? "the job's constants have changed" : undefined;
