@@ -1,4 +1,6 @@
+import { unique } from '../shared/base/collections.js';
 import { InvalidJobError, SailfanError } from '../shared/base/errors.js';
+import type { JobCall } from './backend/backend.js';
 import { tell } from './terminal.js';
 
 /** Shows what is about to happen, and returns only if the user agrees to it. */
@@ -19,4 +21,11 @@ export async function confirm(lines: readonly string[], options: { yes?: boolean
   });
   terminal.close();
   if (!/^y(es)?$/i.test(answer.trim())) throw new SailfanError('Nothing was changed.');
+}
+
+/** A line for each of a job's writers that a rollback or an erase does not reach. */
+export function keptOutsideTheLake({ file }: JobCall): string[] {
+  return unique(file.parts.writers.map(({ connector }) => connector.kind))
+    .filter((kind) => kind !== 'hive' && kind !== 'iceberg')
+    .map((kind) => `What the job wrote to ${kind} stays as it is.`);
 }

@@ -1,11 +1,11 @@
-import { sumOf, unique } from '../../shared/base/collections.js';
+import { sumOf } from '../../shared/base/collections.js';
 import { SailfanError } from '../../shared/base/errors.js';
 import { counted, formatCount, someOf } from '../../shared/base/wording.js';
 import type { TableName } from '../../shared/contracts/catalog.js';
 import type { EraseProgress, Found } from '../../shared/operations/erase/erase.js';
 import type { ErasePlan } from '../../shared/operations/erase/plan-erase.js';
 import type { Backend, JobCall } from '../backend/backend.js';
-import { confirm } from '../confirm.js';
+import { confirm, keptOutsideTheLake } from '../confirm.js';
 import { indented } from '../views/layout.js';
 import * as common from '../options.js';
 
@@ -41,9 +41,7 @@ export const eraseCommand = common
     const call = await common.openJob(backend, job, options);
     const plan = await backend.planErase(call, options.where);
     const found = await eraseTables(backend, call, plan, { isDryRun: true });
-    const kept = unique(call.file.parts.writers.map(({ connector }) => connector.kind))
-      .filter((kind) => kind !== 'hive' && kind !== 'iceberg')
-      .map((kind) => `What the job wrote to ${kind} stays as it is.`);
+    const kept = keptOutsideTheLake(call);
     await confirm([...previewLines(plan, found), ...kept], options);
 
     const tables = await eraseTables(backend, call, plan, { isDryRun: false });

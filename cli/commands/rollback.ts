@@ -2,7 +2,7 @@ import { Option } from 'commander';
 import { groupBy, sumOf, unique } from '../../shared/base/collections.js';
 import { counted, formatCount, someOf } from '../../shared/base/wording.js';
 import type { Rollback, RollbackReach } from '../../shared/operations/rollback.js';
-import { confirm } from '../confirm.js';
+import { confirm, keptOutsideTheLake } from '../confirm.js';
 import { formatInstant, indented } from '../views/layout.js';
 import * as common from '../options.js';
 
@@ -35,10 +35,7 @@ export const rollbackCommand = common
     const byTable = [...groupBy(rollbacks, ({ table }) => `${table.database}.${table.table}`)];
     const runIds = unique(rollbacks.map(({ runId }) => runId)).sort();
     const isOneRun = runIds.length === 1;
-    const kinds = unique(call.file.parts.writers.map(({ connector }) => connector.kind));
-    const kept = kinds
-      .filter((kind) => kind !== 'hive')
-      .map((kind) => `What the job wrote to ${kind} stays as it is.`);
+    const kept = keptOutsideTheLake(call);
     await confirm(
       [
         isOneRun

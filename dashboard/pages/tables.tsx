@@ -42,9 +42,19 @@ export function TablesPage(): VNode {
       actions={<SearchBox label="Find a table" />}
     >
       <Loaded query={query}>
-        {({ tables, count }) => (
+        {({ tables, count, unreadable }) => (
           <Card>
-            <Grid label="Tables" rows={tables} columns={COLUMNS} empty={empty} />
+            <Grid
+              label="Tables"
+              rows={tables}
+              columns={COLUMNS}
+              empty={unreadable.length > 0 ? <Empty title="No table can be opened" /> : empty}
+            />
+            {unreadable.map(({ name, error }) => (
+              <div class="card-foot" key={name}>
+                {name} cannot be opened. {error}
+              </div>
+            ))}
             {count > tables.length && (
               <div class="card-foot">
                 The first {tables.length} of {formatCount(count)}. Search for the others.

@@ -23,6 +23,8 @@ export interface TableAdmin {
   readonly name: TableName;
   /** Versions are numbered from 1, and each commit has a higher number than the last. */
   readonly current: VersionHead;
+  /** The names of the levels in the paths of new partitions, whether they are columns or not. */
+  readonly partitionLevels: readonly string[];
   /** False while queries may still see an earlier version. */
   readonly isPublished: boolean;
   /** How long a replaced file is kept, as the last job to write the table asked. */

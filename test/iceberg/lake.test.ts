@@ -8,6 +8,8 @@ import { listTables, openTable, readVersions, viewTable } from '../../shared/ope
 import { findPurges, purge } from '../../shared/operations/purge.js';
 import { findRollbacks, rollBack } from '../../shared/operations/rollback.js';
 import { verifyJob } from '../../shared/operations/verify/verify.js';
+import { icebergKeys } from '../../shared/store/paths.js';
+import { writeRecord } from '../../shared/store/records.js';
 import { lakeSuite } from '../destinations/lake-suite.js';
 import {
   APPEND,
@@ -412,8 +414,12 @@ it('lists, opens and previews an Iceberg table beside a Hive-layout one', async 
     common: { job_name: 'old' },
     writer: { class: 'hive', db_name: 'lake', table_name: 'old' },
   });
-  const { tables } = await listTables(lake.services().lake, '');
-  expect(tables.map(({ name }) => name)).toEqual(['lake.old', 'lake.orders']);
+  await writeRecord(lake.store, icebergKeys.address({ database: 'lake', table: 'broken' }), {});
+  await lake.store.put('lake/broken/metadata/v1.metadata.json', Buffer.from('{'));
+  expect(await listTables(lake.services().lake, '')).toMatchObject({
+    tables: [{ name: 'lake.old' }, { name: 'lake.orders', partitionKeys: ['town'] }],
+    unreadable: [{ name: 'lake.broken', error: expect.stringContaining('v1.metadata.json') }],
+  });
 
   const table = await openTable(lake.services(), 'lake.orders');
   expect(await viewTable(table)).toMatchObject({

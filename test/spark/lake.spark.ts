@@ -1,4 +1,5 @@
 import { beforeAll, describe, expect, it } from 'vitest';
+import { adminSuite } from '../iceberg/engines/admin-suite.js';
 import { readingSuite } from '../iceberg/engines/reading-suite.js';
 import { rivalSuite } from '../iceberg/engines/rival-suite.js';
 import { ordersTable, type Partner } from '../iceberg/engines/shared-table.js';
@@ -77,6 +78,8 @@ describe('Iceberg tables in a directory', () => {
     await table.expectSourceRows();
   });
 });
+
+describe('Iceberg tables that are rolled back, erased from and masked', () => adminSuite(inRest));
 
 describe('Iceberg tables in a REST catalog, written by both', () => {
   const mergeOnRead = ['delete', 'update', 'merge'].map((kind) => `'write.${kind}.mode' = 'merge-on-read'`);

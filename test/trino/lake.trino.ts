@@ -1,4 +1,5 @@
 import { beforeAll, describe } from 'vitest';
+import { adminSuite } from '../iceberg/engines/admin-suite.js';
 import { readingSuite } from '../iceberg/engines/reading-suite.js';
 import { rivalSuite } from '../iceberg/engines/rival-suite.js';
 import type { Partner } from '../iceberg/engines/shared-table.js';
@@ -53,4 +54,5 @@ describe('Iceberg tables in Glue', () => {
   // Trino 434 cannot itself write a row to a bucket of a binary column.
   describe('read', () => readingSuite(partner, { bucketsBinary: false }));
   describe('written by both', () => rivalSuite(partner));
+  describe('rolled back, erased from and masked', () => adminSuite(partner));
 });

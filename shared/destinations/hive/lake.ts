@@ -49,6 +49,7 @@ export function createHiveLake(services: LakeServices): Lake {
 class HiveTableAdmin implements TableAdmin {
   readonly name: TableName;
   readonly current: TableVersion;
+  readonly partitionLevels: string[];
   readonly isPublished: boolean;
   readonly keepReplacedDays: number;
   readonly reader: TableAdmin['reader'];
@@ -60,6 +61,7 @@ class HiveTableAdmin implements TableAdmin {
   ) {
     this.name = table.name;
     this.current = versionOf(manifest);
+    this.partitionLevels = manifest.state.partitionKeys.map((key) => key.name);
     this.isPublished = table.publishedVersion >= table.version;
     this.keepReplacedDays = manifest.keepReplacedDays;
     this.reader = {

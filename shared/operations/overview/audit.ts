@@ -111,7 +111,7 @@ export class Auditor {
     const found = await mapConcurrently(
       groupBy(doubted, (line) => line.table),
       async ([label, same]) => {
-        const table = await this.warehouse.lake.open(parseTableLabel(label)!);
+        const table = await this.warehouse.lake.open(parseTableLabel(label)!).catch(() => undefined);
         return same.filter(({ version }) => table?.isUndone(version!) ?? true);
       },
     );

@@ -106,10 +106,10 @@ async function tablesOf(
   const isMarked = report !== undefined && (await readUndoneRuns(store)).has(plan.runId);
   return mapConcurrently(plan.tables, async ({ name, source, server }, index) => {
     // A run that is watched is read again and again, so its tables are opened only at its end.
-    const table = report && !server ? await lake.open(name) : undefined;
+    // The page of a run that failed for its catalog is needed while that is out of reach.
+    const table = report && !server ? await lake.open(name).catch(() => undefined) : undefined;
     const { version, notes = [] } = report?.tables[index] ?? {};
-    const isRolledBack =
-      version !== undefined && table !== undefined && (table.isUndone(version) ?? isMarked);
+    const isRolledBack = version !== undefined && (table?.isUndone(version) ?? isMarked);
     return {
       name: tableLabel(name),
       source,

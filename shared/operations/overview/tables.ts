@@ -1,5 +1,5 @@
 import { groupBy, sumOf, unique } from '../../base/collections.js';
-import { InvalidJobError } from '../../base/errors.js';
+import { failureOf, InvalidJobError } from '../../base/errors.js';
 import { type Field, typeName } from '../../columns/types.js';
 import type {
   Lake,
@@ -76,15 +76,22 @@ export interface VersionView {
   }[];
 }
 
-/** The first tables whose names hold `search`, and how many do. */
+/** The first tables whose names hold `search`, and how many do. One catalog that is out of reach hides no other's. */
 export async function listTables(
   lake: Lake,
   search: string,
-): Promise<{ count: number; tables: TableListing[] }> {
+): Promise<{ count: number; tables: TableListing[]; unreadable: { name: string; error: string }[] }> {
   const names = (await lake.listTables()).filter((name) => tableLabel(name).includes(search.toLowerCase()));
-  const opened = await mapConcurrently(names.slice(0, MOST_TABLES), (name) => lake.open(name));
+  const unreadable: { name: string; error: string }[] = [];
+  const opened = await mapConcurrently(names.slice(0, MOST_TABLES), (name) =>
+    lake
+      .open(name)
+      .catch(
+        (error: unknown) => void unreadable.push({ name: tableLabel(name), error: failureOf(error).message }),
+      ),
+  );
   const tables = opened.flatMap((table) => (table ? listingOf(table) : []));
-  return { count: names.length - opened.length + tables.length, tables };
+  return { count: names.length - opened.length + tables.length, tables, unreadable };
 }
 
 /** A table of the lake, by its name as `database.table`. */
@@ -171,12 +178,12 @@ function schemaChanges(
     .filter((change) => change.before !== change.after);
 }
 
-function listingOf({ name, current }: TableAdmin): TableListing {
+function listingOf({ name, current, partitionLevels }: TableAdmin): TableListing {
   const { fields, partitionKeys } = current.state;
   return {
     name: tableLabel(name),
     columnCount: fields.length + partitionKeys.length,
-    partitionKeys: partitionKeys.map((key) => key.name),
+    partitionKeys: partitionLevels,
     ...commitOf(current),
   };
 }

@@ -22,7 +22,7 @@ import { PLAIN_LINEAGE } from '../../../transform/lineage.js';
 import type { TableAddress } from '../address.js';
 import { openIcebergCatalog } from '../catalog/open.js';
 import { isRolledBackByOthers } from '../foreign-rollback.js';
-import type { Snapshot } from '../format/metadata.js';
+import { specOf, type Snapshot } from '../format/metadata.js';
 import { openParquet, readDeletedRows, readLiveRows } from '../read-rows.js';
 import { actionOf } from '../state.js';
 import { IcebergTable } from '../table.js';
@@ -53,6 +53,7 @@ export async function openAdmin(
 class IcebergTableAdmin implements TableAdmin {
   readonly name: TableName;
   readonly current: VersionHead;
+  readonly partitionLevels: string[];
   readonly isPublished = true;
   readonly keepReplacedDays: number;
   private readonly index: FileIndex;
@@ -66,6 +67,7 @@ class IcebergTableAdmin implements TableAdmin {
   ) {
     this.name = table.name;
     this.current = headOf(table, snapshot);
+    this.partitionLevels = specOf(table.metadata).fields.map((field) => field.name);
     // Nothing expires in a table that no job has written.
     this.keepReplacedDays = table.state.upkeep?.keepReplacedDays ?? Infinity;
     this.index = new FileIndex(table, warehouse);

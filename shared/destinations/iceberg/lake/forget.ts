@@ -39,7 +39,7 @@ export async function deleteLeftovers(
   // Upkeep waits days for such files, since a commit may yet name them. None does after an expiry's own commit.
   const { store, keys, uploads, uriOf } = await listData(table);
   const open = new Set(await openRunIds(warehouse));
-  const isIdle = (key: string) => isOwn(key) && !open.has(runOfPath(key) ?? '');
+  const isIdle = (key: string) => isOwn(uriOf(key)) && !open.has(runOfPath(uriOf(key)) ?? '');
   const unreached = (uris: string[]) => unreachedAmong(table, uris, table.metadata.snapshots!);
   table = await table.reload();
   const leftovers = await unreached(keys.filter(isIdle).map(uriOf));
@@ -70,8 +70,8 @@ function commitExpiry(start: IcebergTable): Promise<IcebergTable> {
   return untilDone(start, (table) => table.commit({ action: { type: 'expire' }, added: [], removed: [] }));
 }
 
-function isOwn(key: string): boolean {
-  return (runOfPath(`/${key}`) ?? compactedOf(`/${key}`)) !== undefined;
+function isOwn(uri: string): boolean {
+  return (runOfPath(uri) ?? compactedOf(uri)) !== undefined;
 }
 
 async function listData(table: IcebergTable) {
@@ -87,7 +87,7 @@ export async function foreignOrphans(table: IcebergTable): Promise<{ path: strin
   const { objects, uriOf } = await listData(table);
   const sizes = new Map(
     objects
-      .filter(({ key, sizeBytes }) => sizeBytes > 0 && !isOwn(key) && !/\/[_.][^/]*$/.test(key))
+      .filter(({ key, sizeBytes }) => sizeBytes > 0 && !isOwn(uriOf(key)) && !/\/[_.][^/]*$/.test(key))
       .map(({ key, sizeBytes }) => [uriOf(key), sizeBytes]),
   );
   const paths = await unreachedAmong(table, [...sizes.keys()], table.metadata.snapshots!);

@@ -33,9 +33,9 @@ export async function findOrphans(start: IcebergTable, warehouse: Store): Promis
   const isSettled = (key: string) => {
     // Another table may have its folder inside this one's.
     if (!/^(data\/[^/]+|metadata)\/[^/]+$/.test(key.slice(root.length))) return false;
-    const runId = runOfPath(key);
+    const runId = runOfPath(uriOf(key));
     if (runId) return !open.has(runId) && table.now() - startOfRun(runId).getTime() >= RESUMABLE_MS;
-    return (intendedVersionOf(key) ?? Infinity) <= table.version;
+    return (intendedVersionOf(uriOf(key)) ?? Infinity) <= table.version;
   };
   await mapInFull(
     uploads.filter(({ key }) => isSettled(key)),
