@@ -89,7 +89,7 @@ export function planWork(merge: Merge, old: readonly FileWithDeletes[], folds: b
     groups: cut([...targets.keys()], (place) => weights[place]!),
   };
   const keyCount = keyCountOf(merge);
-  if (keyCount <= LIMITS.indexKeys) return work;
+  if (keyCount <= LIMITS.indexKeys || targets.length === 0) return work;
 
   const slicesOf = (role: Slice['role'], files: readonly { rowCount: number }[], skipped = 0) =>
     files.flatMap(({ rowCount }, file) =>
