@@ -1,7 +1,6 @@
 import type { Failure } from '../base/errors.js';
 import type { Json } from '../base/json.js';
 import type { Batch, DirtyCell } from '../columns/batch.js';
-import type { IntegerRange } from '../columns/integer-ranges.js';
 import type { Field } from '../columns/types.js';
 import type { CatalogAddress } from './catalog-address.js';
 import type { TableName } from './catalog.js';
@@ -222,11 +221,7 @@ export interface Rivalry {
 }
 
 /** What a run saw of its source's keys, besides those of the rows that it staged. A row with any other key is deleted. */
-export interface SourceKeys {
-  readonly files: readonly KeyFile[];
-  /** Where the key's first column is in one of these ranges, the source has every key that the table has. */
-  readonly unchanged: readonly IntegerRange[];
-}
+export type SourceKeys = readonly KeyFile[];
 
 /** A Parquet file among the run's parts, whose columns are the table's `key`. */
 export interface KeyFile extends StoredObject {

@@ -61,6 +61,7 @@ export function describeMirror(open: OpenWorld): void {
     it.each([
       { name: 'text', type: 'varchar(60)', idOf: (id) => `'é${'x'.repeat(40)}${id}'` },
       { name: 'a huge integer', type: 'bigint', idOf: (id) => `900719925474099${id}` },
+      { name: 'on both sides of zero', type: 'bigint', idOf: (id) => String(31 * id - 155) },
       { name: 'a wide decimal', type: 'decimal(30,2)', idOf: (id) => `-1234567890123456789012.${id + 10}` },
       { name: 'a date', type: 'date', idOf: (id) => `'1969-12-${id + 10}'` },
       { name: 'hashed', type: 'int', reader: { mask: { id: 'hash' } } },
@@ -164,7 +165,7 @@ export function describeMirror(open: OpenWorld): void {
     });
 
     it('sees a second update that leaves a row with the same time, across a dropped column too', async () => {
-      const world = await open({ incremental: { column: 'at' }, exclude_columns: [] });
+      const world = await open({ incremental: { column: 'at' } });
       await world.change(
         'CREATE TABLE orders (id int PRIMARY KEY, note varchar(20), spare int, at timestamp NOT NULL)',
         "INSERT INTO orders VALUES (1, 'old', 0, '2024-01-01 10:00:00'), (2, 'old', 0, '2024-01-01 10:00:00')",

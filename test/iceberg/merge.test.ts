@@ -5,16 +5,62 @@ import { writeDataFiles } from '../../shared/destinations/iceberg/merge/rewrite.
 import { readLiveRows } from '../../shared/destinations/iceberg/read-rows.js';
 import { IcebergTable } from '../../shared/destinations/iceberg/table.js';
 import { finalizeRun } from '../../shared/engine/finalize/finalize.js';
+import { ID, memorySource, TEXT } from '../engine/memory-source.js';
 import { usePglite } from '../rig/pglite.js';
 import { describeMirror } from './merge-suite.js';
 import { MergeWorld } from './merge-world.js';
-import { orphans } from './tables.js';
+import { IcebergWorld, orphans } from './tables.js';
 
 const pgliteWith = usePglite();
 
 const ONE_SESSION = { consistency: 'split', reader_parallelism_num: 1 };
 
 describeMirror(async (reader) => new MergeWorld(await pgliteWith(''), { ...ONE_SESSION, ...reader }));
+
+function limitTo(limits: Partial<typeof LIMITS>): void {
+  const usual = { ...LIMITS };
+  onTestFinished(() => void Object.assign(LIMITS, usual));
+  Object.assign(LIMITS, limits);
+}
+
+describe.each([
+  { name: 'in one step', limits: {} },
+  { name: 'in a shuffle', limits: { rows: 40, indexKeys: 10 } },
+])('of the rows of one run that share a key, $name,', ({ limits }) => {
+  it.each([{ levels: [] }, { levels: ['note'] }])(
+    'the last wins, with the levels $levels',
+    async ({ levels }) => {
+      limitTo(limits);
+      const world = new IcebergWorld();
+      const rows = Array.from({ length: 60 }, (_, at) => [at % 4, 'cab'[at % 3]]);
+      world.tables.orders = { fields: [ID, TEXT('note')], rows };
+      const source = memorySource(world.tables);
+      const describe = async (names) =>
+        (await source.describe(names)).map((table) => ({ ...table, primaryKey: [] }));
+      const services = world.services.bind(world);
+      world.services = () => services({ openSource: async () => ({ ...source, describe }) });
+      const writer = { write_mode: 'merge', primary_key: 'id', partition_by: levels };
+
+      const report = await world.run({ reader: { reader_parallelism_num: 3 }, writer });
+
+      expect(report.rows).toMatchObject({ written: 60, inserted: 4, updated: 0, deleted: 0 });
+      expect(await world.visibleRows()).toEqual(['0,b', '1,c', '2,a', '3,b']);
+    },
+  );
+
+  it('the one with the highest "incremental" value wins', async () => {
+    limitTo(limits);
+    const db = await pgliteWith(
+      `CREATE TABLE orders AS SELECT n % 2 AS id, n * 7 % 31 AS version FROM generate_series(1, 30) n`,
+    );
+    const world = new MergeWorld(db, { ...ONE_SESSION, incremental: { column: 'version' } });
+
+    expect(await world.merge({ writer: { primary_key: 'id' } })).toEqual([2, 0, 0]);
+    expect(await world.rows()).toEqual(
+      await world.sourceRows('SELECT id, max(version) FROM orders GROUP BY id'),
+    );
+  });
+});
 
 describe('a merge that is too large for one step', () => {
   const settings = {
@@ -35,9 +81,7 @@ describe('a merge that is too large for one step', () => {
       'DELETE FROM orders WHERE version % 7 = 0',
       "INSERT INTO orders SELECT md5(n::text), '3', 1000 FROM generate_series(301, 320) n",
     );
-    const usual = { ...LIMITS };
-    onTestFinished(() => void Object.assign(LIMITS, usual));
-    Object.assign(LIMITS, limits);
+    limitTo(limits);
     return world;
   }
 

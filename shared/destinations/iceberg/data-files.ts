@@ -10,6 +10,7 @@ import { mapInFull } from '../../store/rules.js';
 import { CONTENT, type ContentFile, type Metrics } from './format/manifests.js';
 import { metricsOf } from './format/metrics.js';
 import type { PartitionValue } from './format/values.js';
+import { numberRows, ROW_NUMBER } from './merge/versions.js';
 
 export interface DataFileOptions {
   /** With their ids. */
@@ -20,6 +21,8 @@ export interface DataFileOptions {
   readonly memoryBytes: number;
   /** See `tags.ts`. */
   readonly tag?: string;
+  /** Set if the files are to have `ROW_NUMBER` as well. */
+  readonly firstRowNumber?: number;
   /** The folder for the files. It is asked for at the first row. */
   readonly folder: () => Promise<{ store: Store; key: string }>;
 }
@@ -27,6 +30,7 @@ export interface DataFileOptions {
 /** Writes whole data files, with their metrics. No query sees one until a snapshot names it. */
 export class DataFileWriter implements FragmentWriter {
   private readonly files: TableWriter;
+  private readonly numbered?: ReturnType<typeof numberRows>;
   private folder?: ReturnType<DataFileOptions['folder']>;
 
   constructor(private readonly options: DataFileOptions) {
@@ -34,7 +38,13 @@ export class DataFileWriter implements FragmentWriter {
       const { store, key } = await (this.folder ??= options.folder());
       return store.stage(`${key}${options.tag ? `${options.tag}-` : ''}${randomId()}${randomId()}.parquet`);
     };
-    this.files = new TableWriter({ ...options, openFile });
+    const { fields, firstRowNumber } = options;
+    this.numbered = firstRowNumber === undefined ? undefined : numberRows(firstRowNumber);
+    this.files = new TableWriter({
+      ...options,
+      fields: this.numbered ? [...fields, ROW_NUMBER] : fields,
+      openFile,
+    });
   }
 
   get finishEstimateMs(): number {
@@ -45,8 +55,8 @@ export class DataFileWriter implements FragmentWriter {
     return this.files.isSpillFull;
   }
 
-  write(batch: Batch, partitions?: RowPartitions): Promise<void> {
-    return this.files.write(batch, partitions);
+  write(batch: Batch, partitions?: RowPartitions, rank = 0): Promise<void> {
+    return this.files.write(this.numbered?.(batch, rank) ?? batch, partitions);
   }
 
   async finish(): Promise<PartitionFile[]> {

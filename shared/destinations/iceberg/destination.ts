@@ -9,6 +9,7 @@ import { openIcebergCatalog } from './catalog/open.js';
 import { commitFiles, hasCommitted } from './commit.js';
 import { DataFileWriter } from './data-files.js';
 import { mergeTasks, releaseMerge } from './merge/merge.js';
+import { ROW_NUMBER, versionFieldOf } from './merge/versions.js';
 import { newTableOf, planWrite } from './plan.js';
 import { releaseFiles } from './release.js';
 import { runFolderOf, type IcebergSpec, type IcebergTarget } from './spec.js';
@@ -38,7 +39,7 @@ export function openIceberg(services: DestinationServices): Destination<IcebergS
     (await load(target)) ?? Promise.reject(droppedError(target.name));
 
   return {
-    describe: async ({ draft: { writer, isRefresh, windowId }, keyColumns, versionColumn }) => ({
+    describe: async ({ draft: { writer, isRefresh, windowId }, rowOrder, versionColumn }) => ({
       mode: isRefresh && writer.mode !== 'merge' ? 'overwrite' : writer.mode,
       isAtomic: true,
       hasFileDetails: true,
@@ -53,8 +54,8 @@ export function openIceberg(services: DestinationServices): Destination<IcebergS
         fields: [],
         partitionSpec: { 'spec-id': 0, fields: [] },
         replaces: 'nothing',
-        // The source's own key comes once.
-        versionColumn: keyColumns.length === 0 || writer.iceberg!.primaryKey ? versionColumn : undefined,
+        versionColumn,
+        isRanked: rowOrder === 'ranked' || undefined,
       },
     }),
 
@@ -81,10 +82,11 @@ export function openIceberg(services: DestinationServices): Destination<IcebergS
       return planWrite(new IcebergTable(catalog, created, now), target, request);
     },
 
-    openWriter: ({ runId, target }, { memoryBytes }) =>
+    openWriter: ({ runId, target }, { memoryBytes, rowsBefore = 0 }) =>
       new DataFileWriter({
         ...{ fields: target.spec.fields, key: target.key, codec: target.writer.codec, memoryBytes },
         tag: tagOf(target),
+        firstRowNumber: versionFieldOf(target) === ROW_NUMBER ? rowsBefore : undefined,
         async folder() {
           const uri = target.spec.location + runFolderOf(runId);
           // Only a catalog can say how to reach a table outside the warehouse.

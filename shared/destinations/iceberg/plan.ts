@@ -107,6 +107,7 @@ export async function planWrite(
     baseVersion: table.version,
     notes: [...described.notes, ...(table.snapshot ? notesOf(evolution) : [])],
     spec: {
+      ...described.spec,
       uuid: metadata['table-uuid'],
       location: table.uriOf(''),
       fields: described.fields.map((field) => ({
@@ -117,7 +118,6 @@ export async function planWrite(
       schemaChange: stringifyJson(columns) === stringifyJson(schema.fields) ? undefined : schemaChange,
       masking,
       replaces,
-      versionColumn: described.spec.versionColumn,
       isForced: force || undefined,
     },
   };

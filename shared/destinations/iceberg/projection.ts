@@ -6,13 +6,7 @@ import { timeOfDay } from '../../formats/parquet/reading/leaf-times.js';
 import { uuidText } from '../../formats/parquet/reading/leaf-types.js';
 import type { Shape, WantedField } from '../../formats/parquet/reading/match-columns.js';
 import type { ContentFile } from './format/manifests.js';
-import {
-  currentSchemaOf,
-  specOf,
-  type IcebergType,
-  type SchemaField,
-  type Layout,
-} from './format/metadata.js';
+import { currentSchemaOf, type IcebergType, type SchemaField, type Layout } from './format/metadata.js';
 import { columnTypeOf, fieldOf } from './format/schema.js';
 import { valueOfPartition } from './format/values.js';
 
@@ -69,8 +63,10 @@ export function projectionOf(
     return { kind: 'struct', members };
   };
   // A file that was adopted from the Hive layout has its partition's values only in its manifest entry.
+  const spec = metadata['partition-specs'].find((each) => each['spec-id'] === specId);
   const levels = new Map(
-    specOf(metadata, specId).fields.flatMap((level, place) =>
+    // A run's own files may have a spec that its commit is still to add.
+    spec?.fields.flatMap((level, place) =>
       level.transform === 'identity' ? [[level['source-id'], partition[place]]] : [],
     ),
   );

@@ -14,12 +14,17 @@ import { projectionOf } from './projection.js';
 
 /** A smaller delete file is read whole, without first asking which of its row groups name the data file. */
 const SMALL_DELETE_FILE_BYTES = 1024 * 1024;
-const DELETE_FIELDS: readonly Field[] = [
+export const DELETE_FIELDS: readonly Field[] = [
   { name: 'file_path', id: DELETE_FIELD_IDS.path, type: { kind: 'string' } },
   { name: 'pos', id: DELETE_FIELD_IDS.position, type: { kind: 'bigint' } },
 ];
 
 type StoredFile = Pick<ContentFile, 'path' | 'sizeBytes' | 'format'>;
+
+export interface ReadableTable {
+  readonly metadata: Layout;
+  readonly files: TableFiles;
+}
 
 /** A data file with the position delete files that apply to it. */
 export interface FileWithDeletes {
@@ -43,20 +48,30 @@ export interface LiveBatch extends Batch {
 /** The positions of a data file's deleted rows, at one bit a row. */
 export class DeletedRows {
   count = 0;
-  private readonly bits: Uint8Array;
+  private readonly bits: Int32Array;
 
   constructor(readonly rowCount: number) {
-    this.bits = new Uint8Array(Math.ceil(rowCount / 8));
+    this.bits = new Int32Array(Math.ceil(rowCount / 32));
   }
 
   has(position: number): boolean {
-    return (this.bits[Math.floor(position / 8)]! & (1 << (position & 7))) !== 0;
+    return (this.bits[position >>> 5]! & (1 << position)) !== 0;
   }
 
   add(position: number): void {
     if (position < 0 || position >= this.rowCount || this.has(position)) return;
-    this.bits[Math.floor(position / 8)]! |= 1 << (position & 7);
+    this.bits[position >>> 5]! |= 1 << position;
     this.count++;
+  }
+
+  /** The first position from `from` on, or -1. */
+  next(from: number): number {
+    const { bits } = this;
+    for (let at = from >>> 5, mask = -1 << from; at < bits.length; at++, mask = -1) {
+      const word = bits[at]! & mask;
+      if (word !== 0) return at * 32 + 31 - Math.clz32(word & -word);
+    }
+    return -1;
   }
 }
 
@@ -113,7 +128,7 @@ function addPositions({ rowCount, columns }: Batch, path: Buffer, deleted: Delet
  * them. A batch is never empty, and is valid until the next is asked for.
  */
 export async function* readLiveRows(
-  { metadata, files }: { readonly metadata: Layout; readonly files: TableFiles },
+  { metadata, files }: ReadableTable,
   live: FileWithDeletes,
   fields: readonly Field[],
   options: { readonly range?: RowRange; readonly deleted?: Pick<DeletedRows, 'has'> } = {},
@@ -148,17 +163,24 @@ export async function* readLiveRows(
 }
 
 /** `readLiveRows` for a rewrite, which must not turn a value that it cannot hold into NULL. */
-export async function* readExactRows(
-  table: Parameters<typeof readLiveRows>[0],
-  live: FileWithDeletes,
-  fields: readonly Field[],
+export function readExactRows(
+  ...[table, live, fields, options]: Parameters<typeof readLiveRows>
 ): AsyncIterable<Batch> {
-  for await (const batch of readLiveRows(table, live, fields)) {
+  return exactly(readLiveRows(table, live, fields, options), live.file.path, fields);
+}
+
+/** Refuses a file with a value that its field cannot hold. */
+export async function* exactly<T extends Batch>(
+  batches: AsyncIterable<T>,
+  path: string,
+  fields: readonly Field[],
+): AsyncIterable<T> {
+  for await (const batch of batches) {
     const [dirty] = batch.dirty;
     if (dirty) {
       throw new SailfanError(
-        `${live.file.path} has a value in ${fields[dirty.column]!.name} that sailfan cannot hold exactly: ` +
-          `${dirty.reason}. Rewrite the file with the engine that wrote it.`,
+        `${path} has a value in ${fields[dirty.column]!.name} that sailfan cannot hold exactly: ${dirty.reason}. ` +
+          'Rewrite the file with the engine that wrote it.',
       );
     }
     yield batch;

@@ -22,6 +22,8 @@ export interface IcebergSpec {
   readonly replaces: 'nothing' | 'table' | 'partitions';
   /** For a merge whose rows may repeat a key: the one of `fields` whose highest value wins. */
   readonly versionColumn?: string;
+  /** The source's batches have ranks, which order its rows where no column does. */
+  readonly isRanked?: boolean;
   /** The run was started with `--force`. */
   readonly isForced?: boolean;
 }

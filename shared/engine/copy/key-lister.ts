@@ -38,7 +38,8 @@ export class KeyLister {
     });
     let fileCount = 0;
     const openFile = () => store.stage(`${keyPrefix}-${fileCount++}.keys`);
-    const open = () => new TableWriter({ fields, codec: 'snappy', memoryBytes: MEMORY_BYTES, openFile });
+    // They are read once and soon, and random keys do not compress.
+    const open = () => new TableWriter({ fields, codec: 'none', memoryBytes: MEMORY_BYTES, openFile });
     [this.listed, this.dirty] = [open(), open()];
   }
 

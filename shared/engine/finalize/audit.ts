@@ -76,7 +76,7 @@ export function totalsOfTables(plan: Plan, round: Round, receipts: readonly Rece
       const files = fragments.flatMap((fragment) => fragment.keyFiles ?? []);
       totalsByTable[table] = {
         ...totalsOf(fragments, splits, scanRowCount),
-        sourceKeys: plan.tables[table]!.findsDeleted ? { files, unchanged: [] } : undefined,
+        sourceKeys: plan.tables[table]!.findsDeleted ? files : undefined,
       };
     }
   });

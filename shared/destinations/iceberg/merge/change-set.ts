@@ -5,7 +5,7 @@ import { compareVersions, VERSION_WORDS } from './versions.js';
 export const STAYS = 0;
 export const UPDATED = 1;
 /** It goes, and no row takes its place: the table had its key twice, or its new version is dirty. */
-export const DOUBLE = 2;
+const DOUBLE = 2;
 /** Its key is neither changed nor listed. */
 export const UNKNOWN = 3;
 
@@ -14,7 +14,7 @@ const MATCHED = -2;
 
 /** The keys of a change, each with the place of its last row, and the keys that the source was seen to have. */
 export class ChangeSet {
-  private readonly index: KeyIndex;
+  readonly index: KeyIndex;
   private readonly files: Int32Array;
   private readonly positions: Int32Array;
   private versions?: Int32Array;

@@ -1,33 +1,36 @@
 import pMap from 'p-map';
 import { sumOf } from '../../../base/collections.js';
+import { takeRows } from '../../../columns/take.js';
+import { Vector } from '../../../columns/vector.js';
 import type { Store } from '../../../contracts/store.js';
-import type { TableFiles } from '../catalog/table-files.js';
-import { ChangeSet, DOUBLE, STAYS, UNKNOWN, UPDATED } from './change-set.js';
-import { readDeleted } from './delete-files.js';
+import { readDeletedRows, type DeletedRows, type ReadableTable } from '../read-rows.js';
+import { ChangeSet, STAYS, UNKNOWN, UPDATED } from './change-set.js';
 import { CODE_WORDS, KeyCoder, spreadOf } from './key-codes.js';
 import { LIMITS } from './limits.js';
-import { Positions } from './positions.js';
-import { readGroups, readRows, type GroupFilter, type PlacedBatch } from './read-rows.js';
-import { openBucket, ShuffleWriter } from './shuffle.js';
+import { readGroups, readKeys, type GroupFilter, type PlacedBatch } from './read-keys.js';
+import { openBucket, ShuffleWriter, type Bucket } from './shuffle.js';
+import { Sieve } from './sieve.js';
 import { VERSION_WORDS, versionsOf } from './versions.js';
 import { keyCountOf, Reach, type Merge, type Slice, type Work } from './work.js';
 
 // Two ways to find the rows that a merge removes. If one task can hold all the keys, each task loads them and looks up
 // its own files' rows. Otherwise all keys are shuffled into buckets, and each bucket's losses are shuffled back by file.
 
-/** A code, a file and a position. The position is inverted for an old row that the source is known to have. */
+/** A code, a file and a position. */
 const KEY_WORDS = CODE_WORDS + 2;
 /** A version follows, if the merge has them. */
 const keyWordsOf = ({ version }: Merge) => KEY_WORDS + (version ? VERSION_WORDS : 0);
 /** A target and a position. The position is inverted for a row that is updated. */
 const LOSS_WORDS = 2;
 const BUCKET_SEED = 0x5bd1e995;
+/** The slots of this many keys stay in the processor's cache. */
+const BATCH_RECORDS = 4096;
 export const FILE_CONCURRENCY = 4;
 /** With more changed rows, their ranks take too much memory, and rule out little. */
 const MOST_RANKED_ROWS = 1 << 20;
 
 export interface Place {
-  readonly files: TableFiles;
+  readonly table: ReadableTable;
   readonly warehouse: Store;
   /** Where in the warehouse the tasks of this work keep what they hand on. */
   readonly folder: string;
@@ -37,7 +40,7 @@ export interface Place {
 /** The rows that one target loses. */
 export interface Loss {
   /** With the rows that were deleted before. */
-  readonly deleted: Positions;
+  readonly deleted: DeletedRows;
   /** Of this merge's: all, and those that a changed row takes the place of. */
   count: number;
   updated: number;
@@ -46,8 +49,8 @@ export interface Loss {
 /** By place in `targets`. */
 export type Losses = Map<number, Loss>;
 
-async function openLoss({ files }: Place, work: Work, target: number): Promise<Loss> {
-  return { deleted: await readDeleted(files, work.targets[target]!), count: 0, updated: 0 };
+async function openLoss({ table }: Place, work: Work, target: number): Promise<Loss> {
+  return { deleted: await readDeletedRows(table.files, work.targets[target]!), count: 0, updated: 0 };
 }
 
 function lose(loss: Loss, position: number, isUpdated: boolean): void {
@@ -75,11 +78,11 @@ function versionsIn({ columns, rowCount }: PlacedBatch, { key }: Merge): Int32Ar
 
 function readListed({ warehouse }: Place, { key, sourceKeys }: Merge, file: number, isWanted?: GroupFilter) {
   const byName = key.map(({ name, type }) => ({ name, type }));
-  return readGroups(warehouse, sourceKeys!.files[file]!, byName, isWanted);
+  return readGroups(warehouse, sourceKeys![file]!, byName, isWanted);
 }
 
 function isDirtyFile({ sourceKeys }: Merge, file: number): boolean {
-  return sourceKeys!.files[file]!.isDirty === true;
+  return sourceKeys![file]!.isDirty === true;
 }
 
 /** Reads the changes' keys, with which `reach` rules out more than with their files' bounds. */
@@ -92,7 +95,7 @@ export async function readChanges(
   const rowCount = sumOf(merge.changes, (file) => file.rowCount);
   const narrow = rowCount <= MOST_RANKED_ROWS ? reach.bounds.narrow(rowCount) : undefined;
   for (const [index, file] of narrow || take ? merge.changes.entries() : []) {
-    for await (const batch of readRows(place.files, file, changeFieldsOf(merge))) {
+    for await (const batch of readKeys(place.table, file, changeFieldsOf(merge))) {
       place.signal?.throwIfAborted();
       narrow?.(batch.columns, batch.rowCount);
       take?.(batch, index);
@@ -109,40 +112,59 @@ export async function lookUp(place: Place, work: Work, group: readonly number[])
   const changes = new ChangeSet(keyCountOf(work), (file, position) => {
     if (file < work.foldCount && losses.has(file)) lose(losses.get(file)!, position, false);
   });
-  await readChanges(place, work, reach, (batch, file) => {
-    const { columns, rowCount, first } = batch;
-    const [codes, versions] = [
-      coder.encode(columns.slice(0, work.key.length), rowCount),
-      versionsIn(batch, work),
-    ];
-    for (let row = 0; row < rowCount; row++)
-      changes.addChange(codes, row * CODE_WORDS, file, first + row, versions, row * VERSION_WORDS);
-  });
-  const old = group.filter((target) => target >= work.foldCount && reach.hasFile(work.targets[target]!.file));
-  for (const file of old.length > 0 ? (work.sourceKeys?.files.keys() ?? []) : []) {
-    const isDirty = isDirtyFile(work, file);
-    for await (const { columns, rowCount } of readListed(place, work, file)) {
-      const codes = coder.encode(columns, rowCount);
-      for (let row = 0; row < rowCount; row++) changes.addListed(codes, row * CODE_WORDS, isDirty);
-    }
-  }
-
-  const removesUnknown = work.sourceKeys !== undefined;
-  const matchBatch = ({ columns, rowCount, first }: PlacedBatch, loss: Loss) => {
-    const codes = coder.encode(columns, rowCount);
-    for (let row = 0; row < rowCount; row++) {
-      if (loss.deleted.has(first + row)) continue;
-      const verdict = changes.match(codes, row * CODE_WORDS);
-      if (
-        verdict === UNKNOWN
-          ? removesUnknown && reach.unchanged.placeOf(columns[0]!, row) < 0
-          : verdict !== STAYS
-      )
-        lose(loss, first + row, verdict === UPDATED);
+  const { span, sourceKeys } = work;
+  // With listed keys the sieve holds those that stay, which takes an exact one. Otherwise it holds those that change.
+  const sieve = sourceKeys && !span ? undefined : new Sieve(span, keyCountOf(work));
+  const readListedKeys = async (isWanted: (isDirty: boolean) => boolean, take: typeof indexListed) => {
+    for (const file of group.at(-1)! >= work.foldCount ? (sourceKeys?.keys() ?? []) : []) {
+      const isDirty = isDirtyFile(work, file);
+      for await (const batch of isWanted(isDirty) ? readListed(place, work, file) : []) take(batch, isDirty);
     }
   };
+  const indexListed = ({ columns, rowCount }: PlacedBatch, isDirty: boolean) => {
+    const codes = coder.encode(columns, rowCount);
+    changes.index.warm(codes, rowCount * CODE_WORDS, CODE_WORDS);
+    for (let row = 0; row < rowCount; row++) changes.addListed(codes, row * CODE_WORDS, isDirty);
+  };
+
+  if (sieve) {
+    await readListedKeys(
+      (isDirty) => !isDirty,
+      ({ columns, rowCount }) => sieve.add(columns, rowCount),
+    );
+    await readListedKeys(
+      (isDirty) => isDirty,
+      ({ columns, rowCount }) => sieve.remove(columns, rowCount),
+    );
+  }
+  await readChanges(place, work, reach, (batch, file) => {
+    const { rowCount, first } = batch;
+    const key = batch.columns.slice(0, work.key.length);
+    const [codes, versions] = [coder.encode(key, rowCount), versionsIn(batch, work)];
+    for (let row = 0; row < rowCount; row++)
+      changes.addChange(codes, row * CODE_WORDS, file, first + row, versions, row * VERSION_WORDS);
+    if (sourceKeys) sieve?.remove(key, rowCount);
+    else sieve!.add(key, rowCount);
+  });
+  if (!sieve) await readListedKeys(() => true, indexListed);
+
+  const taken = work.key.map(({ type }) => new Vector(type));
+  const matchBatch = ({ columns, rowCount, first }: PlacedBatch, loss: Loss) => {
+    const rows = sieve?.select(columns, rowCount, !sourceKeys);
+    const count = rows?.length ?? rowCount;
+    if (rows) columns.forEach((column, place) => takeRows(column, rows, count, taken[place]!));
+    const codes = coder.encode(rows ? taken : columns, count);
+    changes.index.warm(codes, count * CODE_WORDS, CODE_WORDS);
+    for (let at = 0; at < count; at++) {
+      const position = first + (rows ? rows[at]! : at);
+      if (loss.deleted.has(position)) continue;
+      const verdict = changes.match(codes, at * CODE_WORDS);
+      if (verdict === UNKNOWN ? sourceKeys : verdict !== STAYS) lose(loss, position, verdict === UPDATED);
+    }
+  };
+  const old = group.filter((target) => target >= work.foldCount && reach.hasFile(work.targets[target]!.file));
   const matchFile = async (target: number) => {
-    for await (const batch of readRows(place.files, work.targets[target]!.file, work.key, (at) =>
+    for await (const batch of readKeys(place.table, work.targets[target]!.file, work.key, (at) =>
       reach.has(at),
     )) {
       place.signal?.throwIfAborted();
@@ -172,7 +194,7 @@ async function shuffle(
 export function scanKeys(place: Place, work: Work, scan: number): Promise<void> {
   const { scans, bucketCount } = work.shuffle!;
   const [coder, reach] = [coderOf(work), new Reach(work)];
-  const deal = (writer: ShuffleWriter, batch: PlacedBatch, file: number, deleted?: Positions) => {
+  const deal = (writer: ShuffleWriter, batch: PlacedBatch, file: number, deleted?: DeletedRows) => {
     const { columns, rowCount, first } = batch;
     const [codes, versions] = [
       coder.encode(columns.slice(0, work.key.length), rowCount),
@@ -183,9 +205,8 @@ export function scanKeys(place: Place, work: Work, scan: number): Promise<void> 
       if (deleted?.has(first + row)) continue;
       const at = writer.add((spreadOf(codes, row * CODE_WORDS, BUCKET_SEED) >>> 1) % bucketCount);
       for (let word = 0; word < CODE_WORDS; word++) words[at + word] = codes[row * CODE_WORDS + word]!;
-      const isLive = deleted && (!work.sourceKeys || reach.unchanged.placeOf(columns[0]!, row) >= 0);
       words[at + CODE_WORDS] = file;
-      words[at + CODE_WORDS + 1] = isLive ? ~(first + row) : first + row;
+      words[at + CODE_WORDS + 1] = first + row;
       for (let word = 0; versions && word < VERSION_WORDS; word++)
         words[at + KEY_WORDS + word] = versions[row * VERSION_WORDS + word]!;
     }
@@ -194,8 +215,8 @@ export function scanKeys(place: Place, work: Work, scan: number): Promise<void> 
     const isWanted: GroupFilter = (at, first) =>
       first >= from && first < to && (role !== 'targets' || reach.has(at));
     if (role === 'listed') return readListed(place, work, file, isWanted);
-    return readRows(
-      place.files,
+    return readKeys(
+      place.table,
       role === 'changes' ? work.changes[file]! : work.targets[file]!.file,
       role === 'changes' ? changeFieldsOf(work) : work.key,
       isWanted,
@@ -204,7 +225,9 @@ export function scanKeys(place: Place, work: Work, scan: number): Promise<void> 
   return shuffle(place, `scan-${scan}`, new ShuffleWriter(keyWordsOf(work), bucketCount), async (writer) => {
     for (const slice of scans[scan]!) {
       const deleted =
-        slice.role === 'targets' ? await readDeleted(place.files, work.targets[slice.file]!) : undefined;
+        slice.role === 'targets'
+          ? await readDeletedRows(place.table.files, work.targets[slice.file]!)
+          : undefined;
       for await (const batch of read(slice)) {
         place.signal?.throwIfAborted();
         deal(writer, batch, slice.file, deleted);
@@ -243,31 +266,30 @@ export function matchKeys(place: Place, work: Work, bucket: number): Promise<voi
         capacity,
         (file, position) => file < work.foldCount && send(file, position),
       );
-      for await (const words of changed.read()) {
-        for (let at = 0; at < words.length; at += keyWords)
-          changes.addChange(
-            words,
-            at,
-            words[at + CODE_WORDS]!,
-            words[at + CODE_WORDS + 1]!,
-            work.version && words,
-            at + KEY_WORDS,
-          );
-      }
-      for await (const words of listed.read())
-        for (let at = 0; at < words.length; at += keyWords)
-          changes.addListed(words, at, isDirtyFile(work, words[at + CODE_WORDS]!));
-      for await (const words of (await open('targets')).read()) {
-        place.signal?.throwIfAborted();
-        for (let at = 0; at < words.length; at += keyWords) {
-          const verdict = changes.match(words, at);
-          const marked = words[at + CODE_WORDS + 1]!;
-          const position = marked < 0 ? ~marked : marked;
-          if (verdict === UPDATED) send(words[at + CODE_WORDS]!, ~position);
-          else if (verdict === DOUBLE || (verdict === UNKNOWN && marked >= 0))
-            send(words[at + CODE_WORDS]!, position);
+      const eachRecord = async (records: Bucket, take: (words: Int32Array, at: number) => void) => {
+        const takeAll = (words: Int32Array) => {
+          changes.index.warm(words, words.length, keyWords);
+          for (let at = 0; at < words.length; at += keyWords) take(words, at);
+        };
+        for await (const words of records.read()) {
+          place.signal?.throwIfAborted();
+          for (let at = 0; at < words.length; at += BATCH_RECORDS * keyWords)
+            takeAll(words.subarray(at, at + BATCH_RECORDS * keyWords));
         }
-      }
+      };
+      await eachRecord(changed, (words, at) => {
+        const [file, position] = [words[at + CODE_WORDS]!, words[at + CODE_WORDS + 1]!];
+        changes.addChange(words, at, file, position, work.version && words, at + KEY_WORDS);
+      });
+      await eachRecord(listed, (words, at) =>
+        changes.addListed(words, at, isDirtyFile(work, words[at + CODE_WORDS]!)),
+      );
+      await eachRecord(await open('targets'), (words, at) => {
+        const verdict = changes.match(words, at);
+        if (verdict === UNKNOWN ? !work.sourceKeys : verdict === STAYS) return;
+        const position = words[at + CODE_WORDS + 1]!;
+        send(words[at + CODE_WORDS]!, verdict === UPDATED ? ~position : position);
+      });
     },
   );
 }

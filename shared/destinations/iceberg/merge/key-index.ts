@@ -37,6 +37,14 @@ export class KeyIndex {
     return (this.slots[this.slotOf(from, at, spreadOf(from, at, 0))]! & ENTRY_MASK) - 1;
   }
 
+  /** Fetches the slots of a batch's codes into the processor's cache. It waits for many at once, and a search for one. */
+  warm(from: Int32Array, end: number, stride: number): number {
+    const { slots, mask } = this;
+    let seen = 0;
+    for (let at = 0; at < end; at += stride) seen |= slots[spreadOf(from, at, 0) & mask]!;
+    return seen;
+  }
+
   private slotOf(from: Int32Array, at: number, hash: number): number {
     const { slots, codes, mask } = this;
     for (let slot = hash & mask; ; slot = (slot + 1) & mask) {

@@ -17,11 +17,19 @@ import { currentSchemaOf } from '../format/metadata.js';
 import { fieldOf, isWritable } from '../format/schema.js';
 import { runFolderOf, type IcebergSpec, type IcebergTarget } from '../spec.js';
 import type { IcebergTable } from '../table.js';
-import type { FileWithDeletes } from './delete-files.js';
 import { readChanges, type Place } from './find-rows.js';
 import { changesOfTask, nameOfTask, runTask, type FileChange } from './run-task.js';
-import { canBeVersion } from './versions.js';
-import { isSmall, planWork, Reach, stagesOf, type Merge, type MergeTask, type Work } from './work.js';
+import { versionFieldOf } from './versions.js';
+import {
+  isSmall,
+  planWork,
+  Reach,
+  stagesOf,
+  type FileWithDeletes,
+  type Merge,
+  type MergeTask,
+  type Work,
+} from './work.js';
 
 // A merge is worked out file by file, and what it does to a file holds until a rival removes that file or deletes from
 // it. A large merge is stored as a numbered pass, whose tasks loaders do. What rivals leave to do makes the next pass.
@@ -77,7 +85,7 @@ export async function planMerge(
   if (tasks) throw new TasksFirst(tasks);
 
   const folder = `${scratchOf(commit)}${randomId()}/`;
-  const place = { files: table.loaded.files, warehouse, folder, signal: commit.signal };
+  const place = { table: table.loaded, warehouse, folder, signal: commit.signal };
   for (const task of stagesOf(work).flat()) {
     const done = await changesOfTask(place, work, task).catch(async (error: unknown) => {
       if (await hasLostFiles(await table.reload(), work))
@@ -133,7 +141,7 @@ export function mergeTasks(
       const work = await requireRecord<Work>(warehouse, folder + WORK);
       for (const task of tasks.filter((each) => !done.has(folder + nameOfTask(each)))) {
         try {
-          await runTask({ files: table.loaded.files, warehouse, folder, signal }, work, task);
+          await runTask({ table: table.loaded, warehouse, folder, signal }, work, task);
         } catch (error) {
           if (signal.aborted || !(await hasLostFiles(await table.reload(), work))) throw error;
           return await warehouse.put(folder + ABANDONED, new Uint8Array());
@@ -188,7 +196,7 @@ async function findWork(
   if (isSmall(work) || !canWait) return { work };
 
   // A few keys that lie far apart have bounds that hold the whole table.
-  const place: Place = { files: table.loaded.files, warehouse, folder: scratch };
+  const place: Place = { table: table.loaded, warehouse, folder: scratch };
   await inTurn(() => readChanges(place, merge, reach));
   work = planWork(merge, left.filter(isLeft), folds);
   if (isSmall(work)) return { work };
@@ -216,9 +224,7 @@ function mergeOf(table: IcebergTable, { runId, target, files, sourceKeys }: Stag
   });
   return {
     ...{ folder, fields, key, codec: writer.codec, salt: runId + spec.uuid, sourceKeys },
-    version: spec.fields.find(
-      ({ name, type }) => isSameName(name, spec.versionColumn ?? '') && canBeVersion(type),
-    ),
+    version: versionFieldOf(target),
     // No fraction of a file's rows reaches 2.
     rewriteThreshold: foreign ? 2 : rewriteThreshold,
     changes: files.map((file) => contentFileOf(file, folder, spec.partitionSpec['spec-id'])),

@@ -1,54 +1,30 @@
 import type { Batch } from '../../../columns/batch.js';
-import { takeRows } from '../../../columns/take.js';
 import type { Field } from '../../../columns/types.js';
 import { Vector } from '../../../columns/vector.js';
 import type { Codec } from '../../../contracts/job.js';
-import type { WantedField } from '../../../formats/parquet/read-file.js';
 import { TableWriter } from '../../../formats/parquet/table-writer.js';
 import { randomId } from '../../../base/ids.js';
 import type { TableFiles } from '../catalog/table-files.js';
 import { CONTENT, type ContentFile } from '../format/manifests.js';
 import { metricsOf } from '../format/metrics.js';
-import { DELETE_FIELDS, deleteRowsOf } from './delete-files.js';
-import type { Positions } from './positions.js';
-import { readRows } from './read-rows.js';
+import { DELETE_FIELDS, type DeletedRows } from '../read-rows.js';
 
 const DATA_MEMORY_BYTES = 96 * 1024 * 1024;
 const DELETES_MEMORY_BYTES = 32 * 1024 * 1024;
+const BATCH_ROWS = 4096;
 
 /** How and where a table's files are written. Plain data. */
 export interface FileSettings {
   /** The URI of the run's folder, with its closing `/`. */
   readonly folder: string;
   /** All of the table's columns. */
-  readonly fields: readonly WantedField[];
+  readonly fields: readonly Field[];
   /** The columns that have bounds however wide the table is. */
   readonly key: readonly Field[];
   readonly codec: Codec;
 }
 
 type Partition = Pick<ContentFile, 'specId' | 'partition'>;
-
-/** A data file's rows without the `deleted` ones. A batch is valid until the next is asked for. */
-export async function* readLiveRows(
-  files: TableFiles,
-  file: ContentFile,
-  fields: readonly WantedField[],
-  deleted: Positions,
-): AsyncIterable<Batch> {
-  const columns = fields.map(({ type }) => new Vector(type));
-  let rows = new Int32Array(0);
-  for await (const batch of readRows(files, file, fields)) {
-    if (rows.length < batch.rowCount) rows = new Int32Array(batch.rowCount);
-    let rowCount = 0;
-    for (let row = 0; row < batch.rowCount; row++)
-      if (!deleted.has(batch.first + row)) rows[rowCount++] = row;
-    if (rowCount === batch.rowCount) yield batch;
-    if (rowCount === batch.rowCount || rowCount === 0) continue;
-    columns.forEach((column, place) => takeRows(batch.columns[place]!, rows, rowCount, column));
-    yield { rowCount, columns, dirty: [] };
-  }
-}
 
 /** Writes rows of one partition to complete data files, which nothing sees until a snapshot names them. */
 export function writeDataFiles(
@@ -65,10 +41,27 @@ export function writeDeleteFiles(
   files: TableFiles,
   settings: FileSettings,
   file: ContentFile,
-  deleted: Positions,
+  deleted: DeletedRows,
 ): Promise<ContentFile[]> {
   const kind = { ...file, content: CONTENT.positionDeletes };
   return writeFiles(files, { ...settings, fields: DELETE_FIELDS }, kind, deleteRowsOf(file.path, deleted));
+}
+
+/** The rows of a delete file for one data file, in the order that Iceberg asks for. */
+function* deleteRowsOf(path: string, deleted: DeletedRows): Iterable<Batch> {
+  const [paths, positions] = DELETE_FIELDS.map(({ type }) => new Vector(type)) as [Vector, Vector];
+  paths.bytes = Buffer.from(path);
+  for (const vector of [paths, positions]) {
+    vector.reserve(BATCH_ROWS);
+    vector.present.fill(1);
+  }
+  for (let row = 0; row < BATCH_ROWS; row++) paths.words[2 * row + 1] = paths.bytes.length;
+  for (let position = deleted.next(0); position >= 0;) {
+    let rowCount = 0;
+    for (; position >= 0 && rowCount < BATCH_ROWS; position = deleted.next(position + 1))
+      positions.words[2 * rowCount++] = position;
+    yield { rowCount, columns: [paths, positions], dirty: [] };
+  }
 }
 
 async function writeFiles(

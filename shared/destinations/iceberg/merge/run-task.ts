@@ -2,6 +2,7 @@ import pMap from 'p-map';
 import { inTurn } from '../../../base/in-turn.js';
 import { claimRecord } from '../../../store/records.js';
 import type { ContentFile } from '../format/manifests.js';
+import { readExactRows } from '../read-rows.js';
 import {
   collect,
   FILE_CONCURRENCY,
@@ -11,7 +12,7 @@ import {
   type Loss,
   type Place,
 } from './find-rows.js';
-import { readLiveRows, writeDataFiles, writeDeleteFiles } from './rewrite.js';
+import { writeDataFiles, writeDeleteFiles } from './rewrite.js';
 import type { MergeTask, Work } from './work.js';
 
 /** What a merge does to one data file. It holds for as long as the file is live, with these delete files. */
@@ -62,7 +63,7 @@ async function removeRows(place: Place, work: Work, group: number): Promise<File
 }
 
 async function changeFile(
-  { files, signal }: Place,
+  { table, signal }: Place,
   work: Work,
   target: number,
   loss: Loss | undefined,
@@ -74,8 +75,10 @@ async function changeFile(
   const change = { path: file.path, deletePaths: deletes.map(({ path }) => path), lostRows, updatedRows };
   if (!loss?.count) return { ...change, added: [], isRemoved: false };
   if (loss.deleted.count === file.rowCount) return { ...change, added: [], isRemoved: true };
+  const { files } = table;
+  const rows = () => readExactRows(table, { file, deletes }, work.fields, { deleted: loss.deleted });
   const added = isRewritten
-    ? await writeDataFiles(files, work, file, readLiveRows(files, file, work.fields, loss.deleted))
+    ? await writeDataFiles(files, work, file, rows())
     : await writeDeleteFiles(files, work, file, loss.deleted);
   return { ...change, added, isRemoved: isRewritten };
 }

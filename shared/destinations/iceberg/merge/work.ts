@@ -1,18 +1,20 @@
 import { sumOf } from '../../../base/collections.js';
-import { IntegerRanges } from '../../../columns/integer-ranges.js';
+import type { Field } from '../../../columns/types.js';
 import type { SourceKeys } from '../../../contracts/destination.js';
-import type { WantedField } from '../../../formats/parquet/read-file.js';
 import type { ContentFile } from '../format/manifests.js';
-import type { FileWithDeletes } from './delete-files.js';
+import type { LiveFile } from '../live-files.js';
 import { extentOf, KeyBounds, type Extent } from './key-bounds.js';
 import { LIMITS } from './limits.js';
 import type { FileSettings } from './rewrite.js';
+import { spanOf, type Span } from './sieve.js';
+
+export type FileWithDeletes = Pick<LiveFile, 'file' | 'deletes'>;
 
 /** What a merge brings, and how it writes. Plain data. */
 export interface Merge extends FileSettings {
-  readonly key: readonly WantedField[];
+  readonly key: readonly Field[];
   /** Of two changes of one key, the one with the higher value here wins. */
-  readonly version?: WantedField;
+  readonly version?: Field;
   /** Seeds the codes of keys. */
   readonly salt: string;
   readonly rewriteThreshold: number;
@@ -28,6 +30,10 @@ export interface Work extends Merge {
   readonly foldCount: number;
   /** One task removes rows from the targets of each group. */
   readonly groups: readonly (readonly number[])[];
+  /** How many tasks the groups would fill. */
+  readonly weight: number;
+  /** Set if a bit for each of these integers can stand for the listed keys. */
+  readonly span?: Span;
   /** Set if the keys are too many for one task to hold. */
   readonly shuffle?: { readonly scans: readonly (readonly Slice[])[]; readonly bucketCount: number };
 }
@@ -48,19 +54,17 @@ export interface MergeTask {
 
 const rowsOf = (files: readonly { rowCount: number }[]) => sumOf(files, (file) => file.rowCount);
 
-/** How many keys the old rows are looked up in, at most. */
-export function keyCountOf({ changes, sourceKeys }: Merge): number {
-  return rowsOf(changes) + rowsOf(sourceKeys?.files ?? []);
+/** How many keys the index that old rows are looked up in holds, at most. */
+export function keyCountOf({ changes, sourceKeys, span }: Work): number {
+  return rowsOf(changes) + (span ? 0 : rowsOf(sourceKeys ?? []));
 }
 
 /** Tells the files and row groups that may lose a row from those that cannot. */
 export class Reach {
   readonly bounds: KeyBounds;
-  readonly unchanged: IntegerRanges;
 
   constructor(private readonly merge: Merge) {
     this.bounds = new KeyBounds(merge.key, merge.changes);
-    this.unchanged = IntegerRanges.joining(merge.sourceKeys?.unchanged ?? []);
   }
 
   hasFile(file: ContentFile): boolean {
@@ -68,14 +72,8 @@ export class Reach {
   }
 
   has(extentAt: (place: number) => Extent): boolean {
-    if (this.mayHaveDeleted(extentAt(0))) return true;
+    if (this.merge.sourceKeys) return true;
     return this.merge.changes.length > 0 && this.bounds.mayOverlap(extentAt);
-  }
-
-  mayHaveDeleted({ min, max, nullCount }: Extent): boolean {
-    if (!this.merge.sourceKeys) return false;
-    const isKnown = typeof min === 'bigint' && typeof max === 'bigint' && nullCount === 0;
-    return !(isKnown && this.unchanged.covers(min, max));
   }
 }
 
@@ -84,12 +82,18 @@ export function planWork(merge: Merge, old: readonly FileWithDeletes[], folds: b
   const own = folds ? merge.changes.map((file) => ({ file, deletes: [] })) : [];
   const targets = [...own, ...old];
   const weights = weightsOf(merge, targets);
+  const isListShort = rowsOf(merge.sourceKeys ?? []) <= LIMITS.rows;
   const work = {
-    ...{ ...merge, targets, foldCount: own.length },
+    span: isListShort
+      ? spanOf(
+          merge.key,
+          old.map(({ file }) => file),
+        )
+      : undefined,
+    ...{ ...merge, targets, foldCount: own.length, weight: sumOf(weights, (weight) => weight) },
     groups: cut([...targets.keys()], (place) => weights[place]!),
   };
-  const keyCount = keyCountOf(merge);
-  if (keyCount <= LIMITS.indexKeys || targets.length === 0) return work;
+  if (keyCountOf(work) <= LIMITS.indexKeys || targets.length === 0) return work;
 
   const slicesOf = (role: Slice['role'], files: readonly { rowCount: number }[], skipped = 0) =>
     files.flatMap(({ rowCount }, file) =>
@@ -101,7 +105,7 @@ export function planWork(merge: Merge, old: readonly FileWithDeletes[], folds: b
   // Keys must reach a bucket in this order, so no scan has files of two roles.
   const scans = [
     slicesOf('changes', merge.changes),
-    slicesOf('listed', merge.sourceKeys?.files ?? []),
+    slicesOf('listed', merge.sourceKeys ?? []),
     slicesOf(
       'targets',
       targets.map(({ file }) => file),
@@ -110,8 +114,10 @@ export function planWork(merge: Merge, old: readonly FileWithDeletes[], folds: b
   ].flatMap((slices) => cut(slices, ({ from, to }) => (to - from) / scanRows() + 1 / LIMITS.files));
   const oldRows = rowsOf(old.map(({ file }) => file));
   // Hashing fills buckets almost evenly, so a tenth is enough to spare.
-  const bucketCount = Math.ceil(Math.max((1.1 * keyCount) / LIMITS.indexKeys, oldRows / scanRows()));
-  return { ...work, shuffle: { scans, bucketCount } };
+  const bucketCount = Math.ceil(
+    Math.max((1.1 * keyCountOf({ ...work, span: undefined })) / LIMITS.indexKeys, oldRows / scanRows()),
+  );
+  return { ...work, span: undefined, shuffle: { scans, bucketCount } };
 }
 
 /** A row that is shuffled costs more than one that is looked up. */
@@ -137,18 +143,16 @@ export function stagesOf(work: Work): MergeTask[][] {
   return [scans, tasksOf('match', new Array<number>(shuffle.bucketCount).fill(bucketRows)), removals];
 }
 
-/** Whether all of it takes about as long as one task may. */
+/** Whether it takes at most half as long as one task may, so that Finalize can do it for many tables in one step. */
 export function isSmall(work: Work): boolean {
-  return work.groups.length <= 1 && (!work.shuffle || rowsOf(stagesOf(work)[0]!) <= scanRows());
+  return work.weight <= 0.5 && (!work.shuffle || rowsOf(stagesOf(work)[0]!) <= scanRows() / 2);
 }
 
 /** The share of a task that each file takes at worst: if the change is spent on rewriting as many bytes as it can. */
 function weightsOf(merge: Merge, targets: readonly FileWithDeletes[]): number[] {
-  const reach = new Reach(merge);
+  // Any number of a file's rows may turn out to be deleted.
   const needs = targets.map(({ file, deletes }) =>
-    reach.mayHaveDeleted(extentOf(file, merge.key[0]!))
-      ? 0
-      : Math.max(1, merge.rewriteThreshold * file.rowCount - rowsOf(deletes)),
+    merge.sourceKeys ? 0 : Math.max(1, merge.rewriteThreshold * file.rowCount - rowsOf(deletes)),
   );
   const priceOf = (place: number) => needs[place]! / targets[place]!.file.sizeBytes;
   const weights = targets.map(({ file }) => file.rowCount / LIMITS.rows + 1 / LIMITS.files);

@@ -1,5 +1,5 @@
-import { SailfanError } from '../../../base/errors.js';
 import type { Batch } from '../../../columns/batch.js';
+import type { Field } from '../../../columns/types.js';
 import type { StoredObject } from '../../../contracts/store.js';
 import {
   describeParquet,
@@ -7,8 +7,9 @@ import {
   type FileStore,
   type WantedField,
 } from '../../../formats/parquet/read-file.js';
-import type { TableFiles } from '../catalog/table-files.js';
 import type { ContentFile } from '../format/manifests.js';
+import { projectionOf } from '../projection.js';
+import { exactly, openParquet, type ReadableTable } from '../read-rows.js';
 import type { Extent } from './key-bounds.js';
 
 export interface PlacedBatch extends Batch {
@@ -19,20 +20,14 @@ export interface PlacedBatch extends Batch {
 /** Whether to read a row group. `extentAt` takes a field's place. */
 export type GroupFilter = (extentAt: (place: number) => Extent, first: number) => boolean;
 
-/** Reads a data file or a delete file, deleted rows included. */
-export async function* readRows(
-  files: TableFiles,
-  { path, sizeBytes, format }: ContentFile,
-  fields: readonly WantedField[],
+/** Reads the key columns of a data file, deleted rows included. */
+export async function* readKeys(
+  { metadata, files }: ReadableTable,
+  file: ContentFile,
+  fields: readonly Field[],
   isWanted?: GroupFilter,
 ): AsyncIterable<PlacedBatch> {
-  if (format !== undefined) {
-    throw new SailfanError(
-      `${path} is ${format}, and sailfan reads only Parquet. Have the engine that wrote it rewrite the table as Parquet.`,
-    );
-  }
-  const { store, key } = await files.resolve(path);
-  yield* readGroups(store, { key, sizeBytes }, fields, isWanted);
+  yield* readGroups(...(await openParquet(files, file)), projectionOf(metadata, fields, file), isWanted);
 }
 
 export async function* readGroups(
@@ -43,13 +38,8 @@ export async function* readGroups(
 ): AsyncIterable<PlacedBatch> {
   const runs = isWanted ? await runsOf(store, file, fields, isWanted) : [{ from: 0, to: Infinity, first: 0 }];
   for (let { first, ...range } of runs) {
-    for await (const { rowCount, columns, dirty } of readParquet(store, file, fields, range)) {
-      if (dirty[0]) {
-        throw new SailfanError(
-          `${store.locationOf(file.key)} has a value in ${fields[dirty[0].column]!.name} that sailfan cannot hold ` +
-            `exactly: ${dirty[0].reason}. Correct that row with the engine that wrote it.`,
-        );
-      }
+    const batches = exactly(readParquet(store, file, fields, range), store.locationOf(file.key), fields);
+    for await (const { rowCount, columns, dirty } of batches) {
       yield { rowCount, columns, dirty, first };
       first += rowCount;
     }
