@@ -2,6 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { TransientError } from '../../shared/base/errors.js';
 import { resumeRun } from '../../shared/engine/run/start.js';
 import { findRollbacks, rollBack } from '../../shared/operations/rollback.js';
+import { erase } from '../engine/forgetting.js';
 import { BAD, ID, TEXT } from '../engine/memory-source.js';
 import { ordersOf, textOf, World } from '../engine/world.js';
 import { commitAsRival, editMetadata } from './rivals.js';
@@ -331,6 +332,15 @@ describe('a table that sailfan cannot write safely', () => {
       );
     },
   );
+
+  it('is still refused for a rollback by another engine once an erase has expired all signs of it', async () => {
+    const world = new IcebergWorld();
+    for (const count of [2, 3]) await copy(world, ordersOf('old', count), INCREMENTAL);
+    await rolledBack(world);
+    await erase(world.job(INCREMENTAL), 'id = 1', (body) => body(world.services()));
+    expect(await world.visibleRows()).toEqual(['2,old']);
+    expect(await copy(world, ordersOf('new', 4), INCREMENTAL)).toMatch(/rolled it back/);
+  });
 
   it("is refused if its folder has another program's files", async () => {
     const world = new IcebergWorld();

@@ -25,6 +25,7 @@ beforeAll(async () => {
   const iceberg = {
     ...trinoOnAws(aws),
     'iceberg.catalog.type': 'glue',
+    'hive.metastore.glue.default-warehouse-dir': `s3://${bucket}/theirs`,
     'iceberg.expire_snapshots.min-retention': '0s',
     'iceberg.remove_orphan_files.min-retention': '0s',
   };

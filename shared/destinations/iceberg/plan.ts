@@ -91,6 +91,7 @@ export async function planWrite(
   if (keepsRows) {
     checkOneFormEach(table, described);
     checkOldRowsFit(evolution, described, force);
+    if (described.isMirror && !force) checkColumnsRemain(table, evolution);
     checkPartitionColumnsStay(table, await table.liveFiles(), evolution, masking);
   }
   const { columns, lastColumnId } = evolution;
@@ -199,6 +200,20 @@ function checkOldRowsFit(
       new CommitRefusedError(`In ${tableLabel(name)}, ${reason}. Run once with ${REFRESH}.`),
     );
   }
+}
+
+/** A column that another engine has dropped comes back with a new id, and so is NULL in every row that does not change. */
+function checkColumnsRemain({ state, label }: IcebergTable, { columns }: Evolution): void {
+  const lost = state.fields.filter(
+    ({ id, name }) =>
+      id !== undefined && columns.some((column) => isSameName(column.name, name) && column.id !== id),
+  );
+  if (lost.length === 0) return;
+  const reason = `another program dropped ${someOf(lost.map(({ name }) => name))}`;
+  throw cannotGoOn(
+    reason,
+    new CommitRefusedError(`In ${label}, ${reason}. To copy every row again, run once with ${REFRESH}.`),
+  );
 }
 
 /** Engines cannot plan a query of files that are partitioned by a column which the table no longer has. */

@@ -129,8 +129,12 @@ export function readingSuite(partner: Partner, { bucketsBinary = true } = {}): v
     expect((await table.run()).recopied).toBeUndefined();
 
     await table.expectSourceRows();
+    // Trino 434 fails to filter by a decimal that has grown past 18 digits, so this filters by the key.
     expect(
-      await table.select(`id, CAST(price AS ${partner.textType})`, 'WHERE price > 1 ORDER BY id'),
+      await table.select(
+        `id, CAST(price AS ${partner.textType})`,
+        'WHERE id IN (1, 2) OR id > 1000 ORDER BY id',
+      ),
     ).toEqual([
       [1, '1.25'],
       [2, '1.25'],

@@ -139,6 +139,8 @@ export function rivalSuite(partner: Partner, { upkeep, otherWayToDelete }: Extra
   );
 
   it('overwrites a table that the rival made, and then merges into it', async () => {
+    // This creates the database.
+    await ordersTable(partner);
     const table = await SharedTable.create(partner, ORDERS, {
       reader: { incremental: { column: 'revision' } },
     });
