@@ -91,7 +91,7 @@ export async function planWrite(
   if (keepsRows) {
     checkOneFormEach(table, described);
     checkOldRowsFit(evolution, described, force);
-    if (described.isMirror && !force) checkColumnsRemain(table, evolution);
+    if (described.isMirror && !force) checkColumnsRemain(table, evolution, masking?.moves);
     checkPartitionColumnsStay(table, await table.liveFiles(), evolution, masking);
   }
   const { columns, lastColumnId } = evolution;
@@ -203,10 +203,16 @@ function checkOldRowsFit(
 }
 
 /** A column that another engine has dropped comes back with a new id, and so is NULL in every row that does not change. */
-function checkColumnsRemain({ state, label }: IcebergTable, { columns }: Evolution): void {
+function checkColumnsRemain(
+  { state, label }: IcebergTable,
+  { columns }: Evolution,
+  movedByMasks: object = {},
+): void {
   const lost = state.fields.filter(
     ({ id, name }) =>
-      id !== undefined && columns.some((column) => isSameName(column.name, name) && column.id !== id),
+      id !== undefined &&
+      !(id in movedByMasks) &&
+      columns.some((column) => isSameName(column.name, name) && column.id !== id),
   );
   if (lost.length === 0) return;
   const reason = `another program dropped ${someOf(lost.map(({ name }) => name))}`;
