@@ -36,8 +36,8 @@ export async function liveRows(warehouse: string): Promise<{ relation: string; f
   const deletes = [...new Set(files.flatMap((file) => file.deletes))];
   const local = (uri: string) => `regexp_replace(${uri}, '^file:/+', '/')`;
   const listOf = (uris: string[]) => `[${uris.map((uri) => local(`'${uri}'`)).join()}]`;
-  const data = `read_parquet(${listOf(files.map(({ path }) => path))}, filename = true, file_row_number = true)`;
-  const lessDeleted = ` ANTI JOIN read_parquet(${listOf(deletes)}) ON filename = ${local('file_path')} AND file_row_number = pos`;
+  const data = `read_parquet(${listOf(files.map(({ path }) => path))}, filename = true, file_row_number = true) AS data`;
+  const lessDeleted = ` ANTI JOIN read_parquet(${listOf(deletes)}) ON data.filename = ${local('file_path')} AND data.file_row_number = pos`;
   return {
     relation: `(SELECT ${COLUMNS.join()} FROM ${data}${deletes.length > 0 ? lessDeleted : ''})`,
     fileCount: files.length + deletes.length,
