@@ -95,7 +95,7 @@ export function testOperations(
   describe('rollback', () => {
     it('shows what it would undo, and does so only with consent', async () => {
       const rollback = ['rollback', place.job('undone')];
-      expect(expectStatus(await sailfan([...rollback, '--yes']), 1).stderr).toContain('no commit to undo');
+      expect(expectStatus(await sailfan([...rollback, '--yes']), 2).stderr).toContain('no commit to undo');
       await run('undone');
       const first = await shop.orders(tables.undone!);
       await shop.database.query(`DELETE FROM ${tables.undone} WHERE id > 10`);
@@ -134,7 +134,7 @@ export function testOperations(
       expect(expectStatus(await sailfan(purge), 2).stderr).toContain('1 replaced file, 1 quarantine file');
       expectStatus(await sailfan([...purge, '--yes']), 0);
       expect((await dirty()).stdout).toContain('was purged');
-      expect(expectStatus(await sailfan(['rollback', place.job('spoiled'), '--yes']), 1).stderr).toContain(
+      expect(expectStatus(await sailfan(['rollback', place.job('spoiled'), '--yes']), 2).stderr).toContain(
         'purged',
       );
       expect(await place.orders('spoiled')).toEqual({
@@ -159,7 +159,7 @@ export function testOperations(
         'Erased 2 rows',
       );
       expect((await run('erased')).rows.written).toBe(0);
-      expectStatus(await sailfan(['rollback', place.job('erased'), '--yes']), 1);
+      expectStatus(await sailfan(['rollback', place.job('erased'), '--yes']), 2);
       expect(await place.orders('erased')).toEqual({
         all: await shop.orders(tables.erased!, 'id NOT IN (3, 4)'),
       });

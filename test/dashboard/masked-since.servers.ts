@@ -118,7 +118,7 @@ it('shows no partition that an error names, once its column is masked', async ()
     return expectStatus(await sailfan(['run', job, '--warehouse', warehouse, '--json']), status).json.runId;
   };
   await run(0, 'towns', 'overwrite');
-  const runId = await run(1, 'towns', 'no_overwrite');
+  const runId = await run(2, 'towns', 'no_overwrite');
   const dashboard = await served(await startSailfan(['ui', '--warehouse', warehouse]));
   const replies = async () => ({
     jobs: await dashboard.ask('jobs'),

@@ -140,34 +140,31 @@ describe.each(['mariadb', 'mysql8', 'postgres'] as const)('an incremental source
     });
   });
 
-  it.runIf(engine !== 'mysql8')(
-    'goes on after a failover, and not after a physical backup has lost rows',
-    async () => {
-      const first = await startServer(engine);
-      onTestFinished(() => first.stop());
-      const db = await first.createDatabase('shop');
-      await db.query(`${CREATE}; ${insert('old', 20)}`);
-      const [older, current] = [join(scratchFolder(), 'data'), join(scratchFolder(), 'data')];
-      await first.saveTo(older);
-      await first.restart();
-      await db.query(insert('old', 10, 21));
-      const shards = { shop: db };
-      const world = new DatabaseWorld(db, { incremental: { column: 'id' } }, shards);
-      await world.read();
-      await first.saveTo(current);
-      // Servers that start within 5 seconds of each other are taken for one.
-      await sleep(7000);
-      const moveTo = async (savedData: string, sql: string) => {
-        const next = await startServer(engine, { savedData });
-        onTestFinished(() => next.stop());
-        shards.shop = next.openDatabase('shop');
-        await shards.shop.query(sql);
-      };
+  it('goes on after a failover, and not after a physical backup has lost rows', async () => {
+    const first = await startServer(engine);
+    onTestFinished(() => first.stop());
+    const db = await first.createDatabase('shop');
+    await db.query(`${CREATE}; ${insert('old', 20)}`);
+    const [older, current] = [join(scratchFolder(), 'data'), join(scratchFolder(), 'data')];
+    await first.saveTo(older);
+    await first.restart();
+    await db.query(insert('old', 10, 21));
+    const shards = { shop: db };
+    const world = new DatabaseWorld(db, { incremental: { column: 'id' } }, shards);
+    await world.read();
+    await first.saveTo(current);
+    // Servers that start within 5 seconds of each other are taken for one.
+    await sleep(7000);
+    const moveTo = async (savedData: string, sql: string) => {
+      const next = await startServer(engine, { savedData });
+      onTestFinished(() => next.stop());
+      shards.shop = next.openDatabase('shop');
+      await shards.shop.query(sql);
+    };
 
-      await moveTo(older, insert('new', 15, 50));
-      await expect(world.run()).rejects.toThrow(REFUSAL);
-      await moveTo(current, `UPDATE orders SET status = 'paid'; ${insert('next', 2, 60)}`);
-      expect(await world.read()).toBe(2);
-    },
-  );
+    await moveTo(older, insert('new', 15, 50));
+    await expect(world.run()).rejects.toThrow(REFUSAL);
+    await moveTo(current, `UPDATE orders SET status = 'paid'; ${insert('next', 2, 60)}`);
+    expect(await world.read()).toBe(2);
+  });
 });

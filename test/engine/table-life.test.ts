@@ -451,6 +451,19 @@ describe("one table's trouble", () => {
     },
   );
 
+  it('holds back a new table that may be a vanished one with its masked column renamed', async () => {
+    const world = shop();
+    const reader = { tables: ['*'], mask: { email: 'null' } };
+    await world.run({ reader });
+    delete world.tables.people;
+    world.tables.persons = tableOf(['address', 'email'], [1, 'a@example.com', 'b@example.com']);
+    expect(statuses(await world.run({ reader }))).toMatchObject({
+      'lake.orders': 'committed',
+      'lake.persons': expect.stringContaining('may be that table renamed'),
+    });
+    await succeeds(world.run({ reader: { ...reader, exclude_tables: ['people'] } }));
+  });
+
   it.each([{ mask: { email: 'null' } }, { exclude_columns: ['email'] }])(
     'fails the kept copy of a vanished table that a new rule %j has not reached',
     async (rule) => {

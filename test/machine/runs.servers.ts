@@ -120,13 +120,13 @@ describe('a run that succeeds', () => {
   it('runs once when its schedule fires twice', async () => {
     const [{ Properties }] = aws.stack.all('Scheduler::Schedule');
     const input = JSON.parse(
-      Properties.Target.Input.replace('<aws.scheduler.scheduled-time>', '2027-03-29T00:00:00Z'),
+      Properties.Target.Input.replace('<aws.scheduler.scheduled-time>', '2026-03-29T00:00:00Z'),
     );
 
     const outputs = (await Promise.all([aws.run(input), aws.run(input)])).map(({ output }) => output);
 
     const winner = outputs.find(({ status }) => status === 'succeeded');
-    expect(winner).toMatchObject({ trigger: 'schedule', at: '2027-03-29T00:00:00.000Z' });
+    expect(winner).toMatchObject({ trigger: 'schedule', at: '2026-03-29T00:00:00.000Z' });
     expect(outputs).toContainEqual({ status: 'duplicate', duplicateOf: winner.runId });
   });
 

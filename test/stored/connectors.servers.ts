@@ -49,7 +49,7 @@ describe.each(RELEASES)('a warehouse that %s wrote', (release) => {
 
   it('refuses a window that a database has, and appends the next', async () => {
     const site = await open('database-window');
-    expect((await site.sailfan('run job.json --at 2025-06-01', 1)).error).toContain('--force');
+    expect((await site.sailfan('run job.json --at 2025-06-01', 2)).error).toContain('--force');
     await site.sailfan('run job.json --at 2025-06-02');
     expect(await copied()).toEqual(orders(8, 20));
   });

@@ -4,6 +4,7 @@ import { InvalidJobError, TransientError } from '../../base/errors.js';
 import { someOf } from '../../base/wording.js';
 import type { Job } from '../../contracts/job.js';
 import type { Services } from '../../contracts/services.js';
+import { hiddenBy } from '../../job/names.js';
 import { filterByGlobs } from '../../job/table-globs.js';
 import { tableLabel } from '../../store/paths.js';
 import { mapConcurrently, STORE_CONCURRENCY } from '../../store/records.js';
@@ -49,6 +50,7 @@ export async function planTables(
   if (strays[0] && !known.hasRunBefore) throw strays[0].error;
   for (const [table, error] of await findExposures(answers, servers, matches)) answers.set(table, error);
 
+  const [gone] = known.missing();
   const missing = [...known.missing(), ...(await findUnmaskedCopies(job, known, services))];
   const named = [...outputs, ...missing];
   const chosen = new Set(await filterByGlobs(named, options.tableGlobs, ({ target }) => target));
@@ -79,6 +81,8 @@ export async function planTables(
           if (stray) throw stray.error;
           if (doubt && !sources.every((table) => known.has(table))) throw doubt;
           const inputs = sources.map((each) => valueOf(answers.get(each)!));
+          if (gone && sources.some((table) => !known.has(table) && hiddenBy(table.rules).length > 0))
+            throw mayBeRenamed(gone.source);
           return [await planTable(job, inputs, writer, { services, destinations, doubt, mirrors }, options)];
         } catch (error) {
           if (error instanceof TransientError) throw error;
@@ -96,6 +100,14 @@ export async function planTables(
   }
   const described = [...answers.values()].filter((answer): answer is Described => !(answer instanceof Error));
   return { planned, skipped, refusals, described, known, mirrors };
+}
+
+/** A new table has no earlier columns to be held against, so a hidden column that was renamed with it would go unseen. */
+function mayBeRenamed(gone: string): Error {
+  return new InvalidJobError(
+    `It is new, and ${gone} is gone, so it may be that table renamed. Check that "mask" and "exclude_columns" still name ` +
+      `its private columns. Then add "${gone}" to "exclude_tables" or to "keep_dropped_tables".`,
+  );
 }
 
 async function findUnmaskedCopies(job: Job, known: KnownTables, services: PlanServices) {
