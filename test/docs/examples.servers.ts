@@ -7,8 +7,9 @@ import { afterAll, beforeAll, expect, it } from 'vitest';
 import { sailfan, startSailfan } from '../cli/sailfan.js';
 import { expectStatus } from '../cli/shop.js';
 import { useAws } from '../rig/aws.js';
+import { startLoggingServer } from '../cdc/mirror.js';
 import { startClickhouse } from '../rig/clickhouse.js';
-import { createDatabase, startServer } from '../rig/databases.js';
+import { createDatabase } from '../rig/databases.js';
 import { startKafka } from '../rig/kafka.js';
 import { startMongodb } from '../rig/mongodb.js';
 import { startRedis } from '../rig/redis.js';
@@ -29,7 +30,7 @@ const CUSTOMERS = `SELECT 1 AS id, 'x' AS password_hash, 'a@example.com' AS emai
   12.5 AS balance, 'Ada' AS nm, 1010 AS zip, 'paid' AS status, TIMESTAMP '2026-03-01 04:30:00' AS created_at`;
 
 async function fillMariadb() {
-  const server = await startServer('mariadb');
+  const server = await startLoggingServer('mariadb');
   stops.push(() => server.stop());
   mariadbAddress = `${server.host}:${server.port}`;
   const shop = await createDatabaseOn(server, 'shop');
@@ -133,7 +134,9 @@ it.each(JOBS)('runs $name', async ({ job }) => {
       0,
     );
 
-  if (reader.class === 'hive') await run('orders.json');
+  writeFileSync(join(cwd, 'hive.json'), JOBS.find(({ name }) => name === 'docs/job-files.md 1')!.job);
+  if (reader.class === 'hive') await run('hive.json');
+  if (reader.class === 'iceberg') await run('orders.json');
   expect((await run('job.json')).json.rows.written).toBeGreaterThan(0);
 });
 

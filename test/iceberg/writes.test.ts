@@ -1,6 +1,8 @@
 import { describe, expect, it } from 'vitest';
 import { TransientError } from '../../shared/base/errors.js';
 import { resumeRun } from '../../shared/engine/run/start.js';
+import { findRollbacks, rollBack } from '../../shared/operations/rollback.js';
+import { erase } from '../engine/forgetting.js';
 import { BAD, ID, TEXT } from '../engine/memory-source.js';
 import { ordersOf, textOf, World } from '../engine/world.js';
 import { commitAsRival, editMetadata } from './rivals.js';
@@ -57,6 +59,20 @@ describe('an append of a window', () => {
     await copy(world, ordersOf('new', 1), window(1));
     expect((await world.finalize(slow)).error).toMatch(/began later/);
     expect([await world.visibleRows(), await orphans(world.store)]).toEqual([['1,new'], []]);
+  });
+
+  it('is refused if it is older than the windows that the table remembers', async () => {
+    const world = new IcebergWorld();
+    await copy(world, ordersOf('first', 1), window(1));
+    await editMetadata(
+      world.store,
+      ({ properties }) => (properties['sailfan.windows'] += ' other:1:0'.repeat(4999)),
+    );
+    await copy(world, ordersOf('second', 1), window(2));
+    expect(await copy(world, ordersOf('again', 1), window(1))).toMatch(
+      /no longer knows.*2027-01-01T00:00.*--force/,
+    );
+    expect(await copy(world, ordersOf('again', 1), window(2))).toBeUndefined();
   });
 
   it('is refused once another engine has rewritten its files', async () => {
@@ -141,6 +157,14 @@ describe('an overwrite of partitions', () => {
   });
 });
 
+it('recopies a mirror whose source has no column ids, if a column has been dropped and added again', async () => {
+  const world = new IcebergWorld();
+  const mirror = { reader: INCREMENTAL.reader };
+  await copy(world, { fields: [ID, TEXT('a'), TEXT('b')], rows: [[1, 'old', 'b']] }, mirror);
+  await copy(world, { fields: [ID, TEXT('b'), TEXT('a')], rows: [[1, 'b', null]] }, mirror);
+  expect(await world.visibleRows()).toEqual(['1,b,']);
+});
+
 describe('"retain_days"', () => {
   const dated = (...days) => ({
     fields: [ID, DAY],
@@ -175,6 +199,29 @@ describe('"retain_days"', () => {
   it('needs a level that is a time', async () => {
     expect(await copy(new IcebergWorld(), dated(), { writer: { retain_days: 2 } })).toMatch(/partition_by/);
   });
+});
+
+// Iceberg's Java library cannot query the table otherwise. pyiceberg can.
+it.each([
+  { name: 'ends before a dropped column', levels: ['id', 'part'], fields: [ID], left: ['id'] },
+  {
+    name: 'gives up a name that a new column takes',
+    levels: ['day(day)'],
+    fields: [ID, DAY, TEXT('day_day')],
+    left: ['day_day_1000'],
+  },
+])('an earlier partition spec $name, and a rollback still has its rows', async ({ levels, fields, left }) => {
+  const world = new IcebergWorld();
+  await copy(
+    world,
+    { fields: [ID, DAY, TEXT('part')], rows: [[1, null, 'a']] },
+    { writer: { partition_by: levels } },
+  );
+  await copy(world, { fields, rows: [[2]] });
+  expect((await world.table()).metadata['partition-specs'][0].fields.map(({ name }) => name)).toEqual(left);
+  for (const each of await findRollbacks({ job: world.job() }, world.services()))
+    await rollBack(each, world.services());
+  expect(await world.visibleRows()).toEqual(['1,,a']);
 });
 
 describe('a run that does not commit', () => {
@@ -285,6 +332,15 @@ describe('a table that sailfan cannot write safely', () => {
       );
     },
   );
+
+  it('is still refused for a rollback by another engine once an erase has expired all signs of it', async () => {
+    const world = new IcebergWorld();
+    for (const count of [2, 3]) await copy(world, ordersOf('old', count), INCREMENTAL);
+    await rolledBack(world);
+    await erase(world.job(INCREMENTAL), 'id = 1', (body) => body(world.services()));
+    expect(await world.visibleRows()).toEqual(['2,old']);
+    expect(await copy(world, ordersOf('new', 4), INCREMENTAL)).toMatch(/rolled it back/);
+  });
 
   it("is refused if its folder has another program's files", async () => {
     const world = new IcebergWorld();

@@ -49,6 +49,7 @@ export function createHiveLake(services: LakeServices): Lake {
 class HiveTableAdmin implements TableAdmin {
   readonly name: TableName;
   readonly current: TableVersion;
+  readonly partitionLevels: string[];
   readonly isPublished: boolean;
   readonly keepReplacedDays: number;
   readonly reader: TableAdmin['reader'];
@@ -60,6 +61,7 @@ class HiveTableAdmin implements TableAdmin {
   ) {
     this.name = table.name;
     this.current = versionOf(manifest);
+    this.partitionLevels = manifest.state.partitionKeys.map((key) => key.name);
     this.isPublished = table.publishedVersion >= table.version;
     this.keepReplacedDays = manifest.keepReplacedDays;
     this.reader = {
@@ -126,6 +128,18 @@ class HiveTableAdmin implements TableAdmin {
     } catch (error) {
       await this.failToRead(error as Error);
     }
+  }
+
+  async columnsInRecords(): Promise<string[]> {
+    return [];
+  }
+
+  async filesRewrittenSince(version: number): Promise<LakeFile[]> {
+    const versions = (await this.table.manifestsAfter(version)).map(versionOf);
+    const rewrites = versions.filter(({ action }) => action.type === 'replace' || action.type === 'compact');
+    const keys = new Set(rewrites.flatMap(({ added }) => added.map(({ key }) => key)));
+    if (keys.size === 0) return [];
+    return [...(await this.files()), ...(await this.replacedFiles())].filter(({ key }) => keys.has(key));
   }
 
   async *standingWrites(): AsyncIterable<TableVersion<WriteAction>> {

@@ -95,6 +95,7 @@ export function draftTable(
     })),
     partitionKeys: [...fixedKeys, ...pipelines[0]!.partitionKeys],
     key: writer.mode === 'merge' ? mergeKeyOf(writer, inputs, pipelines) : undefined,
+    isFromLog: isFromLog || undefined,
     isChangeLog: isChangeLog || undefined,
     isMirror: writer.sink
       ? undefined

@@ -6,7 +6,7 @@ import type { ChangeFile } from './work.js';
 export const STAYS = 0;
 export const UPDATED = 1;
 /** It goes, and no row takes its place: the table had its key twice, its new version is dirty, or a log removes it. */
-export const DOUBLE = 2;
+const DOUBLE = 2;
 /** Its key is neither changed nor listed. */
 export const UNKNOWN = 3;
 
@@ -15,7 +15,7 @@ const MATCHED = -2;
 
 /** The keys of a change, each with the place of its last row, and the keys that the source was seen to have. */
 export class ChangeSet {
-  private readonly index: KeyIndex;
+  readonly index: KeyIndex;
   private readonly files: Int32Array;
   private readonly positions: Int32Array;
   private versions?: Int32Array;

@@ -1,17 +1,18 @@
-import { SailfanError } from '../../../base/errors.js';
 import type { Batch } from '../../../columns/batch.js';
 import type { Field } from '../../../columns/types.js';
 import type { Upkeep } from '../../../contracts/destination.js';
+import { mapInFull } from '../../../store/rules.js';
 import { isSameName } from '../../../transform/names.js';
 import { affordable, HEAVY, LIGHT, whenAllowed, type Piece } from '../../compaction.js';
 import type { ContentFile } from '../format/manifests.js';
 import { currentSchemaOf } from '../format/metadata.js';
 import { isWritable } from '../format/schema.js';
 import { compareValues } from '../format/values.js';
+import { storedFieldsOf } from '../lake/columns.js';
 import type { LiveFile } from '../live-files.js';
 import { extentOf } from '../merge/key-bounds.js';
 import { writeDataFiles } from '../merge/rewrite.js';
-import { readLiveRows } from '../read-rows.js';
+import { readExactRows } from '../read-rows.js';
 import type { IcebergTarget } from '../spec.js';
 import type { IcebergTable } from '../table.js';
 import { tagOfPath } from '../tags.js';
@@ -35,7 +36,7 @@ export async function compact(
   for (const budget of [LIGHT, HEAVY]) {
     const base = table;
     const groups = affordable(chooseFiles(await base.liveFiles(), choiceOf(base, target)), budget);
-    if (groups.length === 0) continue;
+    if (groups.length === 0 || (await awaitsMask(base, groups.flat()))) continue;
     const next = await whenAllowed(groups.flat(), upkeep, () => rewrite(base, groups, target, upkeep));
     if (!next) return table.reload();
     table = next;
@@ -59,6 +60,15 @@ function choiceOf(table: IcebergTable, target: IcebergTarget): Choice {
     ...{ version, keepsOrder, columnCount: table.fields.length },
     kindOf: (live) => (live.file.format !== undefined || staysApart(live) ? undefined : ''),
   };
+}
+
+/** A new mask gives its column a new id. A file that still has the old one would lose those values if it were rewritten. */
+async function awaitsMask(table: IcebergTable, pieces: readonly Piece<LiveFile>[]): Promise<boolean> {
+  const { formerColumns = {} } = table.state;
+  if (Object.values(formerColumns).every(({ movedTo }) => movedTo === undefined)) return false;
+  const files = pieces.flatMap((piece) => piece.files);
+  const stored = await mapInFull(files, ({ file }) => storedFieldsOf(table, file));
+  return stored.flat().some(({ id }) => formerColumns[id!]?.movedTo !== undefined);
 }
 
 /** Undefined if a rival committed first. */
@@ -111,15 +121,8 @@ async function* rowsOf(
 ): AsyncIterable<Batch> {
   const { fields } = table;
   for (const live of files) {
-    for await (const batch of readLiveRows(table.loaded, live, fields)) {
+    for await (const batch of readExactRows(table.loaded, live, fields)) {
       signal?.throwIfAborted();
-      const [dirty] = batch.dirty;
-      if (dirty) {
-        throw new SailfanError(
-          `${live.file.path} has a value in ${fields[dirty.column]!.name} that sailfan cannot hold exactly: ` +
-            `${dirty.reason}. Compact the table with the engine that wrote it.`,
-        );
-      }
       yield batch;
     }
   }
