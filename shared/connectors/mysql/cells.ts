@@ -32,6 +32,9 @@ export interface Cells {
   zeroDates: number;
 }
 
+/** What decoding a batch finds besides its values. */
+export type Findings = Pick<Cells, 'rowCount' | 'dirty' | 'column' | 'zeroDates'>;
+
 /** The vector comes with `present` filled in. */
 export type CellDecoder = (cells: Cells, vector: Vector) => void;
 
@@ -45,7 +48,7 @@ export function setNull(vector: Vector, row: number): void {
 }
 
 export function setDirty(
-  cells: Cells,
+  cells: Findings,
   vector: Vector,
   row: number,
   reason: string,

@@ -204,9 +204,10 @@ export class Client {
     throw new InvalidJobError("The reader's SQL has a ? outside quotes. Put a value or a ${variable} there.");
   }
 
-  private async *exchange(
+  /** Sends a command, and yields what `answer` frames of the reply. Leaving before its end closes the client. */
+  async *exchange(
     packet: Buffer,
-    answer: Answer,
+    answer: Pick<Answer, 'frame' | 'columns' | 'isRefused'>,
     signal?: AbortSignal,
   ): AsyncGenerator<RawBatch, void> {
     if (this.failure) throw this.failure;

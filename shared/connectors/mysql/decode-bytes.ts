@@ -2,7 +2,7 @@ import { POINT, ZERO } from '../../columns/ascii.js';
 import { findInvalidUtf8 } from '../../columns/utf8.js';
 import type { Vector } from '../../columns/vector.js';
 import { corruptError } from '../../net/errors.js';
-import { type Cells, keepWords, SCRATCH, setDirty } from './cells.js';
+import { type Cells, type Findings, keepWords, SCRATCH, setDirty } from './cells.js';
 import { RAW_TEXT_MARK } from './columns.js';
 
 const SRID_BYTES = 4;
@@ -49,7 +49,7 @@ function takeLongBytes({ view, ends }: Cells, row: number, at: number): void {
 }
 
 /** `isMarked` says that the server puts a mark before text that it could not convert. */
-export function rejectInvalidText(cells: Cells, vector: Vector, isMarked: boolean): void {
+export function rejectInvalidText(cells: Findings, vector: Vector, isMarked: boolean): void {
   const { bytes, words } = vector;
   for (const row of findInvalidUtf8(vector, cells.rowCount)) {
     const start = words[2 * row]!;
@@ -67,6 +67,10 @@ export function rejectInvalidText(cells: Cells, vector: Vector, isMarked: boolea
 /** The server stores an SRID and then WKB. */
 export function decodeGeometries(cells: Cells, vector: Vector): void {
   decodeBytes(cells, vector);
+  dropSrids(cells, vector);
+}
+
+export function dropSrids(cells: Findings, vector: Vector): void {
   const { bytes, present, words } = vector;
   for (let row = 0; row < cells.rowCount; row++) {
     if (present[row] === 0) continue;

@@ -4,24 +4,24 @@ import { writeDigits, writeField } from '../../columns/text.js';
 import type { Vector } from '../../columns/vector.js';
 import { SMALL_POWERS_OF_TEN } from '../../columns/wide.js';
 import { corruptError } from '../../net/errors.js';
-import { type Cells, keepWords, SCRATCH, setDirty, setNull } from './cells.js';
+import { type Cells, type Findings, keepWords, SCRATCH, setDirty, setNull } from './cells.js';
 
 // A cell is a length and then fields. The server leaves out the last fields when they are all zero.
 // Date: year (2 bytes), month, day | hour, minute, second | microsecond (4 bytes).
 // Time: sign, days (4 bytes), hour, minute, second | microsecond (4 bytes).
 
-const MAX_TIME_TEXT_BYTES = '-838:59:59.000000'.length;
+export const MAX_TIME_TEXT_BYTES = '-838:59:59.000000'.length;
 
 const MAX_YEAR = 9999;
 const MONTH_BITS = 4;
 const DAY_BITS = 5;
 const DAY_MASK = 2 ** DAY_BITS - 1;
-const NO_DAY = -(2 ** 30);
+export const NO_DAY = -(2 ** 30);
 /** By year and month, once a date of it was seen: its first day since 1970, and its latest day that was real. */
 const KNOWN_MONTHS = new Int32Array((MAX_YEAR + 1) << MONTH_BITS);
 
 /** Days since 1970 for the four bytes of a date, or `NO_DAY`. */
-function daysOf(date: number): number {
+export function daysOf(date: number): number {
   const year = date & 0xffff;
   const month = (date >> 16) & 0xff;
   const day = date >>> 24;
@@ -78,7 +78,11 @@ export function decodeTimestamps(cells: Cells, vector: Vector): void {
 }
 
 function takeOddDate(cells: Cells, vector: Vector, row: number, at: number): void {
-  const fields = cells.bytes.subarray(at + 1, SCRATCH.positions[row]);
+  rejectDate(cells, vector, row, cells.bytes.subarray(at + 1, SCRATCH.positions[row]));
+}
+
+/** A zero date becomes NULL, and any other that the calendar lacks is dirty. */
+export function rejectDate(cells: Findings, vector: Vector, row: number, fields: Buffer): void {
   const text = dateText(fields, vector.type.kind === 'timestamp');
   if (fields.some((byte) => byte !== 0))
     return setDirty(cells, vector, row, 'is not a real date', text, text);
@@ -146,6 +150,10 @@ function writeTime(
     throw corruptError('a time is out of range');
   }
   if (!isZero && bytes[start] !== 0) out[at++] = MINUS;
+  return writeDuration(hours, minutes, seconds, microseconds, decimals, out, at);
+}
+
+export function writeDuration(hours: number, minutes: number, seconds: number, microseconds: number, decimals: number, out: Buffer, at: number): number {
   at = writeDigits(hours, hours < 100 ? 2 : 3, out, at);
   at = writeField(COLON, seconds, 2, out, writeField(COLON, minutes, 2, out, at));
   return decimals === 0

@@ -2,14 +2,14 @@
 import { MAX_ROW_BYTES } from '../../contracts/source.js';
 import { corruptError } from '../../net/errors.js';
 import type { RawRows } from '../sql/result-buffer.js';
-import { serverError } from './errors.js';
+import { serverError, type ServerFault } from './errors.js';
 
-const HEADER_BYTES = 4;
+export const HEADER_BYTES = 4;
 /** A packet of this length is continued by the next. */
-const FULL_PACKET_BYTES = 0xffffff;
+export const FULL_PACKET_BYTES = 0xffffff;
 const ROW = 0x00;
-const END = 0xfe;
-const ERROR = 0xff;
+export const END = 0xfe;
+export const ERROR = 0xff;
 
 const COM_STMT_PREPARE = 0x16;
 const COM_STMT_EXECUTE = 0x17;
@@ -54,7 +54,7 @@ export function closePacket(statementId: number): Buffer {
   return commandPacket(COM_STMT_CLOSE, body);
 }
 
-function commandPacket(command: number, body: Buffer): Buffer {
+export function commandPacket(command: number, body: Buffer): Buffer {
   const header = Buffer.from([0, 0, 0, 0, command]);
   header.writeUIntLE(body.length + 1, 0, 3);
   return Buffer.concat([header, body]);
@@ -154,8 +154,7 @@ export class Answer {
   private takePacket(packet: Buffer): boolean {
     if (packet[0] === ERROR && packet[3] === '#'.charCodeAt(0)) {
       this.isRefused = true;
-      const [sqlState, message] = [packet.toString('latin1', 4, 9), packet.toString('utf8', 9)];
-      throw serverError({ errno: packet.readUInt16LE(1), sqlState, message }, this.server);
+      throw serverError(faultOf(packet), this.server);
     }
     const isEnd = packet[0] === END && packet.length === 5;
     if (this.stage === 'head') return withinBounds(() => this.takeHead(packet));
@@ -187,11 +186,16 @@ export class Answer {
   }
 }
 
+export function faultOf(packet: Buffer): ServerFault {
+  const [sqlState, message] = [packet.toString('latin1', 4, 9), packet.toString('utf8', 9)];
+  return { errno: packet.readUInt16LE(1), sqlState, message };
+}
+
 function lengthAt(bytes: Buffer, at: number): number {
   return bytes[at]! | (bytes[at + 1]! << 8) | (bytes[at + 2]! << 16);
 }
 
-function outOfSequence(): Error {
+export function outOfSequence(): Error {
   return corruptError('a packet is out of sequence');
 }
 

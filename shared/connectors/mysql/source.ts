@@ -16,9 +16,17 @@ export function createMysqlSource(options: SourceOptions): Source<Spec, SampledR
   const { reader, connection, endpoint } = options;
   const session = new Session(reader, connection, endpoint);
   const stamper = new Stamper(session, options);
+  const followsLog = reader.incremental?.log !== undefined;
   const source: Source<Spec, SampledRange> = {
-    listTables: () => listTables(session),
-    describe: async (names) => describe(session, reader, stamper, await loadTables(session, reader, names)),
+    async listTables() {
+      const names = await listTables(session);
+      return followsLog ? (await import('./log/layout.js')).withoutShadowTables(names) : names;
+    },
+    async describe(names) {
+      const relations = await loadTables(session, reader, names);
+      const tables = await describe(session, reader, stamper, relations);
+      return followsLog ? (await import('./log/layout.js')).withLogSpecs(session, tables, relations) : tables;
+    },
     describeQuery: async () =>
       (await describe(session, reader, stamper, [await loadResult(session, reader)]))[0]!,
     survey: async (names) => (await import('./survey.js')).surveyTables(session, names),
@@ -26,11 +34,12 @@ export function createMysqlSource(options: SourceOptions): Source<Spec, SampledR
     split: (table, wanted) => split(session, reader, table, wanted),
     read: (table, range, readOptions) => new SplitReader(session, reader, table, readOptions).read(range),
     increments: (requests) => takeIncrements(session, options, requests),
+    changes: async () => (await import('./log/changes.js')).createChangeSource(session, options),
     explain: ({ spec }, range) => ({
       sql: readSql(reader, spec, range),
       grants: [
         `SELECT ON ${spec.name ? tableSql(spec.name) : 'the tables of the query'}`,
-        ...(reader.incremental ? ['PROCESS ON *.*'] : []),
+        ...(reader.incremental ? [`${followsLog ? 'REPLICATION SLAVE, REPLICATION CLIENT' : 'PROCESS'} ON *.*`] : []),
       ],
     }),
     async close() {

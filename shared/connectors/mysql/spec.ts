@@ -3,6 +3,7 @@ import type { SourceName, SourceTable } from '../../contracts/source.js';
 import { bracketed, renderSql } from '../sql/sql-text.js';
 import type { Column } from './columns.js';
 import type { KeyColumn } from './key-values.js';
+import type { LogSpec } from './log/layout.js';
 import { quoteName, quoteText } from './quote.js';
 import type { Stamp } from './stamps.js';
 
@@ -22,6 +23,8 @@ export interface Spec {
   readonly key?: TableKey;
   /** One for each server that answered at planning. */
   readonly stamps?: readonly Stamp[];
+  /** Only for a reader of the log. */
+  readonly log?: LogSpec;
   /** The condition that an incremental run adds. */
   readonly increment?: { readonly column: string; readonly sql: string };
 }

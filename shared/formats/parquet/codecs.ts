@@ -10,7 +10,7 @@ export interface PageCodec {
    */
   compress(pieces: readonly Uint8Array[], sizeBytes: number): Uint8Array[];
   readonly decompress: (page: Uint8Array, sizeBytes: number) => Uint8Array;
-  /** Only zstd has it. The codec must not be used for anything else until the last piece is taken. */
+  /** Only zstd has it. */
   readonly decompressPieces?: (pieces: Iterable<Uint8Array>, sizeBytes: number) => Iterable<Uint8Array>;
 }
 
@@ -81,6 +81,10 @@ interface ZstdHeap {
   heapToUint8Array(range: unknown): Uint8Array;
 }
 
+interface ZstdContexts {
+  readonly _zstdClass: new () => { delete(): void };
+}
+
 async function loadZstd(): Promise<PageCodec> {
   const zstd = await (await import('@hpcc-js/wasm-zstd')).Zstd.load();
   const heap = (zstd as unknown as { _mainModule: ZstdHeap })._mainModule;
@@ -98,14 +102,20 @@ async function loadZstd(): Promise<PageCodec> {
       return zstd.decompressChunk(page, sizeBytes);
     },
     *decompressPieces(pieces, sizeBytes) {
-      zstd.reset();
-      for (const piece of pieces) {
-        for (let at = 0; at < piece.length; at += ZSTD_STEP_BYTES) {
-          yield zstd.decompressChunk(
-            piece.subarray(at, at + ZSTD_STEP_BYTES),
-            Math.min(sizeBytes, ZSTD_STEP_OUTPUT_BYTES),
-          );
+      // With a context of its own, so that the codec can be used between two pieces.
+      const context = new (zstd as unknown as ZstdContexts)._zstdClass();
+      const own = Object.create(zstd, { _zstd: { value: context } }) as typeof zstd;
+      try {
+        for (const piece of pieces) {
+          for (let at = 0; at < piece.length; at += ZSTD_STEP_BYTES) {
+            yield own.decompressChunk(
+              piece.subarray(at, at + ZSTD_STEP_BYTES),
+              Math.min(sizeBytes, ZSTD_STEP_OUTPUT_BYTES),
+            );
+          }
         }
+      } finally {
+        context.delete();
       }
     },
   };
