@@ -153,7 +153,15 @@ function writeTime(
   return writeDuration(hours, minutes, seconds, microseconds, decimals, out, at);
 }
 
-export function writeDuration(hours: number, minutes: number, seconds: number, microseconds: number, decimals: number, out: Buffer, at: number): number {
+export function writeDuration(
+  hours: number,
+  minutes: number,
+  seconds: number,
+  microseconds: number,
+  decimals: number,
+  out: Buffer,
+  at: number,
+): number {
   at = writeDigits(hours, hours < 100 ? 2 : 3, out, at);
   at = writeField(COLON, seconds, 2, out, writeField(COLON, minutes, 2, out, at));
   return decimals === 0

@@ -39,7 +39,9 @@ export function createMysqlSource(options: SourceOptions): Source<Spec, SampledR
       sql: readSql(reader, spec, range),
       grants: [
         `SELECT ON ${spec.name ? tableSql(spec.name) : 'the tables of the query'}`,
-        ...(reader.incremental ? [`${followsLog ? 'REPLICATION SLAVE, REPLICATION CLIENT' : 'PROCESS'} ON *.*`] : []),
+        ...(reader.incremental
+          ? [`${followsLog ? 'REPLICATION SLAVE, REPLICATION CLIENT' : 'PROCESS'} ON *.*`]
+          : []),
       ],
     }),
     async close() {

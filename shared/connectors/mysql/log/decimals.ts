@@ -1,6 +1,13 @@
 // A DECIMAL is stored as big-endian groups of up to 9 digits, counted outwards from the point. Its first bit is flipped,
 // and a negative one then has all its bits flipped.
-import { DIGITS_PER_CHUNK, EXACT_DIGITS, multiplyAdd, negate, SMALL_POWERS_OF_TEN, WORD } from '../../../columns/wide.js';
+import {
+  DIGITS_PER_CHUNK,
+  EXACT_DIGITS,
+  multiplyAdd,
+  negate,
+  SMALL_POWERS_OF_TEN,
+  WORD,
+} from '../../../columns/wide.js';
 import { corruptError } from '../../../net/errors.js';
 
 const BYTES_FOR_DIGITS = Int32Array.of(0, 1, 1, 2, 2, 3, 3, 4, 4, 4);
@@ -37,7 +44,8 @@ export class DecimalReader {
     const isNegative = this.read(bytes, start);
     if (this.precision <= EXACT_DIGITS && width <= 2) {
       let value = 0;
-      for (let group = 0; group < groups.length; group++) value = value * SMALL_POWERS_OF_TEN[digits[group]!]! + groups[group]!;
+      for (let group = 0; group < groups.length; group++)
+        value = value * SMALL_POWERS_OF_TEN[digits[group]!]! + groups[group]!;
       if (isNegative) value = -value;
       words[at] = value;
       if (width === 2) words[at + 1] = Math.floor(value / WORD);
@@ -51,7 +59,9 @@ export class DecimalReader {
 
   toText(bytes: Buffer, start: number): string {
     const sign = this.read(bytes, start) ? '-' : '';
-    const all = Array.from(this.groups, (value, group) => String(value).padStart(this.digits[group]!, '0')).join('');
+    const all = Array.from(this.groups, (value, group) =>
+      String(value).padStart(this.digits[group]!, '0'),
+    ).join('');
     const point = this.precision - this.scale;
     const whole = all.slice(0, point).replace(/^0+/, '') || '0';
     return sign + whole + (this.scale > 0 ? `.${all.slice(point)}` : '');
@@ -64,8 +74,10 @@ export class DecimalReader {
     let mask = flip ^ 0x80;
     for (let group = 0; group < groups.length; group++) {
       let value = 0;
-      for (const end = at + BYTES_FOR_DIGITS[digits[group]!]!; at < end; mask = flip) value = (value << 8) | (bytes[at++]! ^ mask);
-      if (value < 0 || value >= SMALL_POWERS_OF_TEN[digits[group]!]!) throw corruptError('a decimal is not a number');
+      for (const end = at + BYTES_FOR_DIGITS[digits[group]!]!; at < end; mask = flip)
+        value = (value << 8) | (bytes[at++]! ^ mask);
+      if (value < 0 || value >= SMALL_POWERS_OF_TEN[digits[group]!]!)
+        throw corruptError('a decimal is not a number');
       groups[group] = value;
     }
     return flip !== 0;

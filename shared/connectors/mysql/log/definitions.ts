@@ -29,7 +29,9 @@ export interface Parent extends SourceName {
   readonly onUpdateOf: readonly number[];
 }
 
-const [DENIED, COLUMN_DENIED, DATABASE_DENIED, NO_SUCH_TABLE, NO_SUCH_DATABASE] = [1142, 1143, 1044, 1146, 1049];
+const [DENIED, COLUMN_DENIED, DATABASE_DENIED, NO_SUCH_TABLE, NO_SUCH_DATABASE] = [
+  1142, 1143, 1044, 1146, 1049,
+];
 
 /** Asks for each table's definition once. */
 export class Definitions {
@@ -83,7 +85,11 @@ export class Definitions {
     const parents: Parent[] = [];
     for (const { name, onDelete, columns } of watched.values()) {
       const all = (await this.of(name))!.columns;
-      parents.push({ ...name, onDelete, onUpdateOf: [...all.keys()].filter((place) => columns.has(all[place]!)) });
+      parents.push({
+        ...name,
+        onDelete,
+        onUpdateOf: [...all.keys()].filter((place) => columns.has(all[place]!)),
+      });
     }
     return { parents };
   }

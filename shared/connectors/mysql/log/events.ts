@@ -36,7 +36,9 @@ for (let entry = 0; entry < CRC_TABLES.length; entry++) {
 /** `end` is where the checksum starts. */
 export function hasRightChecksum(bytes: Buffer, view: DataView, start: number, end: number): boolean {
   if (end - start >= NATIVE_CRC_BYTES)
-    return crc32(new Uint8Array(bytes.buffer, bytes.byteOffset + start, end - start)) === view.getUint32(end, true);
+    return (
+      crc32(new Uint8Array(bytes.buffer, bytes.byteOffset + start, end - start)) === view.getUint32(end, true)
+    );
   let [crc, at] = [-1, start];
   for (; at + 4 <= end; at += 4) {
     crc ^= view.getInt32(at, true);
@@ -75,7 +77,8 @@ export function* unpackTransaction(body: Buffer, zstd: PageCodec): Generator<Eve
   const reader = new PacketReader(body);
   const fields = new Map<number, number>();
   withinBounds(() => {
-    for (let field; (field = reader.length()) !== END_OF_FIELDS; ) fields.set(field, new PacketReader(reader.counted()).length());
+    for (let field; (field = reader.length()) !== END_OF_FIELDS;)
+      fields.set(field, new PacketReader(reader.counted()).length());
   });
   const packed = body.subarray(reader.at);
   const isPacked = fields.get(COMPRESSION_FIELD) === ZSTD;

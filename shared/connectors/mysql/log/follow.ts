@@ -31,9 +31,10 @@ export async function* followLog(
   { followers, from, signal }: { followers: readonly Follower[]; from: Place; signal?: AbortSignal },
 ): AsyncGenerator<void> {
   let resumeAt: Place | undefined;
-  for (let waitedMs = 0; ; ) {
+  for (let waitedMs = 0; ;) {
     const live = followers.filter(({ recopy }) => recopy === undefined);
-    const least = resumeAt ?? live.reduce<Place>((place, { after }) => (compare(after, place) < 0 ? after : place), from);
+    const least =
+      resumeAt ?? live.reduce<Place>((place, { after }) => (compare(after, place) < 0 ? after : place), from);
     // A request has only 32 bits for the offset.
     const start = least.offset < 2 ** 32 ? least : { ...least, offset: FIRST_OFFSET };
     resumeAt = undefined;
@@ -48,18 +49,26 @@ export async function* followLog(
     } catch (error) {
       if (hasCode(error, ...NOT_GRANTED)) throw await notGrantedError(session);
       if (!hasCode(error, CANNOT_SEND)) throw error;
-      const stuck = live.filter(({ after }) => compare(after, least) <= 0 || compare(after, walker.passed) <= 0);
+      const stuck = live.filter(
+        ({ after }) => compare(after, least) <= 0 || compare(after, walker.passed) <= 0,
+      );
       if (stuck.length === 0) {
         const { server } = await session.open();
-        throw new SailfanError(`${server} cannot send its binary log ${fileNameOf(start)} (error ${CANNOT_SEND}). Its error log may say why.`, { cause: error });
+        throw new SailfanError(
+          `${server} cannot send its binary log ${fileNameOf(start)} (error ${CANNOT_SEND}). Its error log may say why.`,
+          { cause: error },
+        );
       }
-      for (const follower of stuck) follower.recopy ??= 'the server no longer has that part of its binary log, as after a purge';
+      for (const follower of stuck)
+        follower.recopy ??= 'the server can no longer send that part of its binary log, as after a purge';
       continue;
     }
     if (walker.isLost) continue;
     // The server sends a transaction only once that is on its disk, which may be just after it has named the position.
     if ((waitedMs += RETRY_MS) > options.reader.incremental!.waitSeconds * 1000)
-      throw new TransientError(`The binary log of ${(await session.open()).server} ends before the position that it gave.`);
+      throw new TransientError(
+        `The binary log of ${(await session.open()).server} ends before the position that it gave.`,
+      );
     await sleep(RETRY_MS, undefined, { signal });
     resumeAt = { ...start, ...walker.passed };
   }

@@ -39,7 +39,8 @@ export class Follower {
     this.toSkip = after.taken ?? 0;
     this.otherXids = new Set(after.otherXids);
     this.present = new Set(after.columns);
-    if (after.rules !== this.log.rules || this.columns.join() !== after.columns.join()) this.recopy = COLUMNS_CHANGED;
+    if (after.rules !== this.log.rules || this.columns.join() !== after.columns.join())
+      this.recopy = COLUMNS_CHANGED;
   }
 
   get hasAllColumns(): boolean {
@@ -77,7 +78,9 @@ export class Follower {
     const hidden = forms.slice(names.length);
     if (forms.length < names.length || hidden.length > this.log.hiddenCount) return undefined;
     const places = Int32Array.from(spec.columns, ({ name }) => names.indexOf(name.toLowerCase()));
-    const keyOnlyPlaces = places.map((place, field) => (primaryKey.includes(spec.columns[field]!.name) ? place : -1));
+    const keyOnlyPlaces = places.map((place, field) =>
+      primaryKey.includes(spec.columns[field]!.name) ? place : -1,
+    );
     const keyPlaces = [...keyOnlyPlaces].filter((place) => place >= 0);
     const fits =
       keyPlaces.length === primaryKey.length &&

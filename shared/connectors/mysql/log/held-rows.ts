@@ -14,7 +14,9 @@ class HeldTable {
   capacity = 0;
 
   constructor({ table }: Follower) {
-    this.builders = table.spec.columns.map((column, place) => new ColumnBuilder(column, place, this.findings));
+    this.builders = table.spec.columns.map(
+      (column, place) => new ColumnBuilder(column, place, this.findings),
+    );
     this.rowBytes = this.builders.reduce((sum, { vector }) => sum + 1 + 4 * vector.width, 0);
   }
 }
@@ -29,7 +31,14 @@ export class HeldRows {
   }
 
   /** Of a deleted row it takes only the key, so that the other cells cannot make it dirty. */
-  add(binding: Binding, operation: number, image: Image, bytes: Buffer, view: DataView, committedAtMicros: number): void {
+  add(
+    binding: Binding,
+    operation: number,
+    image: Image,
+    bytes: Buffer,
+    view: DataView,
+    committedAtMicros: number,
+  ): void {
     const { follower } = binding;
     let held = this.tables.get(follower);
     if (!held) this.tables.set(follower, (held = new HeldTable(follower)));

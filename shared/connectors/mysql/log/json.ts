@@ -11,7 +11,9 @@ const [OPAQUE_TIMESTAMP, OPAQUE_TIME, OPAQUE_DATETIME, OPAQUE_STRING] = [7, 11, 
 const LITERALS = ['null', 'true', 'false'];
 const MOST_DEPTH = 200;
 const BACKSLASH = 0x5c;
-const ESCAPES = Array.from({ length: BACKSLASH + 1 }, (_, byte) => JSON.stringify(String.fromCharCode(byte)).slice(1, -1));
+const ESCAPES = Array.from({ length: BACKSLASH + 1 }, (_, byte) =>
+  JSON.stringify(String.fromCharCode(byte)).slice(1, -1),
+);
 
 const malformed = () => corruptError('a JSON value is malformed');
 
@@ -56,7 +58,9 @@ export class JsonPrinter {
       case UINT32: {
         const size = type <= UINT16 ? 2 : 4;
         this.claim(at, size, end);
-        return this.write(`${type === INT16 || type === INT32 ? bytes.readIntLE(at, size) : bytes.readUIntLE(at, size)}`);
+        return this.write(
+          `${type === INT16 || type === INT32 ? bytes.readIntLE(at, size) : bytes.readUIntLE(at, size)}`,
+        );
       }
       case INT64:
         return this.write(`${bytes.readBigInt64LE(this.claim(at, 8, end))}`);
@@ -155,7 +159,8 @@ function opaqueText(type: number, data: Buffer): string {
   const size = packed < 0n ? -packed : packed;
   const bits = (from: number, count: number) => Number(BigInt.asUintN(count, size >> BigInt(from)));
   const pad = (value: number, digits = 2) => String(value).padStart(digits, '0');
-  const clock = (hourBits: number) => `${pad(bits(36, hourBits))}:${pad(bits(30, 6))}:${pad(bits(24, 6))}.${pad(bits(0, 24), 6)}`;
+  const clock = (hourBits: number) =>
+    `${pad(bits(36, hourBits))}:${pad(bits(30, 6))}:${pad(bits(24, 6))}.${pad(bits(0, 24), 6)}`;
   if (type === OPAQUE_TIME) return `"${packed < 0n ? '-' : ''}${clock(10)}"`;
   const date = `${pad(Math.floor(bits(46, 17) / 13), 4)}-${pad(bits(46, 17) % 13)}-${pad(bits(41, 5))}`;
   return type === TYPE.date ? `"${date}"` : `"${date} ${clock(5)}"`;

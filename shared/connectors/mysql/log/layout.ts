@@ -66,11 +66,20 @@ export async function withLogSpecs(
       changesWith: whyUnlogged ? 'time' : storage ? undefined : 'writes',
     };
     const whyNotFollowed = whyUnlogged ?? (storage ? whyNotDecoded(table, sql!) : 'it is a view');
-    const when = { time: 'at every run', writes: 'after any write to the server', own: 'whenever it has changed' };
+    const when = {
+      time: 'at every run',
+      writes: 'after any write to the server',
+      own: 'whenever it has changed',
+    };
     const notes = whyNotFollowed
       ? [`It is copied whole ${when[log.changesWith ?? 'own']}, since ${whyNotFollowed}.`]
       : ["Its changes are read from the server's log.", ...noteOnParents(parents)];
-    described.push({ ...table, whyNotFollowed, notes: [...notes, ...table.notes], spec: { ...table.spec, log } });
+    described.push({
+      ...table,
+      whyNotFollowed,
+      notes: [...notes, ...table.notes],
+      spec: { ...table.spec, log },
+    });
   }
   return described;
 }
@@ -84,7 +93,9 @@ function whyNotLogged(sql: string, isTable: boolean): string | undefined {
   if (!isTable) return ASKS_THE_TIME.test(sql) ? 'it is a view whose rows depend on the time' : undefined;
   if (!LOGGED_ENGINE.test(sql)) return 'the rows of its engine can change outside the log';
   const computed = sql.match(/ GENERATED ALWAYS AS .* VIRTUAL/g) ?? [];
-  return computed.some((each) => ASKS_THE_TIME.test(each)) ? 'a virtual column depends on the time' : undefined;
+  return computed.some((each) => ASKS_THE_TIME.test(each))
+    ? 'a virtual column depends on the time'
+    : undefined;
 }
 
 function whyNotDecoded({ primaryKey, spec }: MysqlTable, sql: string): string | undefined {
@@ -96,7 +107,8 @@ function whyNotDecoded({ primaryKey, spec }: MysqlTable, sql: string): string | 
     const { name, family, charset = 'binary' } = column;
     if (family === 'enum' || family === 'set') {
       // The dictionary shows ? for a character that takes 4 bytes, and for a byte that is no character.
-      const doubtful = charset === 'binary' ? /[^ -~]|\?/ : /^(utf8|utf8mb3|latin1)$/.test(charset) ? undefined : /\?/;
+      const doubtful =
+        charset === 'binary' ? /[^ -~]|\?/ : /^(utf8|utf8mb3|latin1)$/.test(charset) ? undefined : /\?/;
       if (labelsOf(column).some((label) => doubtful?.test(label)))
         return `the server does not show the labels of its column ${name} exactly`;
     } else if (loggedTypeOf(column) === undefined) {

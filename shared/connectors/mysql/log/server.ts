@@ -56,8 +56,12 @@ export async function notGrantedError(session: Session): Promise<Error> {
 }
 
 /** Throws with every setting that the server needs first. */
-export async function checkServer(session: Session): Promise<{ head: Head; commitsInOrder: boolean; advise: () => Promise<string[]> }> {
-  const rows = await session.query(`SHOW GLOBAL VARIABLES WHERE Variable_name IN (${VARIABLES.map(quoteText).join()})`);
+export async function checkServer(
+  session: Session,
+): Promise<{ head: Head; commitsInOrder: boolean; advise: () => Promise<string[]> }> {
+  const rows = await session.query(
+    `SHOW GLOBAL VARIABLES WHERE Variable_name IN (${VARIABLES.map(quoteText).join()})`,
+  );
   const settings = Object.fromEntries(rows as [string, string][]);
   const isRds = settings.basedir?.includes('rdsdbbin') === true || 'aurora_version' in settings;
   const set = (name: string, value: string) =>
@@ -66,16 +70,20 @@ export async function checkServer(session: Session): Promise<{ head: Head; commi
       : session.isMariadb
         ? `run SET GLOBAL ${name} = '${value}'; and put the same in its configuration file.`
         : `run SET PERSIST ${name} = '${value}';`;
-  const start = (option: string, onRds: string) => (isRds ? onRds : `put ${option} in its configuration file, and restart it.`);
+  const start = (option: string, onRds: string) =>
+    isRds ? onRds : `put ${option} in its configuration file, and restart it.`;
   const needs = (name: string, value: string) =>
     (settings[name] ?? value) !== value && `Its ${name} is ${settings[name]}: ${set(name, value)}`;
   const relayName = 'log_replica_updates' in settings ? 'log_replica_updates' : 'log_slave_updates';
   const isOn = settings.log_bin === 'ON';
   const head = isOn
-    ? await headOf(session).catch((error: unknown) => (hasCode(error, NOT_GRANTED) ? undefined : Promise.reject(error as Error)))
+    ? await headOf(session).catch((error: unknown) =>
+        hasCode(error, NOT_GRANTED) ? undefined : Promise.reject(error as Error),
+      )
     : undefined;
   const faults = [
-    !isOn && `Its binary log is off: ${start('log_bin=binlog', 'turn on automated backups, or on Aurora set the cluster parameter binlog_format to ROW.')}`,
+    !isOn &&
+      `Its binary log is off: ${start('log_bin=binlog', 'turn on automated backups, or on Aurora set the cluster parameter binlog_format to ROW.')}`,
     needs('binlog_format', 'ROW'),
     needs('binlog_row_image', 'FULL'),
     needs('binlog_row_value_options', ''),
@@ -102,7 +110,9 @@ export async function checkServer(session: Session): Promise<{ head: Head; commi
 async function keepsLogOnRds(session: Session): Promise<boolean> {
   const sql = "SELECT value FROM mysql.rds_configuration WHERE name = 'binlog retention hours'";
   // Most logins may not look.
-  const rows = await session.query(sql).catch((error: unknown) => (hasCode(error, 1142, 1146) ? [] : Promise.reject(error as Error)));
+  const rows = await session
+    .query(sql)
+    .catch((error: unknown) => (hasCode(error, 1142, 1146) ? [] : Promise.reject(error as Error)));
   return Number(rows[0]?.[0]) > 0;
 }
 
@@ -112,7 +122,10 @@ export async function visibleEndOf(session: Session): Promise<{ file: number; of
   const rows = await session.query("SHOW STATUS LIKE 'Binlog\\_snapshot\\_%'");
   await session.query('COMMIT');
   const status = Object.fromEntries(rows as [string, string][]);
-  return { file: parseFileName(status.Binlog_snapshot_file!).file, offset: Number(status.Binlog_snapshot_position) };
+  return {
+    file: parseFileName(status.Binlog_snapshot_file!).file,
+    offset: Number(status.Binlog_snapshot_position),
+  };
 }
 
 /** MySQL: a transaction owns its GTID, or counts as anonymous, from before it is logged until it is visible. */

@@ -31,7 +31,17 @@ const OBJECTS = words('TABLE TABLES VIEW SEQUENCE INDEX DATABASE SCHEMA');
 const INDEX_WORDS = words('INDEX KEY UNIQUE FULLTEXT SPATIAL CONSTRAINT FOREIGN CHECK');
 const HARMLESS_OPTIONS = words('ALGORITHM LOCK COMMENT AUTO_INCREMENT');
 /** With one of these, a new column may have a value in the old rows. */
-const FILLING_WORDS = ['NOT', 'AS', 'AUTO_INCREMENT', 'SERIAL', 'PRIMARY', 'KEY', 'VERSIONING', 'PARTITION', 'PERIOD'];
+const FILLING_WORDS = [
+  'NOT',
+  'AS',
+  'AUTO_INCREMENT',
+  'SERIAL',
+  'PRIMARY',
+  'KEY',
+  'VERSIONING',
+  'PARTITION',
+  'PERIOD',
+];
 /** A statement that writes rows may be huge, and its start tells enough. */
 const MOST_WRITE_TOKENS = 16;
 
@@ -60,16 +70,22 @@ function classifyXa(tokens: Tokens): Statement {
   const step = tokens.name().toLowerCase();
   if (step === 'start' || step === 'begin') return { kind: 'begin' };
   if (tokens.has('PHASE')) return { kind: 'commit' };
-  const xid = tokens.all.slice(tokens.at).map(({ text }) => text).join('');
+  const xid = tokens.all
+    .slice(tokens.at)
+    .map(({ text }) => text)
+    .join('');
   return step === 'end' || step === 'commit' || step === 'rollback' ? { kind: `xa-${step}`, xid } : HARMLESS;
 }
 
 /** Amazon RDS keeps a heartbeat in the `mysql` database with such statements. */
 function writesOnlySystemTable(tokens: Tokens, schema: string): boolean {
-  if (!['INSERT', 'REPLACE', 'UPDATE', 'DELETE'].includes(tokens.all[tokens.at - 1]!.text.toUpperCase())) return false;
+  if (!['INSERT', 'REPLACE', 'UPDATE', 'DELETE'].includes(tokens.all[tokens.at - 1]!.text.toUpperCase()))
+    return false;
   while (['IGNORE', 'INTO', 'FROM'].includes(tokens.keyword)) tokens.at++;
   const isSystem = tokens.table(schema).schema === 'mysql';
-  return isSystem && ['(', 'VALUES', 'SET', 'WHERE', undefined].includes(tokens.all[tokens.at] && tokens.keyword);
+  return (
+    isSystem && ['(', 'VALUES', 'SET', 'WHERE', undefined].includes(tokens.all[tokens.at] && tokens.keyword)
+  );
 }
 
 function classifyDdl(verb: string, tokens: Tokens, schema: string): Statement {
@@ -105,17 +121,22 @@ function classifyAlter(tokens: Tokens, schema: string, mayDelete: boolean): Stat
   const name = tokens.table(schema);
   const clauses = tokens.list();
   const found = { addedColumns: [], droppedIndexes: [] };
-  if (!mayDelete && clauses.every((clause) => isHarmlessClause(clause, found))) return { kind: 'extend', name, ...found };
+  if (!mayDelete && clauses.every((clause) => isHarmlessClause(clause, found)))
+    return { kind: 'extend', name, ...found };
   // RENAME TO, and the exchange or conversion of a partition, change a second table.
   const others = clauses.flatMap(({ all }) => {
     const clause = new Tokens(all);
-    if (clause.skip('RENAME')) return ['COLUMN', 'INDEX', 'KEY'].includes(clause.keyword) ? [] : namesIn(clause, schema);
+    if (clause.skip('RENAME'))
+      return ['COLUMN', 'INDEX', 'KEY'].includes(clause.keyword) ? [] : namesIn(clause, schema);
     return clause.skipPast('TABLE') ? [clause.table(schema)] : [];
   });
   return { kind: 'change', names: [name, ...others], what: 'altered' };
 }
 
-function isHarmlessClause(clause: Tokens, found: { addedColumns: string[]; droppedIndexes: string[] }): boolean {
+function isHarmlessClause(
+  clause: Tokens,
+  found: { addedColumns: string[]; droppedIndexes: string[] },
+): boolean {
   const verb = clause.name().toUpperCase();
   if (HARMLESS_OPTIONS.has(verb)) return clause.all.length <= 3;
   if (clause.has('PARTITION', 'PARTITIONING', 'PRIMARY')) return false;
@@ -137,7 +158,8 @@ function isHarmlessClause(clause: Tokens, found: { addedColumns: string[]; dropp
     found.addedColumns.push(column.name());
     const definition = new Tokens(column.all.slice(column.at));
     // Where explicit_defaults_for_timestamp is off, a TIMESTAMP is NOT NULL unless it says otherwise.
-    if (definition.has(...FILLING_WORDS) || (definition.keyword === 'TIMESTAMP' && !definition.has('NULL'))) return false;
+    if (definition.has(...FILLING_WORDS) || (definition.keyword === 'TIMESTAMP' && !definition.has('NULL')))
+      return false;
     return !definition.skipPast('DEFAULT') || definition.skip('NULL');
   });
 }

@@ -3,7 +3,15 @@ import type { SourceOptions } from '../../../contracts/source.js';
 import { closingOnAbort } from '../../../net/abort.js';
 import type { RawRows } from '../../sql/result-buffer.js';
 import { serverError } from '../errors.js';
-import { commandPacket, END, ERROR, faultOf, FULL_PACKET_BYTES, HEADER_BYTES, outOfSequence } from '../packets.js';
+import {
+  commandPacket,
+  END,
+  ERROR,
+  faultOf,
+  FULL_PACKET_BYTES,
+  HEADER_BYTES,
+  outOfSequence,
+} from '../packets.js';
 import { Session } from '../session.js';
 import { type Events, KEPT_START_BYTES, MOST_EVENT_BYTES } from './events.js';
 import { fileNameOf, type Place } from './marks.js';
@@ -26,7 +34,10 @@ export async function* streamEvents(
     await closingOnAbort(
       signal,
       () => client.close(),
-      () => client.query("SET @master_binlog_checksum = 'CRC32', @source_binlog_checksum = 'CRC32', @mariadb_slave_capability = 4"),
+      () =>
+        client.query(
+          "SET @master_binlog_checksum = 'CRC32', @source_binlog_checksum = 'CRC32', @mariadb_slave_capability = 4",
+        ),
     );
     // The server id stays 0. Any other would disconnect a replica that has the same.
     const request = Buffer.concat([Buffer.alloc(10), Buffer.from(fileNameOf(from))]);
@@ -89,7 +100,10 @@ export class Dump {
     this.longBytes += part.length;
     if (this.longBytes <= MOST_EVENT_BYTES) this.long.push(Buffer.from(part));
     if (this.isContinued) return;
-    const bytes = Buffer.concat(this.long, this.longBytes <= MOST_EVENT_BYTES ? this.longBytes : KEPT_START_BYTES);
+    const bytes = Buffer.concat(
+      this.long,
+      this.longBytes <= MOST_EVENT_BYTES ? this.longBytes : KEPT_START_BYTES,
+    );
     [this.long, this.longBytes] = [[], 0];
     yield { bytes, view: viewOf(bytes), starts: [0], ends: [bytes.length], count: 1 };
   }

@@ -36,21 +36,29 @@ export async function surveyLog(
   const walker = new Walker(reading, place, session.foldsTableNames);
   const stopAtMs = performance.now() + mostMs;
   const steps = followLog(session, options, walker, { followers: reading, from: place });
-  while (!(await steps.next()).done) if (performance.now() > stopAtMs && walker.transactionCount > 1) await steps.return(undefined);
+  while (!(await steps.next()).done)
+    if (performance.now() > stopAtMs && walker.transactionCount > 1) await steps.return(undefined);
   const { passed, isDone } = walker;
   const { begunAt } = (isDone ? walker : await walkBetween(session, options, place, place)).passed;
   // A column that no statement in the log added may have any values.
-  if (mends && isDone) for (const follower of known) if (!follower.hasAllColumns) follower.recopy ??= COLUMNS_CHANGED;
+  if (mends && isDone)
+    for (const follower of known) if (!follower.hasAllColumns) follower.recopy ??= COLUMNS_CHANGED;
 
   const copied = asked.filter((_, index) => !followers[index] || followers[index].recopy !== undefined);
-  if (mends) await checkUnaltered(session, options, copied.map(({ table }) => table));
+  if (mends)
+    await checkUnaltered(
+      session,
+      options,
+      copied.map(({ table }) => table),
+    );
   const tables = asked.map(({ table }, index): SurveyedTable | Error => {
     const { columns, rules, changesWith } = table.spec.log!;
     const copyMark: Mark = { ...place, begunAt, columns: columns.map(([, signature]) => signature), rules };
     const follower = followers[index];
     return (
       hiddenError(table, head) ?? {
-        mayHaveChanged: !follower || follower.hasChanged || follower.recopy !== undefined || changesWith === 'time',
+        mayHaveChanged:
+          !follower || follower.hasChanged || follower.recopy !== undefined || changesWith === 'time',
         recopy: follower?.recopy,
         unchangedMark: formatPlace(follower?.markAt(passed) ?? copyMark),
         copyMark: formatPlace(copyMark),
@@ -65,7 +73,12 @@ export async function surveyLog(
   };
 }
 
-async function walkBetween(session: Session, options: SourceOptions, from: Place, to: Place): Promise<Walker> {
+async function walkBetween(
+  session: Session,
+  options: SourceOptions,
+  from: Place,
+  to: Place,
+): Promise<Walker> {
   const walker = new Walker([], to, false);
   const steps = followLog(session, options, walker, { followers: [], from });
   while (!(await steps.next()).done);
@@ -73,7 +86,12 @@ async function walkBetween(session: Session, options: SourceOptions, from: Place
 }
 
 /** A commit is logged before it is visible, so a copy that began at once could lack rows from before `end`. */
-async function waitUntilVisible(session: Session, options: SourceOptions, end: Place, commitsInOrder: boolean): Promise<void> {
+async function waitUntilVisible(
+  session: Session,
+  options: SourceOptions,
+  end: Place,
+  commitsInOrder: boolean,
+): Promise<void> {
   let [counted, laterCount] = [end, 0];
   const isVisible = async () => {
     if (session.isMariadb) return compare(await visibleEndOf(session), end) >= 0;
@@ -82,7 +100,8 @@ async function waitUntilVisible(session: Session, options: SourceOptions, end: P
     // On a busy server some are always committing. Those are the last in the log, so enough later ones prove it too.
     const { place } = await headOf(session);
     const committingCount = await countCommitting(session);
-    if (compare(place, counted) > 0) laterCount += (await walkBetween(session, options, counted, place)).transactionCount;
+    if (compare(place, counted) > 0)
+      laterCount += (await walkBetween(session, options, counted, place)).transactionCount;
     counted = place;
     return laterCount >= committingCount;
   };
@@ -94,11 +113,22 @@ async function waitUntilVisible(session: Session, options: SourceOptions, end: P
 }
 
 /** DDL between a table's description and its mark would be in neither. */
-async function checkUnaltered(session: Session, { reader }: SourceOptions, tables: readonly MysqlTable[]): Promise<void> {
+async function checkUnaltered(
+  session: Session,
+  { reader }: SourceOptions,
+  tables: readonly MysqlTable[],
+): Promise<void> {
   const followed = tables.filter(({ whyNotFollowed }) => !whyNotFollowed);
-  const relations = await loadTables(session, reader, followed.map(({ spec }) => spec.name!));
+  const relations = await loadTables(
+    session,
+    reader,
+    followed.map(({ spec }) => spec.name!),
+  );
   for (const [index, { label, spec }] of followed.entries()) {
-    if (relations[index]!.columns.map(signatureOf).join() !== spec.log!.columns.map(([, signature]) => signature).join())
+    if (
+      relations[index]!.columns.map(signatureOf).join() !==
+      spec.log!.columns.map(([, signature]) => signature).join()
+    )
       throw new TransientError(`${label} was altered while the run was planned.`);
   }
 }

@@ -36,7 +36,12 @@ export class Image {
       let size = sizes[column]!;
       if (size < 0) {
         if (at - size > end) throw damaged();
-        const length = size === -1 ? bytes[at]! : size === -2 ? bytes[at]! | (bytes[at + 1]! << 8) : bytes.readUIntLE(at, -size);
+        const length =
+          size === -1
+            ? bytes[at]!
+            : size === -2
+              ? bytes[at]! | (bytes[at + 1]! << 8)
+              : bytes.readUIntLE(at, -size);
         at -= size;
         if (length > end - at) throw damaged();
         size = length;
@@ -78,7 +83,11 @@ const FIXED_SIZES: Record<number, number> = {
   ...{ [TYPE.tinyint]: 1, [TYPE.smallint]: 2, [TYPE.mediumint]: 3, [TYPE.int]: 4, [TYPE.bigint]: 8 },
   ...{ [TYPE.year]: 1, [TYPE.date]: 3 },
 };
-const WHOLE_SECOND_SIZES: Record<number, number> = { [TYPE.timestamp]: 4, [TYPE.datetime]: 5, [TYPE.time]: 3 };
+const WHOLE_SECOND_SIZES: Record<number, number> = {
+  [TYPE.timestamp]: 4,
+  [TYPE.datetime]: 5,
+  [TYPE.time]: 3,
+};
 
 function formOf(type: number, metadata: PacketReader): Form | undefined {
   const next = () => metadata.take(1)[0]!;

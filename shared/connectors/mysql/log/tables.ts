@@ -109,23 +109,29 @@ export class Tables {
       case 'xa-rollback':
         for (const follower of this.followers) {
           const isOther = !follower.lacks(this.position) || follower.otherXids.delete(statement.xid);
-          if (!isOther && statement.kind === 'xa-commit') this.recopy(follower, 'an XA transaction may have changed it');
+          if (!isOther && statement.kind === 'xa-commit')
+            this.recopy(follower, 'an XA transaction may have changed it');
         }
         return this.changeViews();
       case 'drop-database':
         for (const interest of [...this.interests.values()].flat())
-          if (interest.name.schema.toLowerCase() === statement.schema.toLowerCase()) this.explain(interest, 'dropped');
+          if (interest.name.schema.toLowerCase() === statement.schema.toLowerCase())
+            this.explain(interest, 'dropped');
         return this.changeViews();
       case 'change':
-        for (const name of statement.names) for (const interest of this.interestsIn(name)) this.explain(interest, statement.what);
+        for (const name of statement.names)
+          for (const interest of this.interestsIn(name)) this.explain(interest, statement.what);
         return this.changeViews();
       case 'extend':
         for (const interest of this.interestsIn(statement.name)) {
           // New columns that move a parent's key show in the child's `rules`.
           const { follower, parent } = interest;
           if (parent || !follower.lacks(this.position)) continue;
-          const losesKey = statement.droppedIndexes.some((index) => index.toLowerCase() === follower.log.keyIndex);
-          if (losesKey || !statement.addedColumns.every((name) => follower.addColumn(name))) this.explain(interest, 'altered');
+          const losesKey = statement.droppedIndexes.some(
+            (index) => index.toLowerCase() === follower.log.keyIndex,
+          );
+          if (losesKey || !statement.addedColumns.every((name) => follower.addColumn(name)))
+            this.explain(interest, 'altered');
           for (const { bindings } of this.maps.values()) bindings.delete(follower);
         }
     }
@@ -135,12 +141,17 @@ export class Tables {
     const id = tableIdAt(view, start, end);
     const known = this.maps.get(id)?.body;
     let same = 0;
-    if (known?.length === end - start) while (same < known.length && known[same] === bytes[start + same]) same++;
+    if (known?.length === end - start)
+      while (same < known.length && known[same] === bytes[start + same]) same++;
     if (same === end - start) return;
 
     const body = Buffer.from(bytes.subarray(start, end));
     const reader = new PacketReader(body, POST_HEADER_BYTES);
-    const text = () => reader.take(reader.take(1)[0]! + 1).subarray(0, -1).toString();
+    const text = () =>
+      reader
+        .take(reader.take(1)[0]! + 1)
+        .subarray(0, -1)
+        .toString();
     const interests = this.interestsIn({ schema: text(), table: text() });
     const forms = interests.length > 0 ? readForms(reader) : undefined;
     const sizes = Int32Array.from(forms ?? [], ({ size }) => size);
@@ -165,7 +176,11 @@ export class Tables {
     const { operation } = kind;
     const { layout } = map;
     let isWhole = !kind.isPartial;
-    for (let images = operation === OPERATION.update ? 2 : 1; images > 0; images--, at += (columnCount + 7) >> 3)
+    for (
+      let images = operation === OPERATION.update ? 2 : 1;
+      images > 0;
+      images--, at += (columnCount + 7) >> 3
+    )
       isWhole &&= areAllSet(bytes, at, columnCount);
     if (at > end || (layout && layout.forms.length !== columnCount)) throw damaged();
     const cascades = (bytes[start + ID_BYTES]! & NO_FOREIGN_KEY_CHECKS) === 0;
@@ -174,7 +189,8 @@ export class Tables {
 
     for (const { follower, parent } of map.interests) {
       if (!follower.lacks(this.position) || (parent && !cascades)) continue;
-      const comparesKeys = operation === OPERATION.update && parent !== undefined && parent.onUpdateOf.length > 0;
+      const comparesKeys =
+        operation === OPERATION.update && parent !== undefined && parent.onUpdateOf.length > 0;
       if (isPacked && !fault && (comparesKeys || !parent)) {
         const rows = inflate(bytes.subarray(at, end));
         if (rows) [bytes, view, at, end, isPacked] = [rows, viewOf(rows), 0, rows.length, false];
@@ -184,7 +200,11 @@ export class Tables {
         const mayCascade = comparesKeys
           ? fault !== undefined || hasNewKey(layout!, parent.onUpdateOf, bytes, at, end)
           : operation === OPERATION.delete && parent.onDelete;
-        if (mayCascade) this.recopy(follower, `a change to ${parent.schema}.${parent.table} may have cascaded to it, which the log does not show`);
+        if (mayCascade)
+          this.recopy(
+            follower,
+            `a change to ${parent.schema}.${parent.table} may have cascaded to it, which the log does not show`,
+          );
         continue;
       }
       this.firstChangeAtMicros ??= this.committedAtMicros;
@@ -202,7 +222,15 @@ export class Tables {
     }
   }
 
-  private hold(binding: Binding, { old, now }: NonNullable<TableMap['layout']>, operation: number, bytes: Buffer, view: DataView, at: number, end: number): void {
+  private hold(
+    binding: Binding,
+    { old, now }: NonNullable<TableMap['layout']>,
+    operation: number,
+    bytes: Buffer,
+    view: DataView,
+    at: number,
+    end: number,
+  ): void {
     const { follower, keyPlaces } = binding;
     const { committedAtMicros } = this;
     const held = this.held!;
@@ -221,12 +249,16 @@ export class Tables {
   }
 
   private interestsIn(name: SourceName): Interest[] {
-    const isSame = ({ name: own }: Interest) => this.foldsNames || (own.schema === name.schema && own.table === name.table);
+    const isSame = ({ name: own }: Interest) =>
+      this.foldsNames || (own.schema === name.schema && own.table === name.table);
     return this.interests.get(foldedKeyOf(name))?.filter(isSame) ?? [];
   }
 
   private explain({ follower, parent }: Interest, what: string): void {
-    this.recopy(follower, `${parent ? `${parent.schema}.${parent.table}, whose changes cascade to it,` : 'it'} was ${what}`);
+    this.recopy(
+      follower,
+      `${parent ? `${parent.schema}.${parent.table}, whose changes cascade to it,` : 'it'} was ${what}`,
+    );
   }
 
   private changeViews(): void {
@@ -246,7 +278,13 @@ function areAllSet(bytes: Buffer, start: number, bitCount: number): boolean {
   return (~bytes[at]! & ((1 << bitCount) - 1)) === 0;
 }
 
-function hasNewKey({ forms, old, now }: NonNullable<TableMap['layout']>, key: readonly number[], bytes: Buffer, at: number, end: number): boolean {
+function hasNewKey(
+  { forms, old, now }: NonNullable<TableMap['layout']>,
+  key: readonly number[],
+  bytes: Buffer,
+  at: number,
+  end: number,
+): boolean {
   if (key.some((place) => place >= forms.length)) return true;
   while (at < end) {
     at = now.find(bytes, old.find(bytes, at, end), end);

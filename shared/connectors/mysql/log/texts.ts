@@ -16,7 +16,9 @@ export const FRACTION_UNITS = Int32Array.of(0, 10_000, 100, 1);
 
 /** The server's latin1 is Windows-1252, with the five gaps left as control characters. These stand for 0x80 to 0x9f. */
 const WINDOWS_1252 = '€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8dŽ\x8f\x90‘’“”•–—˜™š›œ\x9džŸ';
-const LATIN1_HIGH = Array.from({ length: 0x80 }, (_, low) => Buffer.from(WINDOWS_1252[low] ?? String.fromCharCode(0x80 + low)));
+const LATIN1_HIGH = Array.from({ length: 0x80 }, (_, low) =>
+  Buffer.from(WINDOWS_1252[low] ?? String.fromCharCode(0x80 + low)),
+);
 
 export function textWriterOf(column: Column, out: TextBuffer): TextWriter {
   const [first = 0, second = 0] = argumentsOf(column);
@@ -72,7 +74,8 @@ function timeWriter(decimals: number, out: TextBuffer): TextWriter {
     const whole = Math.floor(Math.abs(signed) / scale);
     const microseconds = (Math.abs(signed) - whole * scale) * FRACTION_UNITS[fractionBytes]!;
     const [hours, minutes, seconds] = [whole >> 12, (whole >> 6) & 63, whole & 63];
-    if (hours > 999 || minutes > 59 || seconds > 59 || microseconds >= 1e6) throw corruptError('a time is out of range');
+    if (hours > 999 || minutes > 59 || seconds > 59 || microseconds >= 1e6)
+      throw corruptError('a time is out of range');
     const to = out.reserve(MAX_TIME_TEXT_BYTES);
     if (signed < 0) to[out.length++] = MINUS;
     out.length = writeDuration(hours, minutes, seconds, microseconds, decimals, to, out.length);

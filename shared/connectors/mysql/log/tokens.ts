@@ -11,7 +11,7 @@ const BLANK = /\s+|\/\*M?!(?:\d{5,6})?|\*\/|\/\*[^]*?(?:\*\/|$)|(?:--(?=\s)|#).*
 /** Double quotes are taken for a name's, which they are with ANSI_QUOTES. */
 export function* tokensOf(sql: string, hasEscapes = true): Generator<Token> {
   const match = (pattern: RegExp, at: number) => ((pattern.lastIndex = at), pattern.exec(sql)?.[0]);
-  for (let at = 0; at < sql.length; ) {
+  for (let at = 0; at < sql.length;) {
     const blank = match(BLANK, at);
     const first = sql[at]!;
     if (blank) at += blank.length;
@@ -71,7 +71,7 @@ export class Tokens {
   /** The items between commas, up to the end, or past the bracket that closes the one just passed. */
   list(): Tokens[] {
     const items: Token[][] = [[]];
-    for (let depth = 0; this.at < this.all.length; ) {
+    for (let depth = 0; this.at < this.all.length;) {
       const { keyword } = this;
       const token = this.all[this.at++]!;
       depth += Number(keyword === '(') - Number(keyword === ')');

@@ -3,7 +3,17 @@ import type { Column } from '../columns.js';
 /** The log's codes for types. */
 export const TYPE = {
   ...{ tinyint: 1, smallint: 2, int: 3, float: 4, double: 5, bigint: 8, mediumint: 9, date: 10, year: 13 },
-  ...{ varchar: 15, bit: 16, timestamp: 17, datetime: 18, time: 19, json: 245, decimal: 246, enum: 247, set: 248 },
+  ...{
+    varchar: 15,
+    bit: 16,
+    timestamp: 17,
+    datetime: 18,
+    time: 19,
+    json: 245,
+    decimal: 246,
+    enum: 247,
+    set: 248,
+  },
   ...{ blob: 252, char: 254, geometry: 255, compressedBlob: 140, compressedVarchar: 141, vector: 242 },
 } as const;
 

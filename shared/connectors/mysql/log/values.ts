@@ -54,7 +54,8 @@ export class ColumnBuilder {
       case 'decimal': {
         const [precision, scale] = argumentsOf(column);
         const reader = new DecimalReader(precision!, scale!);
-        return (bytes, _, start, __, row) => reader.toWords(bytes, start, vector.words, row * vector.width, vector.width);
+        return (bytes, _, start, __, row) =>
+          reader.toWords(bytes, start, vector.words, row * vector.width, vector.width);
       }
       case 'date':
         return (bytes, view, start, _, row) => {
@@ -135,6 +136,7 @@ function bitWriter(vector: Vector, bitCount: number): CellWriter {
     if (bytes[start]! >> (bitCount % 8 || 8)) throw damaged();
     const { words } = vector;
     for (let word = 0; word < width; word++) words[row * width + word] = 0;
-    for (let byte = 0; byte < end - start; byte++) words[row * width + (byte >> 2)]! |= bytes[end - 1 - byte]! << (8 * byte);
+    for (let byte = 0; byte < end - start; byte++)
+      words[row * width + (byte >> 2)]! |= bytes[end - 1 - byte]! << (8 * byte);
   };
 }

@@ -1,7 +1,19 @@
 import { OPERATION } from '../../../contracts/changes.js';
 import { PacketReader } from '../packets.js';
 import {
-  BODY_AT, CHECKSUM_BYTES, type Events, FLAGS_AT, hasRightChecksum, inflate, KEPT_START_BYTES, MOST_EVENT_BYTES, POSITION_AT, SIZE_AT, TYPE_AT, unpackTransaction, wrongChecksum,
+  BODY_AT,
+  CHECKSUM_BYTES,
+  type Events,
+  FLAGS_AT,
+  hasRightChecksum,
+  inflate,
+  KEPT_START_BYTES,
+  MOST_EVENT_BYTES,
+  POSITION_AT,
+  SIZE_AT,
+  TYPE_AT,
+  unpackTransaction,
+  wrongChecksum,
 } from './events.js';
 import type { Follower } from './follower.js';
 import type { HeldRows } from './held-rows.js';
@@ -10,8 +22,12 @@ import { classify } from './statements.js';
 import { damaged } from './table-map.js';
 import { type RowsKind, Tables, TOO_LARGE } from './tables.js';
 
-const [QUERY, ROTATE, FORMAT, XID, LOAD_DATA, TABLE_MAP, INCIDENT, XA_PREPARE, PAYLOAD] = [2, 4, 15, 16, 18, 19, 26, 38, 40];
-const [GTID, ANONYMOUS_GTID, TAGGED_GTID, MARIADB_GTID, COMPRESSED_QUERY, PARTIAL_UPDATE] = [33, 34, 42, 162, 165, 39];
+const [QUERY, ROTATE, FORMAT, XID, LOAD_DATA, TABLE_MAP, INCIDENT, XA_PREPARE, PAYLOAD] = [
+  2, 4, 15, 16, 18, 19, 26, 38, 40,
+];
+const [GTID, ANONYMOUS_GTID, TAGGED_GTID, MARIADB_GTID, COMPRESSED_QUERY, PARTIAL_UPDATE] = [
+  33, 34, 42, 162, 165, 39,
+];
 /** They are in no file, and so have no position of their own. */
 const [HEARTBEAT, NEW_HEARTBEAT] = [27, 41];
 /** A server's stop, what goes with a statement, comments, lists of GTIDs, and the notes of clusters and of encryption. */
@@ -23,7 +39,12 @@ export const FIRST_OFFSET = 4;
 const ROWS_KINDS = Array<RowsKind | undefined>(256).fill(undefined);
 for (const first of [23, 30, 166, 169]) {
   for (const [place, operation] of [OPERATION.insert, OPERATION.update, OPERATION.delete].entries())
-    ROWS_KINDS[first + place] = { operation, hasExtraHeader: first === 30 || first === 169, isCompressed: first > 160, isPartial: false };
+    ROWS_KINDS[first + place] = {
+      operation,
+      hasExtraHeader: first === 30 || first === 169,
+      isCompressed: first > 160,
+      isPartial: false,
+    };
 }
 ROWS_KINDS[PARTIAL_UPDATE] = { ...ROWS_KINDS[31]!, isPartial: true };
 
@@ -66,7 +87,7 @@ export class Walker {
 
   /** Pauses whenever the held rows are to be handed over. */
   async *walk(events: Events, isPacked = false): AsyncGenerator<void> {
-    for (let next = 0; next < events.count && !this.isDone && !this.isLost; ) {
+    for (let next = 0; next < events.count && !this.isDone && !this.isLost;) {
       next = this.takeSome(events, next, isPacked);
       const { payload } = this;
       this.payload = undefined;
@@ -97,7 +118,8 @@ export class Walker {
     if (!isPacked) {
       // The last byte before a format's checksum says whether the file has any.
       if (type === FORMAT) this.hasChecksums = bytes[end - CHECKSUM_BYTES - 1] !== 0;
-      if (this.hasChecksums && !isCut && !hasRightChecksum(bytes, view, start, (end -= CHECKSUM_BYTES))) throw wrongChecksum();
+      if (this.hasChecksums && !isCut && !hasRightChecksum(bytes, view, start, (end -= CHECKSUM_BYTES)))
+        throw wrongChecksum();
       const logged = view.getUint32(start + POSITION_AT, true);
       if (type === FORMAT) return this.takeFormat(view.getUint32(start, true), logged);
       if (type === ROTATE) return this.takeRotate(bytes.toString('utf8', start + BODY_AT + 8, end));
@@ -117,11 +139,19 @@ export class Walker {
       case XID:
         return this.pass();
       case MARIADB_GTID:
-        return this.begin(bytes[body + 12]! & IS_LONE_STATEMENT ? 'lone' : 'open', view.getUint32(start, true) * 1e6);
+        return this.begin(
+          bytes[body + 12]! & IS_LONE_STATEMENT ? 'lone' : 'open',
+          view.getUint32(start, true) * 1e6,
+        );
       case GTID:
       case ANONYMOUS_GTID:
       case TAGGED_GTID:
-        return this.begin('lone', type === TAGGED_GTID || end < body + 49 ? view.getUint32(start, true) * 1e6 : commitMicrosAt(view, body + 42));
+        return this.begin(
+          'lone',
+          type === TAGGED_GTID || end < body + 49
+            ? view.getUint32(start, true) * 1e6
+            : commitMicrosAt(view, body + 42),
+        );
       case QUERY:
       case COMPRESSED_QUERY:
         return this.takeQuery(bytes, view, body, end, type === COMPRESSED_QUERY, isCut);
@@ -141,7 +171,8 @@ export class Walker {
         tables.recopyAll('the server noted in its log that changes are missing from it');
         break;
       default:
-        if (CHANGES_NOTHING.has(type) || bytes[start + FLAGS_AT]! & IS_IGNORABLE) return this.state === 'between' ? this.pass() : undefined;
+        if (CHANGES_NOTHING.has(type) || bytes[start + FLAGS_AT]! & IS_IGNORABLE)
+          return this.state === 'between' ? this.pass() : undefined;
         tables.recopyAll(`the log has an event of the unknown type ${type}`);
     }
     if (this.state !== 'open') this.pass();
@@ -175,7 +206,8 @@ export class Walker {
     // A file that is missing from the middle of the log is passed over in silence.
     const gapEnd = { file, offset: 0 };
     for (const follower of this.followers)
-      if (file > this.position.file + 1 && follower.lacks(gapEnd)) follower.recopy = 'a file of the binary log is missing';
+      if (file > this.position.file + 1 && follower.lacks(gapEnd))
+        follower.recopy = 'a file of the binary log is missing';
     Object.assign(this.position, { file, offset: FIRST_OFFSET });
   }
 
@@ -192,20 +224,40 @@ export class Walker {
     this.pass();
   }
 
-  private takeQuery(bytes: Buffer, view: DataView, body: number, end: number, isCompressed: boolean, isCut: boolean): void {
+  private takeQuery(
+    bytes: Buffer,
+    view: DataView,
+    body: number,
+    end: number,
+    isCompressed: boolean,
+    isCut: boolean,
+  ): void {
     const settings = body + 13;
     const schemaAt = settings + view.getUint16(body + 11, true);
     const sqlAt = schemaAt + bytes[body + 8]! + 1;
     if (sqlAt > end) throw damaged();
-    if (end - sqlAt === 5 && view.getUint32(sqlAt) === BEGI && bytes[sqlAt + 4] === N) return void (this.state = 'open');
-    const sql = isCut ? undefined : isCompressed ? inflate(bytes.subarray(sqlAt, end)) : bytes.subarray(sqlAt, end);
+    if (end - sqlAt === 5 && view.getUint32(sqlAt) === BEGI && bytes[sqlAt + 4] === N)
+      return void (this.state = 'open');
+    const sql = isCut
+      ? undefined
+      : isCompressed
+        ? inflate(bytes.subarray(sqlAt, end))
+        : bytes.subarray(sqlAt, end);
     const statement = sql
-      ? classify(sql.toString(), bytes.toString('utf8', schemaAt, sqlAt - 1), hasEscapes(bytes.subarray(settings, schemaAt)))
+      ? classify(
+          sql.toString(),
+          bytes.toString('utf8', schemaAt, sqlAt - 1),
+          hasEscapes(bytes.subarray(settings, schemaAt)),
+        )
       : ({ kind: 'write' } as const);
     this.tables.takeStatement(statement);
     if (statement.kind === 'xa-end') this.xid = statement.xid;
     if (statement.kind === 'begin') this.state = 'open';
-    else if (this.state !== 'open' || ['commit', 'rollback', 'xa-commit', 'xa-rollback'].includes(statement.kind)) this.pass();
+    else if (
+      this.state !== 'open' ||
+      ['commit', 'rollback', 'xa-commit', 'xa-rollback'].includes(statement.kind)
+    )
+      this.pass();
   }
 }
 
@@ -221,5 +273,7 @@ const [FLAGS_SETTING, SQL_MODE_SETTING, NO_BACKSLASH_ESCAPES] = [0, 1, 1 << 20];
 /** The session's settings come in the order of their codes. */
 function hasEscapes(settings: Buffer): boolean {
   const reader = new PacketReader(settings, settings[0] === FLAGS_SETTING ? 5 : 0);
-  return settings[reader.at] !== SQL_MODE_SETTING || (reader.take(9).readUInt32LE(1) & NO_BACKSLASH_ESCAPES) === 0;
+  return (
+    settings[reader.at] !== SQL_MODE_SETTING || (reader.take(9).readUInt32LE(1) & NO_BACKSLASH_ESCAPES) === 0
+  );
 }

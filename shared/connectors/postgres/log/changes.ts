@@ -1,4 +1,5 @@
 import {
+  CHECKPOINT_MS,
   HELD_CHANGE_BYTES,
   type ChangeSource,
   type FollowedTable,
@@ -13,8 +14,6 @@ import { Slot, SLOT_PREFIX } from './slot.js';
 import { streamMessages } from './stream.js';
 import { headOf, SLOT_HAS_PASSED, surveyLog } from './survey.js';
 import { Follower, Walker } from './walker.js';
-
-const CHECKPOINT_MS = 10_000;
 
 /** PostgreSQL's log, through a logical replication slot and pgoutput. */
 export function createChangeSource(
