@@ -9,7 +9,7 @@ import { Mirror, startLoggingServer } from './mirror.js';
 const ORDERS = `CREATE TABLE orders (id int PRIMARY KEY, status varchar(9), email varchar(40));
   INSERT INTO orders VALUES (1, 'open', 'a@example.com'), (2, 'open', 'b@example.com'), (3, 'paid', 'c@example.com')`;
 
-describe.each(['postgres'] as const)('change capture from %s', (engine) => {
+describe.each(['postgres', 'mariadb'] as const)('change capture from %s', (engine) => {
   let server;
   beforeAll(async () => void (server = await startLoggingServer(engine)));
   afterAll(() => server.stop());

@@ -46,7 +46,7 @@ const round = fc.record({
   killAt: fc.integer({ min: 1, max: 36 }),
 });
 
-it.each(['postgres'] as const)(
+it.each(['postgres', 'mariadb', 'mysql8'] as const)(
   'equals a plain copy of %s after random transactions, DDL and kills',
   async (engine) => {
     const server = await startLoggingServer(engine);
