@@ -17,12 +17,13 @@ it('mirrors PostgreSQL from its log, one firing at a time, with alarms on the la
     reader: { class: 'postgres', connection: 'shop', tables: ['*'], cdc: true },
     writer: { class: 'iceberg', db_name: 'lake' },
   };
+  const moto = await useAws();
   aws = await deploy({ databases: { shop }, jobs: { shop: { job } } });
   const fire = (minute: number) =>
     aws.run({ job: 'shop', trigger: 'schedule', at: `2026-03-01T10:${minute}:00Z` });
   const catalog = {
     type: 'glue',
-    'glue.endpoint': (await useAws()).endpoint,
+    'glue.endpoint': moto.endpoint,
     'glue.region': process.env.AWS_REGION,
   };
   const ids = async () => (await pyiceberg('lake.orders', { catalog })).rows.map(({ id }) => id).sort();
