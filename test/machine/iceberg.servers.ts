@@ -72,7 +72,7 @@ describe("an Iceberg job, under its roles' policies", () => {
     ['Glue', 'glued', () => ({ type: 'glue', 'glue.endpoint': moto.endpoint, 'glue.region': 'us-east-1' })],
     ['a REST catalog', 'lent', () => ({ uri: restUrl, warehouse: polarisWarehouse })],
     ['S3 Tables', 'tabled', () => ({ uri: restUrl, warehouse: TABLE_BUCKET })],
-  ])('overwrites, appends, and merges with loaders, in %s', async (_, job, clientOf) => {
+  ])('overwrites, appends, merges with loaders and rolls back, in %s', async (_, job, clientOf) => {
     await fillShop(shop);
     expect(await aws.run({ job })).toMatchObject({ output: { status: 'succeeded' } });
     await changeShop(shop);
@@ -84,6 +84,12 @@ describe("an Iceberg job, under its roles' policies", () => {
     expect(aws.denied.splice(0)).toEqual([]);
     expect(aws.lambdas.log + JSON.stringify(aws.events)).not.toMatch(/s3cret|t0ken/);
     await expectChangedShop((table) => pyiceberg(`${job}.${table}`, { catalog: clientOf() }));
+
+    for (const { table, version } of await operate(aws.name, 'findRollbacks', { job }))
+      await operate(aws.name, 'rollBack', { table, version });
+    const { rows } = await pyiceberg(`${job}.merged`, { catalog: clientOf() });
+    expect(rows.map(({ note }) => note)).toEqual(Array(10).fill('old'));
+    expect(aws.denied.splice(0)).toEqual([]);
   });
 
   it('has its catalog checked by doctor', async () => {
