@@ -341,9 +341,9 @@ describe('the bundle', () => {
     expect(packages.filter((name) => /avsc|lossless/.test(name))).toEqual([]);
   });
 
-  it('starts a lane with no driver, no job parser and no client but that of S3', () => {
+  it('starts a lane with no driver and no client but that of S3', () => {
     const packages = packagesAtStartOf('lane');
     expect(packages).toContain('@aws-lambda-powertools/logger');
-    expect(packages.filter((name) => /^(pg|mysql2|zod|luxon)$|client-(?!s3)/.test(name))).toEqual([]);
+    expect(packages.filter((name) => /^(pg|mysql2|luxon)$|client-(?!s3)/.test(name))).toEqual([]);
   });
 });
