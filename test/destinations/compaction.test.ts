@@ -14,7 +14,6 @@ import {
   killAnywhere,
   killedAfter,
   people,
-  undoLastRun,
   wasKilled,
 } from '../engine/forgetting.js';
 import { memorySource } from '../engine/memory-source.js';

@@ -78,9 +78,10 @@ export async function compact(
     }
     const proposal = { ...unchanged(table, { type: 'compact' }), changes };
     let isLost = false;
-    const next = await advance(table, services.now(), async (newest) =>
-      (isLost = newest !== table) ? undefined : proposal,
-    );
+    const next = await advance(table, services.now(), async (newest) => {
+      isLost = newest !== table;
+      return isLost ? undefined : proposal;
+    });
     if (isLost) return void (await rewriter.discard());
     await publish(next, services, table.version);
     await abortLostRewrites(next);

@@ -1,9 +1,7 @@
-import { InvalidJobError } from '../../base/errors.js';
 import type { TableName } from '../../contracts/catalog.js';
 import type { Destination, DestinationKind, DestinationServices } from '../../contracts/destination.js';
-import type { Writer } from '../../contracts/job.js';
 import { EMPTY_STATE } from '../../contracts/table-state.js';
-import { lakeNameOf, lakeTableNameOf } from '../../job/names.js';
+import { lakeTableNameOf } from '../../job/names.js';
 import { tableLabel } from '../../store/paths.js';
 import { commitFiles, ownCommit } from './commit.js';
 import { openFileWriter } from './file-writer.js';
