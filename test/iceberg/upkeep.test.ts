@@ -71,7 +71,7 @@ describe('compaction', () => {
     ]);
   });
 
-  it('rewrites a file whose deletes have been written again and again', async () => {
+  it('rewrites a file with few deletes once it has lasted for 50 commits', async () => {
     const world = new UpkeepWorld();
     await world.merge(keysFrom(1, 1000));
     const [first] = (await world.table()).dataFiles;

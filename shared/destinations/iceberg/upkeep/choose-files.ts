@@ -4,12 +4,14 @@ import { partitionKeyOf, type LiveFile } from '../live-files.js';
 import { runOfPath } from '../spec.js';
 import { compactedOf } from './names.js';
 
-/** A delete file is left alone for at least this many commits. */
-const LEAST_COMMITS_WITH_DELETES = 50;
+const OLD_FILE_COMMITS = 50;
+/** By default an old file is rewritten at 1% deleted. At 2.5%, the deletes alone slow a scan by Trino by about a third. */
+const OLD_FILE_THRESHOLD_DIVISOR = 30;
 
 export interface Choice {
   /** The table's. */
   readonly version: number;
+  readonly rewriteThreshold: number;
   readonly columnCount: number;
   /** Rows must stay in the order of their commits, since that tells which version of a row is the newest. */
   readonly keepsOrder: boolean;
@@ -67,20 +69,20 @@ function pieceOf(files: readonly LiveFile[], choice: Choice): Piece<LiveFile> {
 }
 
 /** Other engines' delete files may cover several data files, so no file counts as less than half live. */
-function liveBytesOf({ file, deletes }: LiveFile, { columnCount }: Choice): number {
-  const deletedShare = sumOf(deletes, ({ rowCount }) => rowCount) / Math.max(1, file.rowCount);
-  return weightOf(file, columnCount) * Math.max(0.5, 1 - deletedShare);
+function liveBytesOf(live: LiveFile, { columnCount }: Choice): number {
+  return weightOf(live.file, columnCount) * Math.max(0.5, 1 - deletedShareOf(live));
 }
 
 /**
- * Each merge that touches a file writes all its deletes again, and each query reads them. Once the writing alone may
- * have cost as much as the file itself would, the file is rewritten.
+ * Each query reads a file's deletes, and each merge that touches the file writes them all again. So a file that has
+ * lasted is rewritten long before a merge would do it. Those merges have read its keys, which cost more than that.
  */
-function hasCostlyDeletes({ file, deletes, sequenceNumber }: LiveFile, { version }: Choice): boolean {
-  const commitCount = Math.min(
-    version - sequenceNumber,
-    sumOf(deletes, ({ rowCount }) => rowCount),
-  );
-  const writtenBytes = (commitCount * sumOf(deletes, ({ sizeBytes }) => sizeBytes)) / 2;
-  return commitCount >= LEAST_COMMITS_WITH_DELETES && writtenBytes >= file.sizeBytes;
+function hasCostlyDeletes(live: LiveFile, { version, rewriteThreshold }: Choice): boolean {
+  const share = deletedShareOf(live);
+  const isOld = version - live.sequenceNumber >= OLD_FILE_COMMITS;
+  return isOld && share > 0 && share >= rewriteThreshold / OLD_FILE_THRESHOLD_DIVISOR;
+}
+
+function deletedShareOf({ file, deletes }: LiveFile): number {
+  return sumOf(deletes, ({ rowCount }) => rowCount) / Math.max(1, file.rowCount);
 }

@@ -58,6 +58,7 @@ function choiceOf(table: IcebergTable, target: IcebergTarget): Choice {
   };
   return {
     ...{ version, keepsOrder, columnCount: table.fields.length },
+    rewriteThreshold: target.writer.iceberg!.rewriteThreshold,
     kindOf: (live) => (live.file.format !== undefined || staysApart(live) ? undefined : ''),
   };
 }
