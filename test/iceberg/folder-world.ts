@@ -16,7 +16,7 @@ export class FolderWorld extends IcebergWorld {
   /** Adds the rows above the watermark, or with `mode` overwrites the table. */
   async write(fields, rows, { mode = 'append', ...writer }: any = {}) {
     this.tables.orders = { fields, rows };
-    const reader = mode === 'append' ? { incremental: { column: 'id', deletes: false } } : {};
+    const reader = mode === 'append' ? { incremental: { column: 'id' } } : {};
     const { error } = await this.run({ reader, writer: { write_mode: mode, ...writer } });
     expect(error).toBeUndefined();
   }

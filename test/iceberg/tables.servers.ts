@@ -154,7 +154,9 @@ describe('an Iceberg table as pyiceberg reads it', () => {
   it('has columns and partitions with names that Avro does not allow', async () => {
     const world = new FolderWorld();
     const fields = [ID, TEXT('größe 1'), TEXT('1st')];
-    await world.write(fields, [[1, 'a', 'b']], { partition_by: ['größe 1', '1st'] });
+    await world.write(fields, [[1, 'a', 'b']], {
+      partition_by: [{ column: 'größe 1', name: 'size' }, '1st'],
+    });
     expect((await world.read()).rows.map(Object.values)).toEqual([['1', 'a', 'b']]);
   });
 

@@ -224,6 +224,38 @@ it.each([
   expect(await world.visibleRows()).toEqual(['1,,a']);
 });
 
+it('is no longer sorted by a column that it drops', async () => {
+  const world = new IcebergWorld();
+  await copy(world, ordersOf('old', 1));
+  const byNote = { 'order-id': 1, fields: [{ 'source-id': 2, transform: 'identity' }] };
+  await editMetadata(world.store, (each) =>
+    Object.assign(each, { 'sort-orders': [byNote], 'default-sort-order-id': 1 }),
+  );
+  await copy(world, { fields: [ID], rows: [[1]] });
+  expect((await world.table()).metadata).toMatchObject({
+    'sort-orders': [{ 'order-id': 0 }, byNote],
+    'default-sort-order-id': 0,
+  });
+});
+
+it('takes two runs that add the same column, and refuses one whose new column would share its id', async () => {
+  const world = new IcebergWorld();
+  await copy(world, ordersOf('old', 1));
+  const staged = [];
+  for (const [day, name] of ['tax', 'tax', 'fee'].entries()) {
+    world.tables.orders = { fields: [ID, TEXT('note'), TEXT(name)], rows: [[2 + day, 'new', name]] };
+    staged.push(await world.stage({ writer: { ...APPEND, partition_by: name }, at: at(day) }));
+  }
+  const errors = [];
+  for (const ref of staged) errors.push((await world.finalize(ref)).error);
+  expect(errors).toEqual([
+    undefined,
+    undefined,
+    expect.stringMatching(/columns or partitions .* were changed/),
+  ]);
+  expect(await world.visibleRows()).toEqual(['1,old,', '2,new,tax', '3,new,tax']);
+});
+
 describe('a run that does not commit', () => {
   it('leaves the table as it was if it has too many dirty rows', async () => {
     const world = new IcebergWorld();

@@ -10,8 +10,11 @@ export function layoutUpdates(table: IcebergTable, spec: IcebergSpec): TableUpda
   const { schemaChange, partitionSpec } = spec;
   const current = currentSchemaOf(metadata);
   const known = metadata['partition-specs'].find((each) => each['spec-id'] === partitionSpec['spec-id']);
+  // Runs that were planned side by side, as in a backfill, all chose the same change, and the first has made it.
+  const isMade = isDeepStrictEqual(schemaChange?.columns, current.fields);
   const isSchemaSound = schemaChange
-    ? isMaskingBegun(table, spec.masking) ||
+    ? isMade ||
+      isMaskingBegun(table, spec.masking) ||
       (current['schema-id'] === schemaChange.baseSchemaId &&
         metadata['last-column-id'] === schemaChange.baseLastColumnId)
     : spec.fields.every(({ id }) => current.fields.some((field) => field.id === id && !field.required));
@@ -23,7 +26,7 @@ export function layoutUpdates(table: IcebergTable, spec: IcebergSpec): TableUpda
   }
 
   const updates: TableUpdate[] = [];
-  if (schemaChange && !isDeepStrictEqual(schemaChange.columns, current.fields)) {
+  if (schemaChange && !isMade) {
     const schemaId = Math.max(...metadata.schemas.map((schema) => schema['schema-id'])) + 1;
     const schema = { type: 'struct', 'schema-id': schemaId, fields: schemaChange.columns } as const;
     updates.push(

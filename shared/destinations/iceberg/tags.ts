@@ -2,7 +2,7 @@ import { digestOf } from '../../base/ids.js';
 import type { TableDraft } from '../../contracts/destination.js';
 
 // A run that a later one may repeat begins its files' names with a tag, which says whose rows they hold. So the
-// table needs no list of its own, and the tag lasts as long as the file. A rewritten file has none.
+// table needs no list of its own, and the tag lasts as long as the file. A compacted file has none.
 
 const PART_LENGTH = 10;
 

@@ -79,7 +79,10 @@ export interface TableMetadata {
   readonly 'partition-specs': readonly PartitionSpec[];
   readonly 'default-spec-id': number;
   readonly 'last-partition-id': number;
-  readonly 'sort-orders': readonly object[];
+  readonly 'sort-orders': readonly {
+    readonly 'order-id': number;
+    readonly fields: readonly { readonly 'source-id': number }[];
+  }[];
   readonly 'default-sort-order-id': number;
   readonly properties?: Readonly<Record<string, string>>;
   /** Absent, null or -1 before the first snapshot. */
@@ -115,6 +118,8 @@ export type TableUpdate =
 export const NO_PARTITION_ID = 999;
 /** How many earlier metadata files a table lists. */
 export const KEPT_METADATA_FILES = 20;
+
+const UNSORTED = { 'order-id': 0, fields: [] };
 
 /** Snapshot ids have 63 bits, which `JSON.parse` would round. They come as bigints, whatever their size. */
 export function parseJson(text: string): unknown {
@@ -191,7 +196,7 @@ export function newMetadata(
     'partition-specs': [spec],
     'default-spec-id': spec['spec-id'],
     'last-partition-id': Math.max(NO_PARTITION_ID, ...spec.fields.map((field) => field['field-id'])),
-    'sort-orders': [{ 'order-id': 0, fields: [] }],
+    'sort-orders': [UNSORTED],
     'default-sort-order-id': 0,
     properties,
     'current-snapshot-id': -1n,
@@ -218,7 +223,9 @@ export function applyUpdates(
     'last-updated-ms': Math.max(nowMs, base['last-updated-ms'], ...times),
     'metadata-log': [...(base['metadata-log'] ?? []), previous].slice(-KEPT_METADATA_FILES),
   });
-  return next['current-schema-id'] === base['current-schema-id'] ? next : withSpecsThatFit(next);
+  return next['current-schema-id'] === base['current-schema-id']
+    ? next
+    : withOrderThatFits(withSpecsThatFit(next));
 }
 
 /**
@@ -237,6 +244,16 @@ function withSpecsThatFit(metadata: TableMetadata): TableMetadata {
     return { ...spec, fields: spec.fields.slice(0, lost < 0 ? undefined : lost).map(renamed) };
   });
   return { ...metadata, 'partition-specs': specs };
+}
+
+/** Nor can it open a table that another engine has set to be sorted by a column which is now gone. */
+function withOrderThatFits(metadata: TableMetadata): TableMetadata {
+  const orders = metadata['sort-orders'];
+  const { fields = [] } =
+    orders.find((order) => order['order-id'] === metadata['default-sort-order-id']) ?? {};
+  if (fields.every((field) => typeOfField(currentSchemaOf(metadata), field['source-id']))) return metadata;
+  const sorted = orders.filter((order) => order['order-id'] !== UNSORTED['order-id']);
+  return { ...metadata, 'sort-orders': [UNSORTED, ...sorted], 'default-sort-order-id': UNSORTED['order-id'] };
 }
 
 function applyUpdate(metadata: TableMetadata, update: TableUpdate): TableMetadata {

@@ -2,6 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import { sumOf } from '../../../base/collections.js';
 import type { Field } from '../../../columns/types.js';
 import type { RowGroup } from '../../../formats/parquet/metadata-types.js';
+import { isAmong } from '../../../job/names.js';
 import type { Metrics } from './manifests.js';
 import { icebergTypeOf } from './schema.js';
 import { compareValues, encodeBound, type Value } from './values.js';
@@ -22,7 +23,7 @@ export function metricsOf(
   const upperBounds: Record<number, string> = {};
 
   fields.forEach(({ id, name, type }, place) => {
-    if (type.kind === 'array' || (place >= MOST_COLUMNS && !always.includes(name))) return;
+    if (type.kind === 'array' || (place >= MOST_COLUMNS && !isAmong(always, name))) return;
     const chunks = rowGroups.map((group) => group.columns[place]!.meta_data!);
     columnSizes[id!] = sumOf(chunks, (chunk) => Number(chunk.total_compressed_size));
     valueCounts[id!] = sumOf(chunks, (chunk) => Number(chunk.num_values));
