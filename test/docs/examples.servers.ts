@@ -147,6 +147,12 @@ const LOCAL_COMMANDS = PAGES.map(({ path, text }) => ({
 it.each(LOCAL_COMMANDS)('runs the commands of $path, in order', async ({ commands }) => {
   const options = { cwd: newFolder(), env };
   for (const args of commands) {
+    if (args[0] === 'erase') {
+      // The page speaks of a lake that exists, and of a question that the user answers.
+      writeFileSync(join(options.cwd, args[1]!), JOBS[0]!.job.replaceAll('orders', 'customers'));
+      expectStatus(await sailfan(['run', args[1]!, '--warehouse', './lake'], options), 0);
+      args.push('--yes');
+    }
     if (args[0] !== 'ui') {
       expectStatus(await sailfan(args, options), 0);
       continue;

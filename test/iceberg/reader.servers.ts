@@ -55,6 +55,16 @@ describe("pyiceberg's tables in a REST catalog", () => {
     expect(await rowsOf({ catalog, db_name: 'theirs', table_name })).toEqual(rows);
   });
 
+  it('include one of ours, which needs no "catalog" in the warehouse that wrote it', async () => {
+    const [warehouse, name] = [scratchFolder(), { db_name: 'theirs', table_name: 'copy' }];
+    const job = writeJob({
+      reader: { class: 'iceberg', catalog, db_name: 'theirs', table_name: 'format1' },
+      writer: { class: 'iceberg', catalog, ...name },
+    });
+    expect(await sailfan(['run', job, '--warehouse', warehouse])).toMatchObject({ status: 0 });
+    expect(await rowsOf(name, warehouse)).toEqual(['{"id":1}', '{"id":2}']);
+  });
+
   it('are read by a metadata file, and not by their folder, which does not say which is current', async () => {
     expect(await rowsOf({ file_path: files.changed })).toHaveLength(3);
     const refused = await print({ file_path: dirname(dirname(files.changed)) });

@@ -1,4 +1,5 @@
-import { InvalidJobError } from '../../../base/errors.js';
+import { unique } from '../../../base/collections.js';
+import { CommitRefusedError, InvalidJobError } from '../../../base/errors.js';
 import { describeCatalog, type CatalogAddress } from '../../../contracts/catalog-address.js';
 import type { TableName } from '../../../contracts/catalog.js';
 import type { SourceOptions } from '../../../contracts/source.js';
@@ -32,19 +33,29 @@ export async function findTable(name: TableName, { reader, services }: SourceOpt
 
   const label = tableLabel(name);
   const known = store && (await readAddress(store, name));
-  const address: CatalogAddress | undefined =
-    named ?? (known ? known.catalog : services.chooseCatalog(undefined));
-  if (!store && !address) throw new InvalidJobError(`Give --warehouse, to say where ${label} is.`);
+  const usual = services.chooseCatalog(undefined);
+  const own = known ? known.catalog : usual;
+  if (!store && !named && !usual) throw new InvalidJobError(`Give --warehouse, to say where ${label} is.`);
   if (store && !named && !known && (await store.listKeys(tableKeys.state(name), 1)).length > 0)
     throw new InvalidJobError(`${label} is a table in Hive's layout. Read it with the reader "hive".`);
-  const catalog = await openIcebergCatalog(address, { ...services, store: store! });
-  const loaded = await catalog.load(name);
-  if (!loaded) {
-    const place = address ? describeCatalog(address) : `the warehouse, ${store!.locationOf('')}`;
-    throw new InvalidJobError(`${label} is not in ${place}. Check "db_name", "table_name" and "catalog".`);
+
+  // The usual place comes first, or a job that copies from there to a catalog's table of the same name would read its own copy.
+  const addresses = named ? [services.chooseCatalog(named)] : unique([usual, own]);
+  for (const address of addresses) {
+    const catalog = await openIcebergCatalog(address, { ...services, store: store! });
+    const loaded = await catalog.load(name).catch((error: unknown) => {
+      if (!(error instanceof CommitRefusedError) || address === addresses.at(-1)) throw error;
+    });
+    if (loaded)
+      return { label: address === own ? label : `${label} in ${placeOf(address)}`, catalog, loaded };
   }
-  const isElsewhere = named !== undefined && named !== known?.catalog;
-  return { label: isElsewhere ? `${label} in ${describeCatalog(named)}` : label, catalog, loaded };
+  throw new InvalidJobError(
+    `${label} is not in ${addresses.map(placeOf).join(' or ')}. Check "db_name", "table_name" and "catalog".`,
+  );
+}
+
+function placeOf(address: CatalogAddress | undefined): string {
+  return address ? describeCatalog(address) : 'the warehouse';
 }
 
 /** It only reads, since the folder is another program's. */
