@@ -206,7 +206,7 @@ export interface VisiblePartition {
   /** The last overwrite. One of format 1 does not tell its `subset`. */
   readonly replacedBy?: { readonly runId: string; readonly timeLabel?: string; readonly subset?: Subset };
   /** Set if the table itself knows whether a run that overwrites some of its partitions replaces this one. */
-  isReplacedBy?(target: Target): boolean;
+  readonly isReplacedBy?: (target: Target) => boolean;
   /** It throws if they are outside the warehouse. */
   files(): Promise<VisibleFile[]>;
 }

@@ -16,7 +16,7 @@ import { planMerge } from './merge/merge.js';
 import { replacedFiles } from './replaced-files.js';
 import { retentionOf } from './retention.js';
 import type { TableChange } from './snapshot.js';
-import { runFolderOf, type IcebergSpec, type IcebergTarget } from './spec.js';
+import { runFolderOf, type IcebergSpec } from './spec.js';
 import {
   actionOf,
   forgottenUntilOf,

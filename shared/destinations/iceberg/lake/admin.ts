@@ -171,7 +171,7 @@ class IcebergTableAdmin implements TableAdmin {
     const { metadata, loaded } = this.table;
     try {
       const orphan = await this.openOrphan(file);
-      if (orphan) return yield* readParquet(...orphan, fields);
+      if (orphan) return void (yield* readParquet(...orphan, fields));
       const live = this.find(file);
       const deleted = rows === 'deleted' && (await readDeletedRows(loaded.files, live));
       if (deleted && deleted.count === 0) return;

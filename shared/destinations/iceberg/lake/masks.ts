@@ -25,6 +25,7 @@ import type { IcebergTable } from '../table.js';
 // under one mask for good. A new mask gives the column a new id, and a file that has the old id is still to be masked.
 
 type Lineages = Pick<IcebergState, 'lineages' | 'formerColumns'>;
+type FormerColumn = [id: number, NonNullable<Lineages['formerColumns']>[number]];
 
 function storedLineage({ lineages }: Lineages): Lineage {
   return lineages[''] ?? PLAIN_LINEAGE;
@@ -57,7 +58,7 @@ export function planMasking(
   const stored = storedLineage(state);
   const moves: Record<number, number | null> = {};
   let lastColumnId = metadata['last-column-id'];
-  const columns = currentSchemaOf(metadata).fields.flatMap((column): SchemaField | [] => {
+  const columns = currentSchemaOf(metadata).fields.flatMap<SchemaField>((column) => {
     const rule = maskOn(rulesOf(target.lineage), sourceFor(target, stored, column.name));
     if (!rule || !snapshot) return column;
     const field = fieldOf(column);
@@ -71,7 +72,7 @@ export function planMasking(
       required: false,
       type: icebergTypeOf((retyped ?? field).type, () => ++lastColumnId),
     };
-  }) as SchemaField[];
+  });
   return Object.keys(moves).length > 0 ? { columns, lastColumnId, moves } : undefined;
 }
 
@@ -113,8 +114,8 @@ export function withMasking(table: IcebergTable, target: IcebergTarget): Lineage
   const stored = storedLineage(table.state);
   const moved = table.fields.filter(({ id }) => masking.moves[id!] !== undefined);
   const rules = moved.map(({ name }) => maskOn(target.lineage.masks, sourceFor(target, stored, name))!);
-  const former = moved.map(({ id, name }) => [
-    id,
+  const former = moved.map(({ id, name }): FormerColumn => [
+    id!,
     { mask: storedMaskOf(stored, name), movedTo: masking.moves[id!] ?? undefined },
   ]);
   const movedNames = moved.map(({ name }) => name).filter((name) => isWritten(target, name));
@@ -142,9 +143,9 @@ export function lineagesAfter(table: IcebergTable, target: IcebergTarget): Linea
   const renames = stored.renames.filter(({ name }) => isRewrite ?? !isWritten(target, name));
 
   const columns = spec.schemaChange?.columns ?? currentSchemaOf(table.metadata).fields;
-  const dropped = table.fields.flatMap(({ id, name }) => {
+  const dropped = table.fields.flatMap(({ id, name }): FormerColumn[] => {
     const mask = storedMaskOf(storedLineage(table.state), name);
-    return mask && !columns.some((column) => column.id === id) ? [[id, { mask }]] : [];
+    return mask && !columns.some((column) => column.id === id) ? [[id!, { mask }]] : [];
   });
   const formerColumns = { ...Object.fromEntries(dropped), ...masked.formerColumns };
   const next: Lineage = {
