@@ -62,7 +62,7 @@ export async function measureGrowth({ rows, passes }: Settings): Promise<Outcome
   for (const keys of Object.keys(KEYS) as Keys[]) {
     const small = await measureOurs(await prepare(keys, rows, 1), passes);
     const trial = await prepare(keys, rows, 10);
-    const large = await measureOurs(trial, passes);
+    const large = await measureOurs(trial, 1);
     rmSync(trial.warehouse, { recursive: true });
     results.push(small, large);
     targets.push(
@@ -92,13 +92,15 @@ async function prepare(keys: Keys, rows: number, scale: number): Promise<Trial> 
   const changeFolder = await parquetOf(keyed(updated(`(FROM ${numbered} WHERE ${isChanged})`)));
 
   const warehouse = scratchFolder();
-  await runJob(writeIcebergJob(await parquetOf(keyed(numbered)), 'overwrite'), warehouse);
+  const [expected] = await Promise.all([
+    quickChecksum(`(${keyed(updated(numbered, isChanged))})`),
+    parquetOf(keyed(numbered)).then((folder) => runJob(writeIcebergJob(folder, 'overwrite'), warehouse)),
+  ]);
   // The engines read the change from a table.
   if (scale === 1) await runJob(writeIcebergJob(changeFolder, 'overwrite', CHANGES), warehouse);
   return {
-    ...{ keys, scale, warehouse, changeFolder },
+    ...{ keys, scale, warehouse, changeFolder, expected },
     changeRows: Number((await quickChecksum(rowsIn(changeFolder))).rows),
-    expected: await quickChecksum(`(${keyed(updated(numbered, isChanged))})`),
     restore: await keepVersion(warehouse),
   };
 }
