@@ -3,6 +3,7 @@ import { keepsValues } from '../../shared/engine/plan/type-changes.js';
 import { DatabaseWorld } from '../engine/database-world.js';
 import { usePglite } from '../rig/pglite.js';
 import { MODEL_TABLE, playModel } from './model.js';
+import { editMetadata } from './rivals.js';
 import { ICEBERG, readTable } from './tables.js';
 
 const createDatabase = usePglite();
@@ -107,6 +108,14 @@ describe('a change that makes old rows wrong', () => {
     expect((await run()).tables[0].recopied).toBeDefined();
     await run({}, 'whole');
     expect(await read()).toEqual(await read('whole'));
+  });
+
+  it('recopies a mirror: a column that another engine dropped', async () => {
+    const { world, run, read } = await shop();
+    const before = await read();
+    await editMetadata(world.store, ({ schemas }) => schemas[0].fields.pop(), 'mirror');
+    expect((await run()).tables[0].recopied).toBe('another program dropped total');
+    expect(await read()).toEqual(before);
   });
 });
 

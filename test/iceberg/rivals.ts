@@ -9,11 +9,15 @@ import type { World } from '../engine/world.js';
 
 const ORDERS = { database: 'lake', table: 'orders' };
 
-export async function editMetadata(store: Store, edit: (metadata: any) => unknown): Promise<void> {
-  const { metadata, metadataLocation } = await new DirectoryCatalog(store).load(ORDERS);
+export async function editMetadata(
+  store: Store,
+  edit: (metadata: any) => unknown,
+  table = ORDERS.table,
+): Promise<void> {
+  const { metadata, metadataLocation } = await new DirectoryCatalog(store).load({ ...ORDERS, table });
   edit(metadata);
   const version = Number(/v(\d+)\.metadata/.exec(metadataLocation)[1]) + 1;
-  await store.put(`lake/orders/metadata/v${version}.metadata.json`, Buffer.from(stringifyJson(metadata)));
+  await store.put(`lake/${table}/metadata/v${version}.metadata.json`, Buffer.from(stringifyJson(metadata)));
 }
 
 /** `change` is given the live data files. */
