@@ -62,9 +62,12 @@ export async function takeIncrements(
         ? { ...found, reload: 'its AUTO_INCREMENT has started again below the watermark' }
         : found,
     );
-    const toRead = [...grown, ...ranges.flatMap(overlapOf), ...ranges.flatMap(copiedRangeOf)];
-    if (!isHere && toRead.length > 0)
-      await waitForReplica(primary, session, toRead.map(checksumSql), waitSeconds);
+    const checksums = [
+      ...[...grown, ...ranges.flatMap(overlapOf)].map(checksumSql),
+      // A row that a replica still lacked would be taken for a deleted one.
+      ...ranges.filter(isListedWhileIdle).map(newestChecksumSql),
+    ];
+    if (!isHere && checksums.length > 0) await waitForReplica(primary, session, checksums, waitSeconds);
   } finally {
     if (!isHere) primary.close();
   }
@@ -90,10 +93,8 @@ function overlapOf(range: WatermarkRange): WatermarkRange[] {
   return rereadAbove === undefined ? [] : [{ ...range, after: rereadAbove, watermark: range.after }];
 }
 
-/** The rows that earlier runs have copied, if keys are listed. One that a replica still lacked would be taken for deleted. */
-function copiedRangeOf(range: WatermarkRange): WatermarkRange[] {
-  const { request, after } = range;
-  return request.listing && after !== undefined ? [{ ...range, after: undefined, watermark: after }] : [];
+function isListedWhileIdle({ request, after, watermark }: WatermarkRange): boolean {
+  return request.listing !== undefined && after !== undefined && watermark === undefined;
 }
 
 function keysOf({ request, relation }: WatermarkRange): MysqlTable {
@@ -151,6 +152,14 @@ function conditionOf({ column, after, watermark }: WatermarkRange): string {
 function checksumSql(range: WatermarkRange): string {
   const sum = `SUM(CRC32(${quoteName(range.column.name)}))`;
   return `SELECT CONCAT_WS(' ', COUNT(*), ${sum}) FROM ${range.from} WHERE ${conditionOf(range)}`;
+}
+
+/** Of the last rows that earlier runs have copied. */
+function newestChecksumSql(range: WatermarkRange): string {
+  const copied = { ...range, after: undefined, watermark: range.after };
+  const name = quoteName(range.column.name);
+  const newest = `SELECT ${name} FROM ${range.from} WHERE ${conditionOf(copied)} ORDER BY ${name} DESC LIMIT 1000`;
+  return checksumSql({ ...copied, from: `(${newest}) AS newest` });
 }
 
 async function narrow(

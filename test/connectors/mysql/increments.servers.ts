@@ -232,6 +232,31 @@ describe('a replica that lags', () => {
     expect(ids).toEqual([1, 2]);
   });
 
+  it.each(['slave_pos', 'no'])(
+    'is waited for before keys are listed with nothing new, with the GTID setting %s',
+    async (gtid) => {
+      const { primary, replica } = await replicated(`${TABLE}; ${INSERT}`);
+      const [{ position }] = await replica
+        .query('STOP SLAVE')
+        .then(() => replica.query('SELECT @@gtid_slave_pos AS position'));
+      // With no position, the rows themselves are compared.
+      if (gtid === 'no') await replica.query("SET GLOBAL gtid_slave_pos = ''");
+      const restart = () => replica.query(`SET GLOBAL gtid_slave_pos = '${position}'; START SLAVE`);
+      await primary.query(INSERT);
+      const list = async (waitSeconds: number) => {
+        const source = await sourceOn(replica, { incremental: { column: 'id', waitSeconds } }, { primary });
+        const listing = { key: ['id'], others: [] };
+        const [{ keys }] = await source.increments([
+          { table: await describeOne(source), column: 'id', after: '2', listing },
+        ]);
+        return (await readSplits(source, keys, 1)).flat();
+      };
+
+      await expect(list(0)).rejects.toThrow('did not catch up').finally(restart);
+      expect(idsOf(await list(60))).toEqual([1, 2]);
+    },
+  );
+
   it('needs a margin when no primary is named, and then trails its newest row', async () => {
     const { replica } = await replicated(
       `${TABLE}; INSERT INTO t SELECT seq, '2020-01-01' + INTERVAL seq MINUTE FROM seq_1_to_5`,

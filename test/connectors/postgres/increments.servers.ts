@@ -244,6 +244,10 @@ describe('with a standby', () => {
 
     const hasty = await onStandby({ waitSeconds: 0 });
     await expect(run(hasty, 'id')).rejects.toThrow('did not catch up');
+    // Nothing is new, but a key that the standby lacks would be taken for a deleted row's.
+    const listing = { key: ['id'], others: [] };
+    const idle = { table: await describeOne(hasty, 't'), column: 'id', after: '2', listing };
+    await expect(hasty.increments([idle])).rejects.toThrow('did not catch up');
     await hasty.close();
     const running = run(await onStandby({}), 'id');
     await untilAsking(standby, 'replay_lsn');

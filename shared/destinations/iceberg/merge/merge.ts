@@ -1,7 +1,7 @@
 import pMap from 'p-map';
 import { sumOf } from '../../../base/collections.js';
 import { CommitRefusedError, TransientError } from '../../../base/errors.js';
-import { randomId } from '../../../base/ids.js';
+import { digestOf, randomId } from '../../../base/ids.js';
 import { inTurn } from '../../../base/in-turn.js';
 import { TasksFirst } from '../../../contracts/destination.js';
 import type { Commit, RunTable, StagedRows, Task, Tasks } from '../../../contracts/destination.js';
@@ -39,7 +39,8 @@ const WORK = 'work';
 const ABANDONED = 'abandoned';
 
 interface PassTask extends MergeTask, Task {
-  readonly pass: number;
+  /** Where its pass is stored. */
+  readonly folder: string;
 }
 
 export interface MergePlan {
@@ -57,7 +58,10 @@ type Changes = Map<string, FileChange>;
 /** What earlier tries of a commit worked out in this process. */
 const remembered = new WeakMap<object, Changes>();
 
-const scratchOf = ({ runId, table }: RunTable<IcebergSpec>) => `${runKeys.parts(runId, table)}merge/`;
+/** A resume that reads the source again stages other files, for which no earlier pass holds. */
+function scratchOf({ runId, table, files, sourceKeys = [] }: StagedRows<IcebergSpec>): string {
+  return `${runKeys.parts(runId, table)}merge-${digestOf([...files, ...sourceKeys].map(({ key }) => key))}/`;
+}
 
 /** Deletes what the lanes and the tasks of a merge have handed on. */
 export async function releaseMerge(
@@ -135,7 +139,7 @@ export function mergeTasks(
 
     async *run(runTable, tasks: readonly PassTask[], { signal }) {
       const table = await load(runTable.target);
-      const folder = `${scratchOf(runTable)}${tasks[0]!.pass}/`;
+      const { folder } = tasks[0]!;
       const done = new Set(await warehouse.listKeys(folder));
       if (!done.has(folder + WORK) || done.has(folder + ABANDONED)) return;
       const work = await requireRecord<Work>(warehouse, folder + WORK);
@@ -166,7 +170,7 @@ async function findWork(
     stagesOf(work)
       .map((stage) => stage.filter((task) => !stored.has(`${scratch}${pass}/${nameOfTask(task)}`)))
       .find((stage) => stage.length > 0)
-      ?.map((task) => ({ ...task, pass }));
+      ?.map((task) => ({ ...task, folder: `${scratch}${pass}/` }));
 
   let pass = 0;
   for (; stored.has(`${scratch}${pass}/${WORK}`); pass++) {
