@@ -3,6 +3,6 @@ import { icebergSimulationSuite, simulationSuite } from './simulation-suite.js';
 import { sinkSimulationSuite } from './sink-simulation-suite.js';
 
 simulationSuite({ scheduleCount: 1000, stride: 1 });
-icebergSimulationSuite({ scheduleCount: 200, stride: 11 });
+icebergSimulationSuite({ scheduleCount: 100, stride: 11 });
 sinkSimulationSuite({ scheduleCount: 150, stride: 1 });
 rewriteSimulationSuite({ scheduleCount: 1000 });

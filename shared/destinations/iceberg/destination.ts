@@ -1,9 +1,8 @@
 import pMap from 'p-map';
 import { TransientError, failureOf } from '../../base/errors.js';
-import type { TableName } from '../../contracts/catalog.js';
 import type { Destination, DestinationServices, RunTable } from '../../contracts/destination.js';
 import { icebergKeys, tableLabel } from '../../store/paths.js';
-import { readRecord, STORE_CONCURRENCY, writeRecord } from '../../store/records.js';
+import { STORE_CONCURRENCY, writeRecord } from '../../store/records.js';
 import { checkNameIsFree, type TableAddress, placeInWarehouse } from './address.js';
 import { openIcebergCatalog } from './catalog/open.js';
 import { commitFiles, hasCommitted } from './commit.js';
