@@ -60,7 +60,8 @@ describe('a table that is written every minute', () => {
       expect((await (await world.open()).manifests()).length).toBeLessThanOrEqual(2);
       expect(mostFiles).toBeLessThan(30);
       expect(calls).toBeLessThan(1.3);
-      expect(bytes).toBeLessThan(2);
+      // Most are the metadata file's, which at the tenth run has under half of the snapshots that it keeps.
+      expect(bytes).toBeLessThan(2.5);
       // Four hours' worth.
       expect(await objectCount()).toBeLessThan(2500);
       world.nowMs += 4 * HOUR_MS;

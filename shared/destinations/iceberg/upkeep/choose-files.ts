@@ -5,7 +5,7 @@ import { runOfPath } from '../spec.js';
 import { compactedOf } from './names.js';
 
 const OLD_FILE_COMMITS = 50;
-/** By default an old file is rewritten at 1% deleted. At 2.5%, the deletes alone slow a scan by Trino by about a third. */
+/** By default an old file is rewritten at 1% deleted. At 2.5%, the deletes alone slow a scan by Trino by about a quarter. */
 const OLD_FILE_THRESHOLD_DIVISOR = 30;
 
 export interface Choice {
