@@ -1,5 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { LEAST_COMMITS } from '../../../shared/destinations/compaction.js';
+import { openSource } from '../../../shared/registry.js';
+import { describeOne, readSplits } from '../../connectors/sources.js';
 import { EVERY_TYPE_TABLE, expectEveryType } from './samples.js';
 import { ORDERS, ordersTable, SharedTable, type Moment, type Partner, type Script } from './shared-table.js';
 
@@ -53,6 +55,22 @@ export function rivalSuite(partner: Partner, { upkeep, otherWayToDelete }: Extra
     const { error, recopied, rows } = await table.runAgainst(moment, rival);
     expect({ moment, error, recopied, read: rows.read }).toEqual({ moment, read: 3 });
   }
+
+  it("gives the reader the rows that the rival's own files and deletes leave", async () => {
+    const table = await mergedTable();
+    const rename: Script = (name) => [`ALTER TABLE ${name} RENAME COLUMN note TO remark`];
+    const changes = Object.values(ROW_CHANGES).map((script) => (name) => script(name, 1));
+    await table.execute(...[otherWayToDelete ?? []].flat(), ...changes, rename);
+    expect((await table.countFiles()).deletes).toBeGreaterThan(2);
+
+    const { database, table: name } = table.name;
+    const settings = { catalog: table.job().writers[0].iceberg.catalog };
+    const reader = { kind: 'iceberg', database, settings, columns: ['id', 'kind', 'remark'] };
+    const source = await openSource({ reader, services: table.services() } as any);
+    const rows = (await readSplits(source, await describeOne(source, name), 3)).flat();
+    const texts = (some: unknown[][]) => some.map((row) => row.join()).sort();
+    expect(texts(rows)).toEqual(texts(await table.select('id, kind, remark')));
+  });
 
   it.each<[string, Script[]]>([
     ['compacts', [partner.compact]],
