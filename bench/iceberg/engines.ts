@@ -37,7 +37,7 @@ async function startTunedSpark(): Promise<Peer> {
       if (!catalogs.has(warehouse)) {
         catalogs.set(warehouse, `lake${catalogs.size}`);
         const catalog = sparkCatalog(catalogs.get(warehouse)!, { type: 'hadoop', warehouse });
-        for (const setting of Object.entries(catalog)) await spark.query(`SET ${setting.join('=')}`);
+        for (const [key, value] of Object.entries(catalog)) await spark.query(`SET \`${key}\`=${value}`);
       }
       const name = `${catalogs.get(warehouse)}.${LAKE_DATABASE}.${table}`;
       // By default it would rewrite every file that has a changed row.
