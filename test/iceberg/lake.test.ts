@@ -376,6 +376,19 @@ describe('a new mask on Iceberg', () => {
     expect(await lake.holding('private')).toEqual([]);
   });
 
+  it('masks the clear rows that another job has put in the place of masked ones with --force', async () => {
+    const lake = await lakeOf(withReader(HISTORY, { mask: { email: 'hash' } }), [ann]);
+    lake.tables.people = { ...lake.tables.orders };
+    const other = {
+      common: { job_name: 'other' },
+      reader: { table_name: 'people' },
+      writer: { table_name: 'orders' },
+    };
+    expect(await lake.run(other, { force: true })).toMatchObject({ status: 'succeeded' });
+    await lake.copy([ann, bob]);
+    expect(await lake.visibleRows()).toEqual(textOf(masked(ann), masked(bob)));
+  });
+
   it('refuses to add clear values to masked ones, even with --force', async () => {
     const lake = await lakeOf(withReader(HISTORY, { mask: { email: 'hash' } }), [ann]);
     await expect(lake.run(HISTORY, { force: true })).rejects.toThrow('holds email masked');

@@ -119,6 +119,7 @@ export async function planWrite(
       schemaChange: stringifyJson(columns) === stringifyJson(schema.fields) ? undefined : schemaChange,
       masking,
       replaces,
+      readsItself: described.isRewrite,
       isForced: force || undefined,
     },
   };

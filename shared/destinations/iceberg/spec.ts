@@ -24,6 +24,8 @@ export interface IcebergSpec {
   readonly versionColumn?: string;
   /** The source's batches have ranks, which order its rows where no column does. */
   readonly isRanked?: boolean;
+  /** The run's source is this very table, so its values are masked as they were. */
+  readonly readsItself?: boolean;
   /** The run was started with `--force`. */
   readonly isForced?: boolean;
 }

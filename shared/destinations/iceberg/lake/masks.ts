@@ -45,9 +45,9 @@ function sourceFor(target: TableDraft, stored: Lineage, column: string): string 
   return sourceOf(isWritten(target, column) ? target.lineage : stored, column);
 }
 
-function writesInClear(target: TableDraft, source: string): boolean {
+function writesInClear(target: IcebergTarget, source: string): boolean {
   const sources = target.fields.map(({ name }) => sourceOf(target.lineage, name));
-  return !target.isRewrite && isAmong(sources, source) && !maskOn(target.lineage.masks, source);
+  return !target.spec.readsItself && isAmong(sources, source) && !maskOn(target.lineage.masks, source);
 }
 
 /** The table's columns with new ids for those that the run newly masks, and without those that it excludes. */
@@ -77,7 +77,7 @@ export function planMasking(
 }
 
 /** For a run that keeps some of the table's rows. */
-export function checkOneFormEach(table: IcebergTable, target: TableDraft): void {
+export function checkOneFormEach(table: IcebergTable, target: IcebergTarget): void {
   const stored = storedLineage(table.state);
   const unmasked = table.fields.filter(({ name }) => {
     const mask = storedMaskOf(stored, name)?.mask;
@@ -131,8 +131,9 @@ export function withMasking(table: IcebergTable, target: IcebergTarget): Lineage
 
 /** The state's lineage after the run's own commit. It covers the columns that only older rows have. */
 export function lineagesAfter(table: IcebergTable, target: IcebergTarget): Lineages {
-  const { lineage, spec, isRewrite } = target;
-  if (spec.replaces === 'table' && !isRewrite) return { lineages: { '': lineage }, formerColumns: undefined };
+  const { lineage, spec } = target;
+  if (spec.replaces === 'table' && !spec.readsItself)
+    return { lineages: { '': lineage }, formerColumns: undefined };
   const masked = withMasking(table, target);
   const stored = storedLineage(masked);
   const staysAsItIs = ({ column, mask }: AppliedMask) => {
@@ -140,7 +141,7 @@ export function lineagesAfter(table: IcebergTable, target: IcebergTarget): Linea
     return now === undefined ? !writesInClear(target, column) : now === 'unlisted' && givesText(mask);
   };
   const kept = stored.masks.filter(staysAsItIs);
-  const renames = stored.renames.filter(({ name }) => isRewrite ?? !isWritten(target, name));
+  const renames = stored.renames.filter(({ name }) => spec.readsItself ?? !isWritten(target, name));
 
   const columns = spec.schemaChange?.columns ?? currentSchemaOf(table.metadata).fields;
   const dropped = table.fields.flatMap(({ id, name }): FormerColumn[] => {
