@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { Argument, Command, InvalidArgumentError, Option } from 'commander';
 import { announce, run } from '../test/rig/install.js';
+import { CDC } from './cdc/scenarios.js';
 import { ICEBERG } from './iceberg/scenarios.js';
 import { formatHeading, formatOutcome } from './print.js';
 import { CONNECTION_VARIABLE, SAILFAN, writeJobFile } from './sailfan.js';
@@ -16,7 +17,12 @@ interface Flags extends Omit<Settings, 'peers'> {
 }
 
 /** Names that stand for several scenarios. */
-const GROUPS: Record<string, string[]> = { iceberg: Object.keys(ICEBERG) };
+const GROUPS: Record<string, string[]> = {
+  iceberg: Object.keys(ICEBERG),
+  cdc: Object.keys(CDC),
+  'cdc-mysql': Object.keys(CDC).filter((name) => name.startsWith('cdc-mysql')),
+  'cdc-postgres': Object.keys(CDC).filter((name) => name.startsWith('cdc-postgres')),
+};
 
 const command = new Command('npm run bench --')
   .description('Measures sailfan beside its peers, on generated tables in throwaway servers.')
@@ -24,6 +30,7 @@ const command = new Command('npm run bench --')
     new Argument('[scenarios...]', 'all, if none is named').choices(Object.keys({ ...SCENARIOS, ...GROUPS })),
   )
   .option('--rows <count>', 'rows in the table, such as 200k or 3M', parseCount, 3_000_000)
+  .option('--changes <count>', 'changes in the log, for the cdc scenarios', parseCount, 1_000_000)
   .option('--passes <count>', 'how many passes to take the best of', parseCount, 3)
   .addOption(new Option('--peers <names...>', 'whom to compare with').choices(PEERS).default(PEERS))
   .option('--no-peers', 'measure sailfan alone')
@@ -52,7 +59,7 @@ try {
 
 async function measure(
   scenarios: (Scenario | StandaloneScenario)[],
-  { rows, passes, peers, build }: Flags,
+  { rows, changes, passes, peers, build }: Flags,
 ): Promise<void> {
   console.log(formatHeading(passes));
   if (build) {
@@ -63,7 +70,7 @@ async function measure(
   }
   for (const scenario of scenarios) {
     console.log(`\n## ${scenario.title}\n`);
-    const settings = { rows, passes, peers: peers || [] };
+    const settings = { rows, changes, passes, peers: peers || [] };
     const outcome = await ('measure' in scenario
       ? scenario.measure(settings)
       : withSource(scenario.dataset(rows), (source) => scenario.run(source, settings)));

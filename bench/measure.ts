@@ -77,3 +77,14 @@ export function parquetBytes(folder: string): number {
     .filter((path) => path.endsWith('.parquet'))
     .reduce((total, path) => total + statSync(join(folder, path)).size, 0);
 }
+
+const CLOCK_TICKS_PER_SECOND = 100;
+
+/** What a process that is still running has used so far. */
+export function usageOfProcess(id: number): Omit<Usage, 'wallSeconds'> {
+  const read = (file: string) => readFileSync(`/proc/${id}/${file}`, 'utf8');
+  const [user, system] = read('stat').split(') ')[1]!.split(' ').slice(11, 13).map(Number);
+  const peakKib = Number(/VmHWM:\s+(\d+)/.exec(read('status'))![1]);
+  return { cpuSeconds: (user! + system!) / CLOCK_TICKS_PER_SECOND, peakBytes: peakKib * 1024 };
+}
+

@@ -8,7 +8,7 @@ import { SPARK_VERSION, sparkJavaArgs } from '../test/rig/spark.js';
 import { best, bestOf, checkOutput, measureNode, parquetBytes, type Result, type Usage } from './measure.js';
 import { type Source, TABLE } from './source.js';
 
-const peerFile = (name: string): string => fileURLToPath(new URL(`peers/${name}`, import.meta.url));
+export const peerFile = (name: string): string => fileURLToPath(new URL(`peers/${name}`, import.meta.url));
 
 // The fixed-width values of one row come to more than this in either protocol.
 const MIN_ROW_BYTES = 60;

@@ -18,18 +18,19 @@ export function formatHeading(passes: number): string {
 }
 
 /** A scenario's results and targets, as Markdown. */
-export function formatOutcome({ results, targets }: Outcome): string {
+export function formatOutcome({ results, targets, details }: Outcome): string {
   const resultHeads = ['', 'rows', 'wall s', 'CPU s', 'rows/s', 'rows/CPU-s', 'peak MB', 'file MB'];
   const baselineHeads = ['against', 'its CPU s', 'x its rows/CPU-s', 'x its file'];
   return [
-    results.some(({ baseline }) => baseline)
+    details,
+    results.length === 0 ? undefined : results.some(({ baseline }) => baseline)
       ? formatTable(
           [...resultHeads, ...baselineHeads],
           results.map((result) => [...resultCells(result), ...baselineCells(result)]),
         )
       : formatTable(resultHeads, results.map(resultCells)),
     formatTable(['', 'measured', 'target', 'result'], targets.map(targetCells)),
-  ].join('\n\n');
+  ].filter(Boolean).join('\n\n');
 }
 
 function resultCells({ name, rows, wallSeconds, cpuSeconds, peakBytes, fileBytes }: Result): string[] {
@@ -56,12 +57,12 @@ function baselineCells({ cpuSeconds, fileBytes, baseline }: Result): string[] {
 }
 
 function targetCells({ name, value, unit, bound, limit }: Target): string[] {
-  const figure = (amount: number): string => `${number(amount, unit === ' MB' ? 0 : 2)}${unit}`;
+  const figure = (amount: number): string => `${number(amount, unit === ' MB' || unit === '' ? 0 : 2)}${unit}`;
   const isMet = bound === 'at least' ? value >= limit : value <= limit;
   return [name, figure(value), `${bound} ${figure(limit)}`, isMet ? 'met' : 'MISSED'];
 }
 
-function formatTable(heads: string[], rows: string[][]): string {
+export function formatTable(heads: string[], rows: string[][]): string {
   const widths = heads.map((head, column) =>
     Math.max(head.length, ...rows.map((row) => row[column]!.length)),
   );

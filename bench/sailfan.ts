@@ -70,6 +70,17 @@ export async function measureRun(
   jobFile: string,
   warehouse: string,
 ): Promise<Usage & { readonly lake: string }> {
+  const { report, ...usage } = await measureReported(database, jobFile, warehouse);
+  if (report.lanes.length !== 1) throw new Error(`sailfan ran ${report.lanes.length} lanes, not one.`);
+  return { ...usage, lake: join(warehouse, LAKE_DATABASE) };
+}
+
+/** The same for a run of any number of lanes. */
+export async function measureReported(
+  database: TestDatabase,
+  jobFile: string,
+  warehouse: string,
+): Promise<Usage & { readonly report: Report }> {
   const { output, ...usage } = await measureNode(
     [SAILFAN, 'run', jobFile, '--warehouse', warehouse, '--json'],
     {
@@ -77,9 +88,7 @@ export async function measureRun(
       SAILFAN_MASK_KEY: 'a key for the benchmark and for nothing else',
     },
   );
-  const report = JSON.parse(output) as Report;
-  if (report.lanes.length !== 1) throw new Error(`sailfan ran ${report.lanes.length} lanes, not one.`);
-  return { ...usage, lake: join(warehouse, LAKE_DATABASE) };
+  return { ...usage, report: JSON.parse(output) as Report };
 }
 
 /** Measures the built command, and checks what each pass wrote. */

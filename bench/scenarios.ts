@@ -1,3 +1,4 @@
+import { CDC, CDC_MONTH } from './cdc/scenarios.js';
 import { FILES } from './connectors/files.js';
 import { HIVE } from './connectors/hive.js';
 import { CLICKHOUSE } from './connectors/clickhouse.js';
@@ -14,13 +15,14 @@ import { LARGE_SHAPES, SHAPES } from './shapes/scenario.js';
 import { type Dataset, lineitem, SMALL_TABLE_PREFIX, type Source, withSource } from './source.js';
 import { atLeast, atMost, memoryTarget, type Target } from './targets.js';
 
-export const PEERS = ['drain', 'parquetjs', 'spark', 'trino'] as const;
+export const PEERS = ['drain', 'parquetjs', 'spark', 'trino', 'debezium', 'node-log'] as const;
 export type Peer = (typeof PEERS)[number];
 
 const COPIERS = { drain: measureDrain, parquetjs: measureParquetjs, spark: measureSpark };
 
 export interface Settings {
   readonly rows: number;
+  readonly changes: number;
   readonly passes: number;
   readonly peers: readonly Peer[];
 }
@@ -28,6 +30,8 @@ export interface Settings {
 export interface Outcome {
   readonly results: readonly Result[];
   readonly targets: readonly Target[];
+  /** More Markdown, for what is not a timing. */
+  readonly details?: string;
 }
 
 export interface Scenario {
@@ -118,6 +122,8 @@ export const SCENARIOS = {
   },
 
   ...ICEBERG,
+  ...CDC,
+  'cdc-month': CDC_MONTH,
   dashboard: DASHBOARD,
   shapes: SHAPES,
   'large-shapes': LARGE_SHAPES,
@@ -133,7 +139,8 @@ export const SCENARIOS = {
 async function measureBesidePeers(source: Source, { passes, peers }: Settings): Promise<Outcome> {
   const ours = await measureSailfan(source, PLAIN, passes);
   const theirs = new Map<Peer, Result>();
-  for (const peer of peers) if (peer !== 'trino') theirs.set(peer, await COPIERS[peer](source, passes));
+  for (const [peer, measure] of Object.entries(COPIERS))
+ if (peers.includes(peer as Peer)) theirs.set(peer as Peer, await measure(source, passes));
   const [spark, drain] = [theirs.get('spark'), theirs.get('drain')];
   const targets = [
     spark && atLeast(5, 'rows per CPU-second, against Spark', spark.cpuSeconds / ours.cpuSeconds),

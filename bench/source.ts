@@ -44,6 +44,8 @@ interface Contents {
   /** Runs after the scripts, and may leave files in the folder that is kept. */
   readonly describe?: (server: TestServer, folder: string) => Promise<void>;
   readonly offersTls?: boolean;
+  /** More arguments for the server, once it is loaded. */
+  readonly args?: readonly string[];
 }
 
 /** Runs `action` against a server of its own. Loaded data is kept for later runs. */
@@ -51,13 +53,13 @@ export async function withServer<T>(
   contents: Contents,
   action: (server: TestServer, folder: string) => Promise<T>,
 ): Promise<T> {
-  const { engine, name, scripts, offersTls: tls } = contents;
+  const { engine, name, scripts, offersTls: tls, args = [] } = contents;
   // PostgreSQL's path holds its major version, and one version cannot read another's data.
   const recipe = [(await installEngine(engine)).program, scripts.flatMap(({ statements }) => statements)];
   const folder = await cached(`bench-${engine}-${name}`, recipe, (to) => load(contents, to));
 
   const server = await startServer(engine, {
-    args: SERVER_ARGS[engine],
+    args: [...SERVER_ARGS[engine], ...args],
     savedData: join(folder, 'data'),
     tls,
   });

@@ -4,7 +4,7 @@ import type { Result } from './measure.js';
 export interface Target {
   readonly name: string;
   readonly value: number;
-  readonly unit: 'x' | ' MB' | ' s';
+  readonly unit: 'x' | ' MB' | ' s' | ' USD' | '';
   readonly bound: 'at least' | 'at most';
   readonly limit: number;
 }

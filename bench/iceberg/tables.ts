@@ -14,7 +14,7 @@ export const COLUMNS = lineitemColumns('duckdb', 1).map(({ name }) => name);
 const LIST_FILES = `
 import json
 from pyiceberg.table import StaticTable
-tasks = StaticTable.from_metadata(args[0]).scan().plan_files()
+tasks = [task for path in args for task in StaticTable.from_metadata(path).scan().plan_files()]
 print(json.dumps([{'path': t.file.file_path, 'deletes': [d.file_path for d in t.delete_files]} for t in tasks]))`;
 
 export function folderOf(warehouse: string, table = TABLE): string {
@@ -29,9 +29,9 @@ export function newestMetadata(folder: string): string {
   return paths.sort((a, b) => statSync(b).mtimeMs - statSync(a).mtimeMs)[0]!;
 }
 
-/** A table's live rows as a relation for DuckDB, from the files that pyiceberg finds. */
-export async function liveRows(warehouse: string): Promise<{ relation: string; fileCount: number }> {
-  const listed = await pyicebergScript(LIST_FILES, newestMetadata(folderOf(warehouse)));
+/** The tables' live rows as one relation for DuckDB, from the files that pyiceberg finds. */
+export async function liveRows(warehouse: string, tables = [TABLE]): Promise<{ relation: string; fileCount: number }> {
+  const listed = await pyicebergScript(LIST_FILES, ...tables.map((table) => newestMetadata(folderOf(warehouse, table))));
   const files = JSON.parse(listed) as { path: string; deletes: string[] }[];
   const deletes = [...new Set(files.flatMap((file) => file.deletes))];
   const local = (uri: string) => `regexp_replace(${uri}, '^file:/+', '/')`;

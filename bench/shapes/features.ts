@@ -1,11 +1,10 @@
-import { readFileSync } from 'node:fs';
 import { DeleteTableCommand, GetTableCommand, GlueClient } from '@aws-sdk/client-glue';
 import { deploy } from '../../test/machine/deployment.js';
 import { download } from '../../test/machine/lake-reader.js';
 import { useAws } from '../../test/rig/aws.js';
 import { scratchFolder } from '../../test/rig/scratch.js';
 import { lakeChecksum } from '../checksum.js';
-import { bestOf, checkOutput, measureNode, parquetBytes, type Result, type Usage } from '../measure.js';
+import { bestOf, checkOutput, measureNode, parquetBytes, type Result, type Usage, usageOfProcess } from '../measure.js';
 import {
   CONNECTION_VARIABLE,
   jobOf,
@@ -20,7 +19,6 @@ import {
 } from '../sailfan.js';
 import { type Source, TABLE } from '../source.js';
 
-const CLOCK_TICKS_PER_SECOND = 100;
 const FEW_ROWS = 1000;
 /** Runs this short are repeated, since any hiccup would be much of them. */
 const SHORT_PASSES = 5;
@@ -101,13 +99,6 @@ async function measureHandlers(source: Source): Promise<Result> {
   } finally {
     deployment.close();
   }
-}
-
-function usageOfProcess(id: number): Omit<Usage, 'wallSeconds'> {
-  const read = (file: string) => readFileSync(`/proc/${id}/${file}`, 'utf8');
-  const [user, system] = read('stat').split(') ')[1]!.split(' ').slice(11, 13).map(Number);
-  const peakKib = Number(/VmHWM:\s+(\d+)/.exec(read('status'))![1]);
-  return { cpuSeconds: (user! + system!) / CLOCK_TICKS_PER_SECOND, peakBytes: peakKib * 1024 };
 }
 
 /** Checks the files that Glue points to, and then drops the table, to make way for another bucket's. */

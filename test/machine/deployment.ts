@@ -46,6 +46,8 @@ export interface TestDeployment {
   readonly policies: Record<string, any[]>;
   /** Stands between the state machine and its functions, to inject faults. */
   intercept?: (functionName: string, event: any, call: () => Promise<any>) => Promise<any>;
+  /** Is told of each request that reaches AWS. */
+  onRequest?: (request: AwsRequest) => void;
   start(input: unknown): TestExecution;
   run(input: unknown): Promise<Ended>;
   query: typeof queryLake;
@@ -97,6 +99,7 @@ export async function deploy({
   const keyArn = encryption.ServerSideEncryptionByDefault.KMSMasterKeyID;
 
   async function answer(request: AwsRequest): Promise<Answer | undefined> {
+    deployment.onRequest?.(request);
     const { key, service } = signerOf(request);
     const policy = deployment.policies[key!];
     const refused = policy && accessesOf(request, keyArn).find((access) => !isAllowed(access, policy));

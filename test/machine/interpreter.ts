@@ -17,6 +17,8 @@ export interface Ended {
 export interface Interpreted {
   readonly startedAt: Date;
   readonly ended: Promise<Ended>;
+  /** The names of the states that it enters, once it has ended. Call it once. */
+  statesEntered(): Promise<string[]>;
   /** As on AWS, no Catch runs and functions that are running go on. */
   stop(): void;
 }
@@ -59,6 +61,11 @@ export function interpret(
       ({ cause }): Ended =>
         isStopped ? { status: 'ABORTED' } : { status: 'FAILED', error: cause.name, cause: cause.message },
     ),
+    async statesEntered() {
+      const names = [];
+      for await (const event of execution.eventLogs) if (event.type === 'StateEntered') names.push(event.state.name);
+      return names;
+    },
     stop() {
       isStopped = true;
       execution.abort();
