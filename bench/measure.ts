@@ -87,4 +87,3 @@ export function usageOfProcess(id: number): Omit<Usage, 'wallSeconds'> {
   const peakKib = Number(/VmHWM:\s+(\d+)/.exec(read('status'))![1]);
   return { cpuSeconds: (user! + system!) / CLOCK_TICKS_PER_SECOND, peakBytes: peakKib * 1024 };
 }
-

@@ -23,14 +23,18 @@ export function formatOutcome({ results, targets, details }: Outcome): string {
   const baselineHeads = ['against', 'its CPU s', 'x its rows/CPU-s', 'x its file'];
   return [
     details,
-    results.length === 0 ? undefined : results.some(({ baseline }) => baseline)
-      ? formatTable(
-          [...resultHeads, ...baselineHeads],
-          results.map((result) => [...resultCells(result), ...baselineCells(result)]),
-        )
-      : formatTable(resultHeads, results.map(resultCells)),
+    results.length === 0
+      ? undefined
+      : results.some(({ baseline }) => baseline)
+        ? formatTable(
+            [...resultHeads, ...baselineHeads],
+            results.map((result) => [...resultCells(result), ...baselineCells(result)]),
+          )
+        : formatTable(resultHeads, results.map(resultCells)),
     formatTable(['', 'measured', 'target', 'result'], targets.map(targetCells)),
-  ].filter(Boolean).join('\n\n');
+  ]
+    .filter(Boolean)
+    .join('\n\n');
 }
 
 function resultCells({ name, rows, wallSeconds, cpuSeconds, peakBytes, fileBytes }: Result): string[] {
@@ -57,7 +61,8 @@ function baselineCells({ cpuSeconds, fileBytes, baseline }: Result): string[] {
 }
 
 function targetCells({ name, value, unit, bound, limit }: Target): string[] {
-  const figure = (amount: number): string => `${number(amount, unit === ' MB' || unit === '' ? 0 : 2)}${unit}`;
+  const figure = (amount: number): string =>
+    `${number(amount, unit === ' MB' || unit === '' ? 0 : 2)}${unit}`;
   const isMet = bound === 'at least' ? value >= limit : value <= limit;
   return [name, figure(value), `${bound} ${figure(limit)}`, isMet ? 'met' : 'MISSED'];
 }

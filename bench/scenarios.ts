@@ -140,7 +140,7 @@ async function measureBesidePeers(source: Source, { passes, peers }: Settings): 
   const ours = await measureSailfan(source, PLAIN, passes);
   const theirs = new Map<Peer, Result>();
   for (const [peer, measure] of Object.entries(COPIERS))
- if (peers.includes(peer as Peer)) theirs.set(peer as Peer, await measure(source, passes));
+    if (peers.includes(peer as Peer)) theirs.set(peer as Peer, await measure(source, passes));
   const [spark, drain] = [theirs.get('spark'), theirs.get('drain')];
   const targets = [
     spark && atLeast(5, 'rows per CPU-second, against Spark', spark.cpuSeconds / ours.cpuSeconds),

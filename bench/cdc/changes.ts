@@ -92,11 +92,14 @@ export class ChangingTables {
       const ids = `id > ${GROUP_ROWS * this.groupAt(place, 0)} AND id <= ${GROUP_ROWS * this.groupAt(place + 1, 0)}`;
       // The peers read the binary log from its start, where they must find the table's definition and none of its first rows.
       const fill = [insertSql(name, ids), analyze!];
-      const unlogged = this.engine === 'mariadb' ? ['SET sql_log_bin = 0', ...fill, 'SET sql_log_bin = 1'] : fill;
+      const unlogged =
+        this.engine === 'mariadb' ? ['SET sql_log_bin = 0', ...fill, 'SET sql_log_bin = 1'] : fill;
       for (const sql of [create!, ...unlogged]) await this.database.query(sql);
     }
   }
 }
 
-const insertSql = (table: string, where: string) => `INSERT INTO ${table} SELECT * FROM ${STOCK} WHERE ${where}`;
-const updateSql = (table: string, where: string) => `UPDATE ${table} SET suppkey = suppkey + 1 WHERE ${where}`;
+const insertSql = (table: string, where: string) =>
+  `INSERT INTO ${table} SELECT * FROM ${STOCK} WHERE ${where}`;
+const updateSql = (table: string, where: string) =>
+  `UPDATE ${table} SET suppkey = suppkey + 1 WHERE ${where}`;

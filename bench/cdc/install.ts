@@ -31,6 +31,10 @@ export function installNodePeers(): Promise<string> {
     announce(`installing ${NODE_PEERS.join(' and ')} into ${to}`);
     mkdirSync(to);
     writeFileSync(join(to, 'package.json'), '{}');
-    await run('npm', ['install', '--prefix', to, '--ignore-scripts', '--no-audit', '--no-fund', ...NODE_PEERS], { cwd: to });
+    await run(
+      'npm',
+      ['install', '--prefix', to, '--ignore-scripts', '--no-audit', '--no-fund', ...NODE_PEERS],
+      { cwd: to },
+    );
   });
 }

@@ -60,7 +60,10 @@ export class Mirror {
     const [found, known] = [await quickChecksum(relation), checkedMirrors.get(changeCount)];
     if (known) return checkSame(name, found, known);
     const source = `(${names.map((table) => `SELECT * FROM ${table}`).join(' UNION ALL ')}) AS source`;
-    checkSame(name, ...(await Promise.all([duckdbChecksum(relation), sourceChecksum(database, engine, source)])));
+    checkSame(
+      name,
+      ...(await Promise.all([duckdbChecksum(relation), sourceChecksum(database, engine, source)])),
+    );
     checkedMirrors.set(changeCount, found);
   }
 }
@@ -68,10 +71,14 @@ export class Mirror {
 /** Returns a way to put the job's replication slot back as it is now, which gives its name. A binary log needs none. */
 async function keepSlot(database: TestDatabase): Promise<() => Promise<string>> {
   if (database.engine !== 'postgres') return async () => '';
-  const [{ name }] = (await database.query('SELECT slot_name AS name FROM pg_replication_slots')) as [{ name: string }];
+  const [{ name }] = (await database.query('SELECT slot_name AS name FROM pg_replication_slots')) as [
+    { name: string },
+  ];
   await database.query(`SELECT pg_copy_logical_replication_slot('${name}', 'kept')`);
   return async () => {
-    await database.query(`SELECT pg_terminate_backend(active_pid, 10000) FROM pg_replication_slots WHERE active`);
+    await database.query(
+      `SELECT pg_terminate_backend(active_pid, 10000) FROM pg_replication_slots WHERE active`,
+    );
     await database.query(`SELECT pg_drop_replication_slot('${name}')`);
     await database.query(`SELECT pg_copy_logical_replication_slot('kept', '${name}')`);
     return name;

@@ -34,7 +34,10 @@ export function modelMonth({ passes }: Settings): Promise<Outcome> {
   if (passes > TRANSACTIONS) throw new Error(`There are changes for ${TRANSACTIONS} passes at most.`);
   return ChangingTables.use({ engine: 'postgres', rows: ROWS, tableCount: TABLES }, async (tables) => {
     const { database } = tables;
-    const deployment = await deploy({ jobs: { bench: jobOf(database, MIRROR) }, databases: { bench: database } });
+    const deployment = await deploy({
+      jobs: { bench: jobOf(database, MIRROR) },
+      databases: { bench: database },
+    });
     const runs: Item[][] = [];
     let seconds = 0;
     try {
@@ -56,7 +59,10 @@ export function modelMonth({ passes }: Settings): Promise<Outcome> {
     const rows = lines.map(({ item, count, usd }) => [item, count.toFixed(1), usd.toFixed(2)]);
     const totalUsd = sumOf(lines, ({ usd }) => usd) + KMS_KEY_A_MONTH;
     return {
-      details: formatTable(['', 'in a run', 'USD a month'], [...rows, ['KMS key', '', KMS_KEY_A_MONTH.toFixed(2)]]),
+      details: formatTable(
+        ['', 'in a run', 'USD a month'],
+        [...rows, ['KMS key', '', KMS_KEY_A_MONTH.toFixed(2)]],
+      ),
       results: [],
       targets: [atMost(15, 'a month, as a model', totalUsd, ' USD')],
     };
@@ -68,7 +74,6 @@ async function countRun(deployment: TestDeployment, tableCount: number) {
   let requestCount = 0;
   deployment.onRequest = (request) => {
     requestCount++;
-    if (process.env.TRACE && tableCount < TABLES) console.error('REQ', signerOf(request).key, request.method, request.headers['x-amz-target'] ?? request.url);
     const item = itemOf(request);
     if (item) items.push(item);
   };

@@ -20,13 +20,19 @@ export const CDC_MONTH: StandaloneScenario = {
   measure: modelMonth,
 };
 
-function scenariosOf(engine: BenchEngine, prefix: string, server: string): Record<string, StandaloneScenario> {
+function scenariosOf(
+  engine: BenchEngine,
+  prefix: string,
+  server: string,
+): Record<string, StandaloneScenario> {
   /** sailfan's result on one table in large transactions, which the other parts are held against. */
   let headline: Result | undefined;
 
   const againstPeers = ({ changes: rows, passes, peers }: Settings) =>
     ChangingTables.use({ engine, rows, tableCount: 1 }, async (tables): Promise<Outcome> => {
-      const { result, rewind } = await new Mirror(tables).measure('sailfan', passes, () => tables.changeInBulk());
+      const { result, rewind } = await new Mirror(tables).measure('sailfan', passes, () =>
+        tables.changeInBulk(),
+      );
       headline = result;
       const [results, targets] = [[result], [memoryTarget(result)]];
       for (const [peer, measure, least] of [
@@ -48,18 +54,26 @@ function scenariosOf(engine: BenchEngine, prefix: string, server: string): Recor
       const { result } = await ChangingTables.use({ engine, rows: settings.changes, tableCount }, (tables) =>
         new Mirror(tables).measure(name, settings.passes, () => change(tables)),
       );
-      return { results: [headline!, result], targets: [rateTarget(0.5, result, headline!), memoryTarget(result)] };
+      return {
+        results: [headline!, result],
+        targets: [rateTarget(0.5, result, headline!), memoryTarget(result)],
+      };
     };
 
   return {
-    [`${prefix}-peers`]: { title: `Changes from ${server}, against peers that only parse`, measure: againstPeers },
+    [`${prefix}-peers`]: {
+      title: `Changes from ${server}, against peers that only parse`,
+      measure: againstPeers,
+    },
     [`${prefix}-commits`]: {
       title: `Changes from ${server}, one in each transaction`,
       measure: againstHeadline('sailfan, one change a transaction', 1, (tables) => tables.changeOneByOne()),
     },
     [`${prefix}-tables`]: {
       title: `Changes from ${server}, over ${MANY_TABLES} tables`,
-      measure: againstHeadline(`sailfan, ${MANY_TABLES} tables`, MANY_TABLES, (tables) => tables.changeInBulk()),
+      measure: againstHeadline(`sailfan, ${MANY_TABLES} tables`, MANY_TABLES, (tables) =>
+        tables.changeInBulk(),
+      ),
     },
     [`${prefix}-idle`]: {
       title: `A run of ${MANY_TABLES} tables in ${server} that finds nothing`,

@@ -30,8 +30,14 @@ export function newestMetadata(folder: string): string {
 }
 
 /** The tables' live rows as one relation for DuckDB, from the files that pyiceberg finds. */
-export async function liveRows(warehouse: string, tables = [TABLE]): Promise<{ relation: string; fileCount: number }> {
-  const listed = await pyicebergScript(LIST_FILES, ...tables.map((table) => newestMetadata(folderOf(warehouse, table))));
+export async function liveRows(
+  warehouse: string,
+  tables = [TABLE],
+): Promise<{ relation: string; fileCount: number }> {
+  const listed = await pyicebergScript(
+    LIST_FILES,
+    ...tables.map((table) => newestMetadata(folderOf(warehouse, table))),
+  );
   const files = JSON.parse(listed) as { path: string; deletes: string[] }[];
   const deletes = [...new Set(files.flatMap((file) => file.deletes))];
   const local = (uri: string) => `regexp_replace(${uri}, '^file:/+', '/')`;

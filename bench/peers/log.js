@@ -43,5 +43,9 @@ if (url.startsWith('postgres')) {
     const kind = kinds[event.getEventName()];
     if (kind) for (const row of event.rows) take(kind, row.after ?? row);
   });
-  reader.start({ filename: 'binlog.000001', position: 4, includeEvents: ['tablemap', ...Object.keys(kinds)] });
+  reader.start({
+    filename: 'binlog.000001',
+    position: 4,
+    includeEvents: ['tablemap', ...Object.keys(kinds)],
+  });
 }

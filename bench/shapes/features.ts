@@ -4,7 +4,15 @@ import { download } from '../../test/machine/lake-reader.js';
 import { useAws } from '../../test/rig/aws.js';
 import { scratchFolder } from '../../test/rig/scratch.js';
 import { lakeChecksum } from '../checksum.js';
-import { bestOf, checkOutput, measureNode, parquetBytes, type Result, type Usage, usageOfProcess } from '../measure.js';
+import {
+  bestOf,
+  checkOutput,
+  measureNode,
+  parquetBytes,
+  type Result,
+  type Usage,
+  usageOfProcess,
+} from '../measure.js';
 import {
   CONNECTION_VARIABLE,
   jobOf,

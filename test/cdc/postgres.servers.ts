@@ -61,6 +61,11 @@ const CASES: Record<string, Case> = {
       '=r/pg_monitor',
     ),
   },
+  many_rows: {
+    setUp: 'CREATE TABLE $t (id int PRIMARY KEY, note text, price numeric(30,4), span interval)',
+    change: `INSERT INTO $t SELECT n, CASE WHEN n % 7 > 0 THEN 'row ' || n END, n / 3.0, n * interval '1 hour'
+      FROM generate_series(1, 2500) AS n; DELETE FROM $t WHERE id % 5 = 0`,
+  },
   new_key: { setUp: TWO_ROWS, change: 'UPDATE $t SET id = 2 WHERE id = 1' },
   changed_twice: {
     setUp: TWO_ROWS,

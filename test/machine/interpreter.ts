@@ -63,7 +63,8 @@ export function interpret(
     ),
     async statesEntered() {
       const names = [];
-      for await (const event of execution.eventLogs) if (event.type === 'StateEntered') names.push(event.state.name);
+      for await (const event of execution.eventLogs)
+        if (event.type === 'StateEntered') names.push(event.state.name);
       return names;
     },
     stop() {

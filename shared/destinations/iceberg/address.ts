@@ -25,8 +25,11 @@ export async function listAddressed(store: Store, database?: string): Promise<Ta
   });
 }
 
-/** Two tables of one name would share a folder, and each would take the other's files for its own. */
-export async function checkNameIsFree({ name, catalog }: IcebergTarget, store: Store): Promise<void> {
+/** Two tables of one name would share a folder, and each would take the other's files for its own. Returns the address, if there is one. */
+export async function checkNameIsFree(
+  { name, catalog }: IcebergTarget,
+  store: Store,
+): Promise<TableAddress | undefined> {
   const known = await readAddress(store, name);
   if (known && known.catalog !== catalog) {
     throw new CommitRefusedError(
@@ -40,6 +43,7 @@ export async function checkNameIsFree({ name, catalog }: IcebergTarget, store: S
         `the old rows and watermark without reading the source again, run once with --from-hive ${name.database}, or with --from-hive ${tableLabel(name)} after a change of "table_name".`,
     );
   }
+  return known;
 }
 
 /** Where a URI is in the warehouse, if it is there. */

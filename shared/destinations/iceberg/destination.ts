@@ -25,7 +25,10 @@ export function openIceberg(services: DestinationServices): Destination<IcebergS
   const load = async (target: IcebergTarget) => IcebergTable.open(await catalogOf(target), target.name, now);
   // `plan` goes on with the version that `readState` saw, `commit` with that of `inspect`, and `keepUp` with
   // that of `release`.
-  const seen = new Map<string, { table: IcebergTable | undefined; mends?: boolean }>();
+  const seen = new Map<
+    string,
+    { table: IcebergTable | undefined; mends?: boolean; address?: TableAddress }
+  >();
   const recall = ({ name }: IcebergTarget) => {
     const found = seen.get(tableLabel(name));
     seen.delete(tableLabel(name));
@@ -61,18 +64,18 @@ export function openIceberg(services: DestinationServices): Destination<IcebergS
     }),
 
     async readState(target, { mends }) {
-      await checkNameIsFree(target, store);
+      const address = await checkNameIsFree(target, store);
       const table = await load(target);
-      seen.set(tableLabel(target.name), { table, mends });
+      seen.set(tableLabel(target.name), { table, mends, address });
       return table?.state ?? NO_STATE;
     },
 
     async plan(target, request) {
-      const { table, mends } = recall(target)!;
+      const { table, mends, address } = recall(target)!;
       const planned = await planWrite(table, target, request);
       if (!mends) return planned;
       const key = icebergKeys.address(target.name);
-      if (!(await store.get(key)))
+      if (!address && !(await store.get(key)))
         await writeRecord(store, key, { catalog: target.catalog } satisfies TableAddress);
       if (table) return planned;
       const catalog = await catalogOf(target);

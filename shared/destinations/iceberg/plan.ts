@@ -68,7 +68,7 @@ export async function planWrite(
   if (!table) return { ...described, spec: { ...described.spec, replaces } };
 
   const { metadata, state } = table;
-  const hasRows = (await table.liveFiles()).length > 0;
+  const hasRows = await table.hasLiveFiles();
   const isRewrite =
     described.isRewrite ?? (replaces === 'table' && keepsOthersWatermarks(state, described, force));
   if (isRefresh && hasRows && !force) {
@@ -92,7 +92,8 @@ export async function planWrite(
     checkOneFormEach(table, described);
     checkOldRowsFit(evolution, described, force);
     if (described.isMirror && !force) checkColumnsRemain(table, evolution, masking?.moves);
-    checkPartitionColumnsStay(table, await table.liveFiles(), evolution, masking);
+    if (schema.fields.some(({ id }) => !evolution.columns.some((column) => column.id === id)))
+      checkPartitionColumnsStay(table, await table.liveFiles(), evolution, masking);
   }
   const { columns, lastColumnId } = evolution;
   const schemaChange = {
@@ -125,7 +126,8 @@ export async function planWrite(
   checkEarlierRuns(table, target, Infinity);
   checkWindowIsRecent(table, target, { job, force });
   checkInheritance(table, target, hasRows, { job, force });
-  const replaced = await replacedFiles(table, target, [], Infinity);
+  // Only a window has files of its own to check. A job of many quiet tables must not read all their manifests.
+  const replaced = tagOf(target) === undefined ? [] : await replacedFiles(table, target, [], Infinity);
   const { latest } = state;
   if (
     replaces === 'partitions' &&

@@ -137,6 +137,14 @@ export class IcebergTable {
     return withDeletes(entries);
   }
 
+  /** It refuses what `liveFiles` does. sailfan's own snapshots have exact totals, which spare reading the manifests. */
+  async hasLiveFiles(): Promise<boolean> {
+    const summary = this.snapshot?.summary;
+    if (summary?.['engine-name'] === 'sailfan' && summary['total-equality-deletes'] === '0')
+      return summary['total-data-files'] !== '0';
+    return (await this.liveFiles()).length > 0;
+  }
+
   /** Tries once to commit a new snapshot. Undefined if a rival was first, and then nothing has changed. */
   async commit(change: TableChange): Promise<IcebergTable | undefined> {
     const { updates, written } = await writeSnapshot(this, change);

@@ -7,6 +7,7 @@ import { RowDecoder } from '../row-decoder.js';
 import type { Session } from '../session.js';
 import type { ColumnSpec } from '../spec.js';
 import { OID } from '../types.js';
+import { decodeInSlices } from './decode-in-slices.js';
 import { castOnServer } from './server-casts.js';
 import { NULL_CELL, UNCHANGED_CELL, type Follower, type RowChange, type Tuple } from './walker.js';
 
@@ -68,7 +69,10 @@ export class HeldRows {
         type: forms[field] === BY_SERVER ? ({ kind: 'binary' } as const) : type,
       }));
       const rows = { bytes: this.buffer.reserve(SLACK_BYTES), starts: changes.starts, ends: changes.ends };
-      const decoded = new RowDecoder(wire, isTextUnchecked).decode(rows, 0, changes.count);
+      const decoder = new RowDecoder(wire, isTextUnchecked);
+      const decoded = wire.some(({ type }) => type.kind === 'array')
+        ? decoder.decode(rows, 0, changes.count)
+        : decodeInSlices(decoder, rows, changes.count);
       const [columns, dirty] = [[...decoded.columns], [...decoded.dirty]];
       for (const [field, { type }] of fields.entries()) {
         if (forms[field] !== BY_SERVER) continue;
