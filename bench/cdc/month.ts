@@ -1,4 +1,5 @@
 import { sumOf } from '../../shared/base/collections.js';
+import type { RunSummary } from '../../shared/contracts/report.js';
 import { LAMBDA_MEMORY_MB, PRICES } from '../../shared/engine/run/cost.js';
 import { deploy, type TestDeployment } from '../../test/machine/deployment.js';
 import { type AwsRequest, signerOf } from '../../test/machine/policy.js';
@@ -11,6 +12,8 @@ import { ChangingTables, TRANSACTIONS } from './changes.js';
 import { MIRROR } from './mirror.js';
 
 const [TABLES, CHANGING_TABLES, ROWS] = [100, 10, 100_000];
+/** Four of each five changes write a row. */
+const UPSERTS_A_RUN = (4 * ROWS * CHANGING_TABLES) / (5 * TABLES * TRANSACTIONS);
 const RUNS_A_MONTH = 30 * 24 * 12;
 
 /** Assumed: a request takes 30 ms, and three are in flight on average. */
@@ -41,10 +44,10 @@ export function modelMonth({ passes }: Settings): Promise<Outcome> {
     const runs: Item[][] = [];
     let seconds = 0;
     try {
-      await countRun(deployment, TABLES);
+      await countRun(deployment, ROWS);
       for (let part = 0; part < passes; part++) {
         await tables.changePart(part, CHANGING_TABLES);
-        const run = await countRun(deployment, CHANGING_TABLES);
+        const run = await countRun(deployment, UPSERTS_A_RUN);
         runs.push(run.items);
         seconds += run.seconds;
       }
@@ -69,7 +72,7 @@ export function modelMonth({ passes }: Settings): Promise<Outcome> {
   });
 }
 
-async function countRun(deployment: TestDeployment, tableCount: number) {
+async function countRun(deployment: TestDeployment, rowCount: number) {
   const items: Item[] = [];
   let requestCount = 0;
   deployment.onRequest = (request) => {
@@ -86,8 +89,8 @@ async function countRun(deployment: TestDeployment, tableCount: number) {
   const execution = deployment.start({ job: 'bench' });
   const { status, cause, output } = await execution.settled;
   if (status !== 'SUCCEEDED') throw new Error(`The state machine's run ended as ${status}: ${cause}`);
-  const { committed } = (output as { tableCounts: { committed: number } }).tableCounts;
-  if (committed !== tableCount) throw new Error(`The run committed ${committed} tables, not ${tableCount}.`);
+  const { written } = (output as RunSummary).rows;
+  if (written !== rowCount) throw new Error(`The run wrote ${written} rows, not ${rowCount}.`);
 
   // The start and the end of the run's execution, and of each lane's, are counted as well.
   const states = await execution.statesEntered();

@@ -44,6 +44,7 @@ if (url.startsWith('postgres')) {
     if (kind) for (const row of event.rows) take(kind, row.after ?? row);
   });
   reader.start({
+    serverId: 2,
     filename: 'binlog.000001',
     position: 4,
     includeEvents: ['tablemap', ...Object.keys(kinds)],
