@@ -1,7 +1,10 @@
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import type { TestServer } from '../rig/databases.js';
 import { Mirror, runCases, startLoggingServer } from './mirror.js';
+import { describeLog } from './mysql-log.js';
+import { describeValues } from './mysql-values.js';
 import { CASES, MARIADB_CASES, MYSQL_CASES } from './mysql-cases.js';
+import { recordBinlog } from './record-binlog.js';
 
 describe.each(['mariadb', 'mysql8'] as const)('%s', (engine) => {
   let server: TestServer;
@@ -55,4 +58,8 @@ describe.each(['mariadb', 'mysql8'] as const)('%s', (engine) => {
       expect((await mirror.run()).lanes).toEqual([]);
     });
   });
+
+  if (process.env.RECORD) it('is recorded', async () => recordBinlog(await server.createDatabase()));
+  describeValues(engine, () => server);
+  describeLog(engine, () => server);
 });

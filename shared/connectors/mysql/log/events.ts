@@ -52,6 +52,13 @@ export function hasRightChecksum(bytes: Buffer, view: DataView, start: number, e
   return ~crc === view.getInt32(end, true);
 }
 
+/** The event that describes a file says so in the last byte before its own checksum. */
+export function promisesChecksums(format: Buffer): boolean {
+  const end = format.length - CHECKSUM_BYTES;
+  // If damage has cleared that byte, the checksum still fits a 1.
+  return format[end - 1] !== 0 || crc32(Buffer.of(1), crc32(format.subarray(0, end - 1))) === format.readUInt32LE(end);
+}
+
 export const wrongChecksum = () => corruptError('an event of the binary log fails its checksum');
 
 /** The rows or the statement of one of MariaDB's compressed events. Undefined if they are too large. */

@@ -153,7 +153,7 @@ function opaqueText(type: number, data: Buffer): string {
     return new DecimalReader(data[0]!, data[1]!).toText(data, 2);
   }
   if (![TYPE.date, OPAQUE_TIME, OPAQUE_DATETIME, OPAQUE_TIMESTAMP].includes(type))
-    return `"base64:type${type}:${data.toString('base64').replace(/.{76}(?=.)/g, '$&\n')}"`;
+    return `"base64:type${type}:${data.toString('base64').replace(/.{76}(?=.)/g, '$&\\n')}"`;
   if (data.length !== 8) throw malformed();
   const packed = data.readBigInt64LE();
   const size = packed < 0n ? -packed : packed;

@@ -23,7 +23,7 @@ export interface Head {
 /** The end of the log. The last transactions before it may not be visible yet. */
 export async function headOf(session: Session): Promise<Head> {
   const [[server, now]] = (await session.query(
-    "SELECT CONCAT_WS(' ', @@server_id /*!50700 , @@server_uuid */), UNIX_TIMESTAMP(NOW(3))",
+    "SELECT CONCAT_WS(' ', @@GLOBAL.server_id /*!50700 , @@server_uuid */), UNIX_TIMESTAMP(NOW(3))",
   )) as [[string, string]];
   const ask = (name: string) => session.query(`SHOW ${name} STATUS`);
   const [status] = await ask(session.isMariadb ? 'MASTER' : 'BINARY LOG').catch((error: unknown) =>

@@ -10,6 +10,7 @@ import {
   KEPT_START_BYTES,
   MOST_EVENT_BYTES,
   POSITION_AT,
+  promisesChecksums,
   SIZE_AT,
   TYPE_AT,
   unpackTransaction,
@@ -80,6 +81,7 @@ export class Walker {
 
   /** Call it before each stream. */
   startAt({ file, offset }: Position): void {
+    this.abandon();
     Object.assign(this.position, { file, offset });
     Object.assign(this.passed, { file, offset, begunAt: -1 });
     [this.hasChecksums, this.isLost, this.state] = [true, false, 'between'];
@@ -116,8 +118,7 @@ export class Walker {
     const isCut = size >= MOST_EVENT_BYTES && end - start === KEPT_START_BYTES;
     if (size !== end - start && !isCut) throw damaged();
     if (!isPacked) {
-      // The last byte before a format's checksum says whether the file has any.
-      if (type === FORMAT) this.hasChecksums = bytes[end - CHECKSUM_BYTES - 1] !== 0;
+      if (type === FORMAT) this.hasChecksums = promisesChecksums(bytes.subarray(start, end));
       if (this.hasChecksums && !isCut && !hasRightChecksum(bytes, view, start, (end -= CHECKSUM_BYTES)))
         throw wrongChecksum();
       const logged = view.getUint32(start + POSITION_AT, true);
