@@ -1,16 +1,18 @@
-import { sumOf, unique } from '../../shared/base/collections.js';
+import { sumOf } from '../../shared/base/collections.js';
 import { SailfanError } from '../../shared/base/errors.js';
 import { counted, formatCount, someOf } from '../../shared/base/wording.js';
 import type { TableName } from '../../shared/contracts/catalog.js';
 import type { EraseProgress, Found } from '../../shared/operations/erase/erase.js';
 import type { ErasePlan } from '../../shared/operations/erase/plan-erase.js';
 import type { Backend, JobCall } from '../backend/backend.js';
-import { confirm } from '../confirm.js';
+import { confirm, keptOutsideTheLake } from '../confirm.js';
 import { indented } from '../views/layout.js';
 import * as common from '../options.js';
 
 type Counts = Pick<Found, 'rowCount' | 'replacedRowCount' | 'dirtyRowCount'>;
 type TableFound = Found & { readonly table: TableName; readonly missing: readonly string[] };
+
+const labelOf = ({ database, table }: TableName) => `${database}.${table}`;
 
 export const eraseCommand = common
   .jobCommand('erase')
@@ -39,9 +41,7 @@ export const eraseCommand = common
     const call = await common.openJob(backend, job, options);
     const plan = await backend.planErase(call, options.where);
     const found = await eraseTables(backend, call, plan, { isDryRun: true });
-    const kept = unique(call.file.parts.writers.map(({ connector }) => connector.kind))
-      .filter((kind) => kind !== 'hive')
-      .map((kind) => `What the job wrote to ${kind} stays as it is.`);
+    const kept = keptOutsideTheLake(call);
     await confirm([...previewLines(plan, found), ...kept], options);
 
     const tables = await eraseTables(backend, call, plan, { isDryRun: false });
@@ -62,11 +62,19 @@ export const eraseCommand = common
       ...kept,
     ]);
     const foreignFiles = tables.flatMap((table) => table.foreignFiles);
-    if (foreignFiles.length === 0) return;
-    throw new SailfanError(
-      `The rows may still be in ${counted(foreignFiles.length, 'file')} that sailfan did not write, and never changes: ` +
-        `${someOf(foreignFiles, 20)}. Delete or rewrite those yourself.`,
+    const leftovers = tables.flatMap(({ table, keptBecause }) =>
+      keptBecause
+        ? `Queries of ${labelOf(table)} no longer find the rows, but older snapshots still do, since ${keptBecause.join(', and ')}. ` +
+          'Once those can expire, erase again.'
+        : [],
     );
+    if (foreignFiles.length > 0) {
+      leftovers.push(
+        `The rows may still be in ${counted(foreignFiles.length, 'file')} that sailfan did not write, and never changes: ` +
+          `${someOf(foreignFiles, 20)}. Delete or rewrite those yourself.`,
+      );
+    }
+    if (leftovers.length > 0) throw new SailfanError(leftovers.join(' '));
   });
 
 async function eraseTables(
@@ -86,7 +94,6 @@ async function eraseTables(
 }
 
 function previewLines({ skipped, unfinishedRuns }: ErasePlan, found: readonly TableFound[]): string[] {
-  const labelOf = ({ database, table }: TableName) => `${database}.${table}`;
   const matching = found.filter((each) => each.rowCount + each.replacedRowCount + each.dirtyRowCount > 0);
   const lacking = [
     ...found.flatMap(({ table, missing }) =>

@@ -1,7 +1,6 @@
 import type { Failure } from '../base/errors.js';
 import type { Json } from '../base/json.js';
 import type { Batch, DirtyCell } from '../columns/batch.js';
-import type { IntegerRange } from '../columns/integer-ranges.js';
 import type { Field } from '../columns/types.js';
 import type { CatalogAddress } from './catalog-address.js';
 import type { TableName } from './catalog.js';
@@ -36,6 +35,8 @@ export interface TableDraft {
   readonly isMirror?: boolean;
   /** Set if this run of a mirror's merge lists its sources' keys, and so has `SourceKeys`. */
   readonly findsDeleted?: boolean;
+  /** Its rows come from a server's log, in the order in which they were written, after any copy. */
+  readonly isFromLog?: true;
   /** Each change in the source's log is a row of its own, and a sink must get them in order. */
   readonly isChangeLog?: true;
   /** For a change log: the `_sequence` at which the run starts. */
@@ -129,6 +130,8 @@ export interface WritePlan<Spec = Json> {
   };
   /** The run's files are laid out for this catalog or for none, so whoever ends the run must use the same. */
   readonly catalog?: CatalogAddress;
+  /** The run's files have `details`, which hold values of their columns. */
+  readonly hasFileDetails?: true;
   /** The run's commit, if it makes one, comes after this version of the table. */
   readonly baseVersion: number;
   readonly notes: readonly string[];
@@ -228,11 +231,7 @@ export interface Rivalry {
 }
 
 /** What a run saw of its source's keys, besides those of the rows that it staged. A row with any other key is deleted. */
-export interface SourceKeys {
-  readonly files: readonly KeyFile[];
-  /** Where the key's first column is in one of these ranges, the source has every key that the table has. */
-  readonly unchanged: readonly IntegerRange[];
-}
+export type SourceKeys = readonly KeyFile[];
 
 /** A Parquet file among the run's parts, whose columns are the table's `key`. */
 export interface KeyFile extends StoredObject {
@@ -331,8 +330,8 @@ export interface Upkeep {
   readonly signal?: AbortSignal;
   /** Asked just before rows are rewritten. */
   mayCompact(): Promise<boolean>;
-  /** Whether another run of the table is under way, or can be resumed. */
-  hasRivals(): Promise<boolean>;
+  /** The table as other runs have planned it that are under way, or can be resumed. */
+  rivals(): Promise<Target[]>;
 }
 
 /**

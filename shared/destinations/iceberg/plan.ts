@@ -7,7 +7,7 @@ import { transformOf } from '../../transform/hidden-partitions.js';
 import { isSameName } from '../../transform/names.js';
 import { rowTimeLevels } from '../../transform/retention.js';
 import { checkKeepsHistory, checkRefreshLosesNothing, keepsOthersWatermarks } from '../commit-rules.js';
-import { checkEarlierRuns, checkInheritance } from './checks.js';
+import { checkEarlierRuns, checkInheritance, checkWindowIsRecent } from './checks.js';
 import { isRolledBackByOthers } from './foreign-rollback.js';
 import {
   currentSchemaOf,
@@ -22,7 +22,8 @@ import {
 import { evolveColumns, fieldOf, type Evolution } from './format/schema.js';
 import type { LiveFile } from './live-files.js';
 import { replacedFiles } from './replaced-files.js';
-import type { IcebergSpec, IcebergTarget } from './spec.js';
+import { checkOneFormEach, planMasking } from './lake/masks.js';
+import type { IcebergSpec, IcebergTarget, Masking } from './spec.js';
 import { NO_STATE } from './state.js';
 import type { IcebergTable } from './table.js';
 import { tagOf } from './tags.js';
@@ -81,13 +82,17 @@ export async function planWrite(
   const keepsRows = hasRows && replaces !== 'table';
   const written = namedFields(described, table.catalog.maintainsTables);
   const rule = isRefresh ? 'resets' : keepsRows && !described.isMirror ? 'adds' : 'follows';
-  const evolved = evolveColumns(schema, metadata['last-column-id'], written, rule);
+  const masking = planMasking(table, described);
+  const masked = masking ? { ...schema, fields: masking.columns } : schema;
+  const evolved = evolveColumns(masked, masking?.lastColumnId ?? metadata['last-column-id'], written, rule);
   // A history keeps the columns that are no longer written, and only the first run without one should speak of it.
   const wasWritten = (column: string) => state.fields.some((field) => isSameName(field.name, column));
   const evolution = rule === 'adds' ? { ...evolved, dropped: evolved.dropped.filter(wasWritten) } : evolved;
   if (keepsRows) {
+    checkOneFormEach(table, described);
     checkOldRowsFit(evolution, described, force);
-    checkPartitionColumnsStay(table, await table.liveFiles(), evolution);
+    if (described.isMirror && !force) checkColumnsRemain(table, evolution, masking?.moves);
+    checkPartitionColumnsStay(table, await table.liveFiles(), evolution, masking);
   }
   const { columns, lastColumnId } = evolution;
   const schemaChange = {
@@ -99,9 +104,11 @@ export async function planWrite(
   const target: IcebergTarget = {
     ...described,
     isRewrite: isRewrite || undefined,
+    hasNewMasks: masking !== undefined || described.hasNewMasks,
     baseVersion: table.version,
     notes: [...described.notes, ...(table.snapshot ? notesOf(evolution) : [])],
     spec: {
+      ...described.spec,
       uuid: metadata['table-uuid'],
       location: table.uriOf(''),
       fields: described.fields.map((field) => ({
@@ -110,12 +117,13 @@ export async function planWrite(
       })),
       partitionSpec: partitionSpecOf(described, columns, metadata),
       schemaChange: stringifyJson(columns) === stringifyJson(schema.fields) ? undefined : schemaChange,
+      masking,
       replaces,
-      versionColumn: described.spec.versionColumn,
       isForced: force || undefined,
     },
   };
   checkEarlierRuns(table, target, Infinity);
+  checkWindowIsRecent(table, target, { job, force });
   checkInheritance(table, target, hasRows, { job, force });
   const replaced = await replacedFiles(table, target, [], Infinity);
   const { latest } = state;
@@ -170,7 +178,7 @@ async function checkCanGoOn(table: IcebergTable, target: IcebergTarget, hasRows:
 
 function checkOldRowsFit(
   { retyped, added, dropped }: Evolution,
-  { name, isMirror, watermarks }: IcebergTarget,
+  { name, isMirror }: IcebergTarget,
   force: boolean,
 ): void {
   const changed = retyped.find(({ isNew }) => isNew);
@@ -185,17 +193,33 @@ function checkOldRowsFit(
     );
   }
   // A column that was only renamed would be NULL in every row that does not change.
-  const goesOn = isMirror || watermarks.some(({ from }) => from?.mark !== undefined);
-  if (goesOn && !force && added.length > 0 && dropped.length > 0) {
+  if (isMirror && !force && added.length > 0 && dropped.length > 0) {
     const reason = `${someOf(dropped)} is gone and ${someOf(added)} is new, as after a rename`;
     throw cannotGoOn(
       reason,
-      new CommitRefusedError(
-        `In ${tableLabel(name)}, ${reason}, and the new column would be NULL in the older rows. Keep the old name with "rename", ` +
-          `copy every row again with ${REFRESH}, or go on all the same with ${FORCE}.`,
-      ),
+      new CommitRefusedError(`In ${tableLabel(name)}, ${reason}. Run once with ${REFRESH}.`),
     );
   }
+}
+
+/** A column that another engine has dropped comes back with a new id, and so is NULL in every row that does not change. */
+function checkColumnsRemain(
+  { state, label }: IcebergTable,
+  { columns }: Evolution,
+  movedByMasks: object = {},
+): void {
+  const lost = state.fields.filter(
+    ({ id, name }) =>
+      id !== undefined &&
+      !(id in movedByMasks) &&
+      columns.some((column) => isSameName(column.name, name) && column.id !== id),
+  );
+  if (lost.length === 0) return;
+  const reason = `another program dropped ${someOf(lost.map(({ name }) => name))}`;
+  throw cannotGoOn(
+    reason,
+    new CommitRefusedError(`In ${label}, ${reason}. To copy every row again, run once with ${REFRESH}.`),
+  );
 }
 
 /** Engines cannot plan a query of files that are partitioned by a column which the table no longer has. */
@@ -203,11 +227,13 @@ function checkPartitionColumnsStay(
   { metadata, label }: IcebergTable,
   live: readonly LiveFile[],
   { columns }: Evolution,
+  masking: Masking | undefined,
 ): void {
   const specs = unique(live.map(({ file }) => file.specId)).map((id) => specOf(metadata, id));
   const sources = new Set(specs.flatMap(({ fields }) => fields.map((field) => field['source-id'])));
   const gone = currentSchemaOf(metadata).fields.find(
-    ({ id }) => sources.has(id) && !columns.some((column) => column.id === id),
+    ({ id }) =>
+      sources.has(id) && masking?.moves[id] === undefined && !columns.some((column) => column.id === id),
   );
   if (!gone) return;
   const reason = `its files are partitioned by ${gone.name}, which is gone`;

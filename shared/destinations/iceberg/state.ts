@@ -1,6 +1,7 @@
 import { SailfanError } from '../../base/errors.js';
 import type { Outcome } from '../../contracts/destination.js';
 import type { LakeTableState, VersionAction } from '../../contracts/lake.js';
+import type { AppliedMask } from '../../contracts/lineage.js';
 import { EMPTY_STATE } from '../../contracts/table-state.js';
 import { FORMAT_VERSION } from '../../store/migrations.js';
 import type { EarlierWrite } from '../commit-rules.js';
@@ -16,7 +17,7 @@ export const PROPERTIES = {
   snapshot: 'sailfan.snapshot',
   /** The latest `RunEntry`s, oldest first. */
   runs: 'sailfan.runs',
-  /** For each run whose files have a tag, `<start of the tag>:<rows>`, with spaces between them, oldest first. */
+  /** For each run whose files have a tag, `<start of the tag>:<rows>:<logical time>`, with spaces between them, oldest first. */
   windows: 'sailfan.windows',
   /** In a snapshot's summary: a `SnapshotAction`. */
   action: 'sailfan.action',
@@ -29,11 +30,17 @@ const WINDOW_ID_LENGTH = 11;
 export interface IcebergState extends LakeTableState {
   /** The columns that the last merge matched rows by. */
   readonly key?: readonly string[];
+  /** By field id, for columns that files may still hold: their mask, and the id that takes their values under a new one. */
+  readonly formerColumns?: Readonly<
+    Record<number, { readonly mask?: AppliedMask; readonly movedTo?: number }>
+  >;
   /** The jobs whose rows it holds. */
   readonly jobs: readonly string[];
   readonly lastWrite?: EarlierWrite;
   /** The write with the latest logical time, and the tag of its files. */
   readonly latest?: { readonly at: string; readonly job: string; readonly tag?: string };
+  /** The latest logical time among the windows that the table no longer lists. */
+  readonly forgottenUntilMs?: number;
   /** The last write that replaced every row. */
   readonly lastOverwrite?: EarlierWrite;
   /** Its first rows came from a table in the Hive layout, which the job had written up to this logical time. */
@@ -116,8 +123,20 @@ export function rowsOfWindow(metadata: TableMetadata, tag: string): number {
   return Number(entry?.split(':')[1] ?? 0);
 }
 
-export function windowEntryOf(tag: string, rowCount: number): string {
-  return `${tag.slice(0, WINDOW_ID_LENGTH)}:${rowCount}`;
+export function windowEntryOf(tag: string, rowCount: number, at?: string): string {
+  const seconds = at === undefined ? 0 : Math.ceil(Date.parse(at) / 1000);
+  return `${tag.slice(0, WINDOW_ID_LENGTH)}:${rowCount}:${seconds.toString(36)}`;
+}
+
+/** The state's `forgottenUntilMs` once the table has added one more window to its list. */
+export function forgottenUntilOf(
+  metadata: TableMetadata,
+  { forgottenUntilMs }: IcebergState,
+): number | undefined {
+  const seconds = windowsOf(metadata).at(-MOST_WINDOWS)?.split(':')[2];
+  return seconds === undefined
+    ? forgottenUntilMs
+    : Math.max(forgottenUntilMs ?? 0, 1000 * parseInt(seconds, 36));
 }
 
 export function withWindows(windows: readonly string[]): Record<string, string> {

@@ -137,7 +137,7 @@ export async function planTable(
   const before = isRewrite ? undefined : last;
   const isRedefined = !isRewrite && digestOf(now) !== digestOf(before ?? null);
   const findsDeleted =
-    !inputs[0]!.reader.incremental?.log &&
+    !draft.isFromLog &&
     draft.isMirror === true &&
     watermarks.some(({ from }) => from?.mark !== undefined) &&
     !(force && findOtherSource(state, watermarks));
