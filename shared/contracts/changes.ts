@@ -12,9 +12,6 @@ export const OPERATION = { insert: 0, update: 1, delete: 2 } as const;
 /** How many bytes of changed rows a read holds, for all its tables together, before it hands them over. */
 export const HELD_CHANGE_BYTES = 32 * 1024 * 1024;
 
-/** How often a read gives a checkpoint when it holds less. */
-export const CHECKPOINT_MS = 10_000;
-
 export interface FollowedTable<Spec = Json> {
   readonly table: SourceTable<Spec>;
   /** The table has every change before this mark. */

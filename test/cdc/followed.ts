@@ -26,14 +26,20 @@ export class Followed {
 
   /** It stands where a copy would, with no rows. */
   static async open(target: Target, waitSeconds = 60): Promise<Followed> {
-    const source = await sourceOn(target, { incremental: { column: '(log)', waitSeconds, log: { recopy: 'allow' } } });
+    const source = await sourceOn(target, {
+      incremental: { column: '(log)', waitSeconds, log: { recopy: 'allow' } },
+    });
     const followed = new Followed(source, await source.changes!('test'), await describeOne(source));
     followed.mark = (await followed.survey()).copyMark;
     return followed;
   }
 
   async survey(mostMs = 60_000): Promise<SurveyedTable & { end: string }> {
-    const { tables, end } = await this.log.survey({ tables: [{ table: this.table, after: this.mark }], mends: true, mostMs });
+    const { tables, end } = await this.log.survey({
+      tables: [{ table: this.table, after: this.mark }],
+      mends: true,
+      mostMs,
+    });
     if (tables[0] instanceof Error) throw tables[0];
     return { ...tables[0]!, end };
   }

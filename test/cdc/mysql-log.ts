@@ -28,7 +28,8 @@ export function describeLog(engine: Engine, serverOf: () => TestServer): void {
     const session = await serverOf().createDatabase();
     const [{ old }] = await session.query(`SELECT @@GLOBAL.${name} AS old`);
     await session.query(`SET GLOBAL ${name} = ${value}`);
-    const restore = async () => void (await session.query(`SET GLOBAL ${name} = ${/^\d+$/.test(old) ? old : `'${old}'`}`));
+    const restore = async () =>
+      void (await session.query(`SET GLOBAL ${name} = ${/^\d+$/.test(old) ? old : `'${old}'`}`));
     onTestFinished(restore);
     return restore;
   }
@@ -56,7 +57,9 @@ export function describeLog(engine: Engine, serverOf: () => TestServer): void {
     });
 
     it('leaves the rest of a backlog to a later survey', async () => {
-      const { followed, query } = await open('CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE other (v longblob)');
+      const { followed, query } = await open(
+        'CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE other (v longblob)',
+      );
       await query(`${"INSERT INTO other VALUES (REPEAT('a', 400000));".repeat(12)} INSERT INTO t VALUES (1)`);
       const first = await followed.survey(0);
       expect(first.mayHaveChanged).toBe(false);
@@ -65,13 +68,18 @@ export function describeLog(engine: Engine, serverOf: () => TestServer): void {
       expect((await followed.survey()).mayHaveChanged).toBe(true);
     });
 
-    it.each(isMariadb ? [''] : ['', 'SET binlog_transaction_compression = 1;'])('goes on from inside a transaction %s', async (setting) => {
-      const { followed, query } = await open('CREATE TABLE t (id int PRIMARY KEY, v mediumtext CHARSET latin1)');
-      // Each euro sign takes one byte in the log, and three once it is decoded.
-      await query(`${setting} INSERT INTO t SELECT seq, REPEAT('€', 100000) FROM ${sequence(engine, 250)}`);
-      expect(await followed.catchUp()).toBeGreaterThanOrEqual(3);
-      expect([followed.changeCount, followed.rows.size]).toEqual([250, 250]);
-    });
+    it.each(isMariadb ? [''] : ['', 'SET binlog_transaction_compression = 1;'])(
+      'goes on from inside a transaction %s',
+      async (setting) => {
+        const { followed, query } = await open(
+          'CREATE TABLE t (id int PRIMARY KEY, v mediumtext CHARSET latin1)',
+        );
+        // Each euro sign takes one byte in the log, and three once it is decoded.
+        await query(`${setting} INSERT INTO t SELECT seq, REPEAT('€', 100000) FROM ${sequence(engine, 250)}`);
+        expect(await followed.catchUp()).toBeGreaterThanOrEqual(3);
+        expect([followed.changeCount, followed.rows.size]).toEqual([250, 250]);
+      },
+    );
 
     it('joins an event of several packets, and copies a table again for one that is too large', async () => {
       await setGlobal('max_allowed_packet', '134217728');
@@ -143,8 +151,13 @@ export function describeLog(engine: Engine, serverOf: () => TestServer): void {
     it('names each setting and grant that is wrong', async () => {
       const { database, query } = await open();
       const user = { ...database, user: 'plain' };
-      await query(`CREATE USER plain IDENTIFIED BY '${database.password}'; GRANT SELECT ON ${database.database}.* TO plain`);
-      const restores = [await setGlobal('binlog_format', "'MIXED'"), await setGlobal('binlog_row_image', "'NOBLOB'")];
+      await query(
+        `CREATE USER plain IDENTIFIED BY '${database.password}'; GRANT SELECT ON ${database.database}.* TO plain`,
+      );
+      const restores = [
+        await setGlobal('binlog_format', "'MIXED'"),
+        await setGlobal('binlog_row_image', "'NOBLOB'"),
+      ];
       await expect(Followed.open(user)).rejects.toThrow(
         /SET \w+ binlog_format = 'ROW';.*SET \w+ binlog_row_image = 'FULL';.*GRANT REPLICATION SLAVE, .* ON \*\.\* TO 'plain'@'%';/,
       );
@@ -163,7 +176,8 @@ export function describeLog(engine: Engine, serverOf: () => TestServer): void {
       await query('DELETE FROM t; FLUSH BINARY LOGS');
       const file = (await followed.log.head()).split(':')[0];
       // MariaDB keeps a file until its transactions are on the disk.
-      for (; (await query('SHOW BINARY LOGS')).length > 1; await sleep(50)) await query(`FLUSH ENGINE LOGS; PURGE BINARY LOGS TO '${file}'`);
+      for (; (await query('SHOW BINARY LOGS')).length > 1; await sleep(50))
+        await query(`FLUSH ENGINE LOGS; PURGE BINARY LOGS TO '${file}'`);
       await expectRecopy(/purge/);
       await setGlobal('server_id', '2');
       await expectRecopy(/failed over/);
@@ -171,7 +185,9 @@ export function describeLog(engine: Engine, serverOf: () => TestServer): void {
 
     it('cannot explain a table after a reset, even once it has grown past the mark again', async () => {
       const reset = isMariadb ? 'RESET MASTER' : 'RESET BINARY LOGS AND GTIDS';
-      const { query, expectRecopy } = await open(`CREATE TABLE t (id int PRIMARY KEY, v text); ${reset}; INSERT INTO t VALUES (1, 'a')`);
+      const { query, expectRecopy } = await open(
+        `CREATE TABLE t (id int PRIMARY KEY, v text); ${reset}; INSERT INTO t VALUES (1, 'a')`,
+      );
       await query(`DO SLEEP(1); ${reset}; INSERT INTO t VALUES (2, REPEAT('b', 5000))`);
       await expectRecopy(/reset/);
     });

@@ -44,17 +44,63 @@ const EDGES: Values[] = [
 ];
 const MARIADB_EDGES: Values[] = [
   ['INET4', "'0.0.0.0'", "'10.0.0.0'", "'255.255.255.255'"],
-  ['INET6', "'::1'", "'::1.2.3.4'", "'1::'", "'1:0:2:3:4:5:6:7'", "'1:0:0:2:0:0:3:4'", "'::ffff:0:0'", "'::2:0'"],
-  ['UUID', "'123e4567-e89b-42d3-a456-426614170000'", "'00000000-0000-1000-8000-000000000020'", "'018f0000-0000-7000-8000-000000000000'"],
+  [
+    'INET6',
+    "'::1'",
+    "'::1.2.3.4'",
+    "'1::'",
+    "'1:0:2:3:4:5:6:7'",
+    "'1:0:0:2:0:0:3:4'",
+    "'::ffff:0:0'",
+    "'::2:0'",
+  ],
+  [
+    'UUID',
+    "'123e4567-e89b-42d3-a456-426614170000'",
+    "'00000000-0000-1000-8000-000000000020'",
+    "'018f0000-0000-7000-8000-000000000000'",
+  ],
 ];
 const jsonOf = (...values: string[]) => `JSON_ARRAY(${values.join()})`;
 const MYSQL_EDGES: Values[] = [
   [
     'JSON',
-    jsonOf('1e0', '-0e0', '1e14', '1e15', '1e-15', '1e-16', '1234567890123456.5e0', '1234567890123456e0', '-1.2345678901234567e-15'),
-    jsonOf('1.50', '-0.001', '0.0', '123456789012345678901234567890.123', '32767', '32768', '-32769', '4294967296', 'CAST(65535 AS UNSIGNED)'),
-    jsonOf("DATE '2024-02-29'", "TIME '-838:59:58.5'", "TIMESTAMP '9999-12-31 23:59:59.999999'", 'FROM_UNIXTIME(5)'),
-    jsonOf("X'CAFE'", "CAST(REPEAT('a', 57) AS BINARY)", "CAST(REPEAT('a', 200) AS BINARY)", "b'101'", 'POINT(1, 2)', "X''"),
+    jsonOf(
+      '1e0',
+      '-0e0',
+      '1e14',
+      '1e15',
+      '1e-15',
+      '1e-16',
+      '1234567890123456.5e0',
+      '1234567890123456e0',
+      '-1.2345678901234567e-15',
+    ),
+    jsonOf(
+      '1.50',
+      '-0.001',
+      '0.0',
+      '123456789012345678901234567890.123',
+      '32767',
+      '32768',
+      '-32769',
+      '4294967296',
+      'CAST(65535 AS UNSIGNED)',
+    ),
+    jsonOf(
+      "DATE '2024-02-29'",
+      "TIME '-838:59:58.5'",
+      "TIMESTAMP '9999-12-31 23:59:59.999999'",
+      'FROM_UNIXTIME(5)',
+    ),
+    jsonOf(
+      "X'CAFE'",
+      "CAST(REPEAT('a', 57) AS BINARY)",
+      "CAST(REPEAT('a', 200) AS BINARY)",
+      "b'101'",
+      'POINT(1, 2)',
+      "X''",
+    ),
     jsonOf(`CONVERT(${EVERY_BYTE} USING latin1)`, 'TRUE', 'FALSE', 'NULL', 'JSON_OBJECT()', 'JSON_ARRAY()'),
     `JSON_OBJECT('long', REPEAT('x', 70000), 'n', 70000, 'm', -5, '', JSON_ARRAY(REPEAT('y', 70000), 70000, TRUE))`,
     `'${'['.repeat(99)}${']'.repeat(99)}'`,
@@ -64,7 +110,9 @@ const MYSQL_EDGES: Values[] = [
 ];
 
 const quoted = (text: string) => `_utf8mb4 ${hex(Buffer.from(text))}`;
-const sparseBytes = fc.array(fc.constantFrom(0, 0, 0, 0, 0xff, 0x20, 1, 0x47, 0x9a), { minLength: 16, maxLength: 16 }).map(Buffer.from);
+const sparseBytes = fc
+  .array(fc.constantFrom(0, 0, 0, 0, 0xff, 0x20, 1, 0x47, 0x9a), { minLength: 16, maxLength: 16 })
+  .map(Buffer.from);
 const RANDOM: Record<string, RandomColumn[]> = {
   mariadb: ['UUID', 'INET6'].map((type) => fc.constant({ type, values: sparseBytes.map(hex) })),
   mysql8: [
@@ -72,8 +120,14 @@ const RANDOM: Record<string, RandomColumn[]> = {
     fc.constant({
       type: 'JSON',
       values: fc
-        .tuple(fc.integer({ min: -(2 ** 30), max: 2 ** 30 }), fc.nat(2 ** 30), fc.integer({ min: -28, max: 12 }))
-        .map(([whole, rest, exponent]) => jsonOf(`${whole}e${exponent}`, `${whole}.${rest}e${exponent}`, `${whole}.${rest}`)),
+        .tuple(
+          fc.integer({ min: -(2 ** 30), max: 2 ** 30 }),
+          fc.nat(2 ** 30),
+          fc.integer({ min: -28, max: 12 }),
+        )
+        .map(([whole, rest, exponent]) =>
+          jsonOf(`${whole}e${exponent}`, `${whole}.${rest}e${exponent}`, `${whole}.${rest}`),
+        ),
     }),
   ],
 };
@@ -87,7 +141,10 @@ export function describeValues(engine: Engine, serverOf: () => TestServer): void
     const followed = await Followed.open(database);
     expect(followed.table.whyNotFollowed).toBeUndefined();
     const rowCount = Math.max(...columns.map((values) => values.length));
-    const rows = Array.from({ length: rowCount }, (_, id) => `(${id}, ${columns.map((values) => values[id + 1] ?? 'NULL')})`);
+    const rows = Array.from(
+      { length: rowCount },
+      (_, id) => `(${id}, ${columns.map((values) => values[id + 1] ?? 'NULL')})`,
+    );
     await database.query(`INSERT INTO t VALUES ${rows}`);
     await followed.catchUp();
     const copy = await followed.copy();
@@ -106,22 +163,39 @@ export function describeValues(engine: Engine, serverOf: () => TestServer): void
   describe('values from the log', () => {
     it("equal a copy's for every type", async () => {
       const cases = [...CASES, ...(engine === 'mariadb' ? MARIADB_CASES : [])];
-      await expectAsCopied(cases.flatMap(([type, , ...values]): Values[] => (RARE_CHARSET.test(type) ? [] : [[type, ...values]])));
+      await expectAsCopied(
+        cases.flatMap(([type, , ...values]): Values[] =>
+          RARE_CHARSET.test(type) ? [] : [[type, ...values]],
+        ),
+      );
     });
 
     it("equal a copy's at the edges, with the same dirty cells and zero dates", async () => {
       const edges = engine === 'mariadb' ? MARIADB_EDGES : MYSQL_EDGES;
       const { rows, zeroDates } = await expectAsCopied([...EDGES, ...edges]);
-      expect(rows.get(1)).toContainEqual({ column: 1, reason: 'is not a real date', value: '2024-02-31', text: '2024-02-31' });
+      expect(rows.get(1)).toContainEqual({
+        column: 1,
+        reason: 'is not a real date',
+        value: '2024-02-31',
+        text: '2024-02-31',
+      });
       expect(zeroDates).toBeGreaterThanOrEqual(3);
     });
 
-    it.each([1, 2, 3].map((step) => Number(process.env.SEED ?? 0) + step))("equal a copy's at random, with seed %i", async (seed) => {
-      const kinds = [...COLUMNS, ...COLUMNS, ...COLUMNS, ...COLUMNS.slice(0, 3), ...RANDOM[engine]!];
-      const columns = fc.sample(fc.tuple(...kinds), { seed, numRuns: 1, unbiased: true })[0]!.filter(({ type }) => !RARE_CHARSET.test(type));
-      await expectAsCopied(
-        columns.map(({ type, values }, place) => [type, ...fc.sample(fc.option(values, { nil: 'NULL' }), { seed: seed * 100 + place, numRuns: 150 })]),
-      );
-    });
+    it.each([1, 2, 3].map((step) => Number(process.env.SEED ?? 0) + step))(
+      "equal a copy's at random, with seed %i",
+      async (seed) => {
+        const kinds = [...COLUMNS, ...COLUMNS, ...COLUMNS, ...COLUMNS.slice(0, 3), ...RANDOM[engine]!];
+        const columns = fc
+          .sample(fc.tuple(...kinds), { seed, numRuns: 1, unbiased: true })[0]!
+          .filter(({ type }) => !RARE_CHARSET.test(type));
+        await expectAsCopied(
+          columns.map(({ type, values }, place) => [
+            type,
+            ...fc.sample(fc.option(values, { nil: 'NULL' }), { seed: seed * 100 + place, numRuns: 150 }),
+          ]),
+        );
+      },
+    );
   });
 }

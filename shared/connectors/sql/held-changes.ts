@@ -19,7 +19,7 @@ export class HeldChanges {
     this.operations[row] = operation;
     this.sizeBytes += end - start;
     const { words } = this.committedAt;
-    words[2 * row] = committedAtMicros % 2 ** 32;
+    words[2 * row] = committedAtMicros | 0;
     words[2 * row + 1] = committedAtMicros / 2 ** 32;
   }
 

@@ -63,4 +63,3 @@ export const COLUMNS: RandomColumn[] = [
   })),
   fc.constant({ type: 'BLOB', values: fc.uint8Array({ maxLength: 400, size: 'max' }).map(hex) }),
 ];
-

@@ -74,4 +74,3 @@ export const MARIADB_CASES: Case[] = [
   ],
   ['INET6', 'string', "'::'", "'2001:db8::ff00:42:8329'", "'::ffff:192.0.2.128'"],
 ];
-

@@ -1,10 +1,6 @@
-import {
-  CHECKPOINT_MS,
-  type ChangeSource,
-  type FollowedTable,
-  type LogEvent,
-} from '../../../contracts/changes.js';
+import type { ChangeSource, FollowedTable, LogEvent } from '../../../contracts/changes.js';
 import type { SourceOptions } from '../../../contracts/source.js';
+import { HandOver } from '../../sql/hand-over.js';
 import type { Session } from '../session.js';
 import type { Spec } from '../spec.js';
 import { followLog, isOnSameServer, OTHER_SERVER } from './follow.js';
@@ -37,41 +33,22 @@ async function* readChanges(
   const isSameLog = isOnSameServer(to, head) && compare(to, head) <= 0;
   for (const follower of followers)
     if (!isSameLog || !isOnSameServer(follower.after, head)) follower.recopy = OTHER_SERVER;
-  const places = new Map(followers.map((follower, place) => [follower, place]));
   const held = new HeldRows();
   const walker = new Walker(followers, to, session.foldsTableNames, held);
-  const told = new Set<Follower>();
-
-  function* handOver(isEnd: boolean): Generator<LogEvent> {
-    for (const [follower, batch] of held.take())
-      yield { kind: 'changes', table: places.get(follower)!, batch };
-    for (const [follower, table] of places) {
-      if (follower.recopy === undefined || told.has(follower)) continue;
-      told.add(follower);
-      yield { kind: 'recopy', table, reason: follower.recopy };
-    }
-    const { passed } = walker;
-    const marks = followers.map((follower) =>
-      passed.begunAt < 0 ? follower.after : follower.markAt(passed),
-    );
-    yield { kind: 'checkpoint', isEnd, markOf: (table) => formatPlace(marks[table]!) };
-  }
+  const { passed } = walker;
+  const markOf = (follower: Follower) =>
+    formatPlace(passed.begunAt < 0 ? follower.after : follower.markAt(passed));
+  const handOver = new HandOver(followers, () => held.take(), markOf);
+  const isSkipping = () => followers.some(({ toSkip, recopy }) => toSkip > 0 && !recopy);
 
   if (followers.some((follower) => follower.lacks(to))) {
-    let dueAtMs = performance.now() + CHECKPOINT_MS;
     const steps = followLog(session, options, walker, { followers, from: to, signal });
     try {
-      while (!(await steps.next()).done) {
-        // A step that only passes over what earlier ones took of a long transaction would get nowhere.
-        const isSkipping =
-          held.sizeBytes === 0 && followers.some(({ toSkip, recopy }) => toSkip > 0 && !recopy);
-        if (!held.isFull && (performance.now() < dueAtMs || isSkipping)) continue;
-        yield* handOver(false);
-        dueAtMs = performance.now() + CHECKPOINT_MS;
-      }
+      while (!(await steps.next()).done)
+        if (handOver.isDue(held.sizeBytes, isSkipping)) yield* handOver.events(false);
     } finally {
       await steps.return(undefined);
     }
   }
-  yield* handOver(true);
+  yield* handOver.events(true);
 }

@@ -39,26 +39,22 @@ export class DecimalReader {
     this.groups = new Int32Array(this.digits.length);
   }
 
-  toWords(bytes: Buffer, start: number, words: Int32Array, at: number, width: number): void {
+  toWords(view: DataView, start: number, words: Int32Array, at: number, width: number): void {
     const { digits, groups } = this;
-    const isNegative = this.read(bytes, start);
-    if (this.precision <= EXACT_DIGITS && width <= 2) {
-      let value = 0;
-      for (let group = 0; group < groups.length; group++)
-        value = value * SMALL_POWERS_OF_TEN[digits[group]!]! + groups[group]!;
-      if (isNegative) value = -value;
-      words[at] = value;
-      if (width === 2) words[at + 1] = Math.floor(value / WORD);
+    const value = this.read(view, start);
+    if (this.precision <= EXACT_DIGITS) {
+      words[at] = value | 0;
+      if (width === 2) words[at + 1] = Math.floor(value / WORD) | 0;
       return;
     }
     for (let word = 0; word < width; word++) words[at + word] = 0;
     for (let group = 0; group < groups.length; group++)
       multiplyAdd(words, at, width, SMALL_POWERS_OF_TEN[digits[group]!]!, groups[group]!);
-    if (isNegative) negate(words, at, width);
+    if (value < 0) negate(words, at, width);
   }
 
-  toText(bytes: Buffer, start: number): string {
-    const sign = this.read(bytes, start) ? '-' : '';
+  toText(view: DataView, start: number): string {
+    const sign = this.read(view, start) < 0 ? '-' : '';
     const all = Array.from(this.groups, (value, group) =>
       String(value).padStart(this.digits[group]!, '0'),
     ).join('');
@@ -67,19 +63,28 @@ export class DecimalReader {
     return sign + whole + (this.scale > 0 ? `.${all.slice(point)}` : '');
   }
 
-  /** Fills `groups`, and tells whether the number is negative. */
-  private read(bytes: Buffer, at: number): boolean {
+  /** Fills `groups`, and gives the unscaled number as nearly as a double can. */
+  private read(view: DataView, at: number): number {
     const { digits, groups } = this;
-    const flip = bytes[at]! & 0x80 ? 0 : 0xff;
-    let mask = flip ^ 0x80;
+    const flip = ~view.getInt8(at) >> 7;
+    let signBit = 1 << 31;
+    let value = 0;
     for (let group = 0; group < groups.length; group++) {
-      let value = 0;
-      for (const end = at + BYTES_FOR_DIGITS[digits[group]!]!; at < end; mask = flip)
-        value = (value << 8) | (bytes[at++]! ^ mask);
-      if (value < 0 || value >= SMALL_POWERS_OF_TEN[digits[group]!]!)
-        throw corruptError('a decimal is not a number');
-      groups[group] = value;
+      const size = BYTES_FOR_DIGITS[digits[group]!]!;
+      const limit = SMALL_POWERS_OF_TEN[digits[group]!]!;
+      // The group's bytes, at the top of a word.
+      const raised =
+        size === 4
+          ? view.getInt32(at)
+          : size === 1
+            ? view.getUint8(at) << 24
+            : (view.getUint16(at) << 16) | (size === 3 ? view.getUint8(at + 2) << 8 : 0);
+      const part = (raised ^ flip ^ signBit) >> (32 - 8 * size);
+      if (part < 0 || part >= limit) throw corruptError('a decimal is not a number');
+      value = value * limit + (groups[group] = part);
+      at += size;
+      signBit = 0;
     }
-    return flip !== 0;
+    return flip === 0 ? value : -value;
   }
 }

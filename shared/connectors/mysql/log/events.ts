@@ -24,9 +24,9 @@ export interface Events {
 }
 
 /** Below this, a loop beats the cost of a native call. */
-const NATIVE_CRC_BYTES = 256;
-/** Four tables of 256, for four bytes at a time. */
-const CRC_TABLES = new Int32Array(1024);
+const NATIVE_CRC_BYTES = 1024;
+/** Eight tables of 256, for eight bytes at a time. */
+const CRC_TABLES = new Int32Array(8 * 256);
 for (let entry = 0; entry < CRC_TABLES.length; entry++) {
   let crc = entry & 0xff;
   for (let bit = 0; bit < 8 * (1 + (entry >> 8)); bit++) crc = (crc >>> 1) ^ (crc & 1 ? 0xedb88320 : 0);
@@ -39,16 +39,23 @@ export function hasRightChecksum(bytes: Buffer, view: DataView, start: number, e
     return (
       crc32(new Uint8Array(bytes.buffer, bytes.byteOffset + start, end - start)) === view.getUint32(end, true)
     );
-  let [crc, at] = [-1, start];
-  for (; at + 4 <= end; at += 4) {
-    crc ^= view.getInt32(at, true);
+  let crc = -1;
+  let at = start;
+  const tables = CRC_TABLES;
+  for (; at < end - 7; at = (at + 8) | 0) {
+    const low = crc ^ view.getInt32(at, true);
+    const high = view.getInt32((at + 4) | 0, true);
     crc =
-      CRC_TABLES[768 + (crc & 0xff)]! ^
-      CRC_TABLES[512 + ((crc >> 8) & 0xff)]! ^
-      CRC_TABLES[256 + ((crc >> 16) & 0xff)]! ^
-      CRC_TABLES[crc >>> 24]!;
+      tables[0x700 | (low & 0xff)]! ^
+      tables[0x600 | ((low >> 8) & 0xff)]! ^
+      tables[0x500 | ((low >> 16) & 0xff)]! ^
+      tables[0x400 | (low >>> 24)]! ^
+      tables[0x300 | (high & 0xff)]! ^
+      tables[0x200 | ((high >> 8) & 0xff)]! ^
+      tables[0x100 | ((high >> 16) & 0xff)]! ^
+      tables[high >>> 24]!;
   }
-  for (; at < end; at++) crc = (crc >>> 8) ^ CRC_TABLES[(crc ^ bytes[at]!) & 0xff]!;
+  for (; at < end; at++) crc = (crc >>> 8) ^ tables[(crc ^ bytes[at]!) & 0xff]!;
   return ~crc === view.getInt32(end, true);
 }
 
@@ -56,7 +63,10 @@ export function hasRightChecksum(bytes: Buffer, view: DataView, start: number, e
 export function promisesChecksums(format: Buffer): boolean {
   const end = format.length - CHECKSUM_BYTES;
   // If damage has cleared that byte, the checksum still fits a 1.
-  return format[end - 1] !== 0 || crc32(Buffer.of(1), crc32(format.subarray(0, end - 1))) === format.readUInt32LE(end);
+  return (
+    format[end - 1] !== 0 ||
+    crc32(Buffer.of(1), crc32(format.subarray(0, end - 1))) === format.readUInt32LE(end)
+  );
 }
 
 export const wrongChecksum = () => corruptError('an event of the binary log fails its checksum');

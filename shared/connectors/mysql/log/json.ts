@@ -1,6 +1,6 @@
 // MySQL logs JSON in its stored, binary form. This prints it as the server does.
 import { QUOTE } from '../../../columns/ascii.js';
-import type { TextBuffer } from '../../../columns/bytes.js';
+import { type TextBuffer, viewOf } from '../../../columns/bytes.js';
 import { corruptError } from '../../../net/errors.js';
 import { decimalBytes, DecimalReader } from './decimals.js';
 import { TYPE } from './types.js';
@@ -150,7 +150,7 @@ function doubleText(value: number): string {
 function opaqueText(type: number, data: Buffer): string {
   if (type === TYPE.decimal) {
     if (data.length < 2 || data.length !== 2 + decimalBytes(data[0]!, data[1]!)) throw malformed();
-    return new DecimalReader(data[0]!, data[1]!).toText(data, 2);
+    return new DecimalReader(data[0]!, data[1]!).toText(viewOf(data), 2);
   }
   if (![TYPE.date, OPAQUE_TIME, OPAQUE_DATETIME, OPAQUE_TIMESTAMP].includes(type))
     return `"base64:type${type}:${data.toString('base64').replace(/.{76}(?=.)/g, '$&\\n')}"`;

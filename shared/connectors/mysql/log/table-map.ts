@@ -56,7 +56,8 @@ export class Image {
   /** Compares stored bytes, as the lake does, and not by collation. */
   differs(other: Image, bytes: Buffer, columns: readonly number[]): boolean {
     for (const column of columns) {
-      const [start, otherStart] = [this.starts[column]!, other.starts[column]!];
+      const start = this.starts[column]!;
+      const otherStart = other.starts[column]!;
       const length = this.ends[column]! - start;
       if (start < 0 !== otherStart < 0 || length !== other.ends[column]! - otherStart) return true;
       for (let at = 0; at < length; at++) if (bytes[start + at] !== bytes[otherStart + at]) return true;

@@ -25,7 +25,7 @@ export function textWriterOf(column: Column, out: TextBuffer): TextWriter {
   switch (column.family) {
     case 'decimal': {
       const reader = new DecimalReader(first, second);
-      return (bytes, _, start) => out.append(reader.toText(bytes, start));
+      return (_, view, start) => out.append(reader.toText(view, start));
     }
     case 'json': {
       const printer = new JsonPrinter(out);

@@ -54,8 +54,8 @@ export class ColumnBuilder {
       case 'decimal': {
         const [precision, scale] = argumentsOf(column);
         const reader = new DecimalReader(precision!, scale!);
-        return (bytes, _, start, __, row) =>
-          reader.toWords(bytes, start, vector.words, row * vector.width, vector.width);
+        return (_, view, start, __, row) =>
+          reader.toWords(view, start, vector.words, row * vector.width, vector.width);
       }
       case 'date':
         return (bytes, view, start, _, row) => {
@@ -67,7 +67,8 @@ export class ColumnBuilder {
         return (bytes, view, start, end, row) => this.writeDatetime(bytes, view, start, end, row);
       case 'timestamp':
         return (bytes, view, start, end, row) => {
-          const [seconds, microseconds] = [view.getUint32(start), fractionOf(bytes, start + 4, end)];
+          const seconds = view.getUint32(start);
+          const microseconds = fractionOf(bytes, start + 4, end);
           if (seconds === 0 && microseconds === 0) return this.reject(row, 0, 0, 0);
           writeTimestamp(vector.words, 2 * row, (seconds / 86_400) | 0, seconds % 86_400, microseconds);
         };
@@ -82,12 +83,16 @@ export class ColumnBuilder {
 
   /** 40 bits: a 1, 17 for year * 13 + month, 5 for the day, 5 for the hour, 6 for the minute and 6 for the second. */
   private writeDatetime(bytes: Buffer, view: DataView, start: number, end: number, row: number): void {
-    const [high, low] = [bytes[start]! - 0x80, view.getInt32(start + 1)];
+    const high = bytes[start]! - 0x80;
+    const low = view.getInt32(start + 1);
     const months = (high << 10) | (low >>> 22);
     const date = (months / 13) | ((months % 13) << 16) | (((low >> 17) & 31) << 24);
-    const [hour, minute, second] = [(low >> 12) & 31, (low >> 6) & 63, low & 63];
+    const hour = (low >> 12) & 31;
+    const minute = (low >> 6) & 63;
+    const second = low & 63;
     if (high < 0 || hour > 23 || minute > 59 || second > 59) throw damaged();
-    const [days, microseconds] = [daysOf(date), fractionOf(bytes, start + 5, end)];
+    const days = daysOf(date);
+    const microseconds = fractionOf(bytes, start + 5, end);
     if (days === NO_DAY) this.reject(row, date, hour | (minute << 8) | (second << 16), microseconds);
     else writeTimestamp(this.vector.words, 2 * row, days, hour * 3600 + minute * 60 + second, microseconds);
   }

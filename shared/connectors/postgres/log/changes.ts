@@ -1,11 +1,6 @@
-import {
-  CHECKPOINT_MS,
-  HELD_CHANGE_BYTES,
-  type ChangeSource,
-  type FollowedTable,
-  type LogEvent,
-} from '../../../contracts/changes.js';
+import type { ChangeSource, FollowedTable, LogEvent } from '../../../contracts/changes.js';
 import type { SourceOptions } from '../../../contracts/source.js';
+import { HandOver } from '../../sql/hand-over.js';
 import type { Session } from '../session.js';
 import type { TableSpec } from '../spec.js';
 import { HeldRows } from './held-rows.js';
@@ -56,23 +51,10 @@ async function* readChanges(
   signal: AbortSignal,
 ): AsyncGenerator<LogEvent> {
   const followers = tables.map(({ table, after }) => new Follower(table, parseMark(after)));
-  const places = new Map(followers.map((follower, place) => [follower, place]));
   const held = new HeldRows();
   const walker = new Walker(followers, (follower, change) =>
     held.add(follower, change, walker.committedAtMicros),
   );
-  const told = new Set<Follower>();
-
-  async function* handOver(isEnd: boolean): AsyncGenerator<LogEvent> {
-    for await (const [follower, batch] of held.take(session))
-      yield { kind: 'changes', table: places.get(follower)!, batch };
-    for (const [follower, table] of places) {
-      if (follower.recopy === undefined || told.has(follower)) continue;
-      told.add(follower);
-      yield { kind: 'recopy', table, reason: follower.recopy };
-    }
-    yield { kind: 'checkpoint', isEnd, markOf: (table) => markOf(followers[table]!, isEnd) };
-  }
 
   const markOf = ({ after, table, seen, seenIn }: Follower, isEnd: boolean) => {
     if (isEnd)
@@ -86,6 +68,7 @@ async function* readChanges(
     const taken = Math.max(seenIn === lsn ? seen : 0, after.lsn === lsn ? (after.taken ?? 0) : 0);
     return formatMark(lsn < after.lsn ? after : { ...after, lsn, taken });
   };
+  const handOver = new HandOver(followers, () => held.take(session), markOf);
 
   /** Once the slot is ours no rival can move it, so it is looked at again after the stream has begun. */
   const findGaps = async () => {
@@ -102,23 +85,18 @@ async function* readChanges(
     Infinity,
   );
   if (from < to) {
-    // A step that only passes over what earlier ones took of a long transaction would get nowhere.
     const resumedAt = followers.reduce(
       (most, { after }) => (after.taken ? Math.max(most, after.lsn) : most),
       -1,
     );
-    let dueAtMs = performance.now() + CHECKPOINT_MS;
     let hasBegun = false;
     for await (const messages of streamMessages(options, slot.name, { from, to }, signal)) {
       if (!hasBegun) await findGaps();
       hasBegun = true;
       walker.walk(messages);
-      const isSkipping = held.sizeBytes === 0 && walker.passedLsn <= resumedAt;
-      if (held.sizeBytes < HELD_CHANGE_BYTES && (performance.now() < dueAtMs || isSkipping)) continue;
-      yield* handOver(false);
-      dueAtMs = performance.now() + CHECKPOINT_MS;
+      if (handOver.isDue(held.sizeBytes, () => walker.passedLsn <= resumedAt)) yield* handOver.events(false);
     }
     if (!hasBegun) await findGaps();
   }
-  yield* handOver(true);
+  yield* handOver.events(true);
 }
