@@ -49,9 +49,9 @@ describe.each(['mariadb', 'mysql8'])('a recorded log of %s', (engine) => {
       return 'refused';
     }
     if (follower.recopy || !walker.isDone) return follower.recopy ?? 'unfinished';
-    return [...held.take()].flatMap(([, batch]) =>
+    return Array.from(held.take(), ([, batch]) =>
       rowsWithDirt(batch).map((row, place) => [batch.operations[place], ...row]),
-    );
+    ).flat();
   }
 
   const damage = fc.array(fc.tuple(fc.nat(), fc.integer({ min: 1, max: 255 })), {

@@ -27,6 +27,13 @@ const chain = (action: string, recopied?: RegExp): Case => ({
   recopied,
 });
 
+/** MariaDB logs the rows that were rolled back, and MySQL does not. */
+const SAVEPOINT: Case = {
+  setUp: `${TWO_ROWS}; CREATE TABLE x_$t (id int) ENGINE=MyISAM`,
+  change: `BEGIN; UPDATE $t SET n = 2; SAVEPOINT s; DELETE FROM $t; INSERT INTO x_$t VALUES (1);
+      CREATE TEMPORARY TABLE x_passing (id int); ROLLBACK TO s; COMMIT; DROP TEMPORARY TABLE x_passing`,
+};
+
 /** Tables named `x_...` are not captured. The session's sql_mode lets bad values in. */
 export const CASES: Record<string, Case> = {
   new_key: withRows('UPDATE $t SET id = 2 WHERE id = 1'),
@@ -114,12 +121,6 @@ export const CASES: Record<string, Case> = {
     /XA/,
   ),
   one_phase: withRows("XA START '$t'; UPDATE $t SET n = 0; XA END '$t'; XA COMMIT '$t' ONE PHASE"),
-  savepoint: {
-    setUp: `${TWO_ROWS}; CREATE TABLE x_$t (id int) ENGINE=MyISAM`,
-    change: `BEGIN; UPDATE $t SET n = 2; SAVEPOINT s; DELETE FROM $t; INSERT INTO x_$t VALUES (1);
-      CREATE TEMPORARY TABLE x_passing (id int); ROLLBACK TO s; COMMIT; DROP TEMPORARY TABLE x_passing`,
-    recopied: /rolled back/,
-  },
 
   cascade_delete: family('ON DELETE CASCADE', 'DELETE FROM x_$t WHERE id = 1', /cascaded/),
   cascade_null: family('ON DELETE SET NULL', 'DELETE FROM x_$t WHERE id = 1', /cascaded/),
@@ -152,6 +153,7 @@ export const CASES: Record<string, Case> = {
 };
 
 export const MARIADB_CASES: Record<string, Case> = {
+  savepoint: { ...SAVEPOINT, recopied: /rolled back/ },
   long_unique: {
     setUp: "CREATE TABLE $t (id int PRIMARY KEY, v text, UNIQUE (v)); INSERT INTO $t VALUES (1, 'a')",
     change: "UPDATE $t SET v = 'b'; ALTER TABLE $t ADD n int; INSERT INTO $t VALUES (2, 'c', 2)",
@@ -179,6 +181,7 @@ export const MARIADB_CASES: Record<string, Case> = {
 };
 
 export const MYSQL_CASES: Record<string, Case> = {
+  savepoint: SAVEPOINT,
   functional_index: {
     setUp: 'CREATE TABLE $t (id int PRIMARY KEY, n int, INDEX ((n + 1))); INSERT INTO $t VALUES (1, 1)',
     change: 'UPDATE $t SET n = 2; INSERT INTO $t VALUES (2, 2)',
