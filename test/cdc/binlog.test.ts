@@ -43,7 +43,7 @@ describe.each(['mariadb', 'mysql8'])('a recorded log of %s', (engine) => {
     rows.append(packets);
     try {
       dump.frame(rows);
-      for (const some of dump.eventsOf(rows)) for await (const _ of walker.walk(some));
+      for (const some of dump.eventsOf(rows)) expect((await walker.walk(some).next()).done).toBe(true);
     } catch (error) {
       expect((error as Error).message).toMatch(/^The server's answer is corrupt|^server /);
       return 'refused';

@@ -69,7 +69,7 @@ export function promisesChecksums(format: Buffer): boolean {
   );
 }
 
-export const wrongChecksum = () => corruptError('an event of the binary log fails its checksum');
+export const wrongChecksum = (): Error => corruptError('an event of the binary log fails its checksum');
 
 /** The rows or the statement of one of MariaDB's compressed events. Undefined if they are too large. */
 export function inflate(packed: Buffer): Buffer | undefined {

@@ -95,7 +95,10 @@ export class Dump {
   };
 
   *eventsOf(rows: RawRows): Generator<Events> {
-    if (!this.isPart) return yield rows;
+    if (!this.isPart) {
+      yield rows;
+      return;
+    }
     const part = rows.bytes.subarray(rows.starts[0], rows.ends[0]);
     this.longBytes += part.length;
     if (this.longBytes <= MOST_EVENT_BYTES) this.long.push(Buffer.from(part));

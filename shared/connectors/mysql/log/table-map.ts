@@ -3,7 +3,7 @@ import { PacketReader } from '../packets.js';
 import { decimalBytes } from './decimals.js';
 import { TYPE } from './types.js';
 
-export const damaged = () => corruptError('an event of the binary log is malformed');
+export const damaged = (): Error => corruptError('an event of the binary log is malformed');
 
 /** How the log stores one column's cells. */
 export interface Form {

@@ -100,6 +100,11 @@ export class Tables {
 
   takeStatement(statement: Statement): void {
     switch (statement.kind) {
+      case 'begin':
+      case 'commit':
+      case 'xa-end':
+      case 'harmless':
+        return;
       case 'write':
         return this.recopyAll(NOT_ROWS);
       case 'rollback':

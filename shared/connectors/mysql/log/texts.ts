@@ -39,10 +39,14 @@ export function textWriterOf(column: Column, out: TextBuffer): TextWriter {
       return setWriter(labelsOf(column), out);
     case 'address':
       return addressWriter(dataTypeOf(column), out);
+    default:
+      if (column.charset === 'latin1') return latin1Writer(out);
+      return bytesWriter(dataTypeOf(column) === 'binary' ? first : 0, out);
   }
-  if (column.charset === 'latin1') return latin1Writer(out);
-  // The log drops the zeros that end a BINARY.
-  const leastBytes = dataTypeOf(column) === 'binary' ? first : 0;
+}
+
+/** The log drops the zeros that end a BINARY. */
+function bytesWriter(leastBytes: number, out: TextBuffer): TextWriter {
   return (_, view, start, end) => {
     const length = end - start;
     const to = out.reserve(length + leastBytes);

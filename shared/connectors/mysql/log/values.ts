@@ -77,7 +77,8 @@ export class ColumnBuilder {
       default:
         if (dataTypeOf(column) !== 'year')
           return numberWriter(vector, column.family === 'integer' && column.sourceType.includes(' unsigned'));
-        return (bytes, _, start, __, row) => void (vector.words[row] = bytes[start]! && bytes[start]! + 1900);
+        return (bytes, _, start, __, row) =>
+          void (vector.words[row] = bytes[start] ? bytes[start] + 1900 : 0);
     }
   }
 
