@@ -256,6 +256,12 @@ describe('erase on Iceberg', () => {
     expect((await lake.store.listKeys('lake/')).filter((key) => key.endsWith('.json'))).toHaveLength(1);
   });
 
+  it("leaves no partition value of the person's when the condition tests another column", async () => {
+    const lake = await lakeOf(withWriter(HISTORY, { partition_by: 'email' }), [ann, bob]);
+    expect(await lake.erase('id = 1')).toMatchObject({ rowCount: 1 });
+    expect([await lake.visibleRows(), await lake.holding('private')]).toEqual([textOf(bob), []]);
+  });
+
   it('removes a row that only a position delete hides, and brings back no other', async () => {
     const lake = await lakeOf(MIRROR, [ann, bob, cy], [cy]);
     const counts = { rowCount: 0, replacedRowCount: 1 };

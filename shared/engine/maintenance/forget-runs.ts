@@ -5,7 +5,7 @@ import type { Report, RunSummary } from '../../contracts/report.js';
 import type { Store } from '../../contracts/store.js';
 import { folderOfKey, runKeys, runOfHistoryEntry, warehouseKeys } from '../../store/paths.js';
 import { readRecord, writeRecord } from '../../store/records.js';
-import { readReceipts } from '../copy/receipt.js';
+import { readReceipts, type Fragment } from '../copy/receipt.js';
 import type { RunPlan } from '../plan/plan.js';
 import { readStatus } from '../run/history.js';
 import { summaryOf } from '../run/summary.js';
@@ -19,7 +19,7 @@ const DELETED = 'Its error was deleted, since it may have named values that are 
 /**
  * A run's plan, receipts and errors can hold values of a column: the bounds of splits, watermarks and partition
  * paths. This deletes them for the chosen runs of some jobs, and keeps each run's counts. The other runs lose only the
- * bounds of their files, which can be values of any column. It returns the run to go on
+ * bounds and hidden partitions of their files, which can be values of any column. It returns the run to go on
  * `after`, or undefined at the end.
  */
 export async function forgetRuns(
@@ -39,7 +39,7 @@ export async function forgetRuns(
     async (runId) => {
       const plan = await readRecord<RunPlan>(store, runKeys.plan(runId));
       if (plan && (await isChosen(plan))) await forgetRun(store, runId);
-      else if (plan?.tables.some((target) => target.hasFileDetails)) await forgetFileDetails(store, runId);
+      else if (plan?.tables.some((target) => target.hasFileDetails)) await forgetFileDetails(store, plan);
     },
     { concurrency: PLANS_IN_MEMORY },
   );
@@ -47,14 +47,17 @@ export async function forgetRuns(
 }
 
 /** Only a commit needs them. */
-async function forgetFileDetails(store: Store, runId: string): Promise<void> {
+async function forgetFileDetails(store: Store, { runId, tables }: RunPlan): Promise<void> {
   if (await store.get(warehouseKeys.openRuns + runId)) return;
+  const hasValues = ({ table, files }: Fragment) =>
+    tables[table]!.hasFileDetails && files.some(({ details, partition }) => details || partition);
   for (const receipt of await readReceipts(store, runId)) {
-    if (!receipt.fragments.some(({ files }) => files.some(({ details }) => details))) continue;
-    const fragments = receipt.fragments.map((fragment) => ({
-      ...fragment,
-      files: fragment.files.map(({ details, ...file }) => file),
-    }));
+    if (!receipt.fragments.some(hasValues)) continue;
+    const fragments = receipt.fragments.map((fragment) =>
+      hasValues(fragment)
+        ? { ...fragment, files: fragment.files.map(({ details, ...file }) => ({ ...file, partition: '' })) }
+        : fragment,
+    );
     await writeRecord(store, runKeys.receipt(runId, receipt.lane, receipt.step), { ...receipt, fragments });
   }
 }
