@@ -178,7 +178,7 @@ export interface IcebergSettings {
   readonly catalog?: string;
   /** As the writer names the columns. By default the source's primary key. */
   readonly primaryKey?: readonly string[];
-  /** The file states no mode, so an incremental table that has a key is merged. A `TableDraft` has this settled. */
+  /** The file states no mode, so an incremental table that has a key is merged. A `TableDraft` keeps it only if it appends. */
   readonly mergesIfKeyed?: true;
   /** A data file is rewritten once this fraction of its rows is deleted. With 0 there are no delete files. */
   readonly rewriteThreshold: number;

@@ -119,6 +119,27 @@ describe('a change that makes old rows wrong', () => {
   });
 });
 
+it('refuses to turn a merge into an append when the source loses its key, and each way out works', async () => {
+  const { world, run, read } = await shop();
+  await world.db.query('ALTER TABLE orders DROP CONSTRAINT orders_pkey; INSERT INTO orders (id) VALUES (3)');
+  for (const request of [{}, { refresh: true }])
+    expect((await run({}, 'mirror', request)).error).toMatch(/no longer hold a primary key/);
+  expect((await read()).rows).toHaveLength(2);
+
+  expect((await run({ writer: { primary_key: 'id' } })).rows).toMatchObject({ inserted: 1 });
+  expect((await run({ writer: { write_mode: 'append' } }, 'kept')).rows).toMatchObject({ written: 1 });
+  expect((await run({ reader: { incremental: undefined } })).rows).toMatchObject({ written: 3 });
+});
+
+it('says that a mirror lacks a row which got its key below the watermark, even in an idle run', async () => {
+  const { world, run } = await shop();
+  const notesOf = async (request = {}) => (await run({}, 'mirror', request)).tables[0].notes.join();
+  await world.db.query('UPDATE orders SET id = 0 WHERE id = 1');
+  expect([await notesOf(), await notesOf()]).toEqual(Array(2).fill(expect.stringContaining('1 row more')));
+  await notesOf({ refresh: true });
+  expect(await notesOf()).not.toContain('more than the table');
+});
+
 it('follows added, widened and dropped columns with no recopy, and a history keeps the dropped one', async () => {
   const { world, run, read } = await shop();
   await world.db.query(`ALTER TABLE orders ADD tax int, ALTER id TYPE bigint, ALTER total TYPE numeric(20,2);

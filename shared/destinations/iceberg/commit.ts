@@ -1,5 +1,5 @@
 import { sumOf, unique } from '../../base/collections.js';
-import { CommitRefusedError, ConflictError, failureOf, TransientError } from '../../base/errors.js';
+import { CommitRefusedError, ConflictError, failureOf, REFRESH, TransientError } from '../../base/errors.js';
 import { notAfter } from '../../base/time.js';
 import { counted } from '../../base/wording.js';
 import { TasksFirst, type Commit, type Outcome } from '../../contracts/destination.js';
@@ -12,7 +12,7 @@ import { contentFileOf, partitionPathOf } from './data-files.js';
 import type { ContentFile } from './format/manifests.js';
 import { checkMasksStillFit, lineagesAfter } from './lake/masks.js';
 import { layoutUpdates } from './layout.js';
-import { planMerge } from './merge/merge.js';
+import { planMerge, type MergePlan } from './merge/merge.js';
 import { replacedFiles } from './replaced-files.js';
 import { retentionOf } from './retention.js';
 import type { TableChange } from './snapshot.js';
@@ -47,7 +47,7 @@ export async function commitFiles(
       try {
         await checkCommit(table, commit);
         const change = await changeOf(table, commit, warehouse);
-        if (!change) break;
+        if (!('action' in change)) return outcomeOf(table, commit, change.notes);
         await checkFilesRemain(table, commit);
         table = (await table.commit(change)) ?? (await table.reload());
       } catch (error) {
@@ -71,23 +71,27 @@ export function hasCommitted(table: IcebergTable, runId: string): boolean {
   return runsOf(table.metadata).some((run) => run.runId === runId);
 }
 
-function outcomeOf(table: IcebergTable, { runId, target }: Commit<IcebergSpec>): Outcome {
+function outcomeOf(
+  table: IcebergTable,
+  { runId, target }: Commit<IcebergSpec>,
+  idleNotes: string[] = [],
+): Outcome {
   const version = runsOf(table.metadata).find((run) => run.runId === runId)?.version;
   const snapshot = table.metadata.snapshots?.find((each) => each['sequence-number'] === version);
   const action = snapshot && actionOf(snapshot);
-  const { notes = [], unusedPartitions = [], hasDroppedRows } = action ?? {};
+  const { notes = idleNotes, unusedPartitions = [], hasDroppedRows } = action ?? {};
   const isIdleMerge = version === undefined && target.mode === 'merge';
   const merged = isIdleMerge ? { inserted: 0, updated: 0, deleted: 0 } : action?.merged;
   const location = target.spec.location.replace(/^file:\/\/|\/$/g, '');
   return { status: 'committed', version, location, notes, unusedPartitions, hasDroppedRows, merged };
 }
 
-/** What the run does to this version of the table, or undefined if it changes nothing. */
+/** What the run does to this version of the table, or only its notes if it changes nothing. */
 async function changeOf(
   table: IcebergTable,
   commit: Commit<IcebergSpec>,
   warehouse: Store,
-): Promise<TableChange | undefined> {
+): Promise<TableChange | { notes: string[] }> {
   const { runId, target, job, readAtMs } = commit;
   const { spec } = target;
   const tag = tagOf(target);
@@ -112,10 +116,11 @@ async function changeOf(
   if (merge) checkShrink(table.label, target, merge.rowsBefore, merge.rowsAfter);
   else checkShrink(table.label, target, rowsReplaced, rowsOf(added));
 
+  const lacks = merge ? lackingRowsNotes(commit, merge) : [];
   const isIdle =
     added.length + removed.length + updates.length === 0 && !movesWatermark(target) && !target.definition;
   // An overwrite is recorded even if it had no rows to replace, so that an earlier read cannot follow it.
-  if (isIdle && table.snapshot && spec.replaces === 'nothing') return undefined;
+  if (isIdle && table.snapshot && spec.replaces === 'nothing') return { notes: lacks };
 
   const unusedPartitions = unique(written.filter(isExpired).map(partitionPathOf));
   const agedCount = unique([...expired.map(partitionPathOf), ...unusedPartitions]).length;
@@ -139,7 +144,7 @@ async function changeOf(
       type: 'write',
       runId,
       job: job.name,
-      notes: [...losses, ...target.notes],
+      notes: [...losses, ...lacks, ...target.notes],
       hasDroppedRows: losses.length > 0 || undefined,
       unusedPartitions,
       merged: merge?.counts,
@@ -167,6 +172,24 @@ async function changeOf(
       ...(windows.length + windowsOf(table.metadata).length > 0 && withWindows(windows)),
     },
   };
+}
+
+/**
+ * A row that is put back, or gets another key, below the watermark is listed but never read. A recopy would also bring
+ * back rows that were erased or deleted here, so that is left to the user.
+ */
+function lackingRowsNotes({ target, sourceKeys }: Commit<IcebergSpec>, merge: MergePlan): string[] {
+  const { writer, dirty } = target;
+  // These give a table fewer rows than its source has.
+  const dropsRows = dirty.maxCount !== 0 || writer.retainDays !== undefined || writer.iceberg!.primaryKey;
+  if (!sourceKeys || dropsRows) return [];
+  const lacking = sumOf(sourceKeys, (file) => file.rowCount) - merge.rowsAfter;
+  // A busy source gains rows during every run, though fewer than between two runs.
+  if (lacking <= merge.counts.inserted) return [];
+  return [
+    `The source has ${counted(lacking, 'row')} more than the table. Rows that are newer than this run arrive with the next, but one ` +
+      `that was restored or given another key with its old "incremental" value does not. \`sailfan verify\` lists those, and ${REFRESH} copies them.`,
+  ];
 }
 
 /** An emptied source is often filled again with its old rows, which are below the watermark. */

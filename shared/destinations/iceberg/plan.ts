@@ -68,6 +68,7 @@ export async function planWrite(
   if (!table) return { ...described, spec: { ...described.spec, replaces } };
 
   const { metadata, state } = table;
+  checkStillHasKey(table, described);
   const hasRows = (await table.liveFiles()).length > 0;
   const isRewrite =
     described.isRewrite ?? (replaces === 'table' && keepsOthersWatermarks(state, described, force));
@@ -141,6 +142,16 @@ export async function planWrite(
 
 function columnOf(columns: readonly SchemaField[], name: string): SchemaField {
   return columns.find((column) => isSameName(column.name, name))!;
+}
+
+/** With no key the default mode is to append, which would double each updated row of a table that has been merged. */
+function checkStillHasKey({ state, label }: IcebergTable, { writer, source }: IcebergTarget): void {
+  if (!state.key || writer.mode !== 'append' || !writer.iceberg!.mergesIfKeyed) return;
+  throw new InvalidJobError(
+    `${label} is merged by ${state.key.join(', ')}, but the columns read from ${source} no longer hold a primary key, so ` +
+      'each updated row would be added again. Name the columns that identify a row in "primary_key", or remove ' +
+      '"incremental" to replace the table at each run. To keep every version of a row, set "write_mode": "append".',
+  );
 }
 
 /** For a run that adds to the rows that are there. */

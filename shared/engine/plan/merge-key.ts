@@ -34,6 +34,8 @@ export function settleMode(
     iceberg,
     mode: mergesIfKeyed && inputs.every(isKeyed) ? 'merge' : listed.mode,
   };
+  // The destination refuses to append by default to a table that has been merged.
+  if (writer.mode === 'append' && inputs.some(({ reader }) => reader.incremental)) return { writer: listed };
   if (writer.mode !== 'merge' || inputs.length === 1) return { writer };
 
   const originColumn =
