@@ -39,6 +39,9 @@ export function settleMode(
     mode,
     ...(iceberg && { iceberg: { ...iceberg, mergesIfKeyed: undefined } }),
   };
+  // The destination refuses to append by default to a table that has been merged.
+  if (mode === 'append' && !logMode && inputs.some(({ reader }) => reader.incremental))
+    return { writer: listed };
   if ((mode !== 'merge' && !logMode) || inputs.length === 1) return { writer };
 
   const originColumn =
