@@ -39,7 +39,11 @@ export class Mirror {
   }
 
   /** Copies the tables, lets `change` change them, and measures the run that follows. `rewind` puts the log back too. */
-  async measure(name: string, passes: number, change: () => Promise<void>) {
+  async measure(
+    name: string,
+    passes: number,
+    change: () => Promise<void>,
+  ): Promise<{ result: Result; rewind: () => Promise<string> }> {
     await this.run();
     const [restore, rewind] = [await keepVersion(this.warehouse), await keepSlot(this.tables.database)];
     await change();
@@ -51,7 +55,7 @@ export class Mirror {
       return usage;
     });
     await this.check(name);
-    return { result: { ...usage, name, rows: this.tables.changeCount } satisfies Result, rewind };
+    return { result: { ...usage, name, rows: this.tables.changeCount }, rewind };
   }
 
   private async check(name: string): Promise<void> {

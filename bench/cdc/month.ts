@@ -87,9 +87,10 @@ async function countRun(deployment: TestDeployment, rowCount: number) {
   const cpuSeconds = () => sumOf(deployment.lambdas.processIds, (id) => usageOfProcess(id).cpuSeconds);
   const cpuBefore = cpuSeconds();
   const execution = deployment.start({ job: 'bench' });
-  const { status, cause, output } = await execution.settled;
+  const ended = await execution.settled;
+  const { status, cause } = ended;
   if (status !== 'SUCCEEDED') throw new Error(`The state machine's run ended as ${status}: ${cause}`);
-  const { written } = (output as RunSummary).rows;
+  const { written } = (ended.output as RunSummary).rows;
   if (written !== rowCount) throw new Error(`The run wrote ${written} rows, not ${rowCount}.`);
 
   // The start and the end of the run's execution, and of each lane's, are counted as well.
