@@ -100,20 +100,23 @@ describe.each(LAYOUTS)('erase in $name', (layout) => {
     expect(await holding(world, 'private.example')).toEqual([]);
   });
 
-  it('drops the folder, the catalog partition and every record of an erased partition', async () => {
-    const world = new World(layout);
-    const settings = { writer: { partition_by: ['email'] } };
-    await copy(world, [ann, bob], settings);
-    await copy(world, [ann, bob, cy], settings);
-    await eraseIn(world, ANN, settings);
-    expect(await world.visibleRows()).toEqual([
-      'email=bob@example.com/2,Oslo',
-      'email=cy@example.com/3,Rome',
-    ]);
-    expect(await holding(world, 'private.example')).toEqual([]);
-    await copy(world, [bob], settings);
-    expect(await world.visibleRows()).toEqual(['email=bob@example.com/2,Oslo']);
-  });
+  it.each([ANN, 'id = 1'])(
+    'drops the folder, the catalog partition and every record of a partition, given %s',
+    async (where) => {
+      const world = new World(layout);
+      const settings = { writer: { partition_by: ['email'] } };
+      await copy(world, [ann, bob], settings);
+      await copy(world, [ann, bob, cy], settings);
+      await eraseIn(world, where, settings);
+      expect(await world.visibleRows()).toEqual([
+        'email=bob@example.com/2,Oslo',
+        'email=cy@example.com/3,Rome',
+      ]);
+      expect(await holding(world, 'private.example')).toEqual([]);
+      await copy(world, [bob], settings);
+      expect(await world.visibleRows()).toEqual(['email=bob@example.com/2,Oslo']);
+    },
+  );
 
   it.each(['failed', 'was killed'])('lets no resume commit a run that %s', async (ending) => {
     const world = new World(layout);

@@ -1,8 +1,6 @@
-import { sumOf } from '../../base/collections.js';
 import { CommitRefusedError, REFRESH, ConflictError } from '../../base/errors.js';
-import { counted } from '../../base/wording.js';
 import { isSameCatalog, GLUE, describeCatalog } from '../../contracts/catalog-address.js';
-import type { DataFile, Commit } from '../../contracts/destination.js';
+import type { Commit } from '../../contracts/destination.js';
 import { tableLabel } from '../../store/paths.js';
 import {
   digestOfSources,

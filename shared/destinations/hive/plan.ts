@@ -1,11 +1,10 @@
-import { CommitRefusedError, FORCE, REFRESH } from '../../base/errors.js';
+import { CommitRefusedError } from '../../base/errors.js';
 import {
   type DestinationServices,
   type PlanRequest,
   replacesPartition,
 } from '../../contracts/destination.js';
-import type { Job } from '../../contracts/job.js';
-import { isSameStream, EMPTY_STATE } from '../../contracts/table-state.js';
+import { EMPTY_STATE } from '../../contracts/table-state.js';
 import { tableLabel, icebergKeys } from '../../store/paths.js';
 import { retypedByMasks } from '../../transform/lineage.js';
 import { checkKeepsHistory, keepsOthersWatermarks, checkRefreshLosesNothing } from '../commit-rules.js';

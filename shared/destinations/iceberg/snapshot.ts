@@ -14,12 +14,7 @@ import {
 } from './format/manifests.js';
 import { applyUpdates, type Snapshot, type TableUpdate } from './format/metadata.js';
 import { withDeletes } from './live-files.js';
-import {
-  encodeState,
-  PROPERTIES,
-  type IcebergState,
-  type SnapshotAction,
-} from './state.js';
+import { encodeState, PROPERTIES, type IcebergState, type SnapshotAction } from './state.js';
 import type { IcebergTable } from './table.js';
 import { manifestPrefixOf } from './upkeep/names.js';
 

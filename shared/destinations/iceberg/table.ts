@@ -6,7 +6,7 @@ import type { Store, StoredObject } from '../../contracts/store.js';
 import { tableLabel } from '../../store/paths.js';
 import { mapInFull } from '../../store/rules.js';
 import type { IcebergCatalog, LoadedTable } from './catalog/catalog.js';
-import { CONTENT, decodeManifest, decodeManifestList, DELETE_FIELD_IDS, STATUS } from './format/manifests.js';
+import { CONTENT, decodeManifest, decodeManifestList, STATUS } from './format/manifests.js';
 import type { ContentFile, ManifestEntry, ManifestFile } from './format/manifests.js';
 import {
   currentSchemaOf,

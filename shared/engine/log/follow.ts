@@ -57,7 +57,7 @@ export async function followLog(
   } catch (error) {
     await progress.abandon();
     const isStopped = signal.aborted && !(signal.reason instanceof TransientError);
-    const fault = { error: signal.aborted ? signal.reason : error };
+    const fault = { error: signal.aborted ? (signal.reason as unknown) : error };
     return isStopped ? { fragments: [], positions: {}, fault } : { ...progress.saved, fault };
   }
 }

@@ -1,6 +1,7 @@
 import pMap from 'p-map';
 import { unique } from '../../base/collections.js';
 import type { Field } from '../../columns/types.js';
+import type { Target } from '../../contracts/destination.js';
 import type { Report, RunSummary } from '../../contracts/report.js';
 import type { Store } from '../../contracts/store.js';
 import { folderOfKey, runKeys, runOfHistoryEntry, warehouseKeys } from '../../store/paths.js';
@@ -19,7 +20,7 @@ const DELETED = 'Its error was deleted, since it may have named values that are 
 /**
  * A run's plan, receipts and errors can hold values of a column: the bounds of splits, watermarks and partition
  * paths. This deletes them for the chosen runs of some jobs, and keeps each run's counts. The other runs lose only the
- * bounds and hidden partitions of their files, which can be values of any column. It returns the run to go on
+ * lists of their files, whose bounds and partitions can be values of any column. It returns the run to go on
  * `after`, or undefined at the end.
  */
 export async function forgetRuns(
@@ -39,24 +40,25 @@ export async function forgetRuns(
     async (runId) => {
       const plan = await readRecord<RunPlan>(store, runKeys.plan(runId));
       if (plan && (await isChosen(plan))) await forgetRun(store, runId);
-      else if (plan?.tables.some((target) => target.hasFileDetails)) await forgetFileDetails(store, plan);
+      else if (plan?.tables.some(hasValuesInFiles)) await forgetFiles(store, plan);
     },
     { concurrency: PLANS_IN_MEMORY },
   );
   return runIds.length > RUNS_AT_ONCE ? runIds[RUNS_AT_ONCE - 1] : undefined;
 }
 
+function hasValuesInFiles({ hasFileDetails, writer }: Target): boolean {
+  return hasFileDetails ?? writer.partitionBy.length > 0;
+}
+
 /** Only a commit needs them. */
-async function forgetFileDetails(store: Store, { runId, tables }: RunPlan): Promise<void> {
+async function forgetFiles(store: Store, { runId, tables }: RunPlan): Promise<void> {
   if (await store.get(warehouseKeys.openRuns + runId)) return;
-  const hasValues = ({ table, files }: Fragment) =>
-    tables[table]!.hasFileDetails && files.some(({ details, partition }) => details || partition);
+  const hasValues = ({ table, files }: Fragment) => hasValuesInFiles(tables[table]!) && files.length > 0;
   for (const receipt of await readReceipts(store, runId)) {
     if (!receipt.fragments.some(hasValues)) continue;
     const fragments = receipt.fragments.map((fragment) =>
-      hasValues(fragment)
-        ? { ...fragment, files: fragment.files.map(({ details, ...file }) => ({ ...file, partition: '' })) }
-        : fragment,
+      hasValues(fragment) ? { ...fragment, files: [] } : fragment,
     );
     await writeRecord(store, runKeys.receipt(runId, receipt.lane, receipt.step), { ...receipt, fragments });
   }

@@ -90,15 +90,14 @@ export async function startRun(request: RunRequest, services: Services): Promise
 }
 
 /** A log has one reader at a time, and whatever that one leaves is there for the next firing. */
-async function findFollowingRun(
-  job: Job,
-  runId: string,
-  { store, now }: Services,
-): Promise<string | undefined> {
+async function findFollowingRun(job: Job, runId: string, services: Services): Promise<string | undefined> {
+  const { store } = services;
   if (!job.readers.some(({ incremental }) => incremental?.log)) return undefined;
   const [last] = await listRuns(store, { job: job.name, limit: 1 });
   if (last?.status !== 'running' || last.runId === runId) return undefined;
-  return now() - (await lastHeartbeatMs(store, last.runId)) < MOST_SILENT_MS ? last.runId : undefined;
+  return services.now() - (await lastHeartbeatMs(store, last.runId)) < MOST_SILENT_MS
+    ? last.runId
+    : undefined;
 }
 
 export async function readPlan(store: Store, runId: string): Promise<RunPlan> {

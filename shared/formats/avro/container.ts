@@ -25,7 +25,7 @@ const LONG = avro.types.LongType.__with({
   toJSON: Number,
   isValid: (value: unknown) => typeof value === 'bigint' || Number.isSafeInteger(value),
   compare: (a: Long, b: Long) => Number(a > b) - Number(a < b),
-}) as Type;
+});
 
 const HEADER = avro.Type.forSchema({ type: 'map', values: 'bytes' });
 const COUNT = avro.Type.forSchema('long');

@@ -57,8 +57,7 @@ export class Bounds {
     if (min === undefined || max === undefined || Number.isNaN(min)) return {};
     if (typeof max === 'object') return this.shorten(min as Buffer, max);
     // hyparquet-writer takes a bigint as the unscaled value, but would multiply a number by the scale.
-    if (type.kind === 'decimal')
-      return { min_value: BigInt(min as number), max_value: BigInt(max as number) };
+    if (type.kind === 'decimal') return { min_value: BigInt(min as number), max_value: BigInt(max) };
     if (type.kind !== 'float' && type.kind !== 'double') return { min_value: min, max_value: max };
     return { min_value: min === 0 ? -0 : min, max_value: max === 0 ? 0 : max };
   }

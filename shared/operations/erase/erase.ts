@@ -238,9 +238,12 @@ class Eraser {
     const tested = columnsOf(this.where).flatMap((name) => sourcesOf(name, this.columns));
     const recorded = (await table.columnsInRecords()).flatMap((name) => sourcesOf(name, this.columns));
     if (recorded.some((column) => isAmong(tested, column))) return table.forgetVersions(() => true);
-    if (!columnsOf(this.where).some((name) => this.isPartitionKey(name))) return;
+    if (table.current.state.partitionKeys.length === 0) return;
+    const testsPartition = columnsOf(this.where).some((name) => this.isPartitionKey(name));
     const present = new Set((await table.files()).map(({ partition }) => partition));
-    await table.forgetVersions(async ({ removed }) => {
+    await table.forgetVersions(async ({ action, removed }) => {
+      // Whatever the condition tests, a partition that an erase has emptied may be named after the person.
+      if (!testsPartition && !(action.type === 'replace' && action.purpose === 'erase')) return false;
       for (const file of removed.filter(({ partition }) => !present.has(partition))) {
         const search = this.searchOf(
           table,

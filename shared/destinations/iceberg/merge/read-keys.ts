@@ -37,7 +37,8 @@ export async function* readGroups(
   isWanted?: GroupFilter,
 ): AsyncIterable<PlacedBatch> {
   const runs = isWanted ? await runsOf(store, file, fields, isWanted) : [{ from: 0, to: Infinity, first: 0 }];
-  for (let { first, ...range } of runs) {
+  for (const { first: start, ...range } of runs) {
+    let first = start;
     const batches = exactly(readParquet(store, file, fields, range), store.locationOf(file.key), fields);
     for await (const { rowCount, columns, dirty } of batches) {
       yield { rowCount, columns, dirty, first };
