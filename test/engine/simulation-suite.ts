@@ -37,7 +37,9 @@ export function simulationSuite(effort: Effort): void {
     });
 
     it('catches a commit that is no compare-and-swap', async () => {
-      await expect(search(winsTwice(/manifests/))).rejects.toThrow(WRONG_ROWS);
+      // The lost commit shows as wrong rows, or as an older read that has taken the place of a newer one.
+      const lostCommit = new RegExp(`${WRONG_ROWS.source}|^the later read stands`);
+      await expect(search(winsTwice(/manifests/))).rejects.toThrow(lostCommit);
     });
   });
 }

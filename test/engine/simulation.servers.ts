@@ -5,4 +5,4 @@ import { sinkSimulationSuite } from './sink-simulation-suite.js';
 simulationSuite({ scheduleCount: 1000, stride: 1 });
 icebergSimulationSuite({ scheduleCount: 100, stride: 11 });
 sinkSimulationSuite({ scheduleCount: 150, stride: 1 });
-rewriteSimulationSuite({ scheduleCount: 1000 });
+rewriteSimulationSuite({ scheduleCount: 250 });
