@@ -4,7 +4,7 @@ import type { Services } from '../contracts/services.js';
 import { explainPlan } from '../engine/plan/explain.js';
 import { planJob } from '../engine/plan/plan-job.js';
 import { listMarkedRuns, readStatus } from '../engine/run/history.js';
-import { eraseStep } from '../operations/erase/erase.js';
+import { type EraseProgress, eraseStep, type Found } from '../operations/erase/erase.js';
 import { planErase } from '../operations/erase/plan-erase.js';
 import { findPurges, purge } from '../operations/purge.js';
 import { findRollbacks, rollBack } from '../operations/rollback.js';
@@ -22,19 +22,21 @@ const table = z.object({ database: storedName, table: storedName });
 const execution = z.object({ arn: z.string(), startedAt: z.iso.datetime(), input: z.unknown().optional() });
 
 const count = z.int().min(0);
+// A key that is left out here would be dropped between two steps, so the compiler checks that all are listed.
 const eraseProgress = z.object({
   stage: count,
   after: z.string(),
   sinceVersion: count,
-  replacementCount: count,
+  searchedVersion: count.optional(),
   found: z.object({
     rowCount: count,
     replacedRowCount: count,
     dirtyRowCount: count,
     foreignFiles: z.array(z.string()),
+    keptBecause: z.array(z.string()).optional(),
     hasUnprovenKey: z.boolean().optional(),
-  }),
-});
+  } satisfies Record<keyof Found, unknown>),
+} satisfies Record<keyof EraseProgress, unknown>);
 
 /** The caller's connection is silent while a step works, and some networks drop one that is so for six minutes. */
 const ERASE_STEP_MS = 60_000;
