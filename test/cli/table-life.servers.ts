@@ -94,7 +94,7 @@ describe.each(['mariadb', 'postgres'])('a table of %s', (engine) => {
       { ...LAKE, write_mode: 'append', partition: 'dt=${date}' },
     );
     expect((await shop.run(job, [], killedAt(1, '/manifests/'))).signal).toBe('SIGKILL');
-    expect((await exits(0, shop.run(job))).stdout).toContain('so this run adds none');
+    expect((await exits(0, shop.run(job))).stdout).toContain('so it adds none');
     expect(await shop.lake('id')).toEqual(['1', '2', '3']);
   });
 
