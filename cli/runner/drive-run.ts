@@ -47,7 +47,10 @@ export async function driveRun(run: LocalRun, watch: RunWatch): Promise<Report> 
     for (;;) {
       signal.throwIfAborted();
       isCommitting = true;
-      const result = await callStep((deadline) => finalizeRun(ref, deadline, services, signal), signal);
+      const result = await callStep(
+        (deadline) => finalizeRun(ref, deadline, services, signal, { reachesSources: true }),
+        signal,
+      );
       if (result.status === 'done') return result.report;
       if (result.status === 'again') continue;
       const loading = totalling((rowsLoaded) => ({ rowsRead, estimatedRows, rowsLoaded }));

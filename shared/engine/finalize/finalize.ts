@@ -36,12 +36,16 @@ export interface Stop extends KnownOfRun {
 
 const TABLE_CONCURRENCY = 16;
 
-/** Audits, gates and commits each table of a run whose lanes have ended, and reports. It can be repeated. */
+/**
+ * Audits, gates and commits each table of a run whose lanes have ended, and reports. It can be repeated. Unless it
+ * `reachesSources`, as on AWS it may not, the next run's plan is what lets a server drop its log.
+ */
 export async function finalizeRun(
   ref: RunRef,
   deadline: number,
   services: Services,
   signal?: AbortSignal,
+  { reachesSources = false } = {},
 ): Promise<Finalized | LoadFirst> {
   const report = await readRecord<Report>(services.store, runKeys.report(ref));
   if (report) return announce(ref, report, services);
@@ -49,8 +53,9 @@ export async function finalizeRun(
   const reachBack = plan.tables.some((target) => target.hasNewMasks)
     ? await (await import('../masks/reach-back.js')).ReachBack.open(ref, plan, services)
     : undefined;
-  const afterCommits: Ending['afterCommits'] = (ended) =>
-    releaseLogs(plan, ended.outcomes, ended.totalsByTable, services);
+  const afterCommits: Ending['afterCommits'] = reachesSources
+    ? (ended) => releaseLogs(plan, ended.outcomes, ended.totalsByTable, services)
+    : undefined;
   return finalizeTables({ ref, plan, signal, services, reachBack, afterCommits }, deadline);
 }
 
@@ -85,7 +90,6 @@ export async function cleanUpRun(
 }
 
 type Ending = Pick<Finalizing, 'ref' | 'plan' | 'stop' | 'signal' | 'services' | 'reachBack'> & {
-  /** Cleanup reaches no source, and leaves this to the next run. */
   readonly afterCommits?: (ended: EndedRun) => Promise<void>;
 };
 
