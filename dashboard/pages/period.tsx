@@ -95,7 +95,7 @@ export function PeriodChart({ title, audit: { periods, periodMs }, counts }: Per
   const series = counts.map(([title, name, colour]) => ({
     title,
     colour,
-    values: periods.map((period) => period[name]),
+    values: periods.map((period) => period[name] ?? null),
   }));
   return (
     <Card title={title} about={isHourly ? 'By hour' : 'By UTC day'}>

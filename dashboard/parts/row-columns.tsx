@@ -1,9 +1,11 @@
-import type { RowCounts } from '../../shared/contracts/report.js';
+import type { MergeCounts, RowCounts } from '../../shared/contracts/report.js';
 import type { GridColumn } from './grid.js';
 import type { Tone } from './status.js';
 import { Count, NONE } from './values.js';
 
-const COUNTS: Record<keyof RowCounts, { title: string; tone?: Tone; isMinor?: boolean }> = {
+type CountName = Exclude<keyof RowCounts, keyof MergeCounts>;
+
+const COUNTS: Record<CountName, { title: string; tone?: Tone; isMinor?: boolean }> = {
   read: { title: 'Read', isMinor: true },
   written: { title: 'Written' },
   filtered: { title: 'Filtered', isMinor: true },
@@ -14,7 +16,7 @@ const COUNTS: Record<keyof RowCounts, { title: string; tone?: Tone; isMinor?: bo
 /** A grid's columns for some counts of rows, or for all. */
 export function rowColumns<Row>(
   countsOf: (row: Row) => RowCounts | undefined,
-  names = Object.keys(COUNTS) as (keyof RowCounts)[],
+  names = Object.keys(COUNTS) as CountName[],
 ): GridColumn<Row>[] {
   return names.map((name) => ({
     ...COUNTS[name],
