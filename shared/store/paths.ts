@@ -85,7 +85,6 @@ export const warehouseKeys = {
   jobVersions,
   jobVersion: (job: string, version: string): string => `${jobVersions(job)}${folderName(version)}.json`,
   knownTables: (job: string, sources: string): string => `${ROOT}known/${folderName(job)}/${sources}.json`,
-  logs: `${ROOT}logs/`,
   /** Takes the id of a job's place in a server's log. */
   logPlaces: (id: string): string => `${ROOT}logs/${id}.json`,
   /** For each window of an upsert: the run that wrote it last. */

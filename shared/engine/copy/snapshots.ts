@@ -20,7 +20,7 @@ const IMPORT_TRIES = 4;
 const FIRST_TURN_WAIT_MS = 5000;
 
 /** Polls quickly at first, for short runs, and then spares the Store. */
-const pollMs = (polls: number): number => Math.min(1000, 10 * 1.5 ** polls);
+export const pollMs = (polls: number): number => Math.min(1000, 10 * 1.5 ** polls);
 
 /** How a lane finds the newest export of a snapshot. It gives undefined if none is taken in a few seconds. */
 export function findSnapshots(ref: RunRef, { store }: Services): (name: string) => Promise<Json | undefined> {

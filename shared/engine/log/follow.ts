@@ -3,6 +3,7 @@ import { TransientError } from '../../base/errors.js';
 import type { LogEvent } from '../../contracts/changes.js';
 import type { LaneContext } from '../copy/copy-task.js';
 import type { Fragment, Position } from '../copy/receipt.js';
+import { pollMs } from '../copy/snapshots.js';
 import type { LanePlan, LaneTask } from '../plan/plan.js';
 import { signalNames, Signals } from '../run/round.js';
 import { appendChanges, mergeChanges } from './write-changes.js';
@@ -64,12 +65,12 @@ export async function followLog(
 
 /** The first lanes of a run are those that copy. */
 async function haveLanesEnded(laneCount: number, { services, ids, signal }: LaneContext): Promise<boolean> {
+  const endings = Array.from({ length: laneCount }, (_, lane) => signalNames.laneEnded(lane));
   const startedAtMs = performance.now();
   for (let polls = 0; performance.now() - startedAtMs < MOST_WAIT_MS; polls++) {
     const signals = await Signals.read(services.store, ids);
-    const lanes = Array.from({ length: laneCount }, (_, lane) => lane);
-    if (lanes.every((lane) => signals.has(signalNames.laneEnded(lane)))) return true;
-    await sleep(Math.min(1000, 10 * 1.5 ** polls), undefined, { signal });
+    if (endings.every((name) => signals.has(name))) return true;
+    await sleep(pollMs(polls), undefined, { signal });
   }
   return false;
 }

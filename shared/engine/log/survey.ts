@@ -54,7 +54,7 @@ interface Log {
   readonly survey: Survey;
 }
 
-export function placeKeyOf(lakeTable: string, source: string): string {
+function placeKeyOf(lakeTable: string, source: string): string {
   return `${lakeTable} ${source}`;
 }
 
